@@ -1,0 +1,182 @@
+"""Bound syntax trees to the VM's code.
+
+Work on text, and anything else that the VM does not know, must read only fixed attributes. The tree-walker does it
+ahead of time, once for each distinct input, and the code looks the answer up.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slotwise.classad import vm
+from slotwise.classad.columns import Columns, tagged
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.lowering import OPS, lowered
+from slotwise.classad.tree import Apply, Expr, Variable, variables
+from slotwise.classad.unparser import unparse
+from slotwise.classad.vm import Array, Op, Tagged
+from slotwise.errors import InputError, excerpt
+
+MAX_FOLDED_CELLS = 2_000_000
+
+_REGISTER = "register"
+"""The owner of the variables that stand for an operand that is compiled already."""
+
+
+class Image(NamedTuple):
+    """All that the VM needs. Its first registers are the changing variables, which the caller fills in."""
+
+    code: Array
+    """Rows of: operation, result register, three operands, and for LOAD the table's width."""
+    registers: Array
+    cells: Array
+    row_keys: Array
+    column_keys: Array
+
+
+class Program(NamedTuple):
+    start: int
+    stop: int
+    results: tuple[int, ...]
+
+
+class NotCompilableError(InputError):
+    """Text, a list or an ad meets an attribute that changes."""
+
+
+class Assembler:
+    """Compiles trees into one image. Equal subtrees share a register, and are computed once in a program."""
+
+    def __init__(self, changing: Sequence[Variable], rows: Columns, columns: Columns) -> None:
+        self._changing, self._rows, self._columns = frozenset(changing), rows, columns
+        self._registers: list[Tagged] = [(vm.UNDEFINED, 0)] * len(changing)
+        self._register_of: dict[Expr, int | None] = {variable: index for index, variable in enumerate(changing)}
+        self._instructions: dict[int, tuple[int, ...]] = {}
+        self._tables: list[Array] = [np.zeros((1, 2), np.int64)]
+        self._cell_count = 1
+        self._code: list[tuple[int, ...]] = []
+        self._programs: dict[tuple[Expr, ...], Program] = {}
+
+    def can_compile(self, tree: Expr) -> bool:
+        return self._register(tree) is not None
+
+    def program(self, *trees: Expr) -> Program:
+        """Code that leaves each tree's value in a register."""
+        if trees not in self._programs:
+            results = tuple(map(self._required_register, trees))
+            needed, pending = set(), list(results)
+            while pending:
+                register = pending.pop()
+                if register in self._instructions and register not in needed:
+                    needed.add(register)
+                    op, _, *operands = self._instructions[register]
+                    pending.extend(() if op == Op.LOAD else operands[:3])
+            start = len(self._code)
+            self._code.extend(self._instructions[register] for register in sorted(needed))
+            self._programs[trees] = Program(start, len(self._code), results)
+        return self._programs[trees]
+
+    def image(self) -> Image:
+        return Image(
+            np.array(self._code, np.int64).reshape(-1, 6),
+            np.array(self._registers, np.int64),
+            np.concatenate(self._tables),
+            self._rows.key_matrix(),
+            self._columns.key_matrix(),
+        )
+
+    def _required_register(self, tree: Expr) -> int:
+        register = self._register(tree)
+        if register is not None:
+            return register
+        while isinstance(tree, Apply) and (
+            culprits := [part for part in tree.operands if self._changes(part) and not self.can_compile(part)]
+        ):
+            tree = culprits[0]
+        raise NotCompilableError(
+            f"{excerpt(unparse(tree))} mixes text or lists with figures that change during a replay",
+            "Rewrite it to use numbers there",
+        )
+
+    def _changes(self, tree: Expr) -> bool:
+        return not self._changing.isdisjoint(variables(tree))
+
+    def _register(self, tree: Expr) -> int | None:
+        if tree not in self._register_of:
+            self._register_of[tree] = self._new_register(tree)
+        return self._register_of[tree]
+
+    def _new_register(self, tree: Expr) -> int | None:
+        read = variables(tree)
+        if not self._changes(tree) and not any(v in self._rows.columns or v in self._columns.columns for v in read):
+            value = tagged(value_of(tree))
+            return None if value is None else self._constant(value)
+        for side in (self._rows, self._columns):
+            if isinstance(tree, Variable) and tree in side.columns and side.is_numeric(tree):
+                return self._table(read, side.distinct_numbers(tree))
+        if isinstance(tree, Apply) and (outline := self._outline(tree)) is not None:
+            register = self._emitted(outline)
+            if register is not None:
+                return register
+        return None if self._changes(tree) else self._folded(tree)
+
+    def _outline(self, tree: Apply) -> Apply | None:
+        """The tree with registers for operands. Lists, and choices between lists, keep their shape."""
+        operands: list[Expr] = []
+        for operand in tree.operands:
+            if (register := self._register(operand)) is not None:
+                operands.append(Variable(_REGISTER, str(register)))
+            elif isinstance(operand, Apply) and operand.name in ("{}", "ifthenelse"):
+                if (shape := self._outline(operand)) is None:
+                    return None
+                operands.append(shape)
+            else:
+                return None
+        return Apply(tree.name, tuple(operands))
+
+    def _emitted(self, outline: Expr) -> int | None:
+        if isinstance(outline, Variable):
+            return int(outline.name)
+        if not isinstance(outline, Apply):
+            return self._register(outline)
+        if (simpler := lowered(outline)) is not outline:
+            return self._emitted(simpler)
+        op = OPS.get((outline.name, len(outline.operands)))
+        if op is None:
+            return None
+        operands = [self._emitted(operand) for operand in outline.operands]
+        registers = [register for register in operands if register is not None]
+        return self._instruction(op, *registers) if len(registers) == len(operands) else None
+
+    def _folded(self, tree: Expr) -> int | None:
+        rows, columns = self._rows.distinct(variables(tree)), self._columns.distinct(variables(tree))
+        if len(rows) * len(columns) > MAX_FOLDED_CELLS:
+            raise InputError(
+                f"{excerpt(unparse(tree))} has more than {MAX_FOLDED_CELLS:,} distinct inputs",
+                "Leave out a column that it reads",
+            )
+        cells = []
+        for row in rows:
+            for column in columns:
+                cells.append(tagged(value_of(tree, variables=row | column)))
+                if cells[-1] is None:
+                    return None
+        return self._table(variables(tree), np.array(cells, np.int64).reshape(-1, 2))
+
+    def _table(self, read: frozenset[Variable], cells: Array) -> int:
+        if len(cells) and (cells == cells[0]).all():
+            return self._constant((int(cells[0, 0]), int(cells[0, 1])))
+        offset, width = self._cell_count, int(self._columns.keys(read).max(initial=0)) + 1
+        self._tables.append(cells)
+        self._cell_count += len(cells)
+        return self._instruction(Op.LOAD, offset, self._rows.key_set(read), self._columns.key_set(read), width)
+
+    def _constant(self, value: Tagged) -> int:
+        self._registers.append(value)
+        return len(self._registers) - 1
+
+    def _instruction(self, op: Op, *operands: int) -> int:
+        result = self._constant((vm.UNDEFINED, 0))
+        self._instructions[result] = (op, result, *operands, 0, 0, 0)[:6]
+        return result

@@ -1,0 +1,47 @@
+"""Syntax trees back to ClassAd text, for messages."""
+
+import re
+
+from slotwise.classad.tree import Attribute, Expr, Literal, Record, Variable, terms
+from slotwise.classad.values import literal_text
+
+_LEVELS = ["||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %", "", "?:"]
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
+_PREFIX_LEVEL, _ATOM_LEVEL = _LEVELS.index(""), len(_LEVELS)
+_PREFIXES = {"neg": "-", "pos": "+", "!": "!", "~": "~"}
+
+
+def unparse(tree: Expr, outer_level: int = 0) -> str:
+    """The tree as text, in brackets if it binds more loosely than its surroundings."""
+    text, level = _text_and_level(tree)
+    return f"({text})" if level < outer_level else text
+
+
+def _name(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"'{name}'"
+
+
+def _text_and_level(tree: Expr) -> tuple[str, int]:
+    match tree:
+        case Literal(value):
+            text = literal_text(value)
+            return text, _PREFIX_LEVEL if text.startswith("-") else _ATOM_LEVEL
+        case Attribute(name, scope):
+            return (f"{scope.upper()}." if scope else "") + _name(name), _ATOM_LEVEL
+        case Variable(_, name):
+            return name, _ATOM_LEVEL
+        case Record(fields):
+            return "[" + "; ".join(f"{_name(name)} = {unparse(value)}" for name, value in fields) + "]", _ATOM_LEVEL
+    name, operands = tree.name, tree.operands
+    if name in _PREFIXES:
+        return _PREFIXES[name] + unparse(operands[0], _ATOM_LEVEL), _PREFIX_LEVEL
+    if name in ("&&", "||"):
+        return f" {name} ".join(unparse(term, _PRECEDENCE[name]) for term in terms(name, tree)), _PRECEDENCE[name]
+    if name in _PRECEDENCE:
+        level = _PRECEDENCE[name]
+        left_level = _ATOM_LEVEL if name == "?:" else level
+        return f"{unparse(operands[0], left_level)} {name} {unparse(operands[1], level + 1)}", level
+    if name == "[]":
+        return f"{unparse(operands[0], _ATOM_LEVEL)}[{unparse(operands[1])}]", _ATOM_LEVEL
+    listed = ", ".join(unparse(operand) for operand in operands)
+    return (f"{{{listed}}}" if name == "{}" else f"{name}({listed})"), _ATOM_LEVEL

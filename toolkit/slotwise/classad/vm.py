@@ -1,0 +1,264 @@
+"""The compiled evaluator: straight-line code over registers that hold tagged values.
+
+A register is a row of two integers: a tag, and the value's bits. Every operation is total and free of side effects,
+so both arms of a conditional can be computed and one chosen, and the code needs no jumps.
+"""
+
+import math
+from collections.abc import Callable
+from enum import IntEnum, auto
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+
+from slotwise.classad.numeric_functions import SMALLEST_REAL_STEP
+from slotwise.classad.values import INT_MAX, INT_MIN
+
+Array: TypeAlias = Any
+Tagged: TypeAlias = tuple[int, int]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Numbers come first, so that one comparison finds them.
+INTEGER, BOOLEAN, REAL, UNDEFINED, ERROR = range(5)
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile a function that allocates nothing. Counting references would cost more than the work itself."""
+    return cast(_Function, numba.njit(function, error_model="numpy", _nrt=False, no_cpython_wrapper=True))
+
+
+class Op(IntEnum):
+    LOAD = 0
+    SELECT = auto()
+    ELVIS = auto()
+    AND = auto()
+    OR = auto()
+    IS = auto()
+    HAS_TAG = auto()
+    LESS = auto()
+    LESS_OR_EQUAL = auto()
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    REMAINDER = auto()
+    BIT_AND = auto()
+    BIT_OR = auto()
+    BIT_XOR = auto()
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()
+    SHIFT_RIGHT_UNSIGNED = auto()
+    NOT = auto()
+    NEGATE = auto()
+    BIT_NOT = auto()
+    TO_INTEGER = auto()
+    TO_REAL = auto()
+    FLOOR = auto()
+    CEILING = auto()
+    ROUND = auto()
+    POWER = auto()
+    QUANTIZE = auto()
+    RUNG = auto()
+    LEAST = auto()
+    GREATEST = auto()
+    ACCUMULATE = auto()
+
+
+@compiled
+def real_of(tag: int, bits: int) -> float:
+    return float(np.int64(bits).view(np.float64)) if tag == REAL else float(bits)
+
+
+@compiled
+def _real(number: float) -> Tagged:
+    return REAL, int(np.float64(number).view(np.int64))
+
+
+@compiled
+def _truncated(number: float) -> int:
+    return int(number) if -(2.0**63) <= number < 2.0**63 else INT_MIN
+
+
+@compiled
+def _truth(tag: int, bits: int) -> Tagged:
+    return (BOOLEAN, int(real_of(tag, bits) != 0)) if tag <= REAL else (tag, 0)
+
+
+@compiled
+def _quotient(left: int, right: int) -> int:
+    if right == -1:  # The processor traps on the one quotient that overflows.
+        return -left
+    floored = left // right
+    return floored + 1 if floored < 0 and floored * right != left else floored
+
+
+@compiled
+def _logical(deciding: int, left: Tagged, right: Tagged) -> Tagged:
+    first, second = _truth(*left), _truth(*right)
+    if first[0] == ERROR or first == (BOOLEAN, deciding):
+        return first
+    return first if first[0] == UNDEFINED and second == (BOOLEAN, 1 - deciding) else second
+
+
+@compiled
+def _compared(op: int, left: Any, right: Any) -> Tagged:
+    if op == Op.LESS:
+        return BOOLEAN, int(left < right)
+    if op == Op.LESS_OR_EQUAL:
+        return BOOLEAN, int(left <= right)
+    return BOOLEAN, int((left == right) == (op == Op.EQUAL))
+
+
+@compiled
+def _on_integers(op: int, left: int, right: int) -> Tagged:
+    if op == Op.ADD:
+        return INTEGER, int(np.int64(np.uint64(left) + np.uint64(right)))  # Unsigned, so that overflow is defined.
+    if op == Op.SUBTRACT:
+        return INTEGER, int(np.int64(np.uint64(left) - np.uint64(right)))
+    if op == Op.MULTIPLY:
+        return INTEGER, int(np.int64(np.uint64(left) * np.uint64(right)))
+    if right == 0:
+        return ERROR, 0
+    if op == Op.REMAINDER:
+        return INTEGER, 0 if right == -1 else left - _quotient(left, right) * right
+    return INTEGER, INT_MAX if left == INT_MIN and right == -1 else _quotient(left, right)
+
+
+@compiled
+def _on_reals(op: int, left: float, right: float) -> Tagged:
+    if op == Op.ADD:
+        result = left + right
+    elif op == Op.SUBTRACT:
+        result = left - right
+    elif op == Op.MULTIPLY:
+        result = left * right
+    elif op == Op.DIVIDE:
+        result = left / right
+    else:
+        return ERROR, 0
+    return (ERROR, 0) if result == math.inf else _real(result)
+
+
+@compiled
+def _on_bits(op: int, left: int, right: int) -> int:
+    if op == Op.BIT_AND:
+        return left & right
+    if op == Op.BIT_OR:
+        return left | right
+    if op == Op.BIT_XOR:
+        return left ^ right
+    if op == Op.SHIFT_LEFT:
+        return left << (right & 63)
+    if left >= 0:
+        return left >> (right & 63)
+    if op == Op.SHIFT_RIGHT:
+        return left >> min(max(right, 0), 63)
+    return ((left >> 1) & INT_MAX) >> ((right - 1) & 63)
+
+
+@compiled
+def _binary(op: int, left: Tagged, right: Tagged) -> Tagged:
+    widest = max(left[0], right[0])
+    if widest > REAL:
+        return widest, 0
+    if op >= Op.BIT_AND:
+        return (INTEGER, _on_bits(op, left[1], right[1])) if widest == INTEGER else (ERROR, 0)
+    if widest < REAL:
+        return _compared(op, left[1], right[1]) if op < Op.ADD else _on_integers(op, left[1], right[1])
+    first, second = real_of(*left), real_of(*right)
+    return _compared(op, first, second) if op < Op.ADD else _on_reals(op, first, second)
+
+
+@compiled
+def _unary(op: int, tag: int, bits: int) -> Tagged:
+    if tag > REAL:
+        return (tag if op < Op.FLOOR else ERROR), 0
+    number = real_of(tag, bits)
+    if op == Op.NOT:
+        return BOOLEAN, int(number == 0)
+    if op == Op.TO_REAL:
+        return _real(number)
+    if op == Op.NEGATE and tag == REAL:
+        return _real(-number)
+    if op <= Op.BIT_NOT:
+        return (INTEGER, -bits if op == Op.NEGATE else ~bits) if tag == INTEGER else (ERROR, 0)
+    if tag != REAL:
+        return INTEGER, bits
+    if op == Op.FLOOR:
+        number = np.floor(number)
+    elif op == Op.CEILING:
+        number = np.ceil(number)
+    elif op == Op.ROUND:
+        number = np.rint(number)
+    return INTEGER, _truncated(number)
+
+
+@compiled
+def _stepped(op: int, left: Tagged, right: Tagged, otherwise: Tagged) -> Tagged:
+    """pow, quantize by a step, and one rung of quantize by a list."""
+    if max(left[0], right[0]) > REAL:
+        return ERROR, 0
+    first, second = real_of(*left), real_of(*right)
+    integers = left[0] == INTEGER and right[0] == INTEGER
+    if op == Op.RUNG:
+        return right if second >= first else otherwise
+    if op == Op.POWER:
+        power = math.pow(first, second)
+        return (INTEGER, _truncated(power + 0.5)) if integers and second >= 0 else _real(power)
+    if abs(second) <= SMALLEST_REAL_STEP:
+        return left
+    if integers:
+        return INTEGER, _quotient(_on_integers(Op.ADD, left[1], right[1] - 1)[1], right[1]) * right[1]
+    return _real(np.ceil(first / second) * second)
+
+
+@compiled
+def _reduced(op: int, so_far: Tagged, item: Tagged) -> Tagged:
+    """One element of min, max or sum, which skip what is UNDEFINED."""
+    if item[0] == UNDEFINED or so_far[0] == ERROR:
+        return so_far
+    if so_far[0] == UNDEFINED or item[0] == ERROR:
+        return item
+    if op == Op.ACCUMULATE:
+        return _binary(Op.ADD, so_far, item)
+    better = _binary(Op.LESS, item, so_far) if op == Op.LEAST else _binary(Op.LESS, so_far, item)
+    winner = item if better[1] else so_far
+    return _real(real_of(*winner)) if max(so_far[0], item[0]) == REAL else (INTEGER, winner[1])
+
+
+@compiled
+def execute(image: Any, start: int, stop: int, row: int, column: int) -> None:
+    """Run a stretch of an image's code, with its tables read at one row and one column."""
+    registers, code = image.registers, image.code
+    for counter in range(start, stop):
+        op, a, b, c = code[counter, 0], code[counter, 2], code[counter, 3], code[counter, 4]
+        if op == Op.LOAD:
+            cell = a + image.row_keys[b, row] * code[counter, 5] + image.column_keys[c, column]
+            result = image.cells[cell, 0], image.cells[cell, 1]
+        else:
+            first, second = (registers[a, 0], registers[a, 1]), (registers[b, 0], registers[b, 1])
+            if op == Op.SELECT:
+                result = _truth(*first)
+                if result[0] == BOOLEAN:
+                    result = second if result[1] else (registers[c, 0], registers[c, 1])
+            elif op == Op.ELVIS:
+                result = second if first[0] == UNDEFINED else first
+            elif op <= Op.OR:
+                result = _logical(int(op == Op.OR), first, second)
+            elif op == Op.IS:
+                reals = first[0] == REAL and second[0] == REAL
+                result = BOOLEAN, int(real_of(*first) == real_of(*second) if reals else first == second)
+            elif op == Op.HAS_TAG:
+                result = BOOLEAN, int(first[0] == second[1])
+            elif op < Op.NOT:
+                result = _binary(op, first, second)
+            elif op < Op.POWER:
+                result = _unary(op, *first)
+            elif op < Op.LEAST:
+                result = _stepped(op, first, second, (registers[c, 0], registers[c, 1]))
+            else:
+                result = _reduced(op, first, second)
+        registers[code[counter, 1], 0], registers[code[counter, 1], 1] = result

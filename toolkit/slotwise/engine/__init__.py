@@ -1,0 +1,1 @@
+"""The compiled replay and its ledger: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Files and samples become the two tables: machines and jobs."""

@@ -1,0 +1,1 @@
+"""HTCondor config text, each release's defaults, and the Policy that holds them."""
