@@ -14,7 +14,11 @@ BY_SIZE = "BIG = $(DETECTED_MEMORY) > 32000\nif $INT(BIG)\nRESERVED_MEMORY = 409
     [
         ("25.7.2", "JOB_DEFAULT_REQUESTMEMORY", "128"),
         ("25.10", "JOB_DEFAULT_REQUESTMEMORY", "128"),
-        ("25.1", "JOB_DEFAULT_REQUESTMEMORY", "ifthenelse(MemoryUsage =!= UNDEFINED,MemoryUsage,(ImageSize+1023)/1024)"),
+        (
+            "25.1",
+            "JOB_DEFAULT_REQUESTMEMORY",
+            "ifthenelse(MemoryUsage =!= UNDEFINED,MemoryUsage,(ImageSize+1023)/1024)",
+        ),
         ("7.8", "MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory,{TotalSlotMemory / TotalSlotCpus / 4})"),
         ("7.9.2", "MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory,{128})"),
         ("7.8", "CLAIM_WORKLIFE", None),

@@ -13,7 +13,9 @@ from slotwise.classad.values import ERROR, UNDEFINED, Special, Value, as_text, a
 from slotwise.errors import InputError
 
 
-def evaluate(expr: str, my: Mapping[str, Any] | str | None = None, target: Mapping[str, Any] | str | None = None) -> Value:
+def evaluate(
+    expr: str, my: Mapping[str, Any] | str | None = None, target: Mapping[str, Any] | str | None = None
+) -> Value:
     """Evaluate a ClassAd expression as the HTCondor daemons do.
 
     `my` and `target` are ads: mappings of Python values, or ClassAd text. The result is a Python value,
@@ -95,7 +97,7 @@ class _Walk:
 
     def _applied(self, tree: Apply, scope: _Scope) -> Value:
         match tree.name, tree.operands:
-            case ("&&" | "||"), (left, right):
+            case (("&&" | "||"), (left, right)):
                 return self._logical(tree.name == "||", left, right, scope)
             case "ifthenelse", (condition, when_true, when_false):
                 truth = as_truth(self.value(condition, scope))

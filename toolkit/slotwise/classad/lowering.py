@@ -3,7 +3,16 @@
 from slotwise.classad import vm
 from slotwise.classad.functions import takes
 from slotwise.classad.tree import (
-    ERROR_LITERAL, FALSE, UNDEFINED_LITERAL, Apply, Expr, Literal, apply, chained, holds, if_then_else,
+    ERROR_LITERAL,
+    FALSE,
+    UNDEFINED_LITERAL,
+    Apply,
+    Expr,
+    Literal,
+    apply,
+    chained,
+    holds,
+    if_then_else,
 )
 from slotwise.classad.vm import Op
 
@@ -61,7 +70,7 @@ _TAG_TESTS = {
 def lowered(tree: Apply) -> Expr:
     """The same value, one step nearer to `OPS`, given that no operand is text. The tree itself if there is no step."""
     match tree.name, tree.operands:
-        case (">" | ">="), (left, right):
+        case ((">" | ">="), (left, right)):
             return apply(tree.name.replace(">", "<"), right, left)
         case "=!=", operands:
             return apply("!", Apply("=?=", operands))
@@ -81,7 +90,7 @@ def lowered(tree: Apply) -> Expr:
             for rung in reversed(rungs):
                 result = apply("one rung", value, rung, result)
             return result
-        case ("min" | "max" | "sum"), (Apply("{}", items),):
+        case (("min" | "max" | "sum"), (Apply("{}", items),)):
             result = UNDEFINED_LITERAL
             for item in items:
                 result = apply(f"one {tree.name}", result, item)
@@ -100,7 +109,7 @@ def lowered(tree: Apply) -> Expr:
             for position, item in enumerate(items):
                 result = if_then_else(apply("=?=", index, Literal(position)), item, result)
             return result
-        case ("min" | "max" | "sum" | "avg"), (operand,):
+        case (("min" | "max" | "sum" | "avg"), (operand,)):
             return if_then_else(apply("has tag", operand, Literal(vm.UNDEFINED)), operand, ERROR_LITERAL)
         case name, operands if (name, len(operands)) not in OPS and name.isidentifier():
             if not takes(name, len(operands)):

@@ -132,7 +132,9 @@ class Config:
         before = self._setting(plain_name, daemon)
         previous = before.raw if before else default_of(plain_name, self.release)
         raw = without_self_reference(assignment.value, {name, plain_name}, previous)
-        self.settings[name] = Setting(raw, assignment.place, bool(before and before.undecided) and raw != assignment.value)
+        self.settings[name] = Setting(
+            raw, assignment.place, bool(before and before.undecided) and raw != assignment.value
+        )
 
     def _branch(self, conditional: Conditional) -> None:
         truth = self._truth(conditional.condition)
@@ -151,7 +153,9 @@ class Config:
         if condition.startswith("!"):
             truth = self._truth(condition.lstrip("! \t"))
             return None if truth is None else not truth
-        if any(self.settings[name].undecided for name in re.findall(r"\w+", condition.upper()) if name in self.settings):
+        if any(
+            self.settings[name].undecided for name in re.findall(r"\w+", condition.upper()) if name in self.settings
+        ):
             return None
         text = self.expanded(condition).strip()
         if KEPT_DOLLAR in text:

@@ -106,7 +106,10 @@ _KNOBS = [
         "NEGOTIATOR_POST_JOB_RANK",
         "NEGOTIATOR",
         "Which slot a job gets, where the other ranks tie",
-        {OLDEST: _POST_RANK.format("KFlops"), (8, 2): _POST_RANK.format("ifthenElse(isUndefined(KFlops), 1000, Kflops)")},
+        {
+            OLDEST: _POST_RANK.format("KFlops"),
+            (8, 2): _POST_RANK.format("ifthenElse(isUndefined(KFlops), 1000, Kflops)"),
+        },
     ),
     Knob("PRIORITY_HALFLIFE", "NEGOTIATOR", "Seconds in which past usage loses half its weight", {OLDEST: "86400"}),
 ]

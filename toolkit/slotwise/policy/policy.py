@@ -35,7 +35,7 @@ class Policy:
     def parse(cls, text: str, release: str | None = None) -> "Policy":
         """A policy from config text."""
         reader = ConfigReader(Release.named(release))
-        reader.read_text(text)
+        reader.add(text)
         return cls(str(release), tuple(reader.statements))
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.files import read_text
 from slotwise.policy.config import Config
 from slotwise.policy.macros import KEPT_DOLLAR
 from slotwise.policy.releases import Release
@@ -20,7 +21,9 @@ _ASSIGNMENT = re.compile(rf"({KNOB_NAME})\s*(@=|=|:)\s*(.*)")
 _BRANCH = re.compile(r"(if|elif|else|endif)\b(?!\s*[=:.])\s*(.*)", re.IGNORECASE)
 _USE = re.compile(r"use\s+(\w+)\s*:\s*(.*)", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"(include|error|warning)\b([^:=]*):\s*(.*)", re.IGNORECASE)
-_DUMP_HEADER = re.compile(r"^# (Configuration from|condor_config_val \$|Parameters with names that match)", re.MULTILINE)
+_DUMP_HEADER = re.compile(
+    r"^# (Configuration from|condor_config_val \$|Parameters with names that match)", re.MULTILINE
+)
 _SKIPPED_FILE = re.compile(r"[.#].*|.*(~|\.rpmsave|\.rpmnew|\.dpkg-\w+)")
 _GIVE_A_DUMP = "Slotwise never runs programs: give it the output of `condor_config_val -dump` instead"
 
@@ -39,13 +42,13 @@ class ConfigReader:
             self._read_folder(path)
             return
         text = self._text_of(path)
-        self.read_text(text, path)
+        self.add(text, path)
         if _DUMP_HEADER.search(text):  # A dump already holds what its local files set.
             return
         for knob in ("LOCAL_CONFIG_DIR", "LOCAL_CONFIG_FILE"):
             self._read_local(knob, path.parent)
 
-    def read_text(self, text: str, path: Path | None = None) -> None:
+    def add(self, text: str, path: Path | None = None) -> None:
         for statement in self._file(text, path, 0):
             self._so_far.run([statement])
             self.statements.append(statement)
@@ -53,7 +56,7 @@ class ConfigReader:
     def _read_folder(self, folder: Path) -> None:
         for path in sorted(folder.iterdir(), key=lambda path: path.name):
             if path.is_file() and not _SKIPPED_FILE.fullmatch(path.name):
-                self.read_text(self._text_of(path), path)
+                self.add(self._text_of(path), path)
 
     def _read_local(self, knob: str, folder: Path) -> None:
         names, place = self._so_far.text(knob) or "", self._so_far.place(knob)
@@ -64,7 +67,7 @@ class ConfigReader:
             if path.is_dir():
                 self._read_folder(path)
             elif path.is_file():
-                self.read_text(self._text_of(path), path)
+                self.add(self._text_of(path), path)
             else:
                 self.statements.append(Omission(f"# {knob} names {name}", "it is not here, so it was not read", place))
 
@@ -72,16 +75,13 @@ class ConfigReader:
         self._files_read += 1
         if self._files_read > MAX_FILES:
             raise InputError(f"the config has more than {MAX_FILES:,} files", "Give a dump of it", Place(str(path)))
-        try:
-            return path.read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise InputError(f"cannot be read ({error.strerror})", "Check the path", Place(str(path))) from None
+        return read_text(path)
 
     def _file(self, text: str, path: Path | None, depth: int) -> Iterator[Statement]:
         name = str(path) if path else None
-        if "\0" in text:
-            raise InputError("this is not UTF-8 text", "Save the config as UTF-8", Place(name))
-        lines = ((Place(name, number), line.strip()) for number, line in enumerate(text.lstrip("\ufeff").splitlines(), 1))
+        lines = (
+            (Place(name, number), line.strip()) for number, line in enumerate(text.lstrip("\ufeff").splitlines(), 1)
+        )
         for place, line in _logical_lines(lines):
             yield from self._statement(place, line, lines, depth)
 
@@ -113,7 +113,9 @@ class ConfigReader:
             if keyword == "else" and len(arms) == 1:
                 arms.append([])
             elif branch and keyword == "elif" and len(arms) == 1:
-                return Conditional(condition, tuple(arms[0]), (self._conditional(inner_place, branch[2], lines, depth),), place)
+                return Conditional(
+                    condition, tuple(arms[0]), (self._conditional(inner_place, branch[2], lines, depth),), place
+                )
             elif keyword == "endif":
                 return Conditional(condition, tuple(arms[0]), tuple(arms[1]) if arms[1:] else (), place)
             else:

@@ -39,17 +39,26 @@ class Release:
     @property
     def default_request_takes_units(self) -> bool:
         """Whether JOB_DEFAULT_REQUESTMEMORY is read like a submit file's request, so that 2G is 2048."""
-        return self.version >= (8, 8)
+        return self.version >= (9, 0)
 
     @property
     def modified_request_may_be_real(self) -> bool:
         """Whether a MODIFY_REQUEST_EXPR that gives a real number is truncated, and not ignored."""
-        return self.version >= (8, 2)
+        return self.version >= (24, 0)
 
     @property
     def slot_types_take_units(self) -> bool:
         """Whether `memory=4G` in a SLOT_TYPE is 4096, and not 4."""
-        return self.version >= (25, 2)
+        return self.version >= (25, 4)
+
+    @property
+    def auto_shares_out_cores(self) -> bool:
+        """Whether `cpus=auto` is an equal part of the cores that are left, and not one core."""
+        return self.version >= (8, 2)
+
+    @property
+    def has_cgroup_limits(self) -> bool:
+        return self.version >= (8, 0)
 
     @property
     def swaps_at_the_limit(self) -> bool:

@@ -1,0 +1,104 @@
+"""Setting up the engine's state, and running it to the end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slotwise.classad.bytecode import Image
+from slotwise.classad.vm import Array
+from slotwise.engine import state as layout
+from slotwise.engine.claims import BEST_PRIORITY
+from slotwise.engine.loop import advance
+from slotwise.engine.negotiator import SCRATCH_ROWS
+from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, State
+
+# Between batches Python can see Ctrl-C.
+_EVENTS_PER_BATCH = 20_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A replay's inputs. The engine fills in the fields of these records that are its own."""
+
+    image: Image
+    programs: Array
+    jobs: Array
+    lanes: Array
+    slots: Array
+    slot_kinds: Array
+    machines: Array
+
+
+def simulate(problem: Problem, settings: Array, start_s: float, random: np.random.Generator) -> State:
+    """Replay from `start_s`. The problem is left as it was."""
+    state = _initial_state(problem, settings, start_s, random)
+    while not advance(state, _EVENTS_PER_BATCH):
+        if len(state.attempts) - state.tally["attempts"][0] <= len(state.claims):
+            state = state._replace(
+                attempts=np.concatenate([state.attempts, np.zeros_like(state.attempts)], dtype=layout.ATTEMPT)
+            )
+    return state._replace(attempts=state.attempts[: state.tally["attempts"][0]])
+
+
+def _initial_state(problem: Problem, settings: Array, start_s: float, random: np.random.Generator) -> State:
+    jobs, lanes, slots, machines = (
+        problem.jobs.copy(),
+        problem.lanes.copy(),
+        problem.slots.copy(),
+        problem.machines.copy(),
+    )
+    lane_jobs = _seat_jobs(jobs, lanes)
+    jobs["usage_kib"], lanes["kind_cycle"] = NONE, NONE
+    slots["free"], machines["vm_free"], machines["since_s"] = slots["size"], machines["vm_size"], start_s
+
+    lanes_per_user = np.bincount(lanes["user"])
+    users = np.zeros(len(lanes_per_user), layout.USER)
+    users["priority"], users["priority_at_s"], users["lanes"] = BEST_PRIORITY, start_s, _starts(lanes_per_user)
+
+    claims = np.zeros(min(int(slots["size"][:, CPUS].sum()), len(jobs)) + 1, layout.CLAIM)
+    claims["next_spare"] = np.arange(1, len(claims) + 1)
+
+    tally = np.zeros(1, layout.TALLY)
+    window_s = (settings["measure_until_s"] - settings["measure_from_s"])[0]
+    tally["now_s"], tally["bin_s"] = start_s, window_s / layout.TIME_BINS if np.isfinite(window_s) else 2.0**-4
+    tally["cycle"], tally["next_cycle"], tally["random"] = NONE, NONE, random.integers(2**63)
+    tally["unlabelled"] = slots["size"][:, [CPUS, MEMORY]].sum(axis=0)
+    return State(
+        image=problem.image._replace(registers=problem.image.registers.copy()),
+        programs=problem.programs,
+        settings=settings,
+        tally=tally,
+        jobs=jobs,
+        lanes=lanes,
+        lane_jobs=lane_jobs,
+        trees=np.full(2 * lanes["width"].sum(), ENDLESS, np.int64),
+        users=users,
+        user_lanes=np.zeros(len(lanes), np.int64),
+        slots=slots,
+        slot_order=random.permutation(len(slots)).astype(np.int64),
+        slot_kinds=problem.slot_kinds,
+        machines=machines,
+        claims=claims,
+        endings=np.zeros(len(claims), layout.ENDING),
+        attempts=np.zeros(len(jobs) + 2 * len(claims), layout.ATTEMPT),
+        free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),
+        scratch=np.zeros((SCRATCH_ROWS, max(len(slots), len(users))), np.int64),
+        front=np.zeros((len(lanes) + 1, len(layout.RESOURCES)), np.int64),
+    )
+
+
+def _starts(lengths: Array) -> Array:
+    return np.cumsum(lengths) - lengths
+
+
+def _seat_jobs(jobs: Array, lanes: Array) -> Array:
+    """Give each job its place in its lane, and each lane its tree. A requeue lane has the same places as its source."""
+    counts = np.bincount(jobs["lane"], minlength=len(lanes))
+    lane_jobs = np.argsort(jobs["lane"], kind="stable").astype(np.int64)
+    jobs["place"][lane_jobs] = np.arange(len(jobs)) - np.repeat(_starts(counts), counts)
+    lanes["jobs"], lanes["width"] = _starts(counts), 2 ** np.ceil(np.log2(np.maximum(counts, 1)))
+    sources = np.flatnonzero(counts)
+    for field in ("jobs", "width"):
+        lanes[field][lanes["requeue_lane"][sources]] = lanes[field][sources]
+    lanes["tree"] = 2 * _starts(lanes["width"])
+    return lane_jobs

@@ -1,0 +1,155 @@
+"""Labelling what is free, and adding it up over time. What is in slots is booked later, from the attempts."""
+
+from slotwise.classad.vm import Array, compiled
+from slotwise.engine import queues
+from slotwise.engine.state import (
+    CPUS,
+    FRAGMENT,
+    FREE_LINES,
+    IDLE,
+    MEMORY,
+    RESOURCES,
+    SCHEDULING,
+    SLOT_RESOURCES,
+    STRANDED,
+    TIME_BINS,
+    State,
+)
+
+_RESOURCE_COUNT = len(RESOURCES)
+
+
+@compiled
+def _needs_no_more(front: Array, row: int, other: int) -> bool:
+    for resource in range(_RESOURCE_COUNT):  # noqa: SIM110 (numba has no generator expressions)
+        if front[row, resource] > front[other, resource]:
+            return False
+    return True
+
+
+@compiled
+def _copy_row(front: Array, source: int, destination: int) -> None:
+    for resource in range(_RESOURCE_COUNT):
+        front[destination, resource] = front[source, resource]
+
+
+@compiled
+def _gather_front(state: State) -> int:
+    """Fill `front` with the waiting shapes that are not larger than another in every resource. They decide all labels."""
+    front, count, shape = state.front, 0, len(state.front) - 1
+    for user in state.users:
+        for position in range(user.lanes, user.lanes + user.waiting_lanes):
+            lane = state.lanes[state.user_lanes[position]]
+            for resource in range(_RESOURCE_COUNT):
+                front[shape, resource] = lane.needs[resource]
+            front[shape, MEMORY] = queues.smallest_mib(state, lane)
+            row = 0
+            while row < count and not _needs_no_more(front, row, shape):
+                if _needs_no_more(front, shape, row):
+                    count -= 1
+                    _copy_row(front, count, row)
+                else:
+                    row += 1
+            if row == count:
+                _copy_row(front, shape, count)
+                count += 1
+    return count
+
+
+@compiled
+def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int) -> int:
+    """Where several resources are lacking, the job that lacks fewest names the first of them."""
+    line, fewest = FRAGMENT, _RESOURCE_COUNT
+    for row in range(count):
+        if front[row, resource] > free[resource]:
+            continue
+        lacks, first = 0, 0
+        for other in range(_RESOURCE_COUNT - 1, -1, -1):
+            if front[row, other] > (free[other] if other < SLOT_RESOURCES else vm_free[other - SLOT_RESOURCES]):
+                lacks, first = lacks + 1, other
+        if lacks == 0:
+            return SCHEDULING
+        if lacks < fewest or (lacks == fewest and STRANDED + first < line):
+            line, fewest = STRANDED + first, lacks
+    return line
+
+
+@compiled
+def drop_labels(state: State) -> None:
+    tally = state.tally[0]
+    for resource in (CPUS, MEMORY):
+        for line in range(FREE_LINES):
+            tally.unlabelled[resource] += tally.labelled[resource, line]
+            tally.labelled[resource, line] = 0
+
+
+@compiled
+def label(state: State) -> None:
+    """After a cycle, judge what each slot has free against the jobs that still wait."""
+    tally = state.tally[0]
+    drop_labels(state)
+    if tally.waiting[CPUS] == 0:
+        return
+    count = _gather_front(state)
+    for slot in state.slots:
+        for resource in (CPUS, MEMORY):
+            if slot.free[resource]:
+                line = _line(state.front, count, slot.free, state.machines[slot.machine].vm_free, resource)
+                tally.labelled[resource, line] += slot.free[resource]
+                tally.unlabelled[resource] -= slot.free[resource]
+
+
+@compiled
+def _book(tally: Array, free_seconds: Array, seconds: float) -> None:
+    for resource in (CPUS, MEMORY):
+        free = tally.unlabelled[resource]
+        for line in range(FREE_LINES):
+            free += tally.labelled[resource, line]
+        wanted = min(free, tally.waiting[resource])
+        free_seconds[resource, IDLE] += (free - wanted) * seconds
+        if wanted:
+            share_s = seconds * wanted / free
+            free_seconds[resource, SCHEDULING] += tally.unlabelled[resource] * share_s
+            for line in range(FREE_LINES):
+                free_seconds[resource, line] += tally.labelled[resource, line] * share_s
+
+
+@compiled
+def _double_the_bins(state: State) -> None:
+    bins = state.free_seconds
+    for index in range(TIME_BINS):
+        for resource in (CPUS, MEMORY):
+            for line in range(FREE_LINES):
+                inside = 2 * index < TIME_BINS
+                merged = bins[2 * index, resource, line] + bins[2 * index + 1, resource, line] if inside else 0.0
+                bins[index, resource, line] = merged
+    state.tally[0].bin_s *= 2
+
+
+@compiled
+def catch_up(state: State) -> None:
+    """Book the time until now. Call it before anything changes what is free or what waits."""
+    tally, settings = state.tally[0], state.settings[0]
+    until_s = min(tally.now_s, settings.measure_until_s) - settings.measure_from_s
+    while tally.measured_s < until_s:
+        if tally.bin == TIME_BINS:
+            _double_the_bins(state)
+            tally.bin //= 2
+        bin_end_s = (tally.bin + 1) * tally.bin_s
+        _book(tally, state.free_seconds[tally.bin], min(until_s, bin_end_s) - tally.measured_s)
+        tally.measured_s = min(until_s, bin_end_s)
+        tally.bin += tally.measured_s == bin_end_s
+
+
+@compiled
+def add_to_peaks(state: State, machine: Array, change_mib: float) -> None:
+    """Record how far and how long the running jobs' peaks have passed the machine's RAM, and then change their sum."""
+    settings, now_s = state.settings[0], state.tally[0].now_s
+    seconds = min(now_s, settings.measure_until_s) - max(machine.since_s, settings.measure_from_s)
+    above_mib = machine.peaks_mib - machine.ram_mib
+    if seconds > 0 and above_mib > 1e-3:  # The margin covers rounding in the running sum.
+        machine.above_ram_s += seconds
+        machine.above_ram_mib_s += above_mib * seconds
+        machine.worst_above_ram_mib = max(machine.worst_above_ram_mib, above_mib)
+    machine.peaks_mib += change_mib
+    machine.since_s = now_s

@@ -1,0 +1,94 @@
+"""The event loop: submissions, endings and negotiation cycles, in order of time."""
+
+import math
+from collections.abc import Callable
+
+import numba
+
+from slotwise.classad.digest import source_digest
+from slotwise.classad.vm import compiled
+from slotwise.engine import ledger, schedd
+from slotwise.engine.claims import end_next_attempt
+from slotwise.engine.negotiator import negotiate
+from slotwise.engine.state import CPUS, NONE, State
+
+# Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
+_FRUITLESS_CYCLES = 20
+
+
+@compiled
+def _submit_next(state: State) -> None:
+    tally = state.tally[0]
+    job = state.jobs[tally.submitted]
+    tally.submitted += 1
+    job.submit_s = tally.now_s
+    schedd.enqueue(state, job)
+
+
+@compiled
+def _keep_up_backlog(state: State) -> None:
+    tally = state.tally[0]
+    while tally.waiting[CPUS] < state.settings[0].backlog_cpus and tally.submitted < len(state.jobs):
+        _submit_next(state)
+
+
+@compiled
+def _run_cycle(state: State) -> None:
+    tally = state.tally[0]
+    tally.cycle, tally.next_cycle = tally.next_cycle, NONE
+    if tally.waiting[CPUS] == 0:
+        return
+    ledger.catch_up(state)
+    attempts_before = tally.attempts
+    matches = negotiate(state)
+    tally.fruitless_cycles = 0 if tally.attempts > attempts_before else tally.fruitless_cycles + 1
+    _keep_up_backlog(state)
+    ledger.label(state)
+    if matches and tally.waiting[CPUS] and tally.fruitless_cycles < _FRUITLESS_CYCLES:
+        tally.next_cycle = tally.cycle + 1
+
+
+@compiled
+def _close_the_books(state: State) -> None:
+    tally, until_s = state.tally[0], state.settings[0].measure_until_s
+    if until_s < math.inf:
+        tally.now_s = until_s
+        ledger.catch_up(state)
+    for machine in state.machines:
+        ledger.add_to_peaks(state, machine, 0.0)
+
+
+@compiled
+def _advance(state: State, events: int) -> bool:
+    tally, settings = state.tally[0], state.settings[0]
+    for _ in range(events):
+        if len(state.attempts) - tally.attempts <= len(state.claims):  # A cycle could fill every claim.
+            break
+        _keep_up_backlog(state)
+        has_submission = tally.submitted < len(state.jobs) and not settings.backlog_cpus
+        submit_s = state.jobs[tally.submitted].submit_s if has_submission else math.inf
+        end_s = state.endings[0].at_s if tally.endings else math.inf
+        cycle_s = math.inf if tally.next_cycle == NONE else settings.first_cycle_s + tally.next_cycle * settings.cycle_s
+        next_s = min(submit_s, end_s, cycle_s)
+        if next_s == math.inf or next_s > settings.stop_at_s:
+            _close_the_books(state)
+            return True
+        tally.now_s = max(tally.now_s, next_s)
+        if next_s == submit_s:
+            _submit_next(state)
+        elif next_s == end_s:
+            end_next_attempt(state)
+        else:
+            _run_cycle(state)
+    return False
+
+
+def _cached_entry(digest: str) -> Callable[[State, int], bool]:
+    def advance(state: State, events: int) -> bool:
+        return _advance(state, events) and len(digest) > 0
+
+    return numba.njit(advance, cache=True, nogil=True)
+
+
+advance = _cached_entry(source_digest())
+"""Run at most so many events, and say whether the replay is over. Also returns early when `attempts` needs room."""

@@ -1,0 +1,231 @@
+"""The arrays that a replay works on. The compiled code allocates nothing, so all that it needs is here."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from slotwise.classad.bytecode import Image
+from slotwise.classad.vm import Array
+
+RESOURCES = ("cpus", "memory", "disk", "gpus", "vm_memory", "vm_count")
+CPUS, MEMORY, DISK, GPUS, VM_MEMORY, VM_COUNT = range(len(RESOURCES))
+SLOT_RESOURCES = 4
+"""The first four belong to a slot. The last two are budgets of its machine."""
+
+NONE = -1
+ENDLESS = 2**62
+TIME_BINS = 256
+
+# Columns of the ledger of what is free. STRANDED + a resource is "stranded for want of that resource".
+IDLE, SCHEDULING, FRAGMENT, STRANDED = range(4)
+FREE_LINES = STRANDED + len(RESOURCES)
+
+
+class Rule(IntEnum):
+    """The programs that each pair of a job form and a slot form has, with their results."""
+
+    REQUEST = 0  # RequestMemory
+    RETRY = auto()  # the next RequestMemory after a memory hold
+    MATCH = auto()  # all but the comparison of sizes, on an unclaimed slot
+    COULD_MATCH = auto()  # those of its clauses that do not depend on what the slot has left
+    REUSE = auto()  # MATCH, on a claimed slot
+    CARVE = auto()  # rules.carving.Carving
+    JUDGE = auto()  # rules.limits.Verdict
+    RANK = auto()  # the three ranks
+    WEIGHT = auto()  # SlotWeight
+
+
+class Outcome(IntEnum):
+    FINISHED = 0
+    KILLED = auto()
+    EVICTED = auto()
+
+
+class Fate(IntEnum):
+    NOT_SUBMITTED = 0
+    WAITING = auto()
+    REFUSED = auto()  # waiting, and a startd has turned its claim down
+    RUNNING = auto()
+    FINISHED = auto()
+    HELD = auto()
+    LOOPING = auto()
+    NO_REQUEST = auto()
+    TOO_LARGE = auto()
+    UNMATCHED = auto()
+
+
+def _record(**fields: object) -> np.dtype[np.void]:
+    return np.dtype([(name, kind) for name, kind in fields.items()], align=True)  # type: ignore[misc]
+
+
+_SIZES = ("i8", SLOT_RESOURCES)
+
+PROGRAM = _record(start="i8", stop="i8", results=("i8", 4))
+
+JOB = _record(
+    submit_s="f8",
+    runtime_s="f8",
+    evicted_after_s="f8",
+    peak_mib="f8",  # NaN if it was not measured
+    request_bits="i8",
+    size_mib="i8",  # the request, rounded up
+    usage_kib="i8",  # recorded in an earlier attempt, or NONE
+    row="i4",  # in the image's tables
+    lane="i4",
+    place="i4",  # in its lane
+    starts="i4",
+    retries="i4",
+    futile_restarts="i4",
+    request_tag="i1",
+    fate="i1",
+)
+
+LANE = _record(  # One user's jobs that differ, as far as matching goes, only in the memory that they ask for.
+    needs=("i8", len(RESOURCES)),
+    tree="i8",  # where its tree starts in `trees`
+    width="i8",  # the leaves of that tree
+    jobs="i8",  # where its jobs start in `lane_jobs`
+    feasible_mib="i8",  # a size that is known to fit an empty slot
+    ceiling_mib="i8",  # in this turn, no larger job can match
+    kind_ceiling_mib="i8",  # the same for the whole cycle, and for all lanes of which this is the `kind`
+    kind_cycle="i8",
+    user="i4",
+    form="i4",
+    kind="i4",  # the first lane that differs only in its user
+    requeue_lane="i4",
+    position="i4",  # in `user_lanes`, while jobs wait
+    cursor="i4",  # the place of the job to try next
+    alike="?",  # whether a refusal of one job holds for all that are as large or larger
+    size_binds="?",  # whether a slot must have the job's size; if not, MATCH decides
+    ranks_slots="?",
+)
+
+USER = _record(
+    priority="f8",
+    priority_at_s="f8",
+    usage="f8",  # the weight of its claims
+    charged="f8",  # in this cycle
+    lanes="i4",  # where its lanes start in `user_lanes`
+    waiting_lanes="i4",
+)
+
+SLOT = _record(
+    size=_SIZES,
+    free=_SIZES,
+    worklife_s="f8",
+    weight="f8",
+    rank_before="f4",  # The negotiator narrows its ranks to 32 bits.
+    rank_after="f4",
+    machine="i4",
+    form="i4",
+    next_offer="i4",
+    partitionable="?",
+    offers_leftovers="?",
+    appraised="?",  # whether weight and ranks are up to date
+)
+
+MACHINE = _record(
+    vm_size=("i8", 2),
+    vm_free=("i8", 2),
+    ram_mib="f8",
+    peaks_mib="f8",  # of the attempts that run now
+    since_s="f8",
+    above_ram_s="f8",
+    above_ram_mib_s="f8",
+    worst_above_ram_mib="f8",
+)
+
+CLAIM = _record(
+    size=_SIZES,
+    born_s="f8",
+    weight="f8",
+    peak_mib="f8",
+    usage_kib="i8",  # to record if the attempt is stopped
+    attempt="i8",
+    slot="i4",
+    user="i4",
+    next_spare="i4",
+    may_retry="?",
+    stopped_by_policy="?",
+)
+
+ENDING = _record(at_s="f8", claim="i8")
+
+ATTEMPT = _record(
+    start_s="f8",
+    end_s="f8",
+    request_mib="f8",
+    slot_mib="i8",
+    fitted_mib="i8",  # what the slot would be if it were made for this attempt
+    slot_cpus="i4",
+    fitted_cpus="i4",
+    job="i4",
+    slot="i4",
+    number="i4",
+    outcome="i1",
+    reused="?",
+)
+
+SETTINGS = _record(
+    first_cycle_s="f8",
+    cycle_s="f8",
+    half_life_s="f8",
+    stop_fraction="f8",  # of its run time, after which a job passes its limit
+    measure_from_s="f8",
+    measure_until_s="f8",
+    stop_at_s="f8",
+    backlog_cpus="i8",  # if not 0, jobs are admitted to keep this many cores waiting
+    max_futile_restarts="i8",
+    ranks_read_job="?",
+)
+
+TALLY = _record(
+    now_s="f8",
+    measured_s="f8",  # since the start of the window
+    bin_s="f8",
+    bin="i8",
+    waiting=("i8", 2),  # cores and MiB that the waiting jobs ask for
+    unlabelled=("i8", 2),  # cores and MiB that are free, and that no cycle has yet offered to a waiting job
+    labelled=("i8", (2, FREE_LINES)),
+    cycle="i8",  # the last that ran
+    next_cycle="i8",  # or NONE while nothing could come of one
+    fruitless_cycles="i8",
+    submitted="i8",
+    attempts="i8",
+    endings="i8",
+    spare_claim="i8",
+    first_offer="i8",
+    random="u8",
+)
+
+
+class State(NamedTuple):
+    image: Image
+    programs: Array
+    """By job form, slot form and Rule."""
+    settings: Array
+    tally: Array
+    jobs: Array
+    """In queue order."""
+    lanes: Array
+    lane_jobs: Array
+    trees: Array
+    users: Array
+    user_lanes: Array
+    slots: Array
+    slot_order: Array
+    """The order that settles ties."""
+    slot_kinds: Array
+    """One slot of each kind that matching can tell apart when empty."""
+    machines: Array
+    claims: Array
+    endings: Array
+    """A heap."""
+    attempts: Array
+    free_seconds: Array
+    """By time bin, resource and line."""
+    scratch: Array
+    """Rows: see `negotiator`."""
+    front: Array
+    """See `ledger`."""

@@ -1,0 +1,40 @@
+"""What a reader has to say about a table. It travels in `DataFrame.attrs`, as plain text so that any format can store it."""
+
+from collections import defaultdict
+
+import pandas as pd
+
+from slotwise.errors import counted
+
+_SHOWN_RECORDS = 5
+
+
+class Remarks:
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.left_out: dict[str, list[str]] = defaultdict(list)
+
+    def leave_out(self, job: str, reason: str) -> None:
+        self.left_out[reason].append(job)
+
+    def omissions(self) -> list[str]:
+        return [
+            f"The reader left out {counted(len(jobs), 'job')} ({', '.join(jobs[:_SHOWN_RECORDS])}"
+            f"{', ...' if len(jobs) > _SHOWN_RECORDS else ''}): {reason}."
+            for reason, jobs in self.left_out.items()
+        ]
+
+    def attach_to(self, table: pd.DataFrame) -> None:
+        table.attrs["notes"] = [*self.omissions(), *self.notes]
+        # One string a reason, because pandas copies attrs deeply on most operations.
+        table.attrs["left_out"] = {reason: "\n".join(jobs) for reason, jobs in self.left_out.items()}
+
+
+def notes_of(table: pd.DataFrame) -> list[str]:
+    return list(table.attrs.get("notes", []))
+
+
+def left_out_of(table: pd.DataFrame) -> pd.DataFrame:
+    """The jobs that the reader left out, each with its reason."""
+    rows = [(job, reason) for reason, jobs in table.attrs.get("left_out", {}).items() for job in jobs.split("\n")]
+    return pd.DataFrame(rows, columns=["job", "reason"])

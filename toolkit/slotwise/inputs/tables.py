@@ -1,0 +1,193 @@
+"""The two tables, machines and jobs: their columns, and the checks that every table passes on its way in."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.parser import parse
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.rules.submit import request_tree, retry_tree
+
+MAX_MACHINES = 200_000
+EXPRESSION_SUFFIX = "_expr"
+
+
+class Column(NamedTuple):
+    kind: str
+    """whole, real, flag or text"""
+    required: bool = False
+    least: float = 0
+    most: float = 2**40
+
+
+_TIME = Column("real", least=-(2**40))
+MACHINE_COLUMNS = {
+    "name": Column("text", required=True),
+    "count": Column("whole", most=MAX_MACHINES),
+    "cpus": Column("whole", required=True, least=1, most=2**20),
+    "ram_mib": Column("whole", required=True, least=1, most=2**31 - 1),
+    "gpus": Column("whole", most=2**20),
+    "disk_kib": Column("whole", least=1, most=2**49),
+    "cpus_are_advertised": Column("flag"),
+}
+JOB_COLUMNS = {
+    "job": Column("text"),
+    "user": Column("text"),
+    "submit_s": _TIME._replace(required=True),
+    "runtime_s": Column("real", required=True),
+    "cpus": Column("whole", required=True, least=1, most=2**20),
+    "request_memory_mib": Column("real"),
+    "request_memory_expr": Column("text"),
+    "peak_memory_mib": Column("real"),
+    "peak_is_lower_bound": Column("flag"),
+    "request_gpus": Column("whole", most=2**20),
+    "request_disk_kib": Column("real", most=2**49),
+    "vm_memory_mib": Column("whole"),
+    "requirements_expr": Column("text"),
+    "rank_expr": Column("text"),
+    "retry_request_memory": Column("text"),
+    "evicted_after_s": Column("real"),
+    "recorded_start_s": _TIME,
+    "recorded_slot_mib": Column("real"),
+    "recorded_outcome": Column("text"),
+}
+_FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_SYNTAX = {"request_memory_expr": request_tree, "retry_request_memory": retry_tree}
+_UNIT = r"(?:[kmgt]i?b|bytes|s|secs?|seconds|mins?|minutes|h|hours)?"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a table's rows come from, for messages."""
+
+    file: str | None = None
+    lines: Sequence[int] | None = None
+
+    def fault(self, row: int | None, cause: str, next_step: str) -> InputError:
+        if row is not None and self.lines is None:
+            return InputError(f"row {row}: {cause}", next_step, Place(self.file))
+        return InputError(
+            cause, next_step, Place(self.file, self.lines[row] if self.lines and row is not None else None)
+        )
+
+
+def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFrame:
+    """A clean copy of a machines table, with `count` filled in."""
+    origin = origin or Origin("the machines table")
+    machines = _checked(table, MACHINE_COLUMNS, origin)
+    machines["name"] = machines["name"].astype(str)
+    machines["count"] = machines["count"].fillna(1).astype(np.int64) if "count" in machines else 1
+    if (repeated := machines["name"].duplicated()).any():
+        row = int(repeated.argmax())
+        cause = f"the name {excerpt(machines['name'].iloc[row])} is there twice"
+        raise origin.fault(row, cause, "Give each row a name of its own, or use `count`")
+    if not 0 < machines["count"].sum() <= MAX_MACHINES:
+        raise origin.fault(None, f"there are {machines['count'].sum():,} machines", f"Give 1 to {MAX_MACHINES:,}")
+    return _in_order(machines, MACHINE_COLUMNS)
+
+
+def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFrame:
+    """A clean copy of a jobs table, which always has `job`, `user`, `request_memory_mib` and `peak_memory_mib`."""
+    origin = origin or Origin("the jobs table")
+    jobs = _checked(table, JOB_COLUMNS, origin)
+    row_numbers = pd.Series(np.arange(len(jobs)))
+    if "job" not in jobs:
+        jobs["job"] = row_numbers
+    elif jobs["job"].isna().any():
+        jobs["job"] = jobs["job"].astype(str).fillna(row_numbers.astype(str))
+    jobs["user"] = jobs["user"].astype(str).fillna("user") if "user" in jobs else "user"
+    for name in ("request_memory_mib", "peak_memory_mib"):
+        jobs[name] = jobs.get(name, np.nan)
+    for name in {"peak_memory_mib", "vm_memory_mib"} & set(jobs):
+        jobs[name] = jobs[name].where(jobs[name] > 0)  # Zero means not measured, and no VM.
+    return _in_order(jobs, JOB_COLUMNS)
+
+
+def native_name(header: object) -> str:
+    """A header as we would spell it, if it is one of ours."""
+    return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+def _in_order(table: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:
+    return table[[*(name for name in columns if name in table), *(name for name in table if name not in columns)]]
+
+
+def _checked(table: pd.DataFrame, columns: dict[str, Column], origin: Origin) -> pd.DataFrame:
+    if not isinstance(table, pd.DataFrame):
+        raise origin.fault(
+            None, f"this is a {type(table).__name__}, not a DataFrame", "Read it with read_machines or read_jobs"
+        )
+    names = [native_name(name) if native_name(name) in columns else str(name).strip() for name in table.columns]
+    _check_headers(names, columns, origin)
+    if table.empty:
+        raise origin.fault(None, "there are no rows to work with", "Give at least one")
+    clean = table.set_axis(names, axis="columns").reset_index(drop=True)
+    for name in names:
+        if name in columns or name.endswith(EXPRESSION_SUFFIX):
+            clean[name] = _converted(clean[name], name, columns.get(name, Column("text")), origin)
+    return clean
+
+
+def _check_headers(names: list[str], columns: dict[str, Column], origin: Origin) -> None:
+    folded = [name.lower() for name in names]
+    if repeated := [name for name in folded if folded.count(name) > 1]:
+        raise origin.fault(None, f"the column {excerpt(repeated[0])} is there twice", "Remove one")
+    others = {re.sub(r"[^a-z]", "", name.lower()): name for name in names if name not in columns}
+    for missing in (name for name in columns if name not in names):
+        # Any other column is a ClassAd attribute, so a near miss would pass in silence and change the result.
+        stem = re.sub(r"_(mib|kib|s)$|_", "", missing)
+        alike = [squeezed for squeezed in others if re.fullmatch(stem + _UNIT, squeezed)]
+        if missing.endswith("_mib"):
+            alike += difflib.get_close_matches(missing.replace("_", ""), others, cutoff=0.9)
+        if alike:
+            cause = f"the column {excerpt(others[alike[0]])} looks like `{missing}`, but is not"
+            raise origin.fault(None, cause, f"Rename it to `{missing}`, and make sure that its values are in that unit")
+    required = [name for name, column in columns.items() if column.required]
+    if lacking := [name for name in required if name not in names]:
+        raise origin.fault(None, f"there is no column `{lacking[0]}`", f"The table needs {', '.join(required)}")
+
+
+def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> pd.Series:
+    def refuse_any(bad: Any, cause: str, next_step: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            shown = "" if pd.isna(cells.iloc[row]) else f" = {excerpt(cells.iloc[row])}"
+            raise origin.fault(row, f"{name}{shown} {cause}", next_step)
+
+    if cells.dtype.kind in "mM":
+        refuse_any(cells.notna(), "is a date or a duration", "Give seconds, as a number")
+    if cells.dtype.kind not in "biuf":
+        cells = cells.astype(str).str.strip()
+        cells = cells.where(cells != "")
+    if column.required:
+        refuse_any(cells.isna(), "is empty", "Fill it in, or remove the row")
+    if column.kind == "text":
+        return _parsable(cells, name, origin) if name in _SYNTAX or name.endswith(EXPRESSION_SUFFIX) else cells
+    if column.kind == "flag":
+        flags = cells.astype(str).str.lower().map(_FLAGS) if cells.dtype != bool else cells
+        refuse_any(flags.isna() & cells.notna(), "is neither true nor false", "Write true or false")
+        return flags.eq(True)
+    numbers = pd.Series(pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan))
+    refuse_any(numbers.isna() & cells.notna(), "is not a number", "Write a plain number, in the column's unit")
+    refuse_any(numbers < column.least, "is impossible", f"Give {column.least:,} or more")
+    refuse_any(numbers > column.most, "is too large", f"Check its unit: the limit is {column.most:,}")
+    if column.kind == "whole":
+        refuse_any(numbers % 1 > 0, "is not a whole number", "Round it")
+    return numbers.astype(np.int64) if column.kind == "whole" and numbers.notna().all() else numbers
+
+
+def _parsable(cells: pd.Series, name: str, origin: Origin) -> pd.Series:
+    if cells.dtype.kind == "f":  # pandas made reals of a column of whole numbers with gaps.
+        cells = cells.map(lambda number: f"{number:.15g}", na_action="ignore")
+    texts = cells.astype(str)
+    for row, text in texts.dropna().drop_duplicates().items():
+        try:
+            _SYNTAX.get(name, parse)(text)
+        except InputError as error:
+            raise origin.fault(row, f"{name}: {error.cause}", error.next_step) from None
+    return texts

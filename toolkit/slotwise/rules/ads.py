@@ -1,0 +1,92 @@
+"""The ads that a job and a slot show to each other's expressions."""
+
+from dataclasses import dataclass
+
+from slotwise.classad.ad import Ad
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import (
+    TRUE,
+    UNDEFINED_LITERAL,
+    Apply,
+    Expr,
+    Literal,
+    apply,
+)
+from slotwise.policy.config import Config
+from slotwise.rules import attributes as var
+from slotwise.rules.startd import Startd
+from slotwise.rules.submit import rounded_by_schedd
+
+_VANILLA_UNIVERSE, _VM_UNIVERSE = 5, 13
+_RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
+
+
+@dataclass(frozen=True)
+class JobForm:
+    """What jobs have in common whose ads differ only in the values of their variables."""
+
+    attributes: tuple[tuple[str, Expr], ...] = ()
+    """From the jobs table, by lower-case name."""
+    request: Expr = var.REQUEST_MEMORY
+    """RequestMemory: the variable if each job has a number of its own, else an expression."""
+    requirements: Expr = TRUE
+    rank: Expr = Literal(0.0)
+    retry: Expr = var.REQUEST_MEMORY
+    is_vm: bool = False
+
+
+@dataclass(frozen=True)
+class SlotForm:
+    """Likewise for slots."""
+
+    startd: Startd
+    attributes: tuple[tuple[str, Expr], ...] = ()
+
+
+def job_ad(form: JobForm, schedd: Config | None) -> dict[str, Expr]:
+    """The job as the schedd holds it, with its usage rounded up. With no schedd, as the startd measures it."""
+    grown_image = apply("max", Apply("{}", (var.SUBMITTED_IMAGE_KIB, var.USAGE_KIB)))
+    usage: Expr = var.USAGE_KIB
+    image: Expr = grown_image
+    if schedd is not None:
+        usage = rounded_by_schedd(schedd, "ResidentSetSize", usage)
+        image = rounded_by_schedd(schedd, "ImageSize", image)
+    own = (var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS)
+    return {
+        "jobuniverse": Literal(_VM_UNIVERSE if form.is_vm else _VANILLA_UNIVERSE),
+        **dict(form.attributes),
+        **{variable.name.lower(): variable for variable in own},
+        "requestmemory": form.request,
+        "residentsetsize": usage,
+        "memoryusage": parse("(MY.ResidentSetSize + 1023) / 1024"),
+        "imagesize": image,
+        "imagesize_raw": grown_image,
+    }
+
+
+def slot_ad(form: SlotForm) -> dict[str, Expr]:
+    """An unclaimed slot. A partitionable one advertises what it has left."""
+    partitionable = form.startd.partitionable
+    return {
+        **dict.fromkeys(["kflops", "offline", "diskquantum"], UNDEFINED_LITERAL),
+        "hasvm": apply(">", Literal(form.startd.vm_memory_mib), Literal(0)),
+        **dict(form.attributes),
+        **dict(form.startd.advertised),
+        **{variable.name.lower(): variable for variable in (*_RESOURCES, var.VM_MEMORY, var.VM_COUNT)},
+        "start": form.startd.start,
+        "rank": Literal(0.0),
+        "remoteowner": UNDEFINED_LITERAL,
+        "slottype": Literal("Partitionable" if partitionable else "Static"),
+        "partitionableslot": TRUE if partitionable else UNDEFINED_LITERAL,
+        "dynamicslot": UNDEFINED_LITERAL,
+    }
+
+
+def claimed_ad(form: SlotForm, sizes: tuple[Expr, ...] = _RESOURCES) -> Ad:
+    """The slot in which a job runs: a static slot, or a dynamic one of these cores, memory, disk and GPUs."""
+    ad = slot_ad(form)
+    if form.startd.partitionable:
+        for resource, size in zip(_RESOURCES, sizes, strict=True):
+            ad[resource.name.lower()] = ad[f"totalslot{resource.name.lower()}"] = size
+        ad |= {"slottype": Literal("Dynamic"), "partitionableslot": UNDEFINED_LITERAL, "dynamicslot": TRUE}
+    return ad

@@ -1,0 +1,48 @@
+"""How large a dynamic slot a partitionable slot carves for a job."""
+
+from typing import NamedTuple
+
+from slotwise.classad.ad import Ad
+from slotwise.classad.binding import bind
+from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, if_then_else
+from slotwise.rules import attributes as var
+from slotwise.rules.ads import SlotForm, claimed_ad, slot_ad
+from slotwise.rules.matching import slot_accepts
+from slotwise.rules.startd import MODIFIED_REQUESTS
+
+
+class Carving(NamedTuple):
+    granted: Expr
+    """False if the startd refuses the claim, or the slot that it carved refuses the job."""
+    cpus: Expr
+    memory_mib: Expr
+    disk_kib: Expr
+
+
+def carve(form: SlotForm, job: Ad) -> Carving:
+    """What a job gets from a slot that it has matched. A static slot is handed over whole."""
+    if not form.startd.partitionable:
+        return Carving(TRUE, var.CPUS, var.MEMORY, var.DISK)
+    startd, slot = form.startd, slot_ad(form)
+    edited = dict(job)
+    for request, modify in zip(MODIFIED_REQUESTS, startd.modify, strict=True):
+        result, unchanged = bind(modify, edited, slot), bind(Attribute(request, "my"), edited, slot)
+        if startd.release.modified_request_may_be_real:
+            usable = apply("isinteger", apply("int", apply("+", result, Literal(0))))
+        else:
+            usable = apply("isinteger", result)
+        edited[request.lower()] = if_then_else(usable, apply("int", result), unchanged)
+
+    # If the edited job does not fit, all of the edits are dropped and the raw requests are carved.
+    edits_stand = slot_accepts(startd, edited, slot)
+    cpus, disk_kib, memory_mib = (
+        _at_least_one(if_then_else(edits_stand, edited[request.lower()], bind(Attribute(request, "my"), job, slot)))
+        for request in MODIFIED_REQUESTS
+    )
+    carved = claimed_ad(form, (cpus, memory_mib, disk_kib, apply("?:", var.REQUEST_GPUS, Literal(0))))
+    granted = all_of(edits_stand if startd.must_modify else TRUE, slot_accepts(startd, job, carved))
+    return Carving(granted, cpus, memory_mib, disk_kib)
+
+
+def _at_least_one(amount: Expr) -> Expr:
+    return apply("max", Apply("{}", (apply("int", amount), Literal(1))))

@@ -1,0 +1,65 @@
+"""Whether a job and a slot accept each other, and which slot a job prefers."""
+
+from slotwise.classad.ad import Ad
+from slotwise.classad.binding import ABSENT, bind
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Expr, all_of, apply, holds, terms, variables
+from slotwise.policy.config import Config
+from slotwise.rules import attributes as var
+from slotwise.rules.ads import JobForm
+from slotwise.rules.startd import Startd
+
+_WITHIN_LIMITS = parse(
+    "TARGET.RequestCpus <= MY.Cpus && TARGET.RequestDisk <= MY.Disk && TARGET.RequestMemory <= MY.Memory"
+)
+_ENOUGH_MEMORY = parse("TARGET.Memory >= MY.RequestMemory")
+_VM_FITS_THE_MACHINE = parse("TARGET.TotalMemory >= MY.JobVMMemory")
+
+SIZE_CLAUSES = frozenset(
+    apply(">=", resource, request)
+    for resource, request in [
+        (var.CPUS, var.REQUEST_CPUS),
+        (var.DISK, var.REQUEST_DISK),
+        (var.GPUS, var.REQUEST_GPUS),
+        (var.VM_MEMORY, var.REQUEST_VM_MEMORY),
+    ]
+)
+MEMORY_CLAUSE = apply(">=", var.MEMORY, var.REQUEST_MEMORY)
+
+
+def clauses(tree: Expr, my: Ad, target: Ad) -> list[Expr]:
+    """The parts of a requirement that must all be true."""
+    return terms("&&", bind(tree, my, target))
+
+
+def lacking(clause: Expr) -> list[str]:
+    """What a clause reads that the inputs do not have."""
+    return sorted(variable.name for variable in variables(clause) if variable.owner == ABSENT)
+
+
+def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
+    """All that a match takes beyond SIZE_CLAUSES: Requirements, what condor_submit appends, START, and the slot's check."""
+    appended = _VM_FITS_THE_MACHINE if form.is_vm else TRUE if form.request == UNDEFINED_LITERAL else _ENOUGH_MEMORY
+    checked = _ENOUGH_MEMORY if slot_checks_memory(startd) else TRUE
+    return [*clauses(all_of(form.requirements, appended, checked), job, slot), *clauses(startd.start, slot, job)]
+
+
+def slot_checks_memory(startd: Startd) -> bool:
+    """Whether the slot itself refuses a job that asks for more memory than it has."""
+    return startd.partitionable or startd.release.static_slots_check_requests
+
+
+def enough_memory(job: Ad, slot: Ad) -> Expr:
+    return bind(_ENOUGH_MEMORY, job, slot)
+
+
+def slot_accepts(startd: Startd, job: Ad, slot: Ad) -> Expr:
+    """A partitionable or dynamic slot's Requirements. A clause that cannot be judged from the inputs is taken as true."""
+    judged = [clause for clause in clauses(startd.start, slot, job) if not lacking(clause)]
+    return holds(all_of(*judged, bind(_WITHIN_LIMITS, slot, job)))
+
+
+def ranks(negotiator: Config, form: JobForm, job: Ad, slot: Ad) -> tuple[Expr, Expr, Expr]:
+    """Highest wins, on the first of these that differs."""
+    before, after = (negotiator.tree(f"NEGOTIATOR_{when}_JOB_RANK") or UNDEFINED_LITERAL for when in ("PRE", "POST"))
+    return bind(before, slot, job), bind(form.rank, job, slot), bind(after, slot, job)

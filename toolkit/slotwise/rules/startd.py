@@ -1,0 +1,90 @@
+"""The knobs that govern one type of slot, as syntax trees."""
+
+from dataclasses import dataclass
+
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Expr
+from slotwise.errors import InputError
+from slotwise.policy.config import Config
+from slotwise.policy.releases import Release
+
+MODIFY_MEMORY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
+MODIFIED_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")
+"""In the order in which the startd edits them."""
+
+NO_VM_LIMIT = 10_000
+"""What a startd advertises as VM_AvailNum when VM_MAX_NUMBER sets no limit."""
+
+
+@dataclass(frozen=True)
+class Startd:
+    release: Release
+    partitionable: bool
+    advertised: tuple[tuple[str, Expr], ...]
+    """Attributes from the config, by lower-case name."""
+    start: Expr
+    modify: tuple[Expr, ...]
+    must_modify: bool
+    weight: Expr
+    cgroup_limit_mib: Expr
+    preempt: Expr
+    want_hold: Expr
+    hold_subcode: Expr
+    claim_worklife_s: int
+    offers_leftovers: bool
+    vm_memory_mib: int
+    vm_max_number: int
+    ignored: tuple[str, ...]
+    """Knobs that the startd drops without a word, and why."""
+
+    def trees(self) -> list[Expr]:
+        limits = [self.cgroup_limit_mib, self.preempt, self.want_hold, self.hold_subcode]
+        return [*dict(self.advertised).values(), self.start, *self.modify, self.weight, *limits]
+
+
+def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
+    def own(knob: str) -> str:
+        specific = f"SLOT_TYPE_{slot_type}_{knob}"
+        return specific if config.text(specific) else knob
+
+    def tree(knob: str, if_unset: Expr = UNDEFINED_LITERAL) -> Expr:
+        return config.tree(own(knob), "STARTD") or if_unset
+
+    modify, ignored = [], []
+    for request in MODIFIED_REQUESTS:
+        knob = own(f"MODIFY_REQUEST_EXPR_{request.upper()}")
+        text = config.text(knob)
+        try:
+            modify.append(parse(text or "undefined"))
+        except InputError as error:
+            modify.append(UNDEFINED_LITERAL)
+            ignored.append(f"HTCondor silently ignores {knob}, and so does this result: {error}")
+    lists = ("STARTD_ATTRS", "STARTD_EXPRS", f"SLOT_TYPE_{slot_type}_STARTD_ATTRS")
+    names = " ".join(config.text(knob, "STARTD") or "" for knob in lists).replace(",", " ").split()
+    return Startd(
+        release=config.release,
+        partitionable=partitionable,
+        advertised=tuple((name.lower(), tree(name)) for name in names if config.text(own(name), "STARTD")),
+        start=tree("START", TRUE),
+        modify=tuple(modify),
+        must_modify=config.boolean("MUST_MODIFY_REQUEST_EXPRS"),
+        weight=tree("SLOT_WEIGHT", parse("Cpus")) if config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS") else parse("1"),
+        cgroup_limit_mib=_cgroup_limit(config),
+        preempt=tree("PREEMPT", FALSE),
+        want_hold=tree("WANT_HOLD", FALSE),
+        hold_subcode=tree("WANT_HOLD_SUBCODE"),
+        claim_worklife_s=config.integer("CLAIM_WORKLIFE", -1),
+        offers_leftovers=config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS"),
+        vm_memory_mib=max(config.integer("VM_MEMORY"), 0),
+        vm_max_number=max(config.integer("VM_MAX_NUMBER"), 0) or NO_VM_LIMIT,
+        ignored=tuple(ignored),
+    )
+
+
+def _cgroup_limit(config: Config) -> Expr:
+    if not config.release.has_cgroup_limits:
+        return UNDEFINED_LITERAL
+    policy = (config.text("CGROUP_MEMORY_LIMIT_POLICY") or "").strip()
+    if policy == "custom":
+        return config.tree("CGROUP_HARD_MEMORY_LIMIT_EXPR") or UNDEFINED_LITERAL
+    return parse("MY.Memory") if policy == "hard" else UNDEFINED_LITERAL

@@ -1,0 +1,31 @@
+"""What a replay has to assume, because a history does not say."""
+
+from dataclasses import dataclass
+
+from slotwise.errors import InputError
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """Pass one to `replay` to change them. They are printed with every result."""
+
+    limit_passed_at: float = 0.5
+    """The share of its run time after which a job whose peak is above its limit passes that limit."""
+    image_size_kib: int = 1024
+    """The executable's size, where the jobs have no ImageSize or ExecutableSize. Older default requests read it."""
+    max_futile_restarts: int = 10
+    """How often a policy may stop and restart a job with no larger request, before the job counts as looping."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.limit_passed_at <= 1 or self.image_size_kib < 0 or self.max_futile_restarts < 0:
+            raise InputError("an assumption is out of range", "Give limit_passed_at from 0 to 1, and no negative count")
+
+    def sentences(self) -> list[str]:
+        return [
+            f"A job that outgrows its limit does so after {self.limit_passed_at:.0%} of its run time, and starts over "
+            "if it runs again.",
+            "Against physical RAM, the peaks of jobs that share a machine are taken to coincide, and a job with no "
+            "measured peak to fill its slot.",
+            f"A job with no ImageSize starts at {self.image_size_kib:,} KiB. One that is restarted "
+            f"{self.max_futile_restarts} times in vain counts as looping.",
+        ]

@@ -1,0 +1,120 @@
+"""A policy applied to an inventory: every machine, every slot, and the knobs that govern each."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slotwise.errors import InputError, counted, excerpt
+from slotwise.inputs.tables import checked_machines
+from slotwise.policy.config import CPU_FACTS, Config
+from slotwise.policy.policy import Policy, host_facts
+from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_out
+from slotwise.rules.startd import Startd, read_startd
+
+MAX_SLOTS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Pool:
+    classes: pd.DataFrame
+    """The inventory, checked. A row is a machine or a class of them."""
+    machines: pd.DataFrame
+    """A row for each: machine, class_row, ram_mib, total_cpus, total_memory_mib, reserved_mib."""
+    slots: pd.DataFrame
+    """A row for each: machine_row, slot, startd (an index into `startds`), and the fields of `Slot`."""
+    startds: tuple[Startd, ...]
+    notes: tuple[str, ...]
+
+
+def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None = None) -> Pool:
+    if not isinstance(policy, Policy):
+        raise InputError(f"the policy is a {type(policy).__name__}", "Make one with Policy.read or Policy.parse")
+    classes = checked_machines(machines)
+    hosts = _hosts(classes)
+    plans: dict[Any, tuple[Layout, list[int]]] = {}
+    startds: dict[Startd, int] = {}
+    plan_of_host = []
+    rows = classes.to_dict("records")
+    for name, class_row in zip(hosts["machine"], hosts["class_row"], strict=True):
+        row = rows[class_row]
+        key = _hardware(row), row.get("cpus_are_advertised"), row.get("DetectedCpus"), policy.reads_host_name and name
+        if key not in plans:
+            plans[key] = _plan(policy, baseline or policy, row | {"name": name}, startds)
+        plan_of_host.append(plans[key])
+    if sum(len(layout.slots) for layout, _ in plan_of_host) > MAX_SLOTS:
+        raise InputError(f"the pool has more than {MAX_SLOTS:,} slots", "Study a part of it")
+
+    for field in ("total_cpus", "total_memory_mib", "reserved_mib"):
+        hosts[field] = [getattr(layout, field) for layout, _ in plan_of_host]
+    slots = pd.DataFrame(
+        [
+            (machine_row, number, startd, *slot)
+            for machine_row, (layout, slot_startds) in enumerate(plan_of_host)
+            for number, (slot, startd) in enumerate(zip(layout.slots, slot_startds, strict=True), 1)
+        ],
+        columns=["machine_row", "slot", "startd", *Slot._fields],
+        dtype=np.int64,
+    )
+    troubled = defaultdict(list)
+    for name, (layout, _) in zip(hosts["machine"], plan_of_host, strict=True):
+        for problem in layout.problems or ([] if layout.slots else ["there are no slots"]):
+            troubled[problem].append(name)
+    notes = [
+        f"On {counted(len(names), 'machine')}, such as {names[0]}, {problem}." for problem, names in troubled.items()
+    ]
+    notes += dict.fromkeys(note for startd in startds for note in startd.ignored)
+    return Pool(classes, hosts, slots, tuple(startds), tuple(notes))
+
+
+def _hosts(classes: pd.DataFrame) -> pd.DataFrame:
+    names = [
+        name if count == 1 else f"{name}-{number:0{len(str(count))}}"
+        for name, count in zip(classes["name"], classes["count"], strict=True)
+        for number in range(1, count + 1)
+    ]
+    class_rows = np.repeat(np.arange(len(classes)), classes["count"])
+    hosts = pd.DataFrame(
+        {"machine": names, "class_row": class_rows, "ram_mib": classes["ram_mib"].to_numpy()[class_rows]}
+    )
+    if (repeated := hosts["machine"].duplicated()).any():
+        cause = f"{excerpt(names[repeated.argmax()])} names both a machine and a member of a class"
+        raise InputError(cause, "Rename one of them")
+    return hosts
+
+
+def _hardware(row: dict[str, Any]) -> Hardware:
+    gpus, disk_kib = (0 if pd.isna(row.get(name)) else int(row[name]) for name in ("gpus", "disk_kib"))
+    return Hardware(int(row["cpus"]), int(row["ram_mib"]), gpus, disk_kib or ENDLESS_DISK_KIB)
+
+
+def _plan(
+    policy: Policy, baseline: Policy, row: dict[str, Any], startds: dict[Startd, int]
+) -> tuple[Layout, list[int]]:
+    try:
+        config = config_for(policy, baseline, row)
+        layout = lay_out(config, _hardware(row))
+        types = dict.fromkeys((slot.slot_type, slot.partitionable) for slot in layout.slots)
+        numbers = {key: startds.setdefault(read_startd(config, *key), len(startds)) for key in types}
+    except InputError as error:
+        raise error.within(f"on {row['name']}") from None
+    return layout, [numbers[slot.slot_type, slot.partitionable] for slot in layout.slots]
+
+
+def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:
+    """The policy on one machine. Cores that were read from slot ads have been through the baseline's NUM_CPUS already."""
+    facts = host_facts(row)
+    if not row.get("cpus_are_advertised"):
+        return policy.resolved(facts)
+    if not pd.isna(row.get("DetectedCpus")):
+        detected = facts | dict.fromkeys(CPU_FACTS, str(row["DetectedCpus"]))
+        today = baseline.resolved(detected)
+        if (
+            today.text("NUM_CPUS") != baseline.resolved(facts).text("NUM_CPUS")
+            and today.integer("NUM_CPUS") == row["cpus"]
+        ):
+            facts = detected
+    is_unchanged = policy.resolved(facts).text("NUM_CPUS") == baseline.resolved(facts).text("NUM_CPUS")
+    return policy.resolved(facts | {"NUM_CPUS": str(row["cpus"])} if is_unchanged else facts)

@@ -1,0 +1,247 @@
+"""The result of a replay."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.engine.state import Fate, Outcome, State
+from slotwise.inputs.remarks import left_out_of
+from slotwise.policy.policy import Policy
+from slotwise.studies import ledger
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.default_users import asked_for_nothing
+from slotwise.studies.pool import Pool
+
+_OUTCOMES = np.array([*(outcome.name.lower() for outcome in Outcome), "running"])
+_REASONS = {
+    Fate.NOT_SUBMITTED: "submitted after the window",
+    Fate.WAITING: "still waiting",
+    Fate.RUNNING: "still running",
+    Fate.REFUSED: "matched, but the startd refuses its claim",
+    Fate.HELD: "killed at its limit, and held",
+    Fate.LOOPING: "stopped and restarted in a loop",
+    Fate.NO_REQUEST: "its memory request is not a number",
+    Fate.TOO_LARGE: "fits no slot, even an empty one",
+    Fate.UNMATCHED: "Requirements or START rule out every slot that it fits",
+}
+_CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING)
+_RAM_CAVEAT = "The replay kills no job for a machine's physical RAM; a real machine would swap or kill."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What happened when the jobs were replayed on the machines under a policy. Tables are made when first read."""
+
+    policy: Policy
+    demand: str
+    seed: int
+    window: tuple[float, float]
+    """The measured span, on the clock of `submit_s`."""
+    assumptions: Assumptions
+    notes: tuple[str, ...]
+    """What was left out or taken as true."""
+    pool: Pool
+    _jobs: pd.DataFrame
+    _state: State
+
+    @cached_property
+    def attempts(self) -> pd.DataFrame:
+        """A row for each start. One that the window cuts off is `running`, and ends with the window."""
+        records, slots = self._state.attempts, self.pool.slots
+        return pd.DataFrame(
+            {
+                "job": self._job_names.array.take(records["job"]),
+                "attempt": records["number"].astype(np.int64),
+                "machine": self.pool.machines["machine"].array.take(slots["machine_row"].to_numpy()[records["slot"]]),
+                "start_s": records["start_s"],
+                "end_s": np.minimum(records["end_s"], self.window[1]),
+                "request_memory_mib": records["request_mib"],
+                "slot_cpus": records["slot_cpus"].astype(np.int64),
+                "slot_memory_mib": records["slot_mib"],
+                "reused": records["reused"],
+                "outcome": pd.array(_OUTCOMES, dtype="str").take(self._outcomes),
+            }
+        )
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        """All that the pool advertised over the window, each part in exactly one line."""
+        start_s, end_s = self._spans_s
+        seconds = {key: float(amounts @ (end_s - start_s)) for key, amounts in self._shares.items()}
+        seconds |= {key: float(bins.sum()) for key, bins in ledger.free_seconds(self._state.free_seconds).items()}
+        return ledger.ledger_table(seconds, self._capacity)
+
+    @cached_property
+    def timeline(self) -> pd.DataFrame:
+        """The ledger in equal steps of time: start_s, end_s, resource, line, limited_by, amount, unit."""
+        bin_s = float(self._state.tally["bin_s"][0])
+        count = min(int(np.ceil(self._duration_s / bin_s)), len(self._state.free_seconds))
+        edges_s = np.minimum(self.window[0] + bin_s * np.arange(count + 1), self.window[1])
+        entries = {key: ledger.by_bin(amounts, *self._spans_s, bin_s, count) for key, amounts in self._shares.items()}
+        entries |= ledger.free_seconds(self._state.free_seconds[:count])
+        frames = [
+            pd.DataFrame({"start_s": edges_s[:-1], "end_s": edges_s[1:]}).assign(
+                resource=resource,
+                line=line,
+                limited_by=limited_by,
+                amount=seconds / ledger.SECONDS_PER_UNIT[resource],
+                unit=ledger.UNITS[resource],
+            )
+            for (resource, line, limited_by), seconds in entries.items()
+            if seconds.any()
+        ]
+        return pd.concat(frames).sort_values("start_s", kind="stable", ignore_index=True)
+
+    @cached_property
+    def unfinished(self) -> pd.DataFrame:
+        """Each job that did not finish, and each that the reader left out: job, starts, reason."""
+        records = self._state.jobs
+        rows = np.flatnonzero(records["fate"] != Fate.FINISHED)
+        reasons = pd.Series(records["fate"][rows]).map(_REASONS).astype(str)
+        table = pd.DataFrame(
+            {"job": self._job_names.array.take(rows), "starts": records["starts"][rows], "reason": reasons}
+        )
+        left_out = left_out_of(self._jobs).assign(starts=0)
+        left_out["reason"] = "left out by the reader: " + left_out["reason"].astype(str)
+        return pd.concat([table, left_out], ignore_index=True) if len(left_out) else table
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The run in a few figures. Waits are until a job's first start; a figure that does not exist is None."""
+        jobs, records = self._state.jobs, self._state.attempts
+        first = records[records["number"] == 1]
+        waits_s = first["start_s"] - jobs["submit_s"][first["job"]]
+        start_s, end_s = self._spans_s
+        succeeds = records["outcome"] == Outcome.FINISHED
+        return {
+            "jobs": len(jobs),
+            "jobs_started": len(first),
+            "jobs_finished": int((jobs["fate"] == Fate.FINISHED).sum()),
+            "jobs_abandoned": int((~np.isin(jobs["fate"], [Fate.FINISHED, *_CUT_OFF])).sum()),
+            "jobs_left_out": len(left_out_of(self._jobs)),
+            "attempts": len(records),
+            "attempts_killed": int((self._outcomes == Outcome.KILLED).sum()),
+            "attempts_evicted": int((self._outcomes == Outcome.EVICTED).sum()),
+            "mean_wait_s": float(waits_s.mean()) if len(first) else None,
+            "p95_wait_s": float(np.quantile(waits_s, 0.95)) if len(first) else None,
+            "mean_slot_memory_mib": float(records["slot_mib"].mean()) if len(first) else None,
+            "finished_core_hours": float((self._of_attempts("cpus") * succeeds) @ (end_s - start_s)) / 3600,
+            "window_start_s": self.window[0],
+            "window_end_s": self.window[1],
+            "capacity_core_hours": self._capacity["cpus"],
+            "capacity_gib_hours": self._capacity["memory"],
+            **self._against_ram(),
+        }
+
+    def amount(self, resource: str, *lines: str) -> float:
+        """The sum of some lines of the ledger."""
+        table = self.ledger
+        return float(table["amount"][(table["resource"] == resource) & table["line"].isin(lines)].sum())
+
+    def requests(self) -> pd.DataFrame:
+        """Each submitted job's first request: job, request_memory_mib, used_default."""
+        jobs, records = self._state.jobs, self._state.attempts
+        first, sizes_mib = records[records["number"] == 1], jobs["size_mib"].astype(np.float64)
+        sizes_mib[first["job"]] = first["request_mib"]
+        used_default = asked_for_nothing(self._jobs).to_numpy()[jobs["row"]]
+        table = pd.DataFrame({"job": self._job_names, "request_memory_mib": sizes_mib, "used_default": used_default})
+        return table[~np.isin(jobs["fate"], [Fate.NOT_SUBMITTED, Fate.NO_REQUEST])]
+
+    def slots_at(self, time_s: float) -> pd.DataFrame:
+        """The attempts that run at a moment, with their jobs' `peak_memory_mib`."""
+        records = self._state.attempts
+        running = (records["start_s"] <= time_s) & (time_s < records["end_s"])
+        return self.attempts[running].assign(peak_memory_mib=self._peaks_mib[running])
+
+    def busiest_moment_s(self) -> float:
+        """The start after which most jobs were left waiting; among equals, the one with most memory in slots."""
+        records = self._state.attempts
+        first = records[records["number"] == 1]
+        moments_s = np.unique(np.maximum(records["start_s"], self.window[0]))
+        waiting = _level(moments_s, np.ones(len(first)), self._state.jobs["submit_s"][first["job"]], first["start_s"])
+        in_slots_mib = _level(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
+        return float(moments_s[np.lexsort((in_slots_mib, waiting))[-1]]) if len(records) else self.window[0]
+
+    def __repr__(self) -> str:
+        return import_module("slotwise.views.text").run_as_text(self)
+
+    def _repr_html_(self) -> str:
+        return import_module("slotwise.views.notebook").run_as_html(self)
+
+    def _against_ram(self) -> dict[str, Any]:
+        machines, hosts = self._state.machines, self.pool.machines
+        advertised_mib = np.bincount(self.pool.slots["machine_row"], self.pool.slots["memory_mib"], len(hosts))
+        gib_hours_per_mib = self._duration_s / ledger.SECONDS_PER_UNIT["memory"]
+        start_s, end_s = self._spans_s
+        ran_to_peak = self._outcomes != Outcome.KILLED
+        above_slot_mib = np.fmax(self._peaks_mib - self._state.attempts["slot_mib"], 0) * ran_to_peak
+        return {
+            "ram_gib_hours": float(hosts["ram_mib"].sum() * gib_hours_per_mib),
+            "reserved_gib_hours": float(hosts["reserved_mib"].clip(lower=0).sum() * gib_hours_per_mib),
+            "overcommitted_gib_hours": float(
+                (advertised_mib - hosts["ram_mib"]).clip(lower=0).sum() * gib_hours_per_mib
+            ),
+            "used_above_slot_gib_hours": float(above_slot_mib @ (end_s - start_s)) / ledger.SECONDS_PER_UNIT["memory"],
+            "peaks_above_ram_machine_hours": float(machines["above_ram_s"].sum()) / 3600,
+            "peaks_above_ram_gib_hours": float(machines["above_ram_mib_s"].sum()) / ledger.SECONDS_PER_UNIT["memory"],
+            "peaks_above_ram_worst_mib": float(machines["worst_above_ram_mib"].max()),
+            "physical_ram": _RAM_CAVEAT,
+        }
+
+    def _of_attempts(self, column: str) -> Array:
+        return self._jobs[column].to_numpy()[self._rows_of_attempts]
+
+    @cached_property
+    def _rows_of_attempts(self) -> Array:
+        return self._state.jobs["row"][self._state.attempts["job"]]
+
+    @cached_property
+    def _peaks_mib(self) -> Array:
+        return self._state.jobs["peak_mib"][self._state.attempts["job"]]
+
+    @cached_property
+    def _job_names(self) -> pd.Series:
+        """For each of the engine's jobs. A saturated stream draws a job many times, so each draw is numbered."""
+        names = self._jobs["job"].take(self._state.jobs["row"]).reset_index(drop=True)
+        return names if self.demand == "recorded" else names.astype(str) + "#" + names.index.astype(str)
+
+    @cached_property
+    def _outcomes(self) -> Array:
+        records = self._state.attempts
+        return np.where(records["end_s"] > self.window[1], len(Outcome), records["outcome"])
+
+    @property
+    def _duration_s(self) -> float:
+        return self.window[1] - self.window[0]
+
+    @cached_property
+    def _spans_s(self) -> tuple[Array, Array]:
+        """The part of each attempt that lies in the window, counted from the window's start."""
+        start_s, end_s = (
+            np.clip(self._state.attempts[name], *self.window) - self.window[0] for name in ("start_s", "end_s")
+        )
+        return start_s, end_s
+
+    @cached_property
+    def _shares(self) -> "ledger.Entries":
+        used_default = asked_for_nothing(self._jobs).to_numpy()[self._rows_of_attempts]
+        lost = np.isin(self._outcomes, [Outcome.KILLED, Outcome.EVICTED])
+        return ledger.slot_shares(self._state.attempts, self._of_attempts("cpus"), self._peaks_mib, used_default, lost)
+
+    @cached_property
+    def _capacity(self) -> dict[str, float]:
+        totals = {"memory": self.pool.slots["memory_mib"].sum(), "cpus": self.pool.slots["cpus"].sum()}
+        return {name: float(total * self._duration_s / ledger.SECONDS_PER_UNIT[name]) for name, total in totals.items()}
+
+
+def _level(moments_s: Array, amounts: Array, start_s: Array, end_s: Array) -> Array:
+    """At each of the sorted moments, the sum of the amounts that have started and not ended."""
+    added, removed = (
+        np.bincount(moments_s.searchsorted(times), amounts, len(moments_s) + 1) for times in (start_s, end_s)
+    )
+    return np.cumsum(added - removed)[:-1]

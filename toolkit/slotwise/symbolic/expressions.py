@@ -1,0 +1,117 @@
+"""ClassAd syntax trees as SymPy expressions. They are built node by node: no text ever reaches sympify."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.tree import Apply, Attribute, Expr, Literal, Variable, nodes
+from slotwise.classad.unparser import unparse
+
+MAX_NODES = 150
+"""Past this, a formula is too large to read when typeset, and SymPy gets slow."""
+
+_RELATIONS = {"<": sympy.Lt, "<=": sympy.Le, ">": sympy.Gt, ">=": sympy.Ge, "==": sympy.Eq, "!=": sympy.Ne}
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": sympy.Add,
+    "*": sympy.Mul,
+    "-": lambda left, right: left - right,
+}
+_MAX_SHOWN_RUNGS = 8
+
+
+def to_sympy(tree: Expr) -> Any:
+    """The tree as mathematics. Attributes are positive integers; what has no counterpart stays an opaque function."""
+    match tree:
+        case Attribute(name) | Variable(_, name):
+            return sympy.Symbol(name, integer=True, positive=True)
+        case Literal(int(number)):
+            return sympy.Integer(int(number))
+        case Literal(float(number)) if math.isfinite(number):
+            return sympy.Float(number)
+        case Apply():
+            return _applied(tree)
+    return sympy.Symbol(unparse(tree))
+
+
+def typeset(tree: Expr) -> str:
+    """LaTeX for the tree."""
+    if sum(1 for _ in nodes(tree)) > MAX_NODES:
+        return r"\text{(too long to typeset)}"
+    expression = to_sympy(tree)
+    names = {symbol: _upright(symbol.name) for symbol in expression.free_symbols}
+    return sympy.latex(expression, symbol_names=names, mul_symbol="dot", full_prec=False, max=20)
+
+
+def _upright(name: str) -> str:
+    """A user's text as TeX text. Whatever TeX could take for markup is left out."""
+    return (
+        r"\mathrm{" + re.sub(r"[^\w.,:@\"-]", " ", name, flags=re.ASCII).replace("_", r"\_").replace(" ", r"\ ") + "}"
+    )
+
+
+def _applied(tree: Apply) -> Any:
+    match tree.name, tree.operands:
+        case "ifthenelse", (condition, when_true, when_false):
+            return sympy.Piecewise((to_sympy(when_true), _condition(condition)), (to_sympy(when_false), True))
+        case "quantize", (value, Apply("{}", rungs)) if 0 < len(rungs) <= _MAX_SHOWN_RUNGS:
+            amount, sizes = to_sympy(value), [to_sympy(rung) for rung in rungs]
+            beyond = _rounded_up(amount, sizes[-1])
+            if len(sizes) == 1 and amount.is_positive:
+                return beyond
+            return sympy.Piecewise(*((size, _relation("<=", amount, size)) for size in sizes), (beyond, True))
+        case "quantize", (value, step) if not (isinstance(step, Apply) and step.name == "{}"):
+            return _rounded_up(to_sympy(value), to_sympy(step))
+        case (("min" | "max"), (Apply("{}", items),)) if items:
+            return (sympy.Min if tree.name == "min" else sympy.Max)(*map(to_sympy, items), evaluate=False)
+        case name, _ if name in _RELATIONS or name in ("&&", "||", "!", "=?=", "=!="):
+            return sympy.Piecewise((1, _condition(tree)), (0, True))
+    operands = [to_sympy(operand) for operand in tree.operands]
+    match tree.name, operands:
+        case name, [left, right] if name in _ARITHMETIC:
+            return _ARITHMETIC[name](left, right)
+        case "/", [left, right] if not right.is_zero:
+            return _toward_zero(left / right) if left.is_integer and right.is_integer else left / right
+        case "neg", [operand]:
+            return -operand
+        case "int", [operand]:
+            return _toward_zero(operand)
+        case "real", [operand]:
+            return sympy.Float(1) * operand
+        case "floor", [operand]:
+            return sympy.floor(operand)
+        case (("ceil" | "ceiling"), [operand]):
+            return sympy.ceiling(operand)
+        case "pow", [base, exponent] if not exponent.is_number or abs(exponent) <= 64:
+            return sympy.Pow(base, exponent, evaluate=False)
+    return sympy.Function(tree.name)(*operands) if tree.name.isidentifier() else sympy.Symbol(unparse(tree))
+
+
+def _rounded_up(amount: Any, step: Any) -> Any:
+    return amount if step.is_zero else step * sympy.ceiling(amount / step)
+
+
+def _toward_zero(number: Any) -> Any:
+    if number.is_nonnegative:
+        return sympy.floor(number)
+    return sympy.ceiling(number) if number.is_nonpositive else sympy.Function("trunc", integer=True)(number)
+
+
+def _relation(name: str, left: Any, right: Any) -> Any:
+    return _RELATIONS[name](left, right, evaluate=bool(left.is_number and right.is_number))
+
+
+def _condition(tree: Expr) -> Any:
+    match tree:
+        case Literal():
+            return sympy.true if value_of(tree) else sympy.false
+        case Apply("&&" | "||", operands):
+            return (sympy.And if tree.name == "&&" else sympy.Or)(*map(_condition, operands))
+        case Apply("!", (operand,)):
+            return sympy.Not(_condition(operand))
+        case Apply(name, (left, right)) if name in _RELATIONS or name in ("=?=", "=!="):
+            return _relation({"=?=": "==", "=!=": "!="}.get(name, name), to_sympy(left), to_sympy(right))
+    return sympy.Symbol(unparse(tree))

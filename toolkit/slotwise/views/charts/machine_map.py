@@ -1,0 +1,116 @@
+"""Each machine's memory as a bar of slots and leftovers, at the replay's busiest moment."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from slotwise.errors import counted
+from slotwise.studies.run import Run
+from slotwise.views import wording
+from slotwise.views.charts.panel import AXIS_PX, ROWS, Panel, finished
+
+_MAX_MACHINES = 1000
+_MAX_SLOTS = 1500
+_MAX_MACHINES_WITH_SLOTS = 150
+_IN_SLOTS, _BESIDE_CORES, _NO_CORE = "slots", "leftover beside free cores", "leftover with no core"
+_PARTS = {
+    _IN_SLOTS: wording.LINE_COLOURS["used"],
+    _BESIDE_CORES: wording.LINE_COLOURS["idle"],
+    _NO_CORE: wording.LINE_COLOURS["stranded"],
+}
+
+
+def machine_panels(run: Run) -> tuple[Panel, Panel]:
+    """The memory, and the free cores under it."""
+    moment_s = run.busiest_moment_s()
+    slots = run.slots_at(moment_s)
+    everything = _machines(run, slots)
+    machines = everything.iloc[np.unique(np.linspace(0, len(everything) - 1, _MAX_MACHINES).astype(int))]
+    # A gap between bars needs a few pixels.
+    gap = 0.08 if len(machines) <= _MAX_MACHINES_WITH_SLOTS else -0.15
+    machines = machines.assign(left=np.arange(len(machines)) + gap, right=np.arange(len(machines)) + 1 - gap)
+
+    shows_each_slot = len(slots) <= _MAX_SLOTS and gap > 0
+    if shows_each_slot:
+        pieces = slots.sort_values("slot_memory_mib", ascending=False).rename(
+            columns={"slot_memory_mib": "mib", "slot_cpus": "cores"}
+        )
+    else:
+        pieces = machines.rename(columns={"in_slots_mib": "mib", "in_slots_cpus": "cores"})
+    leftovers = machines.rename(columns={"free_mib": "mib", "free_cpus": "cores"})
+    parts = pd.concat(
+        [pieces.assign(part=_IN_SLOTS), leftovers.assign(part=np.where(machines["free_cpus"], _BESIDE_CORES, _NO_CORE))]
+    )
+    parts = parts[["machine", "part", "mib", "cores"]].merge(machines[["machine", "left", "right"]])
+    parts["top_gib"] = parts.groupby("machine")["mib"].cumsum() / 1024
+    parts["bottom_gib"] = parts["top_gib"] - parts["mib"] / 1024
+    parts["outline"] = 0.5 * shows_each_slot
+
+    title = (
+        f"At the busiest moment, {counted(everything['free_cpus'].sum(), 'core')} and "
+        f"{wording.amount(everything['free_mib'].sum() / 1024)} GiB are left over"
+    )
+    bars = (
+        "each machine" if len(machines) == len(everything) else f"{len(machines):,} of the {len(everything):,} machines"
+    )
+    caption = (
+        f"The proposal, {wording.duration(moment_s - run.window[0])} in, when most jobs wait. A bar for {bars}, "
+        f"{'with a block for each slot' if shows_each_slot else 'with its slots merged'}."
+    )
+    return Panel(parts.round(3), title, caption), Panel(machines[["machine", "left", "right", "free_cpus", "free_mib"]])
+
+
+def _machines(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
+    """Smallest first, and among equals the fullest."""
+    hosts = run.pool.machines
+    sizes = run.pool.slots.groupby("machine_row")[["cpus", "memory_mib"]].sum().reindex(hosts.index, fill_value=0)
+    taken = slots.groupby("machine")[["slot_cpus", "slot_memory_mib"]].sum().reindex(hosts["machine"], fill_value=0)
+    table = sizes.assign(
+        machine=hosts["machine"],
+        in_slots_cpus=taken["slot_cpus"].to_numpy(),
+        in_slots_mib=taken["slot_memory_mib"].to_numpy(),
+    )
+    table["free_cpus"], table["free_mib"] = (
+        table["cpus"] - table["in_slots_cpus"],
+        table["memory_mib"] - table["in_slots_mib"],
+    )
+    return table.sort_values(["memory_mib", "cpus", "free_mib"])
+
+
+def _across() -> dict[str, Any]:
+    return {"x": alt.X("left:Q", axis=None, scale=alt.Scale(nice=False, zero=False)), "x2": "right:Q"}
+
+
+def machine_memory_chart() -> Any:
+    chart = alt.Chart(ROWS).mark_rect(stroke="white", aria=False)
+    return finished(
+        chart.encode(
+            **_across(),
+            y=alt.Y("top_gib:Q", axis=alt.Axis(title="Memory, GiB", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=4)),
+            y2="bottom_gib:Q",
+            color=alt.Color("part:N", scale=alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))),
+            strokeWidth=alt.StrokeWidth("outline:Q", scale=None, legend=None),
+            tooltip=["machine:N", "part:N", alt.Tooltip("mib:Q", title="MiB", format=","), "cores:Q"],
+        ),
+        190,
+    )
+
+
+def free_cores_chart() -> Any:
+    axis = alt.Axis(title="Free cores", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=2, tickMinStep=1, format="d")
+    chart = alt.Chart(ROWS).mark_rect(color="#5B6570", aria=False)
+    return finished(
+        chart.encode(
+            **_across(),
+            y=alt.Y("free_cpus:Q", axis=axis),
+            y2=alt.datum(0),
+            tooltip=[
+                "machine:N",
+                alt.Tooltip("free_cpus:Q", title="free cores"),
+                alt.Tooltip("free_mib:Q", title="free MiB", format=","),
+            ],
+        ),
+        55,
+    )

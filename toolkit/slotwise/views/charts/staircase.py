@@ -1,0 +1,121 @@
+"""Request against slot size, and under it how the jobs' requests are spread."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.errors import counted
+from slotwise.studies.probe import Probe
+from slotwise.studies.run import Run
+from slotwise.views import wording
+from slotwise.views.charts.panel import AXIS_PX, BASELINE_COLOUR, INK, ROWS, Panel, finished
+
+_MAX_EVALUATIONS = 32_768
+_MAX_POINTS = 700
+_BINS = 64
+_SERIES = {"proposal": wording.LINE_COLOURS["rounding"], "baseline": INK, "slot = request": BASELINE_COLOUR}
+_SOURCES = {"asked by the user": wording.LINE_COLOURS["used"], "the default": wording.LINE_COLOURS["default"]}
+
+
+def shown_range_mib(*runs: Run) -> int:
+    """A power of two that takes in nine requests in ten, and the default."""
+    tops = [1024.0]
+    for run in runs:
+        requests = run.requests()
+        sizes = requests["request_memory_mib"]
+        tops += [sizes.quantile(0.9), sizes[requests["used_default"]].median()]
+    return int(2 ** np.ceil(np.log2(np.nanmax(tops) * 1.05)))
+
+
+def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
+    """The slot that a one-core job gets on an empty machine of the class, by its request."""
+    pool, requests_mib = run.pool, np.unique(np.linspace(0, top_mib, _MAX_EVALUATIONS + 1).clip(1).astype(np.int64))
+    machine_rows = pool.machines.index[pool.classes["name"].to_numpy()[pool.machines["class_row"]] == class_name]
+    slots = pool.slots[pool.slots["machine_row"] == machine_rows[0]]
+    if slots.empty:
+        return pd.Series(np.nan, requests_mib)
+    largest = slots.sort_values(["partitionable", "memory_mib"]).index[-1]
+    probe = Probe(run.policy, pool, {"request_memory_mib": 1})
+    return pd.Series(probe.slot_sizes_mib(largest, requests_mib), requests_mib)
+
+
+def staircase_panel(baseline: pd.Series, proposal: pd.Series, class_name: str) -> Panel:
+    top_mib = proposal.index[-1]
+    lines = {
+        "slot = request": pd.Series([0, top_mib], [0, top_mib]),
+        "baseline": _corners(baseline),
+        "proposal": _corners(proposal),
+    }
+    table = pd.concat(lines, names=["series", "request_mib"]).rename("slot_mib").reset_index()
+    added_mib = (proposal - proposal.index).max()
+    title = (
+        "No one-core job starts here"
+        if pd.isna(added_mib)
+        else f"A slot is up to {added_mib:,.0f} MiB above the request"
+    )
+    return Panel(table, title, f"For a one-core job on an empty {class_name}.")
+
+
+def _corners(sizes_mib: pd.Series) -> pd.Series:
+    slopes: Array = np.diff(sizes_mib.fillna(-1).to_numpy()) / np.diff(sizes_mib.index)
+    corners = sizes_mib[np.concatenate([[True], slopes[1:] != slopes[:-1], [True]])]
+    return corners.iloc[np.unique(np.linspace(0, len(corners) - 1, _MAX_POINTS).astype(int))]
+
+
+def requests_panel(run: Run, top_mib: int) -> Panel:
+    requests, width_mib = run.requests(), top_mib / _BINS
+    bins = (np.ceil(requests["request_memory_mib"].clip(lower=1) / width_mib) - 1).to_numpy(np.int64)
+    edges_mib = np.arange(_BINS + 1) * width_mib
+    table = pd.concat(
+        pd.DataFrame({"above_mib": edges_mib[:-1], "up_to_mib": edges_mib[1:], "source": source}).assign(
+            jobs=np.bincount(bins[(requests["used_default"] == is_default) & (bins < _BINS)], minlength=_BINS)
+        )
+        for is_default, source in enumerate(_SOURCES)
+    )
+    beyond = int((bins >= _BINS).sum())
+    return Panel(table, caption=f"Off the scale: {counted(beyond, 'job')} with a larger request." if beyond else "")
+
+
+def _axis(title: str | None, **options: Any) -> alt.Axis:
+    return alt.Axis(title=title, minExtent=AXIS_PX, maxExtent=AXIS_PX, **options)
+
+
+def staircase_chart() -> Any:
+    chart = alt.Chart(ROWS).mark_line(invalid="break-paths-show-domains")
+    series = list(_SERIES)
+    return finished(
+        chart.encode(
+            x=alt.X("request_mib:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=None, labels=False, tickCount=8)),
+            y=alt.Y("slot_mib:Q", axis=_axis("Slot, MiB", tickCount=4)),
+            color=alt.Color("series:N", scale=alt.Scale(domain=series, range=list(_SERIES.values()))),
+            strokeWidth=alt.StrokeWidth("series:N", scale=alt.Scale(domain=series, range=[2.5, 1, 1]), legend=None),
+            tooltip=["series:N", "request_mib:Q", "slot_mib:Q"],
+        ),
+        140,
+    )
+
+
+def requests_chart() -> Any:
+    stacked = alt.Chart(ROWS).transform_stack(stack="jobs", groupby=["above_mib"], as_=["below", "top"])
+    return finished(
+        stacked.mark_rect().encode(
+            x=alt.X(
+                "above_mib:Q",
+                scale=alt.Scale(nice=False),
+                axis=alt.Axis(title="Request, MiB", tickCount=8, labelFlush=True),
+            ),
+            x2="up_to_mib:Q",
+            y=alt.Y("top:Q", axis=_axis("Jobs", tickCount=2, tickMinStep=1, format=",d")),
+            y2="below:Q",
+            color=alt.Color(
+                "source:N",
+                scale=alt.Scale(domain=list(_SOURCES), range=list(_SOURCES.values())),
+                legend=alt.Legend(orient="bottom"),
+            ),
+            tooltip=["source:N", "above_mib:Q", "up_to_mib:Q", alt.Tooltip("jobs:Q", format=",")],
+        ),
+        55,
+    )

@@ -1,0 +1,53 @@
+"""VMs that fit on a machine of each class, baseline beside proposal."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from slotwise.errors import counted
+from slotwise.views import wording
+from slotwise.views.charts.panel import BASELINE_COLOUR, INK, ROWS, Panel, finished
+
+_MAX_CLASSES = 12
+_POLICIES = {"baseline": BASELINE_COLOUR, "proposal": wording.LINE_COLOURS["used"]}
+_ROOM_FOR_LABELS = 3.2
+
+
+def vms_panel(baseline: pd.DataFrame, proposal: pd.DataFrame, vm_memory_mib: int) -> Panel:
+    """Takes two results of `vms` for one inventory."""
+    shown = proposal["count"].nlargest(_MAX_CLASSES).index.sort_values()
+    table = pd.concat([baseline.loc[shown].assign(policy="baseline"), proposal.loc[shown].assign(policy="proposal")])
+    table["label"] = [
+        f"{row.vms_that_fit:,}, limited by {row.limited_by}; host keeps {row.host_memory_left_mib:,} MiB"
+        for row in table.itertuples()
+    ]
+    table["reach"] = _ROOM_FOR_LABELS * max(table["vms_that_fit"].max(), 1)
+    before, after = (int(each["vms_that_fit"] @ each["count"]) for each in (baseline, proposal))
+    title = f"The pool has room for {counted(after, 'VM')} of {vm_memory_mib:,} MiB (baseline: {before:,})"
+    caption = "VMs on one machine. VM_MEMORY is the budget for all of them together."
+    if len(shown) < len(proposal):
+        caption += f" These are {len(shown)} of the {len(proposal):,} classes."
+    return Panel(table, title, caption)
+
+
+def vms_chart() -> Any:
+    base = alt.Chart(ROWS).encode(
+        x=alt.X("vms_that_fit:Q", axis=None, scale=alt.Scale(nice=False)),
+        y=alt.Y("name:N", sort=None, title=None, axis=alt.Axis(ticks=False, labelPadding=5, labelLimit=130)),
+        yOffset=alt.YOffset("policy:N", sort=list(_POLICIES)),
+        tooltip=[
+            "name:N",
+            "policy:N",
+            "vms_that_fit:Q",
+            "vm_memory_left_mib:Q",
+            "host_memory_left_mib:Q",
+            "limited_by:N",
+        ],
+    )
+    bars = base.mark_bar().encode(
+        color=alt.Color("policy:N", scale=alt.Scale(domain=list(_POLICIES), range=list(_POLICIES.values())))
+    )
+    labels = base.mark_text(align="left", dx=4, fontSize=10, color=INK).encode(text="label:N")
+    room = alt.Chart(ROWS).mark_point(opacity=0, aria=False).encode(x="max(reach):Q")
+    return finished(bars + labels + room, alt.Step(12))

@@ -1,0 +1,90 @@
+"""How a slider's position becomes a knob's text, and how a knob's text is read back as a position."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import Apply, Attribute, Literal
+from slotwise.errors import InputError
+from slotwise.policy.config import Config
+from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit import DEFAULT_REQUEST, default_request
+
+_NUMBER = r"\d+(?:\.\d*)?|\.\d+"
+_FACTOR_FIRST = re.compile(rf"\s*(?:{_NUMBER})\s*\*\s*(?P<base>.+)", re.DOTALL)
+_FACTOR_LAST = re.compile(rf"(?P<base>.+?)\s*\*\s*(?:{_NUMBER})\s*", re.DOTALL)
+_RAM = "$(DETECTED_MEMORY)"
+
+
+@dataclass(frozen=True)
+class Dial:
+    knob: str
+    label: str
+    low: float
+    high: float
+    step: float
+    write: Callable[[float, str], str]
+    """From a position and the knob's text so far."""
+    position: Callable[[Config], float | None]
+    """None for a formula that no position stands for."""
+
+
+def _default_position(config: Config) -> float | None:
+    request = default_request(config)
+    return request.value if isinstance(request, Literal) and isinstance(request.value, int) else None
+
+
+def _quantum_text(quantum_mib: float, _: str) -> str:
+    return f"quantize(RequestMemory, {{{quantum_mib:.0f}}})" if quantum_mib else "RequestMemory"
+
+
+def _quantum_position(config: Config) -> float | None:
+    match parse(config.text(MODIFY_MEMORY) or "RequestMemory"):
+        case Attribute(name) if name.lower() == "requestmemory":
+            return 0
+        case Apply("quantize", (Attribute(), Apply("{}", (step,)) | step)) if isinstance(mib := value_of(step), int):
+            return mib
+    return None
+
+
+def _is_product(text: str) -> bool:
+    """Whether a factor at either end scales all of the text. In `2 * RAM - 100` it does not."""
+    try:
+        tree = parse(re.sub(r"\$\w*\([\w.]+\)", "macro", text))
+    except InputError:
+        return False
+    return isinstance(tree, Apply) and tree.name == "*"
+
+
+def _overcommit_text(factor: float, text: str) -> str:
+    """The site's own formula keeps its shape: only its factor changes."""
+    scaled = _is_product(text) and (_FACTOR_FIRST.fullmatch(text) or _FACTOR_LAST.fullmatch(text))
+    keeps_base = scaled and re.fullmatch(r"(quantize\s*)?\(.*\)|\$\(DETECTED_MEMORY\)", scaled["base"], re.IGNORECASE)
+    base = scaled["base"] if scaled and keeps_base and _RAM in scaled["base"].upper() else _RAM
+    return f"{round(factor, 2):g} * {base}"
+
+
+def _overcommit_position(config: Config) -> float:
+    ram_mib = int(config.facts["DETECTED_MEMORY"])
+    return (config.integer("MEMORY") or ram_mib) / ram_mib
+
+
+def dials(ram_mib: int) -> list[Dial]:
+    """`ram_mib` is a typical machine's, and sets the sliders' ranges."""
+    vm_step = 64 if ram_mib <= 16384 else 512
+    return [
+        Dial(DEFAULT_REQUEST, "Default request, MiB", 128, 8192, 128, lambda mib, _: f"{mib:.0f}", _default_position),
+        Dial(MODIFY_MEMORY, "Quantization step, MiB", 0, 4096, 32, _quantum_text, _quantum_position),
+        Dial("MEMORY", "Overcommit factor", 0.5, 4, 0.05, _overcommit_text, _overcommit_position),
+        Dial(
+            "VM_MEMORY",
+            "VMMEMORY, MiB a machine",
+            0,
+            max(ram_mib // vm_step, 1) * vm_step,
+            vm_step,
+            lambda mib, _: f"{mib:.0f}",
+            lambda config: config.integer("VM_MEMORY"),
+        ),
+    ]

@@ -1,0 +1,115 @@
+"""Figures and ledger lines as people read them, the same in every view."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from slotwise.errors import counted
+from slotwise.studies.ledger import WASTE_IN_SLOTS
+from slotwise.studies.run import Run
+
+# Blues are work, warm colours are waste, and greys are quiet. Every mark is labelled, so colour never stands alone.
+LINE_COLOURS = {
+    "used": "#0072B2",
+    "unmeasured": "#56B4E9",
+    "over_request": "#E69F00",
+    "default": "#E3C216",
+    "rounding": "#CC79A7",
+    "oversized_slot": "#8E6BBF",
+    "lost": "#882255",
+    "stranded": "#D55E00",
+    "fragment": "#A9744F",
+    "scheduling": "#009E73",
+    "draining": "#667788",
+    "idle": "#AEB5BD",
+}
+RESOURCE_NAMES = {"memory": "Memory", "cpus": "Cores"}
+
+
+def amount(value: float) -> str:
+    """Whole numbers from 100, and three significant digits below."""
+    if value == 0 or abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if abs(value) >= 1e-3 else "<0.001"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "none"
+    for unit, size_s in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size_s:
+            return f"{seconds / size_s:,.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+class Figure(NamedTuple):
+    label: str
+    of: Callable[[Run], float | None]
+    shown: Callable[..., str]
+
+
+HEADLINE = [
+    Figure("Jobs finished", lambda run: run.summary["jobs_finished"], "{:,}".format),
+    Figure("Attempts killed", lambda run: run.summary["attempts_killed"], "{:,}".format),
+    Figure("Mean wait", lambda run: run.summary["mean_wait_s"], duration),
+    Figure("Core-hours stranded", lambda run: run.amount("cpus", "stranded"), amount),
+    Figure("GiB-hours wasted in slots", lambda run: run.amount("memory", *WASTE_IN_SLOTS), amount),
+    Figure("Machine-hours above RAM", lambda run: run.summary["peaks_above_ram_machine_hours"], amount),
+]
+
+
+def title(run: Run) -> str:
+    pool = f"{counted(len(run.pool.machines), 'machine')} with {counted(run.pool.slots['cpus'].sum(), 'core')}"
+    return (
+        f"{counted(run.summary['jobs'], 'job')} on {pool}, over {duration(run.window[1] - run.window[0])} "
+        f"(HTCondor {run.policy.release}, {run.demand} demand, seed {run.seed})"
+    )
+
+
+def summary_rows(run: Run) -> list[tuple[str, str]]:
+    summary = run.summary
+    return [
+        ("Jobs started", f"{summary['jobs_started']:,}"),
+        *((figure.label, figure.shown(figure.of(run))) for figure in HEADLINE),
+        ("95th percentile wait", duration(summary["p95_wait_s"])),
+        ("Core-hours of finished work", amount(summary["finished_core_hours"])),
+    ]
+
+
+def against_ram(run: Run) -> str:
+    summary = run.summary
+    parts = [
+        f"{amount(summary[key])} {label}"
+        for key, label in [
+            ("reserved_gib_hours", "reserved"),
+            ("overcommitted_gib_hours", "advertised beyond it"),
+            ("used_above_slot_gib_hours", "used above a slot"),
+        ]
+    ]
+    return f"Physical RAM is {amount(summary['ram_gib_hours'])} GiB-hours, with {', '.join(parts)}. {ram_overrun(run)}"
+
+
+def ram_overrun(run: Run) -> str:
+    hours, worst_mib = run.summary["peaks_above_ram_machine_hours"], run.summary["peaks_above_ram_worst_mib"]
+    if not hours:
+        return "Peaks never pass a machine's RAM."
+    return f"Peaks pass RAM for {amount(hours)} machine-hours, by up to {amount(worst_mib)} MiB. {run.summary['physical_ram']}"
+
+
+def ledger_rows(run: Run, resource: str) -> list[tuple[str, str, float, float]]:
+    """The lines that are not empty: line, label, amount, share."""
+    table = run.ledger[(run.ledger["resource"] == resource) & (run.ledger["amount"] > 0)]
+    return [
+        (row.line, f"{row.line} by {row.limited_by}" if row.limited_by else row.line, row.amount, row.share)
+        for row in table.itertuples()
+    ]
+
+
+def unfinished_sentences(run: Run) -> list[str]:
+    return [
+        f"{counted(len(jobs), 'job')}: {reason} ({', '.join(map(str, jobs[:3]))}{', ...' if len(jobs) > 3 else ''})"
+        for reason, jobs in run.unfinished.groupby("reason")["job"]
+    ]
