@@ -27,8 +27,9 @@ def _lab(folder):
     """Started as `make lab` does, but with no trace outside the folder. Yields the address of the notebook."""
     token, runtime = secrets.token_hex(), folder / ".runtime"
     homes = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
-    environment = os.environ | dict.fromkeys(homes, str(runtime)) | {"JUPYTER_TOKEN": token}
-    command = [sys.executable, "-m", "jupyterlab", f"--config={NOTEBOOKS / 'lab_config.json'}", "--no-browser"]
+    environment = os.environ | dict.fromkeys(homes, str(runtime))
+    environment |= {"JUPYTER_TOKEN": token, "JUPYTER_CONFIG_PATH": str(NOTEBOOKS / ".jupyter")}
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser"]
     command += ["--allow-root", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=True"]
     with (folder / ".log").open("w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)

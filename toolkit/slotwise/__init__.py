@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from slotwise.inputs.readers import read_jobs, read_machines
     from slotwise.policy.policy import Policy
     from slotwise.studies.assumptions import Assumptions
-    from slotwise.studies.capacity import slots, vms
     from slotwise.studies.replay import replay
     from slotwise.studies.run import Run
+    from slotwise.studies.slots import slots
+    from slotwise.studies.vms import vms
     from slotwise.views.explorer import explore
 
 __all__ = [
@@ -48,8 +49,8 @@ _HOMES = {
     "read_jobs": "inputs.readers",
     "read_machines": "inputs.readers",
     "replay": "studies.replay",
-    "slots": "studies.capacity",
-    "vms": "studies.capacity",
+    "slots": "studies.slots",
+    "vms": "studies.vms",
 }
 
 

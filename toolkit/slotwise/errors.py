@@ -10,7 +10,7 @@ class Place(NamedTuple):
     line: int | None = None
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [self.file, self.line and f"line {self.line}"]))
+        return ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else None]))
 
 
 NOWHERE = Place()
@@ -30,7 +30,7 @@ class InputError(ValueError):
 
     def within(self, subject: str, place: Place = NOWHERE) -> "InputError":
         """The same fault, as seen from the knob or column that holds it."""
-        return InputError(f"{subject}: {self.cause}", self.next_step, self.place if self.file else place)
+        return InputError(f"{subject}: {self.cause}", self.next_step, self.place if any(self.place) else place)
 
 
 class InputWarning(UserWarning):

@@ -17,7 +17,9 @@ def read_text(path: Path) -> str:
     place = Place(str(path))
     try:
         with path.open("rb") as file:
-            data = (gzip.open(file) if file.peek(2).startswith(_GZIP_MAGIC) else file).read(MAX_FILE_BYTES + 1)
+            data = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file).read(
+                MAX_FILE_BYTES + 1
+            )
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError("the gzip data is damaged or cut short", "Copy the file again", place) from None
     except OSError as error:

@@ -31,8 +31,9 @@ def value_of(
     tree: Expr, my: Ad | None = None, target: Ad | None = None, variables: Mapping[Variable, Value] | None = None
 ) -> Value:
     """The value of a tree. A variable that is given no value is UNDEFINED."""
+    scope = _Scope(my or {}, target or {})
     try:
-        return _Walk(variables or {}).value(tree, _Scope(my or {}, target or {}))
+        return _Walk(variables or {}, scope).value(tree, scope)
     except (_CycleError, RecursionError):  # HTCondor, too, fails the whole evaluation when it gets too deep.
         return ERROR
 
@@ -63,8 +64,9 @@ class _Scope:
 
 
 class _Walk:
-    def __init__(self, variables: Mapping[Variable, Value]) -> None:
-        self.variables = variables
+    def __init__(self, variables: Mapping[Variable, Value], outermost: _Scope) -> None:
+        self.variables, self.outermost = variables, outermost
+        self.shared: dict[Apply, Value] = {}
         # None marks an attribute that is being evaluated. Keeping the ad alive keeps its id unique.
         self.attributes: dict[tuple[int, int, str], tuple[Ad, Value | None]] = {}
 
@@ -79,7 +81,11 @@ class _Walk:
             case Record(fields):
                 inner = _inside(tree, scope)
                 return {name: self._attribute(Attribute(name), inner) for name, _ in fields}
-        return self._applied(tree, scope)
+        if scope is not self.outermost:
+            return self._applied(tree, scope)
+        if tree not in self.shared:  # Bound trees use one subtree many times.
+            self.shared[tree] = self._applied(tree, scope)
+        return self.shared[tree]
 
     def _attribute(self, attribute: Attribute, scope: _Scope) -> Value:
         home = scope.home_of(attribute)

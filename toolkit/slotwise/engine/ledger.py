@@ -35,7 +35,7 @@ def _copy_row(front: Array, source: int, destination: int) -> None:
 
 @compiled
 def _gather_front(state: State) -> int:
-    """Fill `front` with the waiting shapes that are not larger than another in every resource. They decide all labels."""
+    """Fill `front` with the waiting shapes that no other undercuts in every resource. They decide all labels."""
     front, count, shape = state.front, 0, len(state.front) - 1
     for user in state.users:
         for position in range(user.lanes, user.lanes + user.waiting_lanes):

@@ -10,7 +10,7 @@ from slotwise.classad.vm import compiled
 from slotwise.engine import ledger, schedd
 from slotwise.engine.claims import end_next_attempt
 from slotwise.engine.negotiator import negotiate
-from slotwise.engine.state import CPUS, NONE, State
+from slotwise.engine.state import CPUS, NONE, Fate, State
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
 _FRUITLESS_CYCLES = 20
@@ -49,6 +49,13 @@ def _run_cycle(state: State) -> None:
 
 
 @compiled
+def _give_up_on_the_waiting(state: State) -> None:
+    for job in state.jobs:
+        if job.fate == Fate.WAITING:
+            job.fate = Fate.PASSED_OVER.value
+
+
+@compiled
 def _close_the_books(state: State) -> None:
     tally, until_s = state.tally[0], state.settings[0].measure_until_s
     if until_s < math.inf:
@@ -70,6 +77,8 @@ def _advance(state: State, events: int) -> bool:
         end_s = state.endings[0].at_s if tally.endings else math.inf
         cycle_s = math.inf if tally.next_cycle == NONE else settings.first_cycle_s + tally.next_cycle * settings.cycle_s
         next_s = min(submit_s, end_s, cycle_s)
+        if next_s == math.inf:
+            _give_up_on_the_waiting(state)
         if next_s == math.inf or next_s > settings.stop_at_s:
             _close_the_books(state)
             return True

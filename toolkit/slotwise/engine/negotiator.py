@@ -76,7 +76,7 @@ def _gather_offers(state: State) -> float:
 
 @compiled
 def _gather_submitters(state: State) -> tuple[int, float, float]:
-    """List the users who wait, best priority first. Returns their number, all users' usage, and the shares of the rest."""
+    """List the users who wait, best priority first. Returns their number, all usage, and the others' shares."""
     keys, submitters = state.scratch[_KEYS], state.scratch[_SUBMITTERS]
     count, usage, other_shares = 0, 0.0, 0.0
     for user_index in range(len(state.users)):

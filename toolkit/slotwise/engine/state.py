@@ -1,7 +1,7 @@
 """The arrays that a replay works on. The compiled code allocates nothing, so all that it needs is here."""
 
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,10 +53,11 @@ class Fate(IntEnum):
     NO_REQUEST = auto()
     TOO_LARGE = auto()
     UNMATCHED = auto()
+    PASSED_OVER = auto()  # still waiting when nothing more could happen
 
 
-def _record(**fields: object) -> np.dtype[np.void]:
-    return np.dtype([(name, kind) for name, kind in fields.items()], align=True)  # type: ignore[misc]
+def _record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
 
 
 _SIZES = ("i8", SLOT_RESOURCES)

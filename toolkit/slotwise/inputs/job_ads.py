@@ -16,6 +16,7 @@ from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import JOB_COLUMNS, Origin
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
+_OUTCOMES = {_REMOVED: "removed", _COMPLETED: "finished", _HELD: "held"}
 _VM_UNIVERSE = 13
 _UNIVERSES_WITHOUT_SLOTS = (7, 9, 12)  # scheduler, grid, local
 
@@ -91,7 +92,7 @@ def _run(ad: FileAd) -> dict[str, Any]:
         "peak_is_lower_bound": killed,
         "recorded_start_s": ad.positive("JobStartDate", "JobCurrentStartDate"),
         "recorded_slot_mib": ad.positive("MemoryProvisioned"),
-        "recorded_outcome": "killed" if killed else {_REMOVED: "removed", _HELD: "held"}.get(status, "finished"),  # type: ignore[arg-type]
+        "recorded_outcome": "killed" if killed else _OUTCOMES.get(int(status or _COMPLETED)),
     }
 
 

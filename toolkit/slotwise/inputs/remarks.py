@@ -1,4 +1,4 @@
-"""What a reader has to say about a table. It travels in `DataFrame.attrs`, as plain text so that any format can store it."""
+"""What a reader has to say about a table. It travels in `DataFrame.attrs`, as text that any format can store."""
 
 from collections import defaultdict
 

@@ -9,10 +9,10 @@ from slotwise.inputs.readers import read_jobs, read_machines
 from slotwise.policy.policy import Policy
 
 DESCRIPTIONS = {
-    "campus": "mixed campus pool",
-    "library": "300 library PCs that run VMs",
-    "overcommit": "32-core nodes, inflated requests",
-    "grid": "1,000-node grid site",
+    "campus": "campus pool",
+    "library": "300 library PCs",
+    "overcommit": "32-core nodes",
+    "grid": "1,000-node grid",
     "gpu": "GPU pool",
 }
 DEFAULT = "campus"

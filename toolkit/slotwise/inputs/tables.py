@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -111,6 +111,17 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
 def native_name(header: object) -> str:
     """A header as we would spell it, if it is one of ours."""
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+def attributes_of(
+    table: pd.DataFrame, native: dict[str, Column], unless_given: Mapping[str, Any], always: Mapping[str, Any]
+) -> pd.DataFrame:
+    """A table's ClassAd attributes, together with those that Slotwise works out. Names match in any letter case."""
+    given = {name: table[name] for name in table if name not in native}
+    columns = {
+        name.lower(): (name, cells) for source in (unless_given, given, always) for name, cells in source.items()
+    }
+    return pd.DataFrame(dict(columns.values()))
 
 
 def _in_order(table: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:

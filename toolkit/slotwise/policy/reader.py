@@ -148,7 +148,7 @@ def _logical_lines(lines: _Lines) -> _Lines:
 
 
 def _block(tag: str, lines: _Lines, place: Place) -> str:
-    body = []
+    body: list[str] = []
     for _, line in lines:
         if line == f"@{tag}":
             return "\n".join(body)

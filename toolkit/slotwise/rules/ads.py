@@ -18,6 +18,7 @@ from slotwise.rules.startd import Startd
 from slotwise.rules.submit import rounded_by_schedd
 
 _VANILLA_UNIVERSE, _VM_UNIVERSE = 5, 13
+_NO_RANK = Literal(0.0)
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
 
 
@@ -30,7 +31,7 @@ class JobForm:
     request: Expr = var.REQUEST_MEMORY
     """RequestMemory: the variable if each job has a number of its own, else an expression."""
     requirements: Expr = TRUE
-    rank: Expr = Literal(0.0)
+    rank: Expr = _NO_RANK
     retry: Expr = var.REQUEST_MEMORY
     is_vm: bool = False
 
@@ -74,7 +75,7 @@ def slot_ad(form: SlotForm) -> dict[str, Expr]:
         **dict(form.startd.advertised),
         **{variable.name.lower(): variable for variable in (*_RESOURCES, var.VM_MEMORY, var.VM_COUNT)},
         "start": form.startd.start,
-        "rank": Literal(0.0),
+        "rank": _NO_RANK,
         "remoteowner": UNDEFINED_LITERAL,
         "slottype": Literal("Partitionable" if partitionable else "Static"),
         "partitionableslot": TRUE if partitionable else UNDEFINED_LITERAL,

@@ -38,7 +38,7 @@ def lacking(clause: Expr) -> list[str]:
 
 
 def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
-    """All that a match takes beyond SIZE_CLAUSES: Requirements, what condor_submit appends, START, and the slot's check."""
+    """All that a match takes beyond SIZE_CLAUSES: Requirements, the memory clauses of both sides, and START."""
     appended = _VM_FITS_THE_MACHINE if form.is_vm else TRUE if form.request == UNDEFINED_LITERAL else _ENOUGH_MEMORY
     checked = _ENOUGH_MEMORY if slot_checks_memory(startd) else TRUE
     return [*clauses(all_of(form.requirements, appended, checked), job, slot), *clauses(startd.start, slot, job)]
@@ -54,7 +54,7 @@ def enough_memory(job: Ad, slot: Ad) -> Expr:
 
 
 def slot_accepts(startd: Startd, job: Ad, slot: Ad) -> Expr:
-    """A partitionable or dynamic slot's Requirements. A clause that cannot be judged from the inputs is taken as true."""
+    """A partitionable or dynamic slot's Requirements. A clause that the inputs cannot settle is taken as true."""
     judged = [clause for clause in clauses(startd.start, slot, job) if not lacking(clause)]
     return holds(all_of(*judged, bind(_WITHIN_LIMITS, slot, job)))
 

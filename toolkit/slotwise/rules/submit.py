@@ -36,7 +36,7 @@ def default_request(config: Config) -> Expr:
 
 
 def retry_tree(text: str) -> Expr:
-    """The next request after a memory hold, from a retry_request_memory line: quantities, then perhaps an expression."""
+    """The next request after a memory hold, from retry_request_memory: quantities, then perhaps an expression."""
     steps: list[Expr] = []
     while "," in text and _QUANTITY.fullmatch(text.partition(",")[0]):
         first, _, text = text.partition(",")

@@ -11,7 +11,7 @@ class Assumptions:
 
     limit_passed_at: float = 0.5
     """The share of its run time after which a job whose peak is above its limit passes that limit."""
-    image_size_kib: int = 1024
+    image_size_kib: int = 100
     """The executable's size, where the jobs have no ImageSize or ExecutableSize. Older default requests read it."""
     max_futile_restarts: int = 10
     """How often a policy may stop and restart a job with no larger request, before the job counts as looping."""

@@ -4,7 +4,7 @@ Only the columns that some expression reads are taken in, so a wide history cost
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -15,7 +15,7 @@ from slotwise.classad.columns import Columns, groups
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Attribute, Expr, Literal, Variable, nodes
 from slotwise.classad.vm import Array
-from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, MACHINE_COLUMNS
+from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, attributes_of
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
@@ -24,7 +24,7 @@ from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.pool import Pool
 
 _Form = TypeVar("_Form")
-_JOB_EXPRESSIONS = {
+_JOB_EXPRESSIONS: dict[str, Callable[[str], Expr]] = {
     "request_memory_expr": request_tree,
     "requirements_expr": parse,
     "rank_expr": parse,
@@ -103,7 +103,7 @@ def describe(
 ) -> tuple[Side[JobForm], Side[SlotForm]]:
     """The jobs and slots as the rules see them. `config` is that of the submit and central machines."""
     job_attributes = _Attributes.of(var.JOB, _job_table(jobs))
-    slot_attributes = _Attributes.of(var.SLOT, _slot_table(pool))
+    slot_attributes = _Attributes.of(var.SLOT, pool.slot_attributes)
     trees = [config.tree(f"NEGOTIATOR_{when}_JOB_RANK") for when in ("PRE", "POST")]
     trees += [default_request(config), parse("TotalMemory"), *(tree for each in pool.startds for tree in each.trees())]
     for name, reader in _JOB_EXPRESSIONS.items():
@@ -165,7 +165,7 @@ def _job_form(config: Config, job: pd.Series, attributes: tuple[tuple[str, Expr]
 
 def _job_table(jobs: pd.DataFrame) -> pd.DataFrame:
     own = {"Owner": jobs["user"], "User": jobs["user"], "QDate": jobs["submit_s"].astype(np.int64)}
-    return _joined(jobs.drop(columns=list(JOB_COLUMNS), errors="ignore"), own, {})
+    return attributes_of(jobs, JOB_COLUMNS, own, {})
 
 
 def _request_columns(
@@ -184,36 +184,3 @@ def _request_columns(
         var.REQUEST_VM_MEMORY: whole(jobs.get("vm_memory_mib")),
         var.SUBMITTED_IMAGE_KIB: whole(image, assumptions.image_size_kib),
     }
-
-
-def _slot_table(pool: Pool) -> pd.DataFrame:
-    slots = pool.slots
-    hosts = pool.machines.iloc[slots["machine_row"]].reset_index(drop=True)
-    classes = pool.classes.iloc[hosts["class_row"]].reset_index(drop=True)
-    on_machine = slots.groupby("machine_row")
-    from_policy = {
-        "Name": "slot" + slots["slot"].astype(str) + "@" + hosts["machine"],
-        "SlotID": slots["slot"],
-        "SlotTypeID": slots["slot_type"],
-        "TotalSlots": on_machine["slot"].transform("size"),
-        "TotalCpus": hosts["total_cpus"].astype(np.float64),
-        "TotalMemory": hosts["total_memory_mib"],
-        "TotalDisk": on_machine["disk_kib"].transform("sum"),
-        "TotalGPUs": on_machine["gpus"].transform("sum"),
-        "TotalSlotCpus": slots["cpus"],
-        "TotalSlotMemory": slots["memory_mib"],
-        "TotalSlotDisk": slots["disk_kib"],
-        "TotalSlotGPUs": slots["gpus"],
-        "DetectedMemory": hosts["ram_mib"],
-    }
-    unless_given = {"Machine": hosts["machine"].str.rpartition("@")[2], "DetectedCpus": classes["cpus"]}
-    return _joined(classes.drop(columns=list(MACHINE_COLUMNS), errors="ignore"), unless_given, from_policy)
-
-
-def _joined(
-    given: pd.DataFrame, unless_given: Mapping[str, pd.Series], always: Mapping[str, pd.Series]
-) -> pd.DataFrame:
-    columns = {
-        name.lower(): (name, column) for source in (unless_given, given, always) for name, column in source.items()
-    }
-    return pd.DataFrame(dict(columns.values()))

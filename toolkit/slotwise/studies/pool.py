@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError, counted, excerpt
-from slotwise.inputs.tables import checked_machines
+from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
 from slotwise.policy.config import CPU_FACTS, Config
 from slotwise.policy.policy import Policy, host_facts
 from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_out
@@ -27,6 +28,32 @@ class Pool:
     """A row for each: machine_row, slot, startd (an index into `startds`), and the fields of `Slot`."""
     startds: tuple[Startd, ...]
     notes: tuple[str, ...]
+
+    @cached_property
+    def slot_attributes(self) -> pd.DataFrame:
+        """For each slot, the attributes that stay fixed."""
+        slots, machine_rows = self.slots, self.slots["machine_row"].to_numpy()
+        hosts = self.machines.take(machine_rows).reset_index(drop=True)
+        classes = self.classes.take(hosts["class_row"]).reset_index(drop=True)
+        totals = slots[["disk_kib", "gpus"]].groupby(machine_rows).transform("sum")
+        names = hosts["machine"].tolist()
+        from_policy = {
+            "Name": [f"slot{number}@{name}" for number, name in zip(slots["slot"].tolist(), names, strict=True)],
+            "SlotID": slots["slot"],
+            "SlotTypeID": slots["slot_type"],
+            "TotalSlots": np.bincount(machine_rows)[machine_rows],
+            "TotalCpus": hosts["total_cpus"].astype(np.float64),
+            "TotalMemory": hosts["total_memory_mib"],
+            "TotalDisk": totals["disk_kib"],
+            "TotalGPUs": totals["gpus"],
+            "TotalSlotCpus": slots["cpus"],
+            "TotalSlotMemory": slots["memory_mib"],
+            "TotalSlotDisk": slots["disk_kib"],
+            "TotalSlotGPUs": slots["gpus"],
+            "DetectedMemory": hosts["ram_mib"],
+        }
+        unless_given = {"Machine": [name.rpartition("@")[2] for name in names], "DetectedCpus": classes["cpus"]}
+        return attributes_of(classes, MACHINE_COLUMNS, unless_given, from_policy)
 
 
 def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None = None) -> Pool:
@@ -104,7 +131,7 @@ def _plan(
 
 
 def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:
-    """The policy on one machine. Cores that were read from slot ads have been through the baseline's NUM_CPUS already."""
+    """The policy on one machine. Cores read from slot ads have been through the baseline's NUM_CPUS already."""
     facts = host_facts(row)
     if not row.get("cpus_are_advertised"):
         return policy.resolved(facts)

@@ -3,11 +3,8 @@
 import math
 from numbers import Integral
 
-import numpy as np
 import pandas as pd
 
-from slotwise.classad.vm import Array
-from slotwise.engine.state import SETTINGS
 from slotwise.errors import InputError, counted, excerpt
 from slotwise.inputs.remarks import notes_of
 from slotwise.inputs.tables import checked_jobs
@@ -16,14 +13,10 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.default_users import find_default_users, without_requests
-from slotwise.studies.demand import Window, run_recorded, run_saturated
-from slotwise.studies.encoding import encode
-from slotwise.studies.forms import describe
+from slotwise.studies.demand import Window
 from slotwise.studies.pool import Pool, build_pool
-from slotwise.studies.programs import compile_rules
 from slotwise.studies.run import Run
-
-_DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}
+from slotwise.studies.simulation import DEMANDS, simulate
 
 
 def replay(
@@ -49,14 +42,12 @@ def replay(
             For jobs from a history it is `policy` unless given.
         presume_default: whether a request equal to the baseline's default number counts as the default.
     """
-    if demand not in _DEMANDS:
+    if demand not in DEMANDS:
         raise InputError(f"there is no demand {excerpt(demand)}", 'Choose "recorded" or "saturated"')
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"{excerpt(seed)} is not a seed", "Give a whole number from 0")
     window, assumptions = _checked_window(window), assumptions or Assumptions()
     pool, jobs = build_pool(policy, machines, baseline), checked_jobs(jobs)
-    if not pool.slots["cpus"].any():
-        raise InputError(f"the policy leaves the pool no usable slot. {pool.notes[0][:-1]}", "Mend the slot layout")
     notes = [*notes_of(machines), *notes_of(jobs), *unmodelled_lines(policy.config), *pool.notes]
     if baseline is not None or "recorded_start_s" in jobs:
         users = find_default_users(jobs, baseline or policy)
@@ -67,12 +58,8 @@ def replay(
                 f"{users.number_mib:,} MiB."
             )
 
-    job_side, slot_side = describe(policy.config, pool, jobs, assumptions)
-    programs = compile_rules(policy.config, job_side, slot_side)
-    problem = encode(pool, jobs, job_side, slot_side, programs)
-    settings = _settings(policy.config, assumptions, programs.ranks_read_job)
-    state, window = _DEMANDS[demand](problem, settings, window, int(seed))
-    notes += [*programs.notes, *_caveats(policy.config, pool, jobs)]
+    state, window, assumed = simulate(policy.config, pool, jobs, assumptions, demand, window, int(seed))
+    notes += [*assumed, *_caveats(policy.config, pool, jobs)]
     return Run(policy, demand, int(seed), window, assumptions, tuple(notes), pool, jobs, state)
 
 
@@ -86,16 +73,6 @@ def _checked_window(window: Window | None) -> Window | None:
     if not -(2**41) < start_s < end_s < 2**41:
         raise InputError(f"{excerpt(window)} is not a window", "Give (start, end) in seconds, with the start first")
     return start_s, end_s
-
-
-def _settings(config: Config, assumptions: Assumptions, ranks_read_job: bool) -> Array:
-    settings = np.zeros(1, SETTINGS)
-    settings["cycle_s"] = max(config.integer("NEGOTIATOR_INTERVAL"), config.integer("NEGOTIATOR_CYCLE_DELAY", 20), 1)
-    settings["half_life_s"] = max(config.number("PRIORITY_HALFLIFE", 0), 1e-9)
-    settings["stop_fraction"] = assumptions.limit_passed_at
-    settings["max_futile_restarts"] = assumptions.max_futile_restarts
-    settings["ranks_read_job"] = ranks_read_job
-    return settings
 
 
 def _caveats(config: Config, pool: Pool, jobs: pd.DataFrame) -> list[str]:

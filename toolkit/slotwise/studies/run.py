@@ -15,6 +15,7 @@ from slotwise.policy.policy import Policy
 from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.default_users import asked_for_nothing
+from slotwise.studies.ledger import Entries
 from slotwise.studies.pool import Pool
 
 _OUTCOMES = np.array([*(outcome.name.lower() for outcome in Outcome), "running"])
@@ -22,6 +23,7 @@ _REASONS = {
     Fate.NOT_SUBMITTED: "submitted after the window",
     Fate.WAITING: "still waiting",
     Fate.RUNNING: "still running",
+    Fate.PASSED_OVER: "never matched, though it fits an empty slot",
     Fate.REFUSED: "matched, but the startd refuses its claim",
     Fate.HELD: "killed at its limit, and held",
     Fate.LOOPING: "stopped and restarted in a loop",
@@ -228,7 +230,7 @@ class Run:
         return start_s, end_s
 
     @cached_property
-    def _shares(self) -> "ledger.Entries":
+    def _shares(self) -> Entries:
         used_default = asked_for_nothing(self._jobs).to_numpy()[self._rows_of_attempts]
         lost = np.isin(self._outcomes, [Outcome.KILLED, Outcome.EVICTED])
         return ledger.slot_shares(self._state.attempts, self._of_attempts("cpus"), self._peaks_mib, used_default, lost)

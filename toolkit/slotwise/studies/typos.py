@@ -1,4 +1,4 @@
-"""Mistakes in a formula that HTCondor would pass over in silence, leaving the knob without effect or jobs without a size."""
+"""Mistakes in a formula that HTCondor would pass over in silence."""
 
 import difflib
 

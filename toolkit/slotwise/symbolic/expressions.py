@@ -41,15 +41,28 @@ def typeset(tree: Expr) -> str:
     """LaTeX for the tree."""
     if sum(1 for _ in nodes(tree)) > MAX_NODES:
         return r"\text{(too long to typeset)}"
-    expression = to_sympy(tree)
+    try:
+        return _latex(to_sympy(tree))
+    except (ArithmeticError, AttributeError, NotImplementedError, RecursionError, TypeError, ValueError):
+        return _upright(unparse(tree))  # SymPy cannot build or print some nested cases.
+
+
+def _latex(expression: Any) -> str:
     names = {symbol: _upright(symbol.name) for symbol in expression.free_symbols}
-    return sympy.latex(expression, symbol_names=names, mul_symbol="dot", full_prec=False, max=20)
+    # Cases repeat their subject on every line, so it gets a letter.
+    repeated = [symbol for symbol in names if expression.has(sympy.Piecewise) and expression.count(symbol) > 2]
+    letters = dict(zip(sorted(repeated, key=str), "xyz", strict=False))
+    lines = [sympy.latex(expression, symbol_names=names | letters, mul_symbol="dot", full_prec=False, max=20)]
+    lines += [f"{letter} = {names[symbol]}" for symbol, letter in letters.items()]
+    return r"\begin{array}{l}" + r"\\".join(lines) + r"\end{array}" if letters else lines[0]
 
 
 def _upright(name: str) -> str:
     """A user's text as TeX text. Whatever TeX could take for markup is left out."""
     return (
-        r"\mathrm{" + re.sub(r"[^\w.,:@\"-]", " ", name, flags=re.ASCII).replace("_", r"\_").replace(" ", r"\ ") + "}"
+        r"\mathrm{"
+        + re.sub(r"[^\w.,:@\"()*/+=?!-]", " ", name, flags=re.ASCII).replace("_", r"\_").replace(" ", r"\ ")
+        + "}"
     )
 
 

@@ -30,6 +30,7 @@ async function embedPanel(board, name, spec) {
       caption.textContent = panel.caption;
       if (panel.rows !== shownRows) redraw(() => view.data("rows", JSON.parse(panel.rows)));
       shownRows = panel.rows;
+      return drawing;
     },
     close() {
       observer.disconnect();
@@ -41,7 +42,12 @@ async function embedPanel(board, name, spec) {
 async function render({ model, el }) {
   const board = element(el, "div", "slotwise-board");
   const panels = await Promise.all(Object.entries(model.get("specs")).map((entry) => embedPanel(board, ...entry)));
-  const show = () => panels.forEach((panel) => panel.show(model.get("panels")));
+  let pending = 0;
+  const show = async () => {
+    board.ariaBusy = String(++pending > 0);
+    await Promise.all(panels.map((panel) => panel.show(model.get("panels"))));
+    board.ariaBusy = String(--pending > 0);
+  };
   model.on("change:panels", show);
   show();
   return () => panels.forEach((panel) => panel.close());

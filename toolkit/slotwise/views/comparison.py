@@ -14,12 +14,12 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, config_lines
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST
-from slotwise.studies.capacity import vms_in
 from slotwise.studies.default_users import DefaultUsers, find_default_users
 from slotwise.studies.ledger import UNITS
 from slotwise.studies.pool import config_for
 from slotwise.studies.replay import replay
 from slotwise.studies.run import Run
+from slotwise.studies.vms import vms_in
 from slotwise.views import wording
 from slotwise.views.charts import machine_map, staircase
 from slotwise.views.charts.ledger import ledger_chart, ledger_panel
@@ -28,6 +28,7 @@ from slotwise.views.charts.vms import vms_chart, vms_panel
 from slotwise.views.notebook import as_text
 
 _FIRST_VM_MIB = 1024
+_HOW_TO_READ = "With one seed, a change of a few percent may be noise. Pale bars are the baseline."
 
 
 def charts() -> dict[str, Any]:
@@ -114,12 +115,13 @@ class Comparison:
             default += f" Of these, {users.presumed.sum():,} asked for exactly {users.number_mib:,} MiB."
         config, ram_mib = self.config_on(class_name), self.today.classes.loc[class_name, "ram_mib"]
         advertised_mib = (config.integer("MEMORY") or ram_mib) - config.integer("RESERVED_MEMORY")
+        vm_mib = config.integer("VM_MEMORY")
         vm_jobs = int(jobs["vm_memory_mib"].count()) if "vm_memory_mib" in jobs else 0
         return {
             DEFAULT_REQUEST: default,
             MODIFY_MEMORY: "" if pool.slots["partitionable"].any() else "No effect: this pool has only static slots.",
             "MEMORY": f"{class_name} has {ram_mib:,} MiB and advertises {advertised_mib:,}.",
-            "VM_MEMORY": f"{config.integer('VM_MEMORY'):,} MiB on {class_name}. The history has {counted(vm_jobs, 'VM job')}.",
+            "VM_MEMORY": f"{vm_mib:,} MiB on {class_name}. Applies to {counted(vm_jobs, 'VM job')}.",
         }
 
     def figures_html(self) -> str:
@@ -131,8 +133,9 @@ class Comparison:
         risk = wording.ram_overrun(self.proposal) if self.proposal.summary["peaks_above_ram_machine_hours"] else ""
         return (
             f'<div class="slotwise-figures">{"".join(tiles)}</div>'
-            f'<div class="slotwise-reading">{as_text(wording.title(self.proposal))}. One seed: a change of a few percent may be noise.</div>'
-            f'<div class="slotwise-risk">{as_text(risk)}</div><div class="slotwise-reading">{as_text(self._other_reading())}</div>'
+            f'<div class="slotwise-reading">{as_text(wording.title(self.proposal))}. {_HOW_TO_READ}</div>'
+            f'<div class="slotwise-risk">{as_text(risk)}</div>'
+            f'<div class="slotwise-reading">{as_text(self._other_reading())}</div>'
         )
 
     def config_html(self) -> str:

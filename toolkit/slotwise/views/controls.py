@@ -43,7 +43,8 @@ class Control(widgets.VBox):
         self.reading = styled(widgets.HTML(), "reading")
         self.error = styled(widgets.HTML(), "error")
         heading = widgets.HTML(
-            f'<div title="{as_text(KNOBS[dial.knob].meaning)}"><b>{dial.label}</b><div class="slotwise-knob">{dial.knob}</div></div>'
+            f'<div title="{as_text(KNOBS[dial.knob].meaning)}"><b>{dial.label}</b>'
+            f'<div class="slotwise-knob">{dial.knob}</div></div>'
         )
         super().__init__([heading, self.slider, self.text, self.error, self.formula, self.reading])
         styled(self, "control", dial.knob.lower())
@@ -76,6 +77,7 @@ class Control(widgets.VBox):
         is_there = self.dial.write(self.slider.value, self._good_text) == self._good_text
         if position is not None and not is_there:
             self._set(self.slider, min=min(self.dial.low, position), max=max(self.dial.high, position), value=position)
+        (self.slider.remove_class if position is not None else self.slider.add_class)("slotwise-not-in-use")
         if not self.error.value:
             self._set(self.text, value=self._good_text)
         self.formula.value = _formula(policy, config, self.dial.knob)

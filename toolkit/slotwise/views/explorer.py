@@ -18,7 +18,9 @@ from slotwise.views.dials import dials
 from slotwise.views.notebook import as_text, fine_print
 
 _YOURS = "yours"
-_SAMPLES = {"Machines": samples.machines, "Jobs": samples.jobs, "Baseline policy": samples.policy}
+_POLICY = "Baseline policy"
+_STOCK_RELEASES = ("25.7", "7.8")
+_SAMPLES = {"Machines": samples.machines, "Jobs": samples.jobs, _POLICY: samples.policy}
 _MAX_LISTED_CLASSES = 200
 
 
@@ -41,7 +43,7 @@ class Explorer(widgets.VBox):
         self._yours: dict[str, Any] = dict(zip(_SAMPLES, (machines, jobs, policy), strict=True))
         self._seed, self._is_updating = seed, False
         self._edits: dict[str, str] = {}
-        self._pickers = {label: self._picker(label) for label in _SAMPLES}
+        self.pickers = {label: self._picker(label) for label in _SAMPLES}
         today = self._today()
         self._comparison = Comparison(today, today.run)
 
@@ -54,15 +56,15 @@ class Explorer(widgets.VBox):
             view_option.observe(self._on_view_option, "value")
         self.controls = {dial.knob: Control(dial, self._on_edit) for dial in dials(1)}
         reset = widgets.Button(description="Back to the baseline", layout=wide)
-        reset.on_click(lambda _: self._start_over(self._comparison.today))
+        reset.on_click(lambda _: self.reset())
         self.board = Board(charts())
-        self._error, self._figures = styled(widgets.HTML(), "error"), widgets.HTML()
+        self._error, self.figures = styled(widgets.HTML(), "error"), widgets.HTML()
         self._config, self._fine_print = styled(widgets.HTML(), "config"), styled(widgets.HTML(), "fine-print")
 
-        options = {**self._pickers, "Class to look at": self._class, "Size of a VM, MiB": self._vm_size}
+        options = {**self.pickers, "Class shown": self._class, "VM size, MiB": self._vm_size}
         top = widgets.HBox([widgets.VBox([widgets.Label(label), option]) for label, option in options.items()])
         left = widgets.VBox([*self.controls.values(), self._config, reset])
-        right = widgets.VBox([self._figures, self.board])
+        right = widgets.VBox([self.figures, self.board])
         columns = widgets.HBox([styled(left, "controls"), styled(right, "results")])
         super().__init__([styled(top, "pickers"), self._error, styled(columns, "columns"), self._fine_print])
         self.add_class("slotwise")
@@ -82,8 +84,15 @@ class Explorer(widgets.VBox):
         """The replay of the proposal."""
         return self._comparison.proposal
 
+    def reset(self) -> None:
+        """Drop every edit."""
+        self._start_over(self._comparison.today)
+
     def _picker(self, label: str) -> Any:
+        options: list[tuple[str, str | Policy]]
         options = [(f"Synthetic: {description}", name) for name, description in samples.DESCRIPTIONS.items()]
+        if label == _POLICY:
+            options += [(f"Stock HTCondor {release}", Policy(release)) for release in _STOCK_RELEASES]
         if self._yours[label] is not None:
             options.insert(0, ("As passed to explore()", _YOURS))
         picker = widgets.Dropdown(options=options, layout=widgets.Layout(width="auto"))
@@ -91,19 +100,22 @@ class Explorer(widgets.VBox):
         return picker
 
     def _today(self) -> Today:
-        machines, jobs, policy = (
-            self._yours[label] if picker.value == _YOURS else _SAMPLES[label](picker.value)
-            for label, picker in self._pickers.items()
-        )
+        machines, jobs, policy = map(self._picked, self.pickers)
         return Today(policy, machines, jobs, self._seed)
+
+    def _picked(self, label: str) -> Any:
+        choice = self.pickers[label].value
+        if isinstance(choice, Policy):
+            return choice
+        return self._yours[label] if choice == _YOURS else _SAMPLES[label](choice)
 
     def _on_pick(self, change: Any) -> None:
         if self._is_updating:
             return
-        before = {picker: change.old if picker is change.owner else picker.value for picker in self._pickers.values()}
-        if change.owner is self._pickers["Machines"] and change.new != _YOURS:
+        before = {picker: change.old if picker is change.owner else picker.value for picker in self.pickers.values()}
+        if change.owner is self.pickers["Machines"] and change.new != _YOURS:
             # A sample inventory brings its own jobs and policy, but never displaces the user's.
-            self._quietly({picker: change.new for picker, value in before.items() if value != _YOURS})
+            self._quietly({picker: change.new for picker, value in before.items() if value in samples.names()})
         try:
             today = self._today()
         except InputError as error:
@@ -142,10 +154,10 @@ class Explorer(widgets.VBox):
             del edits[name]
         control.complain(None)
         try:
-            proposal = today.policy.updated(**edits)
+            run = today.replayed(today.policy.updated(**edits)) if edits else today.run
             if name in edits:
-                refuse_typos(proposal, today.run.pool, today.jobs, knob)
-            self._show(Comparison(today, today.replayed(proposal) if edits else today.run))
+                refuse_typos(run.policy, run.pool, today.jobs, knob)
+            self._show(Comparison(today, run))
         except InputError as error:
             control.complain(error)
         except Exception as error:  # Jupyter shows nothing of an exception in a widget's callback.
@@ -161,7 +173,7 @@ class Explorer(widgets.VBox):
         config, readings = comparison.config_on(class_name), comparison.readings(class_name)
         self._comparison = comparison
         self.board.show(panels)
-        self._figures.value, self._config.value = figures, comparison.config_html()
+        self.figures.value, self._config.value = figures, comparison.config_html()
         self._fine_print.value = fine_print(comparison.proposal)
         for knob, control in self.controls.items():
             control.follow(self.proposal, config, readings[knob])

@@ -46,7 +46,8 @@ def _ledger(run: Run, resource: str) -> str:
     rows = "".join(
         f'<tr title="{escape(LINES[line])}"><td {_LEFT}>{label}</td><td>{escape(wording.amount(amount))}</td>'
         f"<td>{escape(wording.percent(share))}</td>"
-        f'<td><div style="height:10px;width:{share * _BAR_PX:.0f}px;background:{wording.LINE_COLOURS[line]}"></div></td></tr>'
+        f'<td><div style="height:10px;width:{share * _BAR_PX:.0f}px;'
+        f'background:{wording.LINE_COLOURS[line]}"></div></td></tr>'
         for line, label, amount, share in wording.ledger_rows(run, resource)
     )
     head = (

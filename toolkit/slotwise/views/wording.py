@@ -96,7 +96,8 @@ def ram_overrun(run: Run) -> str:
     hours, worst_mib = run.summary["peaks_above_ram_machine_hours"], run.summary["peaks_above_ram_worst_mib"]
     if not hours:
         return "Peaks never pass a machine's RAM."
-    return f"Peaks pass RAM for {amount(hours)} machine-hours, by up to {amount(worst_mib)} MiB. {run.summary['physical_ram']}"
+    extent = f"{amount(hours)} machine-hours, by up to {amount(worst_mib)} MiB"
+    return f"Peaks pass RAM for {extent}. {run.summary['physical_ram']}"
 
 
 def ledger_rows(run: Run, resource: str) -> list[tuple[str, str, float, float]]:

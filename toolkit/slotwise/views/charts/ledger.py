@@ -29,9 +29,9 @@ def ledger_panel(baseline: Run, proposal: Run, resource: str) -> Panel:
     table = pd.DataFrame(rows, columns=["policy", "line", "amount", "label", "share", "meaning"])
     table["reach"] = _ROOM_FOR_LABELS * table["amount"].max()
     waste = table[(table["policy"] == "proposal") & ~table["line"].isin(_NOT_WASTE) & (table["amount"] > 0)]
-    finding = f"most waste is {waste.loc[waste['amount'].idxmax(), 'line']}" if len(waste) else "no waste"
-    caption = f"{UNITS[resource]}. Pale is the baseline, solid the proposal."
-    return Panel(table, f"{wording.RESOURCE_NAMES[resource]}: {finding}", caption)
+    finding = waste.loc[waste["amount"].idxmax(), "line"] if len(waste) else "none"
+    caption = f"Most waste: {finding}"
+    return Panel(table, f"{wording.RESOURCE_NAMES[resource]}, {UNITS[resource]}", caption)
 
 
 def ledger_chart(resource: str) -> Any:

@@ -9,16 +9,18 @@ import pandas as pd
 from slotwise.errors import counted
 from slotwise.studies.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import AXIS_PX, ROWS, Panel, finished
+from slotwise.views.charts.panel import AXIS_PX, INK, ROWS, WHOLE_TICKS, Panel, finished
 
 _MAX_MACHINES = 1000
 _MAX_SLOTS = 1500
+_CORES_PX = 55
 _MAX_MACHINES_WITH_SLOTS = 150
+_LEAST_LABELLED_SHARE = 0.04
 _IN_SLOTS, _BESIDE_CORES, _NO_CORE = "slots", "leftover beside free cores", "leftover with no core"
 _PARTS = {
     _IN_SLOTS: wording.LINE_COLOURS["used"],
-    _BESIDE_CORES: wording.LINE_COLOURS["idle"],
-    _NO_CORE: wording.LINE_COLOURS["stranded"],
+    _BESIDE_CORES: wording.LINE_COLOURS["over_request"],
+    _NO_CORE: wording.LINE_COLOURS["idle"],
 }
 
 
@@ -43,10 +45,11 @@ def machine_panels(run: Run) -> tuple[Panel, Panel]:
     parts = pd.concat(
         [pieces.assign(part=_IN_SLOTS), leftovers.assign(part=np.where(machines["free_cpus"], _BESIDE_CORES, _NO_CORE))]
     )
-    parts = parts[["machine", "part", "mib", "cores"]].merge(machines[["machine", "left", "right"]])
-    parts["top_gib"] = parts.groupby("machine")["mib"].cumsum() / 1024
-    parts["bottom_gib"] = parts["top_gib"] - parts["mib"] / 1024
-    parts["outline"] = 0.5 * shows_each_slot
+    parts = parts[["machine", "part", "mib", "cores"]].merge(machines[["machine", "left", "right", "memory_mib"]])
+    whole_mib = parts.pop("memory_mib").clip(lower=1)
+    parts["top"] = parts.groupby("machine")["mib"].cumsum() / whole_mib
+    parts["bottom"] = parts["top"] - parts["mib"] / whole_mib
+    parts["outline"] = 0.4 * shows_each_slot
 
     title = (
         f"At the busiest moment, {counted(everything['free_cpus'].sum(), 'core')} and "
@@ -56,14 +59,23 @@ def machine_panels(run: Run) -> tuple[Panel, Panel]:
         "each machine" if len(machines) == len(everything) else f"{len(machines):,} of the {len(everything):,} machines"
     )
     caption = (
-        f"The proposal, {wording.duration(moment_s - run.window[0])} in, when most jobs wait. A bar for {bars}, "
-        f"{'with a block for each slot' if shows_each_slot else 'with its slots merged'}."
+        f"The proposal, {wording.duration(moment_s - run.window[0])} in, when most jobs wait. "
+        f"A bar for {bars}, by size, {'with a block for each slot' if shows_each_slot else 'with its slots merged'}."
     )
-    return Panel(parts.round(3), title, caption), Panel(machines[["machine", "left", "right", "free_cpus", "free_mib"]])
+    return Panel(parts.round(4), title, caption), Panel(_with_size_labels(machines))
+
+
+def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:
+    """Machines of about one size get one label, where it has room."""
+    size_gib = (machines["memory_mib"] / 1024).round().astype(int)
+    alike = machines.groupby(size_gib)["left"]
+    is_labelled = ~size_gib.duplicated() & (alike.transform("size") >= _LEAST_LABELLED_SHARE * len(machines))
+    labels = {"label": (size_gib.astype(str) + " GiB").where(is_labelled), "middle": alike.transform("mean") + 0.5}
+    return machines[["machine", "left", "right", "free_cpus", "free_mib"]].assign(**labels)
 
 
 def _machines(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
-    """Smallest first, and among equals the fullest."""
+    """Smallest first, and among equals the busiest."""
     hosts = run.pool.machines
     sizes = run.pool.slots.groupby("machine_row")[["cpus", "memory_mib"]].sum().reindex(hosts.index, fill_value=0)
     taken = slots.groupby("machine")[["slot_cpus", "slot_memory_mib"]].sum().reindex(hosts["machine"], fill_value=0)
@@ -76,7 +88,9 @@ def _machines(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
         table["cpus"] - table["in_slots_cpus"],
         table["memory_mib"] - table["in_slots_mib"],
     )
-    return table.sort_values(["memory_mib", "cpus", "free_mib"])
+    return table.assign(size_gib=(table["memory_mib"] / 1024).round()).sort_values(
+        ["size_gib", "cpus", "free_cpus", "free_mib"]
+    )
 
 
 def _across() -> dict[str, Any]:
@@ -88,8 +102,11 @@ def machine_memory_chart() -> Any:
     return finished(
         chart.encode(
             **_across(),
-            y=alt.Y("top_gib:Q", axis=alt.Axis(title="Memory, GiB", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=4)),
-            y2="bottom_gib:Q",
+            y=alt.Y(
+                "top:Q",
+                axis=alt.Axis(title="Advertised memory", format="%", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=4),
+            ),
+            y2="bottom:Q",
             color=alt.Color("part:N", scale=alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))),
             strokeWidth=alt.StrokeWidth("outline:Q", scale=None, legend=None),
             tooltip=["machine:N", "part:N", alt.Tooltip("mib:Q", title="MiB", format=","), "cores:Q"],
@@ -99,18 +116,21 @@ def machine_memory_chart() -> Any:
 
 
 def free_cores_chart() -> Any:
-    axis = alt.Axis(title="Free cores", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=2, tickMinStep=1, format="d")
-    chart = alt.Chart(ROWS).mark_rect(color="#5B6570", aria=False)
-    return finished(
-        chart.encode(
+    axis = alt.Axis(title="Free cores", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=2, labelExpr=WHOLE_TICKS)
+    bars = (
+        alt.Chart(ROWS)
+        .mark_rect(color="#5B6570", aria=False)
+        .encode(
             **_across(),
             y=alt.Y("free_cpus:Q", axis=axis),
             y2=alt.datum(0),
-            tooltip=[
-                "machine:N",
-                alt.Tooltip("free_cpus:Q", title="free cores"),
-                alt.Tooltip("free_mib:Q", title="free MiB", format=","),
-            ],
-        ),
-        55,
+            tooltip=["machine:N", alt.Tooltip("free_cpus:Q", title="free cores")],
+        )
     )
+    sizes = (
+        alt.Chart(ROWS)
+        .transform_filter("isValid(datum.label)")
+        .mark_text(baseline="top", dy=3, fontSize=10, color=INK)
+        .encode(x="middle:Q", y=alt.value(_CORES_PX), text="label:N")
+    )
+    return finished(bars + sizes, _CORES_PX)

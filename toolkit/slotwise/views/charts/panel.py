@@ -8,6 +8,7 @@ import pandas as pd
 ROWS = alt.NamedData("rows")
 INK = "#2B3138"
 BASELINE_COLOUR = "#8A939D"
+WHOLE_TICKS = "datum.value % 1 ? '' : format(datum.value, ',')"
 AXIS_PX = 48
 """Room for a vertical axis, the same in charts that stand on top of each other."""
 

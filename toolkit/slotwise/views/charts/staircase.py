@@ -11,7 +11,7 @@ from slotwise.errors import counted
 from slotwise.studies.probe import Probe
 from slotwise.studies.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import AXIS_PX, BASELINE_COLOUR, INK, ROWS, Panel, finished
+from slotwise.views.charts.panel import AXIS_PX, BASELINE_COLOUR, INK, ROWS, WHOLE_TICKS, Panel, finished
 
 _MAX_EVALUATIONS = 32_768
 _MAX_POINTS = 700
@@ -21,13 +21,15 @@ _SOURCES = {"asked by the user": wording.LINE_COLOURS["used"], "the default": wo
 
 
 def shown_range_mib(*runs: Run) -> int:
-    """A power of two that takes in nine requests in ten, and the default."""
-    tops = [1024.0]
+    """A round figure that takes in most requests, and the default."""
+    tops = [1000.0]
     for run in runs:
         requests = run.requests()
         sizes = requests["request_memory_mib"]
-        tops += [sizes.quantile(0.9), sizes[requests["used_default"]].median()]
-    return int(2 ** np.ceil(np.log2(np.nanmax(tops) * 1.05)))
+        tops += [sizes.quantile(0.85), sizes[requests["used_default"]].median()]
+    top_mib = np.nanmax(tops) * 1.05
+    unit_mib = 2 ** np.floor(np.log2(top_mib) - 1)
+    return int(np.ceil(top_mib / unit_mib) * unit_mib)
 
 
 def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
@@ -91,7 +93,7 @@ def staircase_chart() -> Any:
             x=alt.X("request_mib:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=None, labels=False, tickCount=8)),
             y=alt.Y("slot_mib:Q", axis=_axis("Slot, MiB", tickCount=4)),
             color=alt.Color("series:N", scale=alt.Scale(domain=series, range=list(_SERIES.values()))),
-            strokeWidth=alt.StrokeWidth("series:N", scale=alt.Scale(domain=series, range=[2.5, 1, 1]), legend=None),
+            strokeWidth=alt.condition(alt.datum.series == "proposal", alt.value(2.5), alt.value(1)),
             tooltip=["series:N", "request_mib:Q", "slot_mib:Q"],
         ),
         140,
@@ -108,7 +110,7 @@ def requests_chart() -> Any:
                 axis=alt.Axis(title="Request, MiB", tickCount=8, labelFlush=True),
             ),
             x2="up_to_mib:Q",
-            y=alt.Y("top:Q", axis=_axis("Jobs", tickCount=2, tickMinStep=1, format=",d")),
+            y=alt.Y("top:Q", axis=_axis("Jobs", tickCount=2, labelExpr=WHOLE_TICKS)),
             y2="below:Q",
             color=alt.Color(
                 "source:N",

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# JupyterLab refuses to start as root, as in a container, unless it is told to.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+
+.PHONY: lab test lint bench
+
+lab: .venv/installed
+	@echo "Getting the replay ready. The first time, it takes about a minute to compile."
+	$(BIN)/python -c "import slotwise; slotwise.explore()"
+	JUPYTER_CONFIG_PATH="$(CURDIR)/notebooks/.jupyter" $(BIN)/python -m jupyterlab $(AS_ROOT) \
+		--LabApp.default_url=/lab/tree/notebooks/explorer.ipynb $(LAB_OPTIONS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/replay_speed.py
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Slotwise needs Python 3.11 or later: try make PYTHON=python3.12')"
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,95 @@
+"""Three questions that admins put to the HTCondor mailing lists, answered by the general machinery."""
+
+import pytest
+
+import slotwise as sw
+from tables import PARTITIONABLE, jobs, lines, machine, policy
+
+
+class TestRequestMemory:
+    """A job grows to 3000 MiB on 8 cores and 16 GiB, with no request, or with 1, 1000 or 3000."""
+
+    NODE = machine(8, 16384)
+    JOBS = jobs([None, 1, 1000, 3000], peak_memory_mib=3000)
+    REPLY = "ifthenelse(MemoryUsage =!= UNDEFINED,MemoryUsage, 1)"
+
+    @pytest.mark.parametrize("knobs", [{}, {"JOB_DEFAULT_REQUESTMEMORY": REPLY}], ids=["shipped", "reply"])
+    def test_slots_in_7_8(self, knobs):
+        attempts = sw.replay(policy(PARTITIONABLE, "7.8", **knobs), self.NODE, self.JOBS).attempts
+        assert list(attempts["slot_memory_mib"]) == [512, 512, 1024, 3072]
+        assert set(attempts["outcome"]) == {"finished"}
+
+    def test_the_default_follows_rounded_usage_after_an_eviction_in_7_8(self):
+        evicted = self.JOBS[:1].assign(evicted_after_s=1000)
+        attempts = sw.replay(policy(PARTITIONABLE, "7.8"), self.NODE, evicted).attempts
+        assert list(attempts["request_memory_mib"]) == [1, 3174]
+        assert list(attempts["slot_memory_mib"]) == [512, 3584]
+
+    def test_today_the_first_three_are_held(self):
+        run = sw.replay(policy(), self.NODE, self.JOBS)
+        assert list(run.attempts["slot_memory_mib"]) == [128, 128, 1024, 3072]
+        assert list(run.attempts["outcome"]) == ["killed", "killed", "killed", "finished"]
+        assert list(run.unfinished["reason"]) == ["killed at its limit, and held"] * 3
+
+
+class TestOvercommit:
+    """32 cores and 64364 MiB, with jobs that ask for 2.5 times what they use."""
+
+    JOBS = jobs([5200] * 17 + [2100] * 4 + [5200] * 20, peak_memory_mib=2048)
+
+    def replay(self, factor, quantization="RequestMemory"):
+        site = policy(
+            PARTITIONABLE,
+            SLOT_TYPE_1="cpus=100%,mem=100%,auto",
+            MEMORY=f"{factor} * quantize( 64364, 1000 )",
+            MODIFY_REQUEST_EXPR_REQUESTMEMORY=quantization,
+        )
+        return sw.replay(site, machine(32, 64364), self.JOBS, window=(100, 3000))
+
+    def test_memory_strands_11_cores_at_1_5(self):
+        run = self.replay(1.5)
+        assert run.attempts["slot_memory_mib"].sum() == 96_800
+        assert lines(run, "cpus") == {"used": 21, "stranded memory": 11}
+        assert lines(run, "memory") == {"used": 21 * 2048, "over_request": 96_800 - 21 * 2048, "fragment": 700}
+        assert run.summary["peaks_above_ram_machine_hours"] == 0
+
+    def test_all_cores_are_busy_at_2_6_and_the_peaks_pass_the_ram(self):
+        run = self.replay(2.6)
+        assert lines(run, "cpus") == {"used": 32}
+        assert run.summary["peaks_above_ram_worst_mib"] == 32 * 2048 - 64364
+        assert run.summary["peaks_above_ram_machine_hours"] == pytest.approx(2900 / 3600)
+        assert run.summary["attempts_killed"] == 0
+
+    def test_the_stock_step_fits_one_job_fewer(self):
+        sizes = self.replay(1.5, "quantize(RequestMemory,{128})").attempts["slot_memory_mib"]
+        assert sizes.value_counts().to_dict() == {5248: 17, 2176: 3}
+
+
+@pytest.mark.parametrize(("release", "layout"), [("7.8", ""), ("25.7", ""), ("25.7", "use FEATURE : StaticSlots")])
+class TestVmMemory:
+    """PCs with 2 cores and 2048 MiB run VMs of 500 MiB."""
+
+    PCS = machine(2, 2048, count=300)
+    FIGURES = ("vms_that_fit", "vm_memory_left_mib", "host_memory_left_mib", "limited_by")
+
+    def figures(self, site):
+        return tuple(sw.vms(site, self.PCS, 500).iloc[0][list(self.FIGURES)])
+
+    def test_vm_memory_is_one_budget(self, release, layout):
+        formula = "(50 * $(DETECTED_MEMORY)) / (100 * $(DETECTED_CPUS))"
+        assert self.figures(policy(layout, release, VMMEMORY=formula)) == (1, 12, 1548, "VM_MEMORY")
+
+    def test_1024_fits_two(self, release, layout):
+        assert self.figures(policy(layout, release, VMMEMORY=1024)) == (2, 24, 1048, "VM_MEMORY, cpus")
+
+    def test_the_number_can_bind_first(self, release, layout):
+        assert self.figures(policy(layout, release, VMMEMORY=1024, VMMAXNUMBER=1)) == (1, 524, 1548, "VM_MAX_NUMBER")
+
+    def test_the_second_vm_waits_beside_a_free_core(self, release, layout):
+        guests = jobs([None, None], vm_memory_mib=500)
+        run = sw.replay(policy(layout, release, VM_MEMORY=512), machine(2, 2048), guests, window=(100, 3000))
+        assert lines(run, "cpus") == {"used": 1, "stranded vm_memory": 1}
+
+    def test_the_installers_words_mean_nothing_to_htcondor(self, release, layout):
+        with pytest.raises(sw.InputError, match=r"write \$\(DETECTED_MEMORY\)"):
+            self.figures(policy(layout, release, VMMEMORY="(50 * RAM) / (100 * NUMBER_OF_PROCESSORS)"))

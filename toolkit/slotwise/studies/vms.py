@@ -1,0 +1,71 @@
+"""How many VMs a policy lets each machine run."""
+
+import math
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.engine.state import CPUS, MEMORY
+from slotwise.errors import InputError, excerpt
+from slotwise.inputs.tables import checked_jobs
+from slotwise.policy.policy import Policy
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.pool import Pool, build_pool
+from slotwise.studies.simulation import simulate
+
+_FILLING_S = 10**8
+
+
+def vms(policy: Policy, machines: pd.DataFrame, vm_memory_mib: int) -> pd.DataFrame:
+    """How many VMs of one size, with a core each, fit on an empty machine of each class.
+
+    Columns: name, count, vms_that_fit, vm_memory_left_mib (of VM_MEMORY), host_memory_left_mib (of the RAM), and
+    limited_by, which names all that stands in the way of one more VM: VM_MEMORY, VM_MAX_NUMBER, cpus, memory, or
+    else policy, such as a START that refuses it.
+    """
+    if not isinstance(vm_memory_mib, Real) or not 1 <= vm_memory_mib <= 2**31:
+        raise InputError(f"{excerpt(vm_memory_mib)} is not the size of a VM", "Give a positive number of MiB")
+    return vms_in(policy, build_pool(policy, machines), math.ceil(vm_memory_mib))
+
+
+def vms_in(policy: Policy, pool: Pool, vm_memory_mib: int) -> pd.DataFrame:
+    """More VMs than could fit are replayed, so they meet the same rules as in any replay."""
+    most_per_machine = max((startd.vm_memory_mib for startd in pool.startds), default=0) // vm_memory_mib
+    count = int(pool.machines["total_cpus"].clip(upper=most_per_machine).sum()) + 1
+    guests = pd.DataFrame(
+        {"submit_s": 0, "runtime_s": 2 * _FILLING_S, "cpus": 1, "vm_memory_mib": vm_memory_mib}, range(count)
+    )
+    state, _, _ = simulate(policy.config, pool, checked_jobs(guests), Assumptions(), "recorded", (0, _FILLING_S), 0)
+
+    hosts, slots = pool.machines.drop_duplicates("class_row"), state.slots
+    machines = state.machines[hosts.index]
+    budget_left_mib, count_left = machines["vm_free"].T
+    fitted = machines["vm_size"][:, 1] - count_left
+
+    def has_a_slot(wanted: Array) -> Array:
+        return np.isin(hosts.index, slots["machine"][wanted])
+
+    has_core = slots["free"][:, CPUS] > 0
+    may_be_smaller = ~slots["partitionable"] & (not policy.config.release.static_slots_check_requests)
+    has_memory = (slots["free"][:, MEMORY] >= vm_memory_mib) | may_be_smaller
+    limits = pd.DataFrame(
+        {
+            "VM_MEMORY": budget_left_mib < vm_memory_mib,
+            "VM_MAX_NUMBER": count_left == 0,
+            "cpus": ~has_a_slot(has_core),
+            "memory": has_a_slot(has_core) & ~has_a_slot(has_core & has_memory),
+        }
+    )
+    return (
+        pool.classes[["name", "count"]]
+        .iloc[hosts["class_row"]]
+        .reset_index(drop=True)
+        .assign(
+            vms_that_fit=fitted,
+            vm_memory_left_mib=budget_left_mib,
+            host_memory_left_mib=hosts["ram_mib"].to_numpy() - fitted * vm_memory_mib,
+            limited_by=[", ".join(limits.columns[row]) or "policy" for row in limits.to_numpy()],
+        )
+    )
