@@ -65,7 +65,7 @@ def scenario(seed):
             "request_memory_expr": sometimes(["TARGET.Memory / 2", "(MemoryUsage ?: 500) * 3 / 2"], 0.05),
             "peak_memory_mib": sometimes(random.uniform(1, 4000, 20), 0.8),
             "request_gpus": sometimes([1], 0.1),
-            "request_disk_kib": sometimes([20_000], 0.2),
+            "request_disk_kib": sometimes(random.integers(10_000, 30_000, 40), 0.5),
             "vm_memory_mib": sometimes([500, 1400], 0.1),
             "retry_request_memory": sometimes(["2GB, 8GB", "RequestMemory * 2"], 0.3),
             "rank_expr": sometimes(["Memory"], 0.1),
@@ -144,7 +144,7 @@ def test_the_short_cuts_change_nothing(seed):
     inputs = scenario(seed)
     policy = inputs["policy"]
     general = policy.updated(
-        START="($(START)) && !isString(RequestMemory + NumJobStarts)",
+        START="($(START)) && !isString(RequestMemory + NumJobStarts + RequestDisk)",
         NEGOTIATOR_PRE_JOB_RANK="($(NEGOTIATOR_PRE_JOB_RANK)) + isString(RequestMemory)",
     )
     assert sw.replay(**inputs).attempts.equals(sw.replay(**inputs | {"policy": general}).attempts)

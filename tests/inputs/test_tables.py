@@ -33,8 +33,9 @@ def test_a_job_keeps_its_name_and_an_empty_request_stays_empty(tmp_path):
         "March jobs,,,,,\n\n" + CLEAN + ",,,,,\n",
         CLEAN.replace("\n", ",,\n"),
         gzip.compress(CLEAN.encode()),
+        "sep=,\n" + CLEAN.replace("2,\n", "2,NA\n"),
     ],
-    ids=["excel", "ansi", "unicode", "semicolons", "thousands", "typed", "title", "unused-columns", "gzip"],
+    ids=["excel", "ansi", "unicode", "semicolons", "thousands", "typed", "title", "unused-columns", "gzip", "sep-line"],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(content, tmp_path):
     pd.testing.assert_frame_equal(read(tmp_path, content), read(tmp_path, CLEAN))
@@ -91,6 +92,7 @@ def test_a_missing_file_is_an_input_error(tmp_path):
         (machine(4, 8192), jobs([]), "no rows"),
         (machine(4, 0), jobs([1]), "ram_mib"),
         (pd.concat([machine(4, 8192)] * 2), jobs([1]), "twice"),
+        (pd.concat([machine(4, 8192), machine(4, 8192, name="Total")]), jobs([1]), "a total"),
         ("status.txt", jobs([1]), "read_machines"),
     ],
 )

@@ -26,6 +26,7 @@ def test_a_window_cuts_attempts_off():
         ({"START": "RequestMemory < 100"}, {}, "START rule out"),
         ({}, {"requirements_expr": 'Machine == "elsewhere"'}, "Requirements or START"),
         ({}, {"request_memory_expr": "Missing * 2"}, "not a number"),
+        ({}, {"request_memory_expr": '"2GB"'}, "not a number"),
         ({"MODIFY_REQUEST_EXPR_REQUESTMEMORY": 1}, {}, "refuses its claim"),
         ({}, {"requirements_expr": "Memory < 100"}, "never matched"),
     ],

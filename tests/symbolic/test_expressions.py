@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -35,9 +36,10 @@ def test_rounding_up_is_typeset_as_a_ceiling():
 def test_any_expression_is_typeset_with_balanced_braces():
     generator = random.Random(3)
     for _ in range(400):
-        latex = typeset(parse(expression(generator, ["A", "B"], 3, text=True))).replace(r"\{", "").replace(r"\}", "")
+        latex = typeset(parse(expression(generator, ["A", "B"], 3, text=True)))
+        latex = re.sub(r"\\[\\{}]", "", latex)
         assert latex and latex.count("{") == latex.count("}")
 
 
 def test_a_users_text_is_not_markup():
-    assert typeset(parse(r'"<b>\\href{x}"')) == r'\mathrm{"\ b\ \ \ href\ x\ "}'
+    assert typeset(parse(r'"<b>\\href{x}"')) == r'\mathrm{"\lt b\gt \ \ href\{x\}"}'

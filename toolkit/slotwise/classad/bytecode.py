@@ -13,7 +13,7 @@ from slotwise.classad import vm
 from slotwise.classad.columns import Columns, tagged
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.lowering import OPS, lowered
-from slotwise.classad.tree import Apply, Expr, Variable, variables
+from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, variables
 from slotwise.classad.unparser import unparse
 from slotwise.classad.vm import Array, Op, Tagged
 from slotwise.errors import InputError, excerpt
@@ -87,9 +87,9 @@ class Assembler:
         )
 
     def _required_register(self, tree: Expr) -> int:
-        register = self._register(tree)
-        if register is not None:
-            return register
+        for candidate in (tree, apply("+", tree, Literal(0))):  # As a result, text is as good as ERROR.
+            if (register := self._register(candidate)) is not None:
+                return register
         while isinstance(tree, Apply) and (
             culprits := [part for part in tree.operands if self._changes(part) and not self.can_compile(part)]
         ):

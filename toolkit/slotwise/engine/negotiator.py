@@ -9,7 +9,7 @@ from slotwise.classad.vm import Array, compiled
 from slotwise.engine import queues
 from slotwise.engine.claims import claim_slot, update_priority, weight_of
 from slotwise.engine.questions import ask_now, first_job_for, has_room_but_for_memory, is_true, number, room_mib
-from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, Rule, State
+from slotwise.engine.state import CPUS, DISK, ENDLESS, MEMORY, NONE, Rule, State
 
 # Rows of `scratch`.
 _KEYS, _OFFERS, _SUBMITTERS, _MATCHED_SLOTS, _MATCHED_USERS = range(5)
@@ -109,8 +109,8 @@ def _take_best_offer(state: State, job: Array, allowance: float) -> tuple[int, b
         if best != NONE and not ranks_read_job and not (lane.ranks_slots and slot.rank_before == best_ranks[0]):
             break
         if has_room_but_for_memory(lane, slot.free, state.machines[slot.machine].vm_free):
-            if job.size_mib > room_mib(lane, slot.free):
-                next_largest_mib = max(next_largest_mib, slot.free[MEMORY])
+            if job.size_mib > room_mib(lane, slot.free) or job.disk_kib > slot.free[DISK]:
+                next_largest_mib = max(next_largest_mib, room_mib(lane, slot.free))
             elif is_true(state, ask_now(state, Rule.MATCH, job, slot_index, slot.free), 0):
                 if slot.weight > allowance:
                     limited = True

@@ -106,9 +106,10 @@ def first_job_for(state: State, rule: Rule, user_index: int, slot_index: int, si
         place = queues.first_place(state.trees, lane, 0, room_mib(lane, sizes))
         while place != NONE and state.lane_jobs[lane.jobs + place] < first:
             candidate = state.lane_jobs[lane.jobs + place]
-            if is_true(state, ask(state, rule, state.jobs[candidate], slot_index, sizes, vm_budget), 0):
+            has_disk = state.jobs[candidate].disk_kib <= sizes[DISK]
+            if has_disk and is_true(state, ask(state, rule, state.jobs[candidate], slot_index, sizes, vm_budget), 0):
                 first = candidate
-            elif lane.alike:
+            elif has_disk and lane.alike:
                 break
             else:
                 place = queues.first_place(state.trees, lane, place + 1, room_mib(lane, sizes))

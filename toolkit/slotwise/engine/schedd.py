@@ -6,7 +6,7 @@ from slotwise.classad import vm
 from slotwise.classad.vm import Array, compiled, real_of
 from slotwise.engine import ledger, queues
 from slotwise.engine.questions import answer, ask_if_empty, has_room_but_for_memory, is_true, number, room_mib
-from slotwise.engine.state import CPUS, NONE, Fate, Outcome, Rule, State
+from slotwise.engine.state import CPUS, DISK, NONE, Fate, Outcome, Rule, State
 
 _LARGEST_MIB = 2.0**40
 
@@ -42,9 +42,11 @@ def _prospects(state: State, job: Array) -> Fate:
         if not lane.size_binds:
             job.size_mib = _size_mib(number(state, ask_if_empty(state, Rule.REQUEST, job, slot_index), 0, 1.0))
         has_room = has_room_but_for_memory(lane, slot.size, state.machines[slot.machine].vm_size)
-        if has_room and job.size_mib <= room_mib(lane, slot.size):
+        if has_room and job.disk_kib <= slot.size[DISK] and job.size_mib <= room_mib(lane, slot.size):
             if is_true(state, ask_if_empty(state, Rule.COULD_MATCH, job, slot_index), 0):
-                lane.feasible_mib = room_mib(lane, slot.size) if lane.alike else 0
+                lane.feasible_mib = (
+                    room_mib(lane, slot.size) if lane.alike and lane.most_disk_kib <= slot.size[DISK] else 0
+                )
                 return Fate.WAITING
             fate = Fate.UNMATCHED
     return fate

@@ -71,6 +71,7 @@ JOB = _record(
     peak_mib="f8",  # NaN if it was not measured
     request_bits="i8",
     size_mib="i8",  # the request, rounded up
+    disk_kib="i8",
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
     row="i4",  # in the image's tables
     lane="i4",
@@ -82,8 +83,9 @@ JOB = _record(
     fate="i1",
 )
 
-LANE = _record(  # One user's jobs that differ, as far as matching goes, only in the memory that they ask for.
-    needs=("i8", len(RESOURCES)),
+LANE = _record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.
+    needs=("i8", len(RESOURCES)),  # for disk, the least of its jobs
+    most_disk_kib="i8",
     tree="i8",  # where its tree starts in `trees`
     width="i8",  # the leaves of that tree
     jobs="i8",  # where its jobs start in `lane_jobs`

@@ -18,7 +18,7 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.inputs.tables import EXPRESSION_SUFFIX
 
 _LONG_LINE = re.compile(r"\s*([A-Za-z_][\w.]*)\s*=(.*)")
-_BANNER = re.compile(r"\*\*\*|--|#")
+_BANNER = re.compile(r"\*\*\*|--|#|```")
 _PROMPT = re.compile(r".{0,80}[$#>%] *condor_\w+|condor_\w+ ")
 _JSON_FILLER = re.compile(r"[\s,\[\]]*")
 
@@ -55,7 +55,14 @@ class FileAd(Mapping[str, Expr]):
 
     def number(self, *names: str) -> float | None:
         """The first of these attributes that is a number."""
-        return next((value for value in map(self.value, names) if isinstance(value, int | float)), None)
+        for name in names:
+            value = self.value(name)
+            if isinstance(value, str):
+                place = Place(self.place.file, self.entries[name.lower()][2])
+                raise InputError(f"{name} is text, not a number", "Save the command's output again, unchanged", place)
+            if isinstance(value, int | float):
+                return value
+        return None
 
     def positive(self, *names: str) -> float | None:
         """The first of these attributes that is above zero, which often stands for "not known"."""

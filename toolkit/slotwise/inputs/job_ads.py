@@ -39,7 +39,7 @@ def jobs_from(ads: Iterable[FileAd], file: str, remarks: Remarks) -> tuple[pd.Da
         if submit_s is None:
             cause = "this is a slot, not a job" if "totalcpus" in ad else "this ad has no QDate"
             raise InputError(cause, "Give the output of `condor_history -long`, with all attributes", ad.place)
-        job = f"{ad.value('ClusterId')}.{ad.value('ProcId') or 0}" if "clusterid" in ad else f"line {ad.place.line}"
+        job = _name(ad)
         identity = ad.string("GlobalJobId") or (job, submit_s)
         if reason := "it is in the file twice" if identity in seen else _why_unusable(ad):
             remarks.leave_out(job, reason)
@@ -55,6 +55,11 @@ def jobs_from(ads: Iterable[FileAd], file: str, remarks: Remarks) -> tuple[pd.Da
             "them: up, by as much as half."
         )
     return table_of(rows), Origin(file, lines)
+
+
+def _name(ad: FileAd) -> str:
+    cluster = ad.number("ClusterId")
+    return f"line {ad.place.line}" if cluster is None else f"{cluster:.0f}.{ad.number('ProcId') or 0:.0f}"
 
 
 @cache

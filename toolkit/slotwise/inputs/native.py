@@ -12,6 +12,7 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, Column, Origin, native_nam
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
+_WORDS_FOR_EMPTY = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", "None", "undefined"]
 
 
 def find_header(text: str, columns: dict[str, Column]) -> tuple[int, str] | None:
@@ -57,7 +58,7 @@ def _records(text: str, file: str, skipped: int, separator: str) -> Iterator[tup
     try:
         for record in reader:
             cells = list(map(str.strip, record))
-            if any(cells):
+            if any(cells) and not cells[0].startswith("```"):
                 yield skipped + reader.line_num, cells
     except csv.Error as error:
         place = Place(file, skipped + reader.line_num)
@@ -66,6 +67,7 @@ def _records(text: str, file: str, skipped: int, separator: str) -> Iterator[tup
 
 def _plain_numbers(cells: pd.Series, name: str, separator: str, origin: Origin) -> pd.Series:
     """Numbers without thousands marks, and with a decimal point."""
+    cells = cells.mask(cells.isin(_WORDS_FOR_EMPTY))
     cells = cells.str.replace("(\\d)[ \u00a0\u202f'](\\d{3})", r"\1\2", regex=True)
     if separator == ",":
         return cells.mask(cells.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?"), cells.str.replace(",", ""))

@@ -23,10 +23,10 @@ _GIVE_JOBS = (
 def read_machines(path: str | os.PathLike[str]) -> pd.DataFrame:
     """The machines table, from `condor_status -long` or `-json` output or a native CSV file, gzipped or not."""
     file, text, remarks = str(path), read_text(Path(path).expanduser()), Remarks()
-    if ad_files.holds_ads(text):
-        table, origin = machines_from(ad_files.read_ads(text, file), file, remarks)
-    elif header := native.find_header(text, MACHINE_COLUMNS):
+    if header := native.find_header(text, MACHINE_COLUMNS):
         table, origin = native.read_table(text, file, header, MACHINE_COLUMNS)
+    elif ad_files.holds_ads(text):
+        table, origin = machines_from(ad_files.read_ads(text, file), file, remarks)
     else:
         raise _unknown_form(text, file, _GIVE_MACHINES)
     if table.empty:
@@ -43,10 +43,10 @@ def read_jobs(path: str | os.PathLike[str]) -> pd.DataFrame:
     of the table lists them.
     """
     file, text, remarks = str(path), read_text(Path(path).expanduser()), Remarks()
-    if ad_files.holds_ads(text):
-        table, origin = jobs_from(ad_files.read_ads(text, file), file, remarks)
-    elif header := native.find_header(text, JOB_COLUMNS):
+    if header := native.find_header(text, JOB_COLUMNS):
         table, origin = native.read_table(text, file, header, JOB_COLUMNS)
+    elif ad_files.holds_ads(text):
+        table, origin = jobs_from(ad_files.read_ads(text, file), file, remarks)
     elif swf.is_swf(text):
         table, origin = swf.jobs_from_swf(text, file, remarks)
     else:

@@ -82,6 +82,8 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
     machines = _checked(table, MACHINE_COLUMNS, origin)
     machines["name"] = machines["name"].astype(str)
     machines["count"] = machines["count"].fillna(1).astype(np.int64) if "count" in machines else 1
+    if (is_sum := machines["name"].str.fullmatch(r"(?i)(grand |sub)?(totals?|sum):?")).any():
+        raise origin.fault(int(is_sum.argmax()), "this row is a total, not a machine", "Remove it")
     if (repeated := machines["name"].duplicated()).any():
         row = int(repeated.argmax())
         cause = f"the name {excerpt(machines['name'].iloc[row])} is there twice"

@@ -14,12 +14,15 @@ from slotwise.studies.forms import Side
 from slotwise.studies.pool import Pool
 from slotwise.studies.programs import Programs
 
+_MAX_DISK_SIZES = 16
+
 
 def encode(
     pool: Pool, jobs: pd.DataFrame, job_side: Side[JobForm], slot_side: Side[SlotForm], programs: Programs
 ) -> Problem:
     """The jobs are in the order of the table's rows."""
     job_records = _job_records(jobs)
+    job_records["disk_kib"] = job_side.columns.columns[var.REQUEST_DISK]
     lanes, job_records["lane"] = _lanes(jobs, job_side, programs)
     slots, machines = _slot_records(pool, slot_side), _machine_records(pool)
     told_apart = frozenset().union(*(traits.matching_reads | traits.request_reads for traits in programs.traits))
@@ -65,10 +68,13 @@ def _lanes(jobs: pd.DataFrame, side: Side[JobForm], programs: Programs) -> tuple
     reads = frozenset().union(
         *(each.matching_reads | (frozenset() if each.alike else each.request_reads) for each in traits)
     )
-    reads |= {var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY}
+    reads |= {var.REQUEST_CPUS, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY}
+    disk_kib = needs[:, state.DISK]
+    # In real histories every job has a disk request of its own, and a lane for each would be slow.
+    disk_band = disk_kib if len(pd.unique(disk_kib)) <= _MAX_DISK_SIZES else np.log2(np.maximum(disk_kib, 1)) // 1
     alike = np.array([each.alike for each in traits])[side.form_of_row]
     requests = np.where(alike, 0, jobs["request_memory_mib"])
-    kind_of_job, _ = groups(len(jobs), [side.form_of_row, side.columns.keys(reads), requests])
+    kind_of_job, _ = groups(len(jobs), [side.form_of_row, side.columns.keys(reads), requests, disk_band])
     user_of_job = pd.factorize(jobs["user"])[0]
     lane_of_job, first_jobs = groups(len(jobs), [kind_of_job, user_of_job])
 
@@ -76,6 +82,8 @@ def _lanes(jobs: pd.DataFrame, side: Side[JobForm], programs: Programs) -> tuple
     rows = np.concatenate([first_jobs, first_jobs[with_twin]])
     lanes = np.zeros(len(rows), state.LANE)
     lanes["needs"], lanes["user"], lanes["form"] = needs[rows], user_of_job[rows], side.form_of_row[rows]
+    disk_of_kind = pd.Series(disk_kib).groupby(kind_of_job).agg(["min", "max"]).to_numpy()
+    lanes["needs"][:, state.DISK], lanes["most_disk_kib"] = disk_of_kind[kind_of_job[rows]].T
     lanes["size_binds"] = np.array([each.size_binds for each in traits])[lanes["form"]]
     lanes["ranks_slots"] = np.array([each.ranks_slots for each in traits])[lanes["form"]]
     lanes["kind"] = lanes["requeue_lane"] = np.arange(len(lanes))

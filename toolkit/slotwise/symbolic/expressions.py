@@ -21,6 +21,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "-": lambda left, right: left - right,
 }
 _MAX_SHOWN_RUNGS = 8
+_TEX_SPELLINGS = {"<": r"\lt ", ">": r"\gt ", "^": r"\wedge ", "~": r"\sim "} | {sign: f"\\{sign}" for sign in "_%&{}"}
 
 
 def to_sympy(tree: Expr) -> Any:
@@ -58,12 +59,9 @@ def _latex(expression: Any) -> str:
 
 
 def _upright(name: str) -> str:
-    """A user's text as TeX text. Whatever TeX could take for markup is left out."""
-    return (
-        r"\mathrm{"
-        + re.sub(r"[^\w.,:@\"()*/+=?!-]", " ", name, flags=re.ASCII).replace("_", r"\_").replace(" ", r"\ ")
-        + "}"
-    )
+    """A user's text as TeX text. Nothing in it can act as markup."""
+    spelled = re.sub(r"[^A-Za-z0-9.,:@\"()*/+=?!|[\]-]", lambda other: _TEX_SPELLINGS.get(other[0], r"\ "), name)
+    return rf"\mathrm{{{spelled}}}"
 
 
 def _applied(tree: Apply) -> Any:
