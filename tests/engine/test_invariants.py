@@ -62,12 +62,16 @@ def scenario(seed):
             "runtime_s": random.choice([0, 30, 200, 1500], size) * random.random(size),
             "cpus": random.choice([1, 1, 1, 2, 8], size),
             "request_memory_mib": sometimes([0, 100, 1000, 2100, 5200, 30_000], 0.8),
-            "request_memory_expr": sometimes(["TARGET.Memory / 2", "(MemoryUsage ?: 500) * 3 / 2"], 0.05),
+            "request_memory_expr": sometimes(
+                ["TARGET.Memory / 2", "Whole =?= true ? TARGET.TotalMemory : 3000", "(MemoryUsage ?: 500) * 3 / 2"],
+                0.15,
+            ),
             "peak_memory_mib": sometimes(random.uniform(1, 4000, 20), 0.8),
             "request_gpus": sometimes([1], 0.1),
             "request_disk_kib": sometimes(random.integers(10_000, 30_000, 40), 0.5),
             "vm_memory_mib": sometimes([500, 1400], 0.1),
             "retry_request_memory": sometimes(["2GB, 8GB", "RequestMemory * 2"], 0.3),
+            "requirements_expr": sometimes(["Memory >= 9000", "Cpus < 4", "Arch == 1"], 0.1),
             "rank_expr": sometimes(["Memory"], 0.1),
             "evicted_after_s": sometimes([20.0], 0.1),
         }

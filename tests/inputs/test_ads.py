@@ -91,6 +91,14 @@ def test_the_recorded_pool_replays():
     assert run.amount("memory", "default") > 0
 
 
+def test_a_users_own_attributes_survive_for_the_request_to_read(tmp_path):
+    ad = "QDate = 1\nRemoteWallClockTime = 5\nOriginalMemory = 500\nNumThreads = 4\nMaxWallTime = 24\nRequestGPUs = 0\n"
+    jobs = sw.read_jobs(
+        saved(tmp_path, ad + "RequestMemory = OriginalMemory * NumThreads + MaxWallTime + RequestGPUs\n")
+    )
+    assert list(sw.replay(policy(), sw.read_machines(STATUS), jobs).attempts["request_memory_mib"]) == [2024]
+
+
 def test_a_trials_own_output_gives_its_planned_tables():
     machines, jobs = sw.read_machines(TRIALS / "stock/status.txt.gz"), sw.read_jobs(TRIALS / "stock/history.txt.gz")
     planned = by_job(sw.read_jobs(TRIALS / "jobs.csv"))

@@ -52,6 +52,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content, tmp_path):
         (CLEAN.replace("_mib", "_gb"), "looks like `request_memory_mib`"),
         (CLEAN.replace("request_memory_mib", "RequestMemory"), "looks like `request_memory_mib`"),
         (CLEAN.replace("request_memory_mib", "reqest_memory_mib"), "looks like `request_memory_mib`"),
+        (CLEAN.replace("user", "Requirements"), "looks like `requirements_expr`"),
         (CLEAN.replace("cpus", "cores"), "no column `cpus`"),
         (CLEAN.replace("user", "requirements_expr"), "line 2: requirements_expr"),
         (CLEAN.partition("\n")[0], "no jobs"),
@@ -74,6 +75,10 @@ def test_other_columns_are_attributes_of_their_own_types(tmp_path):
         "0.5",
         "'007'",
     ]
+
+
+def test_na_is_an_empty_expression(tmp_path):
+    assert read(tmp_path, "submit_s,runtime_s,cpus,request_memory_expr\n0,1,1,NA\n")["request_memory_expr"].isna().all()
 
 
 def test_a_missing_file_is_an_input_error(tmp_path):

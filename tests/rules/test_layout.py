@@ -49,6 +49,11 @@ def test_num_cpus_is_not_applied_again_to_advertised_cores():
     assert list(sw.slots(doubled, machine(16, 16384))["cpus"]) == [32]
     advertised = machine(16, 16384, cpus_are_advertised=True, DetectedCpus=8)
     assert list(sw.slots(doubled, advertised)["cpus"]) == [16]
-    one_job = pd.DataFrame([{"submit_s": 0, "runtime_s": 1, "cpus": 1}])
-    tripled = sw.replay(policy(NUM_CPUS="3 * $(DETECTED_CPUS)"), advertised, one_job, baseline=doubled)
-    assert list(tripled.pool.slots["cpus"]) == [24]
+    assert "NUM_CPUS is not applied" in sw.slots(doubled, advertised).attrs["notes"][0]
+    assert list(sw.slots(policy(NUM_CPUS="3 * $(DETECTED_CPUS)"), advertised, baseline=doubled)["cpus"]) == [24]
+
+
+def test_machines_of_one_size_can_differ_by_name():
+    site = policy(PREFIX="$SUBSTR(HOSTNAME,0,3)", MEMORY='("$(PREFIX)" == "big" ? 2 : 1) * $(DETECTED_MEMORY)')
+    hosts = pd.DataFrame({"name": ["big01", "std01"], "cpus": 8, "ram_mib": 1000})
+    assert list(sw.slots(site, hosts)["memory_mib"]) == [2000, 1000]

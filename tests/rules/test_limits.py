@@ -52,6 +52,19 @@ def test_a_job_that_is_preempted_over_and_over_ends_as_a_loop():
     assert "loop" in run.unfinished["reason"][0]
 
 
+def test_there_is_no_limit_without_a_base_cgroup():
+    assert story(policy("BASE_CGROUP =")) == [(256, "finished")]
+
+
+@pytest.mark.parametrize(
+    ("retirement_s", "lasts_s", "outcome"), [(86400, 3600, "finished"), (3000, 3000, "evicted"), (60, 1800, "evicted")]
+)
+def test_preemption_waits_for_the_retirement_time(retirement_s, lasts_s, outcome):
+    site = policy(NO_CGROUPS, PREEMPT="MemoryUsage > Memory", MAXJOBRETIREMENTTIME=retirement_s)
+    first = sw.replay(site, NODE, jobs([256], peak_memory_mib=600)).attempts.iloc[0]
+    assert (round(first["end_s"] - first["start_s"]), first["outcome"]) == (lasts_s, outcome)
+
+
 def test_retries_need_a_release_that_has_them():
     assert story(policy(PARTITIONABLE, "24.0"), retry_request_memory="1024") == [(256, "killed")]
 

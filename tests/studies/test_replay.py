@@ -28,6 +28,7 @@ def test_a_window_cuts_attempts_off():
         ({}, {"request_memory_expr": "Missing * 2"}, "not a number"),
         ({}, {"request_memory_expr": '"2GB"'}, "not a number"),
         ({"MODIFY_REQUEST_EXPR_REQUESTMEMORY": 1}, {}, "refuses its claim"),
+        ({}, {"requirements_expr": "Memory * 1024 >= 9e9"}, "Requirements or START"),
         ({}, {"requirements_expr": "Memory < 100"}, "never matched"),
     ],
 )
@@ -44,6 +45,16 @@ def test_a_clause_that_the_inputs_cannot_settle_is_taken_as_true_and_listed():
     run = sw.replay(site, NODE, jobs([1000, 3000], requirements_expr='Arch == "X86_64"'))
     assert list(run.attempts["job"]) == [0]
     assert all(name in run.notes[0] for name in ("NODE_IS_HEALTHY", "Arch"))
+
+
+def test_that_a_job_fits_is_never_assumed():
+    queue = jobs([None] * 4, request_memory_expr="WantWholeNode =?= true ? TARGET.TotalMemory : 3000")
+    assert len(sw.replay(policy(), NODE, queue, window=(0, 1000)).attempts) == 2
+
+
+def test_a_job_that_only_a_part_full_slot_accepts_waits_for_one():
+    queue = jobs([100, 100], requirements_expr=["Cpus < 4", None], submit_s=[0, 500])
+    assert list(sw.replay(policy(), NODE, queue).attempts["job"]) == [1, 0]
 
 
 def test_a_clause_is_judged_where_the_inputs_have_its_attribute():
@@ -91,12 +102,33 @@ class TestSaturatedDemand:
         assert first.window == second.window
         assert list(first.requests()["job"][:20]) == list(second.requests()["job"][:20])
 
+    @pytest.mark.parametrize(
+        ("knobs", "odd_job"),
+        [
+            ({}, {"requirements_expr": "Memory >= 32000"}),
+            ({"MUST_MODIFY_REQUEST_EXPRS": True}, {"request_memory_mib": 8010}),
+        ],
+    )
+    def test_jobs_that_no_empty_slot_takes_do_not_clog_the_backlog(self, knobs, odd_job):
+        queue = pd.concat([jobs([1024] * 9), jobs([1024]).assign(**odd_job)])
+        run = sw.replay(policy(CLAIM_WORKLIFE=-1, **knobs), machine(4, 8050), queue, "saturated", (3600, 101 * 3600))
+        assert run.summary["finished_core_hours"] == pytest.approx(400)
+
     def test_it_ends_when_no_job_can_run(self):
         assert sw.replay(policy(), NODE, jobs([10**6]), demand="saturated").attempts.empty
 
 
 @pytest.mark.parametrize(
-    "options", [{"demand": "heavy"}, {"window": (5, 5)}, {"window": 60}, {"seed": -1}, {"policy": "MEMORY = 1"}]
+    "options",
+    [
+        {"demand": "heavy"},
+        {"window": (5, 5)},
+        {"window": 60},
+        {"seed": -1},
+        {"policy": "MEMORY = 1"},
+        {"baseline": "config.d"},
+        {"assumptions": {}},
+    ],
 )
 def test_impossible_options_are_refused(options):
     with pytest.raises(sw.InputError):

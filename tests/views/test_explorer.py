@@ -71,6 +71,7 @@ def test_a_formula_that_no_slider_can_express_is_kept(explorer, text):
         (DEFAULT, "2GiB", "without a unit"),
         (DEFAULT, "<img src=x>", "&lt;img"),
         ("MEMORY", "2 * DETECTED_MEMORY", "means nothing"),
+        ("MEMORY", "$(DETECTED_MEMROY) + 8192", "is not set"),
         ("MEMORY", "-5", "out of range"),
         ("VM_MEMORY", "RAM / 2", "means nothing"),
     ],
@@ -81,6 +82,23 @@ def test_a_mistyped_formula_shows_its_error_and_keeps_the_picture(explorer, knob
     explorer.controls[knob].text.value = text
     assert message in explorer.controls[knob].error.value
     assert (explorer.board.panels, explorer.proposal, explorer.controls[knob].text.value) == (picture, proposal, text)
+
+
+@pytest.mark.parametrize(
+    ("typed", "position", "dragged"),
+    [
+        ("2 * ($(DETECTED_MEMORY) - 8192)", 2, "2.6 * ($(DETECTED_MEMORY) - 8192)"),
+        ("quantize( 64364, 1000 ) * 1.5", 1.5, "2.6 * quantize( 64364, 1000 )"),
+        ("3 * $(DETECTED_MEMORY) - 64364", 2, "2.6 * $(DETECTED_MEMORY)"),
+        ("4000 * $(DETECTED_CPUS)", 128_000 / 64364, "2.6 * $(DETECTED_MEMORY)"),
+    ],
+)
+def test_the_overcommit_slider_changes_the_factor_that_it_shows(explorer, typed, position, dragged):
+    control = explorer.controls["MEMORY"]
+    control.text.value = typed
+    assert control.slider.value == pytest.approx(position)
+    control.slider.value = 2.6
+    assert control.text.value == dragged
 
 
 def test_the_charts_hold_the_runs_figures(explorer):

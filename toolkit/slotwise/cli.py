@@ -26,7 +26,9 @@ app = typer.Typer(
 _Config = Annotated[
     Path | None, typer.Option(help="A config file, folder or dump. Without it: the release's defaults.")
 ]
-_Baseline = Annotated[Path | None, typer.Option(help="The config under which the jobs ran, if it is not --config.")]
+_Baseline = Annotated[
+    Path | None, typer.Option(help="The config under which the inputs were recorded, if it is not --config.")
+]
 _Machines = Annotated[Path | None, typer.Option(help="condor_status -long or -json output, or a CSV file.")]
 _Jobs = Annotated[Path | None, typer.Option(help="condor_history -long or -json output, SWF, or a CSV file.")]
 _Release = Annotated[str | None, typer.Option(help="Your HTCondor version, such as 25.7. Needed with your own inputs.")]
@@ -69,6 +71,7 @@ def replay(
 @app.command()
 def slots(
     config: _Config = None,
+    baseline: _Baseline = None,
     machines: _Machines = None,
     release: _Release = None,
     sample: _Sample = None,
@@ -78,9 +81,10 @@ def slots(
     from slotwise.views.text import slots_view
 
     with _plain_errors():
-        sample = _sample_to_use(sample, config, machines)
+        sample = _sample_to_use(sample, config, baseline, machines)
         policy = _policy(config, release, sample)
-        table = sw.slots(policy, _table("machines", machines, sample))
+        today = sw.Policy.read(baseline, policy.release) if baseline else None
+        table = sw.slots(policy, _table("machines", machines, sample), baseline=today)
     if as_json:
         result = {"release": policy.release, "sample": sample, "slots": _records(table), "notes": table.attrs["notes"]}
         typer.echo(json.dumps(result, indent=2))

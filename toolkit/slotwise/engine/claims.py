@@ -91,7 +91,7 @@ def claim_slot(state: State, job_index: int, slot_index: int) -> bool:
     job, slot, tally = state.jobs[job_index], state.slots[slot_index], state.tally[0]
     carving = ask_now(state, Rule.CARVE, job, slot_index, slot.free)
     if not is_true(state, carving, 0):
-        job.fate = Fate.REFUSED.value
+        job.was_refused = True
         return False
     claim_index, lane = tally.spare_claim, state.lanes[job.lane]
     claim = state.claims[claim_index]
@@ -130,9 +130,11 @@ def _foresee_end(state: State, job: Array, claim: Array, attempt: Array) -> None
     outcome, lasts_s = Outcome.FINISHED, job.runtime_s
     claim.stopped_by_policy, claim.may_retry = is_true(state, verdict, 0), is_true(state, verdict, 2)
     claim.usage_kib = int(number(state, verdict, 3, NONE))
+    grace_s = number(state, verdict, 4, 0.0)
+    claim.stopped_by_policy &= grace_s <= 0 or grace_s < job.runtime_s
     if claim.stopped_by_policy:
         outcome = Outcome.KILLED if is_true(state, verdict, 1) else Outcome.EVICTED
-        lasts_s *= state.settings[0].stop_fraction
+        lasts_s = max(lasts_s * state.settings[0].stop_fraction, grace_s)
     if job.starts == 1 and job.evicted_after_s < lasts_s:
         outcome, lasts_s, claim.stopped_by_policy = Outcome.EVICTED, job.evicted_after_s, False
     attempt.outcome, attempt.end_s = outcome.value, attempt.start_s + lasts_s

@@ -52,7 +52,7 @@ def _run_cycle(state: State) -> None:
 def _give_up_on_the_waiting(state: State) -> None:
     for job in state.jobs:
         if job.fate == Fate.WAITING:
-            job.fate = Fate.PASSED_OVER.value
+            job.fate = Fate.REFUSED.value if job.was_refused else Fate.PASSED_OVER.value
 
 
 @compiled

@@ -43,12 +43,16 @@ def _prospects(state: State, job: Array) -> Fate:
             job.size_mib = _size_mib(number(state, ask_if_empty(state, Rule.REQUEST, job, slot_index), 0, 1.0))
         has_room = has_room_but_for_memory(lane, slot.size, state.machines[slot.machine].vm_size)
         if has_room and job.disk_kib <= slot.size[DISK] and job.size_mib <= room_mib(lane, slot.size):
-            if is_true(state, ask_if_empty(state, Rule.COULD_MATCH, job, slot_index), 0):
-                lane.feasible_mib = (
-                    room_mib(lane, slot.size) if lane.alike and lane.most_disk_kib <= slot.size[DISK] else 0
-                )
+            if not is_true(state, ask_if_empty(state, Rule.COULD_MATCH, job, slot_index), 0):
+                fate = fate if fate == Fate.REFUSED else Fate.UNMATCHED
+            elif not state.settings[0].backlog_cpus:
+                holds_for_lane = lane.alike and lane.most_disk_kib <= slot.size[DISK]
+                lane.feasible_mib = room_mib(lane, slot.size) if holds_for_lane else 0
                 return Fate.WAITING
-            fate = Fate.UNMATCHED
+            elif is_true(state, ask_if_empty(state, Rule.CARVE, job, slot_index), 0):
+                return Fate.WAITING
+            else:  # In a real queue it would stay. In a backlog of fixed size, such jobs would soon be all there is.
+                fate = Fate.REFUSED
     return fate
 
 

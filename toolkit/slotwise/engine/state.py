@@ -16,6 +16,7 @@ SLOT_RESOURCES = 4
 NONE = -1
 ENDLESS = 2**62
 TIME_BINS = 256
+MAX_RESULTS = 5
 
 # Columns of the ledger of what is free. STRANDED + a resource is "stranded for want of that resource".
 IDLE, SCHEDULING, FRAGMENT, STRANDED = range(4)
@@ -28,7 +29,7 @@ class Rule(IntEnum):
     REQUEST = 0  # RequestMemory
     RETRY = auto()  # the next RequestMemory after a memory hold
     MATCH = auto()  # all but the comparison of sizes, on an unclaimed slot
-    COULD_MATCH = auto()  # those of its clauses that do not depend on what the slot has left
+    COULD_MATCH = auto()  # those of its clauses for which an empty slot is the best case
     REUSE = auto()  # MATCH, on a claimed slot
     CARVE = auto()  # rules.carving.Carving
     JUDGE = auto()  # rules.limits.Verdict
@@ -45,7 +46,6 @@ class Outcome(IntEnum):
 class Fate(IntEnum):
     NOT_SUBMITTED = 0
     WAITING = auto()
-    REFUSED = auto()  # waiting, and a startd has turned its claim down
     RUNNING = auto()
     FINISHED = auto()
     HELD = auto()
@@ -54,6 +54,7 @@ class Fate(IntEnum):
     TOO_LARGE = auto()
     UNMATCHED = auto()
     PASSED_OVER = auto()  # still waiting when nothing more could happen
+    REFUSED = auto()  # likewise, after a startd had turned its claim down
 
 
 def _record(**fields: Any) -> np.dtype[np.void]:
@@ -62,7 +63,7 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 
 _SIZES = ("i8", SLOT_RESOURCES)
 
-PROGRAM = _record(start="i8", stop="i8", results=("i8", 4))
+PROGRAM = _record(start="i8", stop="i8", results=("i8", MAX_RESULTS))
 
 JOB = _record(
     submit_s="f8",
@@ -81,6 +82,7 @@ JOB = _record(
     futile_restarts="i4",
     request_tag="i1",
     fate="i1",
+    was_refused="?",
 )
 
 LANE = _record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.

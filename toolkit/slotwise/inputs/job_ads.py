@@ -22,13 +22,17 @@ _UNIVERSES_WITHOUT_SLOTS = (7, 9, 12)  # scheduler, grid, local
 
 # What has a column of its own, what the run wrote, and what is private. A job must meet the policy as it was submitted.
 _NOT_AS_SUBMITTED = re.compile(
-    r"(activation|block|bytes|committed|cumulative|recent|remote|last|num|exit|total|transfer(?!inputsize)|orig|first"
-    r"|entered|jobcurrent|joblast|jobstart|jobfinished|jobrun|jobsubmit|joblease|machineattr|stats|startd|hold|vacate"
-    r"|release|remove|resident|proportional|imagesize|initialwait|transform|retry|autocluster|x509|auth|assigned|condor"
-    r"|environment|periodic|onexit|termination|execute|scratch|stream|toe|public|claim|submit|dagman|dagparent).*"
-    r"|.*(provisioned|usage|usage_raw|date|time)"
+    r"(activation|block(read|write)|bytes(sent|recvd)|committed|cumulative|recent|exit(by|code|status|signal)"
+    r"|remote(host|sys|user|wall|slot)|last(hold|job|match|public|rej|release|remote|suspension|vacate)|enteredcurrent"
+    r"|num(ckpts|holds|job|restarts|shadow|system|vacates)|total(submit|suspensions)|transfer(?!inputsize)|firstjob"
+    r"|job(current|last|start|finished|runcount|submit|lease)|machineattr|statslifetime|startd|(hold|vacate)reason"
+    r"|(release|remove)reason|residentset|proportionalset|imagesize|initialwait|transform(body|onevict)|retryrequest"
+    r"|autocluster|x509userproxy(?!vo|first)|authtoken(id|subject)|assigned|condor|periodic|onexit|termination|executedir"
+    r"|stream(out|err)|publicclaim|claimid|submit_|dagman|dagparent).*"
+    r"|.*provisioned|(cpus|disk|memory|gpus\w*)usage(_raw)?|(q|completion|shadowb)da(te|y)|servertime|toe"
     r"|request(cpus|memory|disk|gpus)|requirements|rank|owner|jobvmmemory|jobstatus|mytype|targettype|globaljobid"
-    r"|args|arguments|env|cmd|iwd|in|out|err|userlog|currenthosts|m(in|ax)hosts|leavejobinqueue|jobnotification"
+    r"|args|arguments|env|environment|cmd|iwd|in|out|err|userlog|(current|min|max|origmax)hosts|origcmd|origiwd"
+    r"|leavejobinqueue|jobnotification|notifyuser"
 )
 
 
@@ -110,7 +114,7 @@ def _requests(ad: FileAd) -> dict[str, Any]:
         "request_memory_mib": request_mib,
         # An expression is kept as one: read after the run, it would give another value than it did before.
         "request_memory_expr": unparse(request) if request_mib is None and request != UNDEFINED_LITERAL else None,
-        "request_gpus": ad.positive("RequestGPUs"),
+        "request_gpus": ad.number("RequestGPUs"),
         "request_disk_kib": ad.positive("RequestDisk"),
         "vm_memory_mib": ad.positive("JobVMMemory") if ad.number("JobUniverse") == _VM_UNIVERSE else None,
         "requirements_expr": unparse(ad["requirements"]) if "requirements" in ad else None,

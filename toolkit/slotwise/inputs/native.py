@@ -12,7 +12,7 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, Column, Origin, native_nam
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
-_WORDS_FOR_EMPTY = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", "None", "undefined"]
+_WORDS_FOR_EMPTY = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", "None"]
 
 
 def find_header(text: str, columns: dict[str, Column]) -> tuple[int, str] | None:
@@ -44,6 +44,8 @@ def read_table(
             cells = _typed(cells, separator)
         elif column is not None and column.kind in ("whole", "real"):
             cells = _plain_numbers(cells, name, separator, origin)
+        elif native_name(name).endswith((EXPRESSION_SUFFIX, "retry_request_memory")):
+            cells = cells.mask(cells.isin(_WORDS_FOR_EMPTY))
         kept.append(cells.rename(name))
     return pd.concat(kept, axis="columns"), origin
 
@@ -67,7 +69,7 @@ def _records(text: str, file: str, skipped: int, separator: str) -> Iterator[tup
 
 def _plain_numbers(cells: pd.Series, name: str, separator: str, origin: Origin) -> pd.Series:
     """Numbers without thousands marks, and with a decimal point."""
-    cells = cells.mask(cells.isin(_WORDS_FOR_EMPTY))
+    cells = cells.mask(cells.isin([*_WORDS_FOR_EMPTY, "undefined"]))
     cells = cells.str.replace("(\\d)[ \u00a0\u202f'](\\d{3})", r"\1\2", regex=True)
     if separator == ",":
         return cells.mask(cells.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?"), cells.str.replace(",", ""))

@@ -13,10 +13,10 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, Origin
 
 # A moment's state, a slot's share, or the job that ran then. A replay must not take these as the machine's for good.
 _NOT_OF_THE_MACHINE = re.compile(
-    r"(total|recent|monitor|daemon|update|last|entered|expected|child|num|current|remote|job|slot|clock|condorload|claim"
-    r"|activation|hibernat|wake|iswake|vm_(mem|avail)|request|resident|assigned|available|starter|startd|auth|my|target"
-    r"|broken|preempting|new|next|accepted|accounting|concurrency|client|public|private|global|nice|address|executable).*"
-    r"|.*(idle|usage|loadavg|time|timeremaining|timetolive|busy)"
+    r"(total|recent|monitor|daemon|update|last|entered|expected|child|num(dyn|pids)|current|remote|slot|clock|condorload|claim"
+    r"|activation|hibernat|wake|iswake|vm_(mem|avail)|resident|assigned|available|starter|startd|auth|my|target"
+    r"|broken|preempting|newdslot|nextfetch|accepted|accounting|concurrency|client|public|private|global|nice|address|executable).*"
+    r"|job(id|starts?|universe|\w*preemptions|busy\w+|duration\w+)|.*(idle|usage|loadavg|timeremaining|timetolive|busy)"
     r"|name|machine|count|cpus|memory|disk|gpus|virtualmemory|imagesize|state|activity|start|rank|requirements|owner"
     r"|partitionableslot|dynamicslot|dslotid|pslotrollupinformation|detectedmemory|hasvm|draining|hardwareaddress"
 )

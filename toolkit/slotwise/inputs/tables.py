@@ -153,13 +153,13 @@ def _check_headers(names: list[str], columns: dict[str, Column], origin: Origin)
     others = {re.sub(r"[^a-z]", "", name.lower()): name for name in names if name not in columns}
     for missing in (name for name in columns if name not in names):
         # Any other column is a ClassAd attribute, so a near miss would pass in silence and change the result.
-        stem = re.sub(r"_(mib|kib|s)$|_", "", missing)
+        stem = re.sub(r"_(mib|kib|s|expr)$|_", "", missing)
         alike = [squeezed for squeezed in others if re.fullmatch(stem + _UNIT, squeezed)]
         if missing.endswith("_mib"):
             alike += difflib.get_close_matches(missing.replace("_", ""), others, cutoff=0.9)
         if alike:
             cause = f"the column {excerpt(others[alike[0]])} looks like `{missing}`, but is not"
-            raise origin.fault(None, cause, f"Rename it to `{missing}`, and make sure that its values are in that unit")
+            raise origin.fault(None, cause, f"Rename it to `{missing}`, and check that its values suit that name")
     required = [name for name, column in columns.items() if column.required]
     if lacking := [name for name in required if name not in names]:
         raise origin.fault(None, f"there is no column `{lacking[0]}`", f"The table needs {', '.join(required)}")

@@ -33,6 +33,11 @@ def without_self_reference(value: str, names: set[str], previous: str | None) ->
     return _within_limit(_MACRO.sub(replacement, value))
 
 
+def names_without_default(text: str) -> list[str]:
+    """The macros in a text that expand to nothing if they are not set."""
+    return [macro["name"] for macro in _MACRO.finditer(text) if macro["name"] and macro["default"] is None]
+
+
 def number_in(text: str) -> int | float | None:
     """The value of a numeric knob's text, which is a ClassAd expression."""
     if re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", text):

@@ -106,7 +106,7 @@ class Policy:
             for statement in flattened(self.statements)
             if isinstance(statement, Conditional | Assignment)
         )
-        return any("HOSTNAME)" in text.upper() for text in texts)
+        return any("HOSTNAME" in text.upper() for text in texts)
 
     def resolved(self, facts: Mapping[str, str]) -> Config:
         """The policy on a machine with these values of DETECTED_MEMORY and its kin."""

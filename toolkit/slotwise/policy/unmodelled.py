@@ -14,13 +14,15 @@ _TOPICS = {
     r"GROUP_NAMES": "accounting groups",
     r"CONCURRENCY_LIMIT_DEFAULT\w*|MAX_JOBS_RUNNING|MAX_RUNNING_JOBS\w*|JOB_START_DELAY": "limits on running jobs",
     r"PREEMPTION_REQUIREMENTS|ALLOW_PSLOT_PREEMPTION|(SLOT_TYPE_\d+_)?RANK": "preemption by rank or priority",
+    r"SLOT\d+_(?!EXECUTE$|USER$)\w+": "settings for a single slot",
+    r"MEMORY_USAGE_METRIC": "other measures of usage",
     r"SUSPEND": "suspension",
     r"DEFRAG_DRAINING_MACHINES_PER_HOUR": "draining",
     r"SLOT_TYPE_\d+_BACKFILL": "backfill slots",
     r"MACHINE_RESOURCE_(?!(INVENTORY_)?GPUS$)\w+": "custom resources",
     r"MAX_NUM_CPUS|DISK|RESERVED_DISK": "changes to the inventory's cores and disk by this knob",
 }
-_SWITCHED_OFF = {"", "false", "0", "0.0", "undefined"}
+_WITHOUT_EFFECT = {"", "false", "0", "0.0", "undefined", "((residentsetsize+1023)/1024)"}
 
 
 def unmodelled_lines(config: Config) -> list[str]:
@@ -28,7 +30,7 @@ def unmodelled_lines(config: Config) -> list[str]:
     found = [(omission.place, omission.line.removeprefix("# "), omission.reason) for omission in config.omissions]
     for name, setting in config.settings.items():
         for pattern, topic in _TOPICS.items():
-            if re.fullmatch(pattern, name.rpartition(".")[2]) and setting.raw.lower() not in _SWITCHED_OFF:
+            if re.fullmatch(pattern, name.rpartition(".")[2]) and setting.raw.lower() not in _WITHOUT_EFFECT:
                 found.append((setting.place, f"{name} = {setting.raw}", f"Slotwise does not model {topic}"))
     return [
         f"Left out: {excerpt(line)}{f' ({place})' if str(place) else ''}: {reason}." for place, line, reason in found

@@ -20,6 +20,8 @@ class Verdict(NamedTuple):
     """Whether the hold is of the kind on which retry_request_memory acts."""
     usage_kib: Expr
     """What is recorded. A job that the kernel kills never shows more than its limit."""
+    grace_s: Expr
+    """How long after its start a job is safe from being stopped. The kernel gives none."""
 
 
 def judge(form: SlotForm, job: Ad, is_vm: bool) -> Verdict:
@@ -37,4 +39,5 @@ def judge(form: SlotForm, job: Ad, is_vm: bool) -> Verdict:
         held=apply("||", killed, held),
         may_retry=apply("||", killed, may_retry),
         usage_kib=if_then_else(killed, apply("*", apply("int", limit_mib), Literal(1024)), USAGE_KIB),
+        grace_s=if_then_else(killed, Literal(0), bind(startd.retirement_s, slot, job)),
     )

@@ -53,9 +53,14 @@ def enough_memory(job: Ad, slot: Ad) -> Expr:
     return bind(_ENOUGH_MEMORY, job, slot)
 
 
+def is_taken_as_true(clause: Expr, job: Ad, slot: Ad) -> bool:
+    """Whether the inputs cannot settle a clause. That a job fits is never assumed, whatever its request reads."""
+    return bool(lacking(clause)) and clause != enough_memory(job, slot)
+
+
 def slot_accepts(startd: Startd, job: Ad, slot: Ad) -> Expr:
     """A partitionable or dynamic slot's Requirements. A clause that the inputs cannot settle is taken as true."""
-    judged = [clause for clause in clauses(startd.start, slot, job) if not lacking(clause)]
+    judged = [clause for clause in clauses(startd.start, slot, job) if not is_taken_as_true(clause, job, slot)]
     return holds(all_of(*judged, bind(_WITHIN_LIMITS, slot, job)))
 
 

@@ -28,6 +28,7 @@ class Startd:
     weight: Expr
     cgroup_limit_mib: Expr
     preempt: Expr
+    retirement_s: Expr
     want_hold: Expr
     hold_subcode: Expr
     claim_worklife_s: int
@@ -38,7 +39,7 @@ class Startd:
     """Knobs that the startd drops without a word, and why."""
 
     def trees(self) -> list[Expr]:
-        limits = [self.cgroup_limit_mib, self.preempt, self.want_hold, self.hold_subcode]
+        limits = [self.cgroup_limit_mib, self.preempt, self.retirement_s, self.want_hold, self.hold_subcode]
         return [*dict(self.advertised).values(), self.start, *self.modify, self.weight, *limits]
 
 
@@ -71,6 +72,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         weight=tree("SLOT_WEIGHT", parse("Cpus")) if config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS") else parse("1"),
         cgroup_limit_mib=_cgroup_limit(config),
         preempt=tree("PREEMPT", FALSE),
+        retirement_s=tree("MAXJOBRETIREMENTTIME"),
         want_hold=tree("WANT_HOLD", FALSE),
         hold_subcode=tree("WANT_HOLD_SUBCODE"),
         claim_worklife_s=config.integer("CLAIM_WORKLIFE", -1),
@@ -82,7 +84,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
 
 
 def _cgroup_limit(config: Config) -> Expr:
-    if not config.release.has_cgroup_limits:
+    if not (config.release.has_cgroup_limits and config.text("BASE_CGROUP")):
         return UNDEFINED_LITERAL
     policy = (config.text("CGROUP_MEMORY_LIMIT_POLICY") or "").strip()
     if policy == "custom":

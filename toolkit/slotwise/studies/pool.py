@@ -29,6 +29,11 @@ class Pool:
     startds: tuple[Startd, ...]
     notes: tuple[str, ...]
 
+    def slots_of(self, class_name: str) -> pd.DataFrame:
+        """The slots of the first machine of a class."""
+        is_member = self.classes["name"].to_numpy()[self.machines["class_row"]] == class_name
+        return self.slots[self.slots["machine_row"] == is_member.argmax()]
+
     @cached_property
     def slot_attributes(self) -> pd.DataFrame:
         """For each slot, the attributes that stay fixed."""
@@ -57,8 +62,9 @@ class Pool:
 
 
 def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None = None) -> Pool:
-    if not isinstance(policy, Policy):
-        raise InputError(f"the policy is a {type(policy).__name__}", "Make one with Policy.read or Policy.parse")
+    for given in (policy, policy if baseline is None else baseline):
+        if not isinstance(given, Policy):
+            raise InputError(f"{excerpt(given)} is not a Policy", "Make one with Policy.read or Policy.parse")
     classes = checked_machines(machines)
     hosts = _hosts(classes)
     plans: dict[Any, tuple[Layout, list[int]]] = {}
@@ -93,6 +99,15 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
         f"On {counted(len(names), 'machine')}, such as {names[0]}, {problem}." for problem, names in troubled.items()
     ]
     notes += dict.fromkeys(note for startd in startds for note in startd.ignored)
+    if (
+        baseline is None
+        and any(row.get("cpus_are_advertised") for row in rows)
+        and "NUM_CPUS" in policy.diff(Policy(policy.release))
+    ):
+        notes.append(
+            "NUM_CPUS is not applied to cores that were read from slot ads, which have been through it already. "
+            "If it is new, give today's policy as the baseline."
+        )
     return Pool(classes, hosts, slots, tuple(startds), tuple(notes))
 
 

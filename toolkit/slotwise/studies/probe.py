@@ -47,8 +47,9 @@ class Probe:
         """The memory that an empty slot gives for each request; NaN where the job does not start there."""
         form = self._form(slot_row)
         clauses = matching.all_clauses(self._jobs.forms[0], form.startd, self._ad, slot_ad(form))
+        judged = [clause for clause in clauses if not matching.is_taken_as_true(clause, self._ad, slot_ad(form))]
         carving = carve(form, self._ad)
-        starts = all_of(*(clause for clause in clauses if not matching.lacking(clause)), carving.granted)
+        starts = all_of(*judged, carving.granted)
         size = self._filled_in(if_then_else(starts, carving.memory_mib, UNDEFINED_LITERAL), slot_row)
         requests = {var.REQUEST_MEMORY: np.column_stack([np.full_like(requests_mib, vm.INTEGER), requests_mib])}
         return as_numbers(evaluate_rows([size], Columns(len(requests_mib), {}), requests))[:, 0]

@@ -18,9 +18,10 @@ from slotwise.classad.tree import (
     if_then_else,
     variables,
 )
+from slotwise.classad.trend import never_falls
 from slotwise.classad.unparser import unparse
 from slotwise.classad.vm import Array
-from slotwise.engine.state import PROGRAM, Rule
+from slotwise.engine.state import MAX_RESULTS, PROGRAM, Rule
 from slotwise.errors import excerpt
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
@@ -71,7 +72,11 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
             rules = compiler.rules(job_form, slot_form, its_traits.size_binds)
             for rule, trees in rules.items():
                 program = compiler.assembler.program(*trees)
-                table[row, column, rule] = program.start, program.stop, (*program.results, 0, 0, 0)[:4]
+                table[row, column, rule] = (
+                    program.start,
+                    program.stop,
+                    (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS],
+                )
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
             its_traits.ranks_slots |= bool(variables(own))
@@ -142,8 +147,8 @@ class _Compiler:
         for clause in dict.fromkeys(matching.all_clauses(form, slot_form.startd, job, slot)):
             if clause == TRUE or clause in matching.SIZE_CLAUSES or (size_binds and clause == matching.MEMORY_CLAUSE):
                 continue
-            if lacking := matching.lacking(clause):
-                self._assumed[f"{excerpt(unparse(clause))} (no {lacking[0]})"] = None
+            if matching.is_taken_as_true(clause, job, slot):
+                self._assumed[f"{excerpt(unparse(clause))} (no {matching.lacking(clause)[0]})"] = None
             else:
                 kept.append(clause)
         return kept
@@ -165,5 +170,5 @@ class _Compiler:
 
 
 def _holds_if_ever_on_empty(clause: Expr, job: Ad, slot: Ad) -> bool:
-    """Whether an empty slot is the best case for a clause. One that reads what is left might hold only later."""
-    return variables(clause).isdisjoint(_CHANGING_IN_SLOTS) or clause == matching.enough_memory(job, slot)
+    """Whether an empty slot is the best case for a clause. `Cpus < 4` might hold only once it is part full."""
+    return never_falls(clause, _CHANGING_IN_SLOTS) or clause == matching.enough_memory(job, slot)

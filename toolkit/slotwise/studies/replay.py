@@ -5,6 +5,7 @@ from numbers import Integral
 
 import pandas as pd
 
+from slotwise.engine.state import Fate
 from slotwise.errors import InputError, counted, excerpt
 from slotwise.inputs.remarks import notes_of
 from slotwise.inputs.tables import checked_jobs
@@ -42,10 +43,12 @@ def replay(
             For jobs from a history it is `policy` unless given.
         presume_default: whether a request equal to the baseline's default number counts as the default.
     """
-    if demand not in DEMANDS:
+    if demand not in list(DEMANDS):
         raise InputError(f"there is no demand {excerpt(demand)}", 'Choose "recorded" or "saturated"')
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"{excerpt(seed)} is not a seed", "Give a whole number from 0")
+    if not isinstance(assumptions, Assumptions | None):
+        raise InputError(f"{excerpt(assumptions)} is not a set of assumptions", "Make one with Assumptions(...)")
     window, assumptions = _checked_window(window), assumptions or Assumptions()
     pool, jobs = build_pool(policy, machines, baseline), checked_jobs(jobs)
     notes = [*notes_of(machines), *notes_of(jobs), *unmodelled_lines(policy.config), *pool.notes]
@@ -60,6 +63,10 @@ def replay(
 
     state, window, assumed = simulate(policy.config, pool, jobs, assumptions, demand, window, int(seed))
     notes += [*assumed, *_caveats(policy.config, pool, jobs)]
+    if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
+        notes.append(
+            "The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low."
+        )
     return Run(policy, demand, int(seed), window, assumptions, tuple(notes), pool, jobs, state)
 
 

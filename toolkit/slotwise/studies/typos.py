@@ -5,8 +5,10 @@ import difflib
 import pandas as pd
 
 from slotwise.classad.functions import is_known
-from slotwise.classad.tree import Apply, Expr, nodes
+from slotwise.classad.tree import Apply, nodes
 from slotwise.errors import InputError, excerpt
+from slotwise.policy.config import HOST_FACTS
+from slotwise.policy.macros import names_without_default
 from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST, default_request
@@ -19,12 +21,15 @@ _PROBED_REQUEST_MIB = 1000
 
 def refuse_typos(policy: Policy, pool: Pool, jobs: pd.DataFrame, knob: str) -> None:
     """Raise InputError if the knob misspells a name, or can give no number. `jobs` is a checked table."""
-    if knob == DEFAULT_REQUEST:
-        tree: Expr | None = default_request(policy.config)
-    elif knob == MODIFY_MEMORY:
-        tree = config_for(policy, policy, pool.classes.iloc[0].to_dict()).tree(knob)
-    else:
+    config = config_for(policy, policy, pool.classes.iloc[0].to_dict())
+    for macro in names_without_default(config.raw(knob) or ""):
+        if not config.raw(macro):
+            meant = difflib.get_close_matches(macro.upper(), [*HOST_FACTS, *config.settings], 1)
+            advice = f"You may have meant $({meant[0]})" if meant else "Check its spelling"
+            raise InputError(f"$({macro}) is not set, so HTCondor would leave it out", advice)
+    if knob not in (DEFAULT_REQUEST, MODIFY_MEMORY):
         return  # The others are numbers, and a startd does not start without one.
+    tree = default_request(policy.config) if knob == DEFAULT_REQUEST else config.tree(knob)
     if tree is None:
         return
     if unknown := [node.name for node in nodes(tree) if isinstance(node, Apply) and not is_known(node.name)]:

@@ -114,13 +114,13 @@ class Comparison:
         if users.presumed.any():
             default += f" Of these, {users.presumed.sum():,} asked for exactly {users.number_mib:,} MiB."
         config, ram_mib = self.config_on(class_name), self.today.classes.loc[class_name, "ram_mib"]
-        advertised_mib = (config.integer("MEMORY") or ram_mib) - config.integer("RESERVED_MEMORY")
+        advertised_mib = pool.slots_of(class_name)["memory_mib"].sum()
         vm_mib = config.integer("VM_MEMORY")
         vm_jobs = int(jobs["vm_memory_mib"].count()) if "vm_memory_mib" in jobs else 0
         return {
             DEFAULT_REQUEST: default,
             MODIFY_MEMORY: "" if pool.slots["partitionable"].any() else "No effect: this pool has only static slots.",
-            "MEMORY": f"{class_name} has {ram_mib:,} MiB and advertises {advertised_mib:,}.",
+            "MEMORY": f"{class_name} has {ram_mib:,} MiB of RAM, and {advertised_mib:,} in its slots.",
             "VM_MEMORY": f"{vm_mib:,} MiB on {class_name}. Applies to {counted(vm_jobs, 'VM job')}.",
         }
 

@@ -13,8 +13,9 @@ from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST, default_request
 
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
-_FACTOR_FIRST = re.compile(rf"\s*(?:{_NUMBER})\s*\*\s*(?P<base>.+)", re.DOTALL)
-_FACTOR_LAST = re.compile(rf"(?P<base>.+?)\s*\*\s*(?:{_NUMBER})\s*", re.DOTALL)
+_FACTOR_FIRST = re.compile(rf"\s*(?P<factor>{_NUMBER})\s*\*\s*(?P<base>.+)", re.DOTALL)
+_FACTOR_LAST = re.compile(rf"(?P<base>.+?)\s*\*\s*(?P<factor>{_NUMBER})\s*", re.DOTALL)
+_LARGEST_FACTOR = 10
 _RAM = "$(DETECTED_MEMORY)"
 
 
@@ -58,15 +59,20 @@ def _is_product(text: str) -> bool:
     return isinstance(tree, Apply) and tree.name == "*"
 
 
-def _overcommit_text(factor: float, text: str) -> str:
-    """The site's own formula keeps its shape: only its factor changes."""
+def _factor_and_base(text: str) -> tuple[float, str] | None:
+    """For a formula of the site's own that is a factor times something. `2500 * cores` has no such factor."""
     scaled = _is_product(text) and (_FACTOR_FIRST.fullmatch(text) or _FACTOR_LAST.fullmatch(text))
-    keeps_base = scaled and re.fullmatch(r"(quantize\s*)?\(.*\)|\$\(DETECTED_MEMORY\)", scaled["base"], re.IGNORECASE)
-    base = scaled["base"] if scaled and keeps_base and _RAM in scaled["base"].upper() else _RAM
+    return (float(scaled["factor"]), scaled["base"]) if scaled and float(scaled["factor"]) <= _LARGEST_FACTOR else None
+
+
+def _overcommit_text(factor: float, text: str) -> str:
+    _, base = _factor_and_base(text) or (1, _RAM)
     return f"{round(factor, 2):g} * {base}"
 
 
 def _overcommit_position(config: Config) -> float:
+    if scaled := _factor_and_base(config.raw("MEMORY") or ""):
+        return scaled[0]
     ram_mib = int(config.facts["DETECTED_MEMORY"])
     return (config.integer("MEMORY") or ram_mib) / ram_mib
 

@@ -35,8 +35,7 @@ def shown_range_mib(*runs: Run) -> int:
 def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
     """The slot that a one-core job gets on an empty machine of the class, by its request."""
     pool, requests_mib = run.pool, np.unique(np.linspace(0, top_mib, _MAX_EVALUATIONS + 1).clip(1).astype(np.int64))
-    machine_rows = pool.machines.index[pool.classes["name"].to_numpy()[pool.machines["class_row"]] == class_name]
-    slots = pool.slots[pool.slots["machine_row"] == machine_rows[0]]
+    slots = pool.slots_of(class_name)
     if slots.empty:
         return pd.Series(np.nan, requests_mib)
     largest = slots.sort_values(["partitionable", "memory_mib"]).index[-1]
