@@ -29,7 +29,7 @@ class TestRequestMemory:
         run = sw.replay(policy(), self.NODE, self.JOBS)
         assert list(run.attempts["slot_memory_mib"]) == [128, 128, 1024, 3072]
         assert list(run.attempts["outcome"]) == ["killed", "killed", "killed", "finished"]
-        assert list(run.unfinished["reason"]) == ["killed at its limit, and held"] * 3
+        assert list(run.unfinished["reason"]) == ["killed at the memory limit, and held"] * 3
 
 
 class TestOvercommit:

@@ -25,7 +25,7 @@ _REASONS = {
     Fate.RUNNING: "still running",
     Fate.PASSED_OVER: "never matched, though it fits an empty slot",
     Fate.REFUSED: "matched, but the startd refuses its claim",
-    Fate.HELD: "killed at its limit, and held",
+    Fate.HELD: "killed at the memory limit, and held",
     Fate.LOOPING: "stopped and restarted in a loop",
     Fate.NO_REQUEST: "its memory request is not a number",
     Fate.TOO_LARGE: "fits no slot, even an empty one",

@@ -120,7 +120,7 @@ class Comparison:
         return {
             DEFAULT_REQUEST: default,
             MODIFY_MEMORY: "" if pool.slots["partitionable"].any() else "No effect: this pool has only static slots.",
-            "MEMORY": f"{class_name} has {ram_mib:,} MiB of RAM, and {advertised_mib:,} in its slots.",
+            "MEMORY": f"{class_name} has {ram_mib:,} MiB of RAM, {advertised_mib:,} in slots.",
             "VM_MEMORY": f"{vm_mib:,} MiB on {class_name}. Applies to {counted(vm_jobs, 'VM job')}.",
         }
 

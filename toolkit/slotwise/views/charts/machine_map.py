@@ -15,7 +15,7 @@ _MAX_MACHINES = 1000
 _MAX_SLOTS = 1500
 _CORES_PX = 55
 _MAX_MACHINES_WITH_SLOTS = 150
-_LEAST_LABELLED_SHARE = 0.04
+_LEAST_LABELLED_SHARE = 0.08
 _IN_SLOTS, _BESIDE_CORES, _NO_CORE = "slots", "leftover beside free cores", "leftover with no core"
 _PARTS = {
     _IN_SLOTS: wording.LINE_COLOURS["used"],
