@@ -1,6 +1,7 @@
 """The shipped notebook in JupyterLab, on a real pool's output, used with mouse and keyboard."""
 
 import os
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -50,6 +51,11 @@ def drag(page, knob):
     page.mouse.down()
     page.mouse.move(box["x"] + 90, box["y"], steps=4)
     page.mouse.up()
+    # Positions on the way are sent too. The drag is over when the text has caught up with the last one.
+    position = float(control(page, knob).locator(".widget-readout").inner_text())
+    expect(control(page, knob).get_by_role("textbox")).to_have_value(
+        re.compile(rf"\b{position:g}(?![\d.])"), timeout=PATIENCE_MS
+    )
 
 
 CONTROLS = [
