@@ -1,5 +1,6 @@
 """How Slotwise tells a user that an input is wrong, or was not taken whole."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -42,6 +43,11 @@ def excerpt(text: object, limit: int = 80) -> str:
     line = " ".join(str(text).split())
     line = "".join(character if character.isprintable() else "?" for character in line[: limit + 1])
     return f"`{line}`" if len(line) <= limit else f"`{line[:limit]}...`"
+
+
+def first_few(names: Sequence[object], limit: int) -> str:
+    """'1.0, 1.1, ...'."""
+    return ", ".join([*map(str, names[:limit]), *(["..."] if len(names) > limit else [])])
 
 
 def counted(count: int, noun: str) -> str:

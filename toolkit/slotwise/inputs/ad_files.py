@@ -105,7 +105,8 @@ def _body(text: str) -> tuple[int, int]:
 
 
 def holds_ads(text: str) -> bool:
-    start = text[_body(text)[0] :][:1000]
+    offset, _ = _body(text)
+    start = text[offset : offset + 1000]
     return bool(_LONG_LINE.match(start) or re.match(r"\s*(\[\s*[{\]]|\{)", start))
 
 

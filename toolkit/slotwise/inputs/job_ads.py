@@ -14,10 +14,10 @@ from slotwise.errors import InputError, counted
 from slotwise.inputs.ad_files import FileAd, table_of
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import JOB_COLUMNS, Origin
+from slotwise.rules.ads import VM_UNIVERSE
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
 _OUTCOMES = {_REMOVED: "removed", _COMPLETED: "finished", _HELD: "held"}
-_VM_UNIVERSE = 13
 _UNIVERSES_WITHOUT_SLOTS = (7, 9, 12)  # scheduler, grid, local
 
 # What has a column of its own, what the run wrote, and what is private. A job must meet the policy as it was submitted.
@@ -116,7 +116,7 @@ def _requests(ad: FileAd) -> dict[str, Any]:
         "request_memory_expr": unparse(request) if request_mib is None and request != UNDEFINED_LITERAL else None,
         "request_gpus": ad.number("RequestGPUs"),
         "request_disk_kib": ad.positive("RequestDisk"),
-        "vm_memory_mib": ad.positive("JobVMMemory") if ad.number("JobUniverse") == _VM_UNIVERSE else None,
+        "vm_memory_mib": ad.positive("JobVMMemory") if ad.number("JobUniverse") == VM_UNIVERSE else None,
         "requirements_expr": unparse(ad["requirements"]) if "requirements" in ad else None,
         "rank_expr": None if isinstance(rank, Literal) else unparse(rank),
         "retry_request_memory": _retries_left(ad, request_mib or 0),

@@ -29,8 +29,9 @@ def read_table(
 ) -> tuple[pd.DataFrame, Origin]:
     skipped, separator = header
     (_, names), *records = _records(text, file, skipped, separator)
+    needed = len(names) - _unnamed_tail(names)
     for line, cells in records:
-        if len(cells) < len(names) - _unnamed_tail(names) or any(cells[len(names) :]):
+        if len(cells) < needed or any(cells[len(names) :]):
             cause = f"this row has {len(cells)} cells, but the header has {len(names)}"
             raise InputError(cause, "Look for a missing separator, or a stray one outside quotes", Place(file, line))
     origin = Origin(file, [line for line, _ in records])

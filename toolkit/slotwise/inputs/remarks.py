@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from slotwise.errors import counted
+from slotwise.errors import counted, first_few
 
 _SHOWN_RECORDS = 5
 
@@ -19,8 +19,7 @@ class Remarks:
 
     def omissions(self) -> list[str]:
         return [
-            f"The reader left out {counted(len(jobs), 'job')} ({', '.join(jobs[:_SHOWN_RECORDS])}"
-            f"{', ...' if len(jobs) > _SHOWN_RECORDS else ''}): {reason}."
+            f"The reader left out {counted(len(jobs), 'job')} ({first_few(jobs, _SHOWN_RECORDS)}): {reason}."
             for reason, jobs in self.left_out.items()
         ]
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.parser import parse
+from slotwise.classad.tree import Expr
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.rules.submit import request_tree, retry_tree
 
@@ -56,8 +57,15 @@ JOB_COLUMNS = {
     "recorded_slot_mib": Column("real"),
     "recorded_outcome": Column("text"),
 }
+JOB_EXPRESSIONS: dict[str, Callable[[str], Expr]] = {
+    "request_memory_expr": request_tree,
+    "requirements_expr": parse,
+    "rank_expr": parse,
+    "retry_request_memory": retry_tree,
+}
+"""The columns that hold a line of a submit file, and how each is read."""
+
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
-_SYNTAX = {"request_memory_expr": request_tree, "retry_request_memory": retry_tree}
 _UNIT = r"(?:[kmgt]i?b|bytes|s|secs?|seconds|mins?|minutes|h|hours)?"
 
 
@@ -108,6 +116,11 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
     for name in {"peak_memory_mib", "vm_memory_mib"} & set(jobs):
         jobs[name] = jobs[name].where(jobs[name] > 0)  # Zero means not measured, and no VM.
     return _in_order(jobs, JOB_COLUMNS)
+
+
+def is_vm(jobs: pd.DataFrame) -> pd.Series:
+    """Which rows of a checked table are VM jobs."""
+    return jobs["vm_memory_mib"].notna() if "vm_memory_mib" in jobs else pd.Series(False, jobs.index)
 
 
 def native_name(header: object) -> str:
@@ -180,7 +193,7 @@ def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> p
     if column.required:
         refuse_any(cells.isna(), "is empty", "Fill it in, or remove the row")
     if column.kind == "text":
-        return _parsable(cells, name, origin) if name in _SYNTAX or name.endswith(EXPRESSION_SUFFIX) else cells
+        return _parsable(cells, name, origin) if name in JOB_EXPRESSIONS or name.endswith(EXPRESSION_SUFFIX) else cells
     if column.kind == "flag":
         flags = cells.astype(str).str.lower().map(_FLAGS) if cells.dtype != bool else cells
         refuse_any(flags.isna() & cells.notna(), "is neither true nor false", "Write true or false")
@@ -200,7 +213,7 @@ def _parsable(cells: pd.Series, name: str, origin: Origin) -> pd.Series:
     texts = cells.astype(str)
     for row, text in texts.dropna().drop_duplicates().items():
         try:
-            _SYNTAX.get(name, parse)(text)
+            JOB_EXPRESSIONS.get(name, parse)(text)
         except InputError as error:
             raise origin.fault(row, f"{name}: {error.cause}", error.next_step) from None
     return texts

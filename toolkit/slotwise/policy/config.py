@@ -1,10 +1,10 @@
 """A policy's statements, resolved for one machine: each knob's text, number or syntax tree."""
 
-import operator
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from slotwise.classad.operators import COMPARISONS
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
@@ -19,7 +19,6 @@ HOST_FACTS = ("DETECTED_MEMORY", *CPU_FACTS, "HOSTNAME", "FULL_HOSTNAME")
 
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 _VERSION_TEST = re.compile(r"version\s*([<>]=?|[=!]=)\s*(\d+\.\d+(?:\.\d+)?)", re.IGNORECASE)
-_ORDERINGS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _MEANT_MACROS = {
     "DETECTED_MEMORY": r"DETECTED_?MEMORY|RAM|TOTALMEMORY",
     "DETECTED_CPUS": r"DETECTED_?CPUS|NUM_CPUS|NUMBER_OF_PROCESSORS|TOTALCPUS",
@@ -88,7 +87,8 @@ class Config:
 
     def boolean(self, name: str) -> bool:
         text = self.text(name) or self.expanded(default_of(name, self.release) or "false")
-        truth = _TRUTHS.get(text.strip().lower(), number_in(text))
+        word = text.strip().lower()
+        truth = _TRUTHS[word] if word in _TRUTHS else number_in(text)
         if truth is None:
             raise self.fault(name, "is neither true nor false", "Write true or false")
         return bool(truth)
@@ -165,7 +165,7 @@ class Config:
             return bool(self.raw(defined[1], "STARTD") if is_name else defined[1])
         if version_test := _VERSION_TEST.fullmatch(text):
             version = tuple(map(int, version_test[2].split(".")))
-            return getattr(operator, _ORDERINGS[version_test[1]])(self.release.version[: len(version)], version)
+            return COMPARISONS[version_test[1]](self.release.version[: len(version)], version)
         if re.fullmatch(r"[-+]?\d*\.?\d+", text):
             return float(text) != 0
         if text.lower() not in _TRUTHS:

@@ -91,7 +91,7 @@ _KNOBS = [
         {(8, 2): "soft", (8, 8): "none", (23, 0): "hard"},
     ),
     Knob("BASE_CGROUP", "STARTER", "If it is empty, jobs get no cgroup and no limit", {(8, 6): "htcondor"}),
-    Knob("CGROUP_HARD_MEMORY_LIMIT_EXPR", "STARTER", "The limit in MiB, when that policy is `custom`"),
+    Knob("CGROUP_HARD_MEMORY_LIMIT_EXPR", "STARTER", "The limit in MiB, when CGROUP_MEMORY_LIMIT_POLICY is `custom`"),
     Knob("NEGOTIATOR_INTERVAL", "NEGOTIATOR", "Seconds between negotiation cycles", {OLDEST: "60"}),
     Knob("NEGOTIATOR_CYCLE_DELAY", "NEGOTIATOR", "The shortest gap between cycles, in seconds; 20 if unset"),
     Knob("NEGOTIATOR_USE_SLOT_WEIGHTS", "NEGOTIATOR", "Whether SLOT_WEIGHT counts", {OLDEST: "true"}),

@@ -69,6 +69,10 @@ class Policy:
         texts = {name: (self._comparable(name), other._comparable(name)) for name in names}
         return {name: pair for name, pair in texts.items() if pair[0] != pair[1]}
 
+    def differs_in(self, knob: str, other: "Policy") -> bool:
+        """Whether `diff` would list the knob, without expanding all the others."""
+        return self._comparable(canonical(knob)) != other._comparable(canonical(knob))
+
     def to_config(self, since: "Policy | None" = None) -> str:
         """A fragment for config.d that holds this policy, or only what it changes in another."""
         statements: list[Statement]

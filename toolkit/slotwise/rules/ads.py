@@ -17,7 +17,7 @@ from slotwise.rules import attributes as var
 from slotwise.rules.startd import Startd
 from slotwise.rules.submit import rounded_by_schedd
 
-_VANILLA_UNIVERSE, _VM_UNIVERSE = 5, 13
+_VANILLA_UNIVERSE, VM_UNIVERSE = 5, 13
 _NO_RANK = Literal(0.0)
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
 
@@ -54,7 +54,7 @@ def job_ad(form: JobForm, schedd: Config | None) -> dict[str, Expr]:
         image = rounded_by_schedd(schedd, "ImageSize", image)
     own = (var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS)
     return {
-        "jobuniverse": Literal(_VM_UNIVERSE if form.is_vm else _VANILLA_UNIVERSE),
+        "jobuniverse": Literal(VM_UNIVERSE if form.is_vm else _VANILLA_UNIVERSE),
         **dict(form.attributes),
         **{variable.name.lower(): variable for variable in own},
         "requestmemory": form.request,

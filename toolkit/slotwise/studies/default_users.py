@@ -7,6 +7,7 @@ import pandas as pd
 
 from slotwise.classad.tree import Expr, Literal
 from slotwise.classad.unparser import unparse
+from slotwise.inputs.tables import is_vm
 from slotwise.policy.policy import Policy
 from slotwise.rules.submit import default_request, request_tree
 
@@ -30,7 +31,7 @@ def find_default_users(jobs: pd.DataFrame, baseline: Policy) -> DefaultUsers:
         same = texts.isin([text for text in texts.dropna().unique() if _same(request_tree(text), default)])
         presumed &= texts.isna()
         certain, presumed = (certain | same, presumed) if number is None else (certain, presumed | same)
-    takes_default = jobs["vm_memory_mib"].isna() if "vm_memory_mib" in jobs else True
+    takes_default = ~is_vm(jobs)
     return DefaultUsers(certain & takes_default, presumed & takes_default, number)
 
 

@@ -42,7 +42,7 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
         warm_up_s = max(2 * float(cpus @ runtime_s**2) / work, _LEAST_WARM_UP_S)
         window = start_s + warm_up_s, start_s + warm_up_s + max(work / pool_cpus, 2 * warm_up_s)
     settings = settings.copy()
-    settings["backlog_cpus"] = max(pool_cpus, 1)
+    settings["backlog_cpus"] = pool_cpus
     expected = len(cpus) * pool_cpus * max(window[1] - start_s, 0) / work + 2 * pool_cpus
     length = int(min(1.5 * expected, _FIRST_STREAM_JOBS)) + 100
     while True:

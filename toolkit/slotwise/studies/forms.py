@@ -4,7 +4,7 @@ Only the columns that some expression reads are taken in, so a wide history cost
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -15,21 +15,15 @@ from slotwise.classad.columns import Columns, groups
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Attribute, Expr, Literal, Variable, nodes
 from slotwise.classad.vm import Array
-from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, attributes_of
+from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, attributes_of, is_vm
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
-from slotwise.rules.submit import default_request, request_tree, retry_tree
+from slotwise.rules.submit import default_request
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.pool import Pool
 
 _Form = TypeVar("_Form")
-_JOB_EXPRESSIONS: dict[str, Callable[[str], Expr]] = {
-    "request_memory_expr": request_tree,
-    "requirements_expr": parse,
-    "rank_expr": parse,
-    "retry_request_memory": retry_tree,
-}
 
 
 @dataclass(frozen=True)
@@ -106,7 +100,7 @@ def describe(
     slot_attributes = _Attributes.of(var.SLOT, pool.slot_attributes)
     trees = [config.tree(f"NEGOTIATOR_{when}_JOB_RANK") for when in ("PRE", "POST")]
     trees += [default_request(config), parse("TotalMemory"), *(tree for each in pool.startds for tree in each.trees())]
-    for name, reader in _JOB_EXPRESSIONS.items():
+    for name, reader in JOB_EXPRESSIONS.items():
         trees += map(reader, jobs[name].dropna().unique()) if name in jobs else ()
     read: set[str] = set()
     new = _names_in(filter(None, trees))
@@ -117,11 +111,11 @@ def describe(
         ]
         new = _names_in(parse(text) for column in texts for text in column.dropna().unique()) - read
 
-    is_vm = jobs["vm_memory_mib"].notna() if "vm_memory_mib" in jobs else pd.Series(False, jobs.index)
-    own_texts = [jobs[name] for name in _JOB_EXPRESSIONS if name in jobs]
+    vm_jobs = is_vm(jobs)
+    own_texts = [jobs[name] for name in JOB_EXPRESSIONS if name in jobs]
     job_forms, first_jobs = groups(
         len(jobs),
-        [is_vm, jobs["request_memory_mib"].isna(), *own_texts, *job_attributes.distinctions(read, slot_attributes)],
+        [vm_jobs, jobs["request_memory_mib"].isna(), *own_texts, *job_attributes.distinctions(read, slot_attributes)],
     )
     slot_forms, first_slots = groups(
         len(pool.slots), [pool.slots["startd"], *slot_attributes.distinctions(read, job_attributes)]
@@ -129,7 +123,9 @@ def describe(
     return (
         Side(
             [
-                _job_form(config, jobs.iloc[row], job_attributes.ad(row, read, slot_attributes), bool(is_vm.iloc[row]))
+                _job_form(
+                    config, jobs.iloc[row], job_attributes.ad(row, read, slot_attributes), bool(vm_jobs.iloc[row])
+                )
                 for row in first_jobs
             ],
             job_forms,
@@ -148,13 +144,13 @@ def describe(
     )
 
 
-def _job_form(config: Config, job: pd.Series, attributes: tuple[tuple[str, Expr], ...], is_vm: bool) -> JobForm:
+def _job_form(config: Config, job: pd.Series, attributes: tuple[tuple[str, Expr], ...], runs_vm: bool) -> JobForm:
     request, requirements, rank, retry = (
-        reader(job[name]) if pd.notna(job.get(name)) else None for name, reader in _JOB_EXPRESSIONS.items()
+        reader(job[name]) if pd.notna(job.get(name)) else None for name, reader in JOB_EXPRESSIONS.items()
     )
     if request is None and pd.isna(job["request_memory_mib"]):
-        request = var.REQUEST_VM_MEMORY if is_vm else default_request(config)
-    form = JobForm(attributes, is_vm=is_vm)
+        request = var.REQUEST_VM_MEMORY if runs_vm else default_request(config)
+    form = JobForm(attributes, is_vm=runs_vm)
     form = replace(
         form, request=request or form.request, requirements=requirements or form.requirements, rank=rank or form.rank
     )

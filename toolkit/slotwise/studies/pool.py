@@ -71,11 +71,11 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
     startds: dict[Startd, int] = {}
     plan_of_host = []
     rows = classes.to_dict("records")
+    kinds = [(_hardware(row), row.get("cpus_are_advertised"), row.get("DetectedCpus")) for row in rows]
     for name, class_row in zip(hosts["machine"], hosts["class_row"], strict=True):
-        row = rows[class_row]
-        key = _hardware(row), row.get("cpus_are_advertised"), row.get("DetectedCpus"), policy.reads_host_name and name
+        key = kinds[class_row], policy.reads_host_name and name
         if key not in plans:
-            plans[key] = _plan(policy, baseline or policy, row | {"name": name}, startds)
+            plans[key] = _plan(policy, baseline or policy, rows[class_row] | {"name": name}, startds)
         plan_of_host.append(plans[key])
     if sum(len(layout.slots) for layout, _ in plan_of_host) > MAX_SLOTS:
         raise InputError(f"the pool has more than {MAX_SLOTS:,} slots", "Study a part of it")
@@ -102,7 +102,7 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
     if (
         baseline is None
         and any(row.get("cpus_are_advertised") for row in rows)
-        and "NUM_CPUS" in policy.diff(Policy(policy.release))
+        and policy.differs_in("NUM_CPUS", Policy(policy.release))
     ):
         notes.append(
             "NUM_CPUS is not applied to cores that were read from slot ads, which have been through it already. "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from slotwise.classad.ad import Ad
-from slotwise.classad.binding import ABSENT, bind
+from slotwise.classad.binding import bind
 from slotwise.classad.bytecode import Assembler, Image
 from slotwise.classad.tree import (
     TRUE,
@@ -29,6 +29,7 @@ from slotwise.rules import matching
 from slotwise.rules.ads import JobForm, SlotForm, claimed_ad, job_ad, slot_ad
 from slotwise.rules.carving import carve
 from slotwise.rules.limits import judge
+from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.studies.forms import Side
 
 _CHANGING = frozenset(var.CHANGING)
@@ -99,9 +100,8 @@ def _reads(tree: Expr, owner: str) -> bool:
 
 
 def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
-    if form.request == UNDEFINED_LITERAL and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
-        return False
-    if form.is_vm and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
+    leaves_it_to_the_slot = form.is_vm or form.request == UNDEFINED_LITERAL
+    if leaves_it_to_the_slot and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
         return False
     job = job_ad(form, None)
     return not any(_reads(bind(form.request, job, slot_ad(slot)), var.SLOT) for slot in slot_forms)
@@ -126,7 +126,7 @@ class _Compiler:
         match = self._clauses(form, slot_form, job, slot, size_binds)
         weight = bind(startd.weight, slot, {})
         self._watch("RequestMemory", request)
-        self._watch("MODIFY_REQUEST_EXPR_REQUESTMEMORY", bind(startd.modify[-1], job, slot))
+        self._watch(MODIFY_MEMORY, bind(startd.modify[-1], job, slot))
         self._watch("PREEMPT", bind(startd.preempt, slot, running))
         self._watch("SLOT_WEIGHT", weight)
         return {
@@ -154,7 +154,7 @@ class _Compiler:
         return kept
 
     def _watch(self, subject: str, tree: Expr) -> None:
-        self._undefined.setdefault(subject, set()).update(v.name for v in variables(tree) if v.owner == ABSENT)
+        self._undefined.setdefault(subject, set()).update(matching.lacking(tree))
 
     def notes(self) -> list[str]:
         notes = [

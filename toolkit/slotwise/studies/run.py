@@ -145,12 +145,13 @@ class Run:
         table = self.ledger
         return float(table["amount"][(table["resource"] == resource) & table["line"].isin(lines)].sum())
 
+    @cached_property
     def requests(self) -> pd.DataFrame:
         """Each submitted job's first request: job, request_memory_mib, used_default."""
         jobs, records = self._state.jobs, self._state.attempts
         first, sizes_mib = records[records["number"] == 1], jobs["size_mib"].astype(np.float64)
         sizes_mib[first["job"]] = first["request_mib"]
-        used_default = asked_for_nothing(self._jobs).to_numpy()[jobs["row"]]
+        used_default = self._used_default[jobs["row"]]
         table = pd.DataFrame({"job": self._job_names, "request_memory_mib": sizes_mib, "used_default": used_default})
         return table[~np.isin(jobs["fate"], [Fate.NOT_SUBMITTED, Fate.NO_REQUEST])]
 
@@ -195,6 +196,10 @@ class Run:
             "physical_ram": _RAM_CAVEAT,
         }
 
+    @cached_property
+    def _used_default(self) -> Array:
+        return asked_for_nothing(self._jobs).to_numpy()
+
     def _of_attempts(self, column: str) -> Array:
         return self._jobs[column].to_numpy()[self._rows_of_attempts]
 
@@ -231,7 +236,7 @@ class Run:
 
     @cached_property
     def _shares(self) -> Entries:
-        used_default = asked_for_nothing(self._jobs).to_numpy()[self._rows_of_attempts]
+        used_default = self._used_default[self._rows_of_attempts]
         lost = np.isin(self._outcomes, [Outcome.KILLED, Outcome.EVICTED])
         return ledger.slot_shares(self._state.attempts, self._of_attempts("cpus"), self._peaks_mib, used_default, lost)
 

@@ -11,6 +11,7 @@ from slotwise.engine.state import CPUS, MEMORY
 from slotwise.errors import InputError, excerpt
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy
+from slotwise.rules.matching import slot_checks_memory
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.pool import Pool, build_pool
 from slotwise.studies.simulation import simulate
@@ -48,7 +49,7 @@ def vms_in(policy: Policy, pool: Pool, vm_memory_mib: int) -> pd.DataFrame:
         return np.isin(hosts.index, slots["machine"][wanted])
 
     has_core = slots["free"][:, CPUS] > 0
-    may_be_smaller = ~slots["partitionable"] & (not policy.config.release.static_slots_check_requests)
+    may_be_smaller = ~np.array([slot_checks_memory(startd) for startd in pool.startds])[pool.slots["startd"]]
     has_memory = (slots["free"][:, MEMORY] >= vm_memory_mib) | may_be_smaller
     limits = pd.DataFrame(
         {

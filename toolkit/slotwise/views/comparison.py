@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from slotwise.errors import InputError, counted
-from slotwise.inputs.tables import checked_jobs
+from slotwise.inputs.tables import checked_jobs, is_vm
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import KNOBS
 from slotwise.policy.policy import Policy
@@ -116,7 +116,7 @@ class Comparison:
         config, ram_mib = self.config_on(class_name), self.today.classes.loc[class_name, "ram_mib"]
         advertised_mib = pool.slots_of(class_name)["memory_mib"].sum()
         vm_mib = config.integer("VM_MEMORY")
-        vm_jobs = int(jobs["vm_memory_mib"].count()) if "vm_memory_mib" in jobs else 0
+        vm_jobs = int(is_vm(jobs).sum())
         return {
             DEFAULT_REQUEST: default,
             MODIFY_MEMORY: "" if pool.slots["partitionable"].any() else "No effect: this pool has only static slots.",
@@ -153,7 +153,7 @@ class Comparison:
 
     def _other_reading(self) -> str:
         users = self.today.default_users
-        if not users.presumed.any() or DEFAULT_REQUEST not in self.today.policy.diff(self.proposal.policy):
+        if not users.presumed.any() or not self.today.policy.differs_in(DEFAULT_REQUEST, self.proposal.policy):
             return ""
         run = self.today.replayed(self.proposal.policy, presume_default=False)
         figures = ", ".join(

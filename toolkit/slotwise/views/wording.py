@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from slotwise.errors import counted
+from slotwise.errors import counted, first_few
 from slotwise.studies.ledger import WASTE_IN_SLOTS
 from slotwise.studies.run import Run
 
@@ -111,6 +111,6 @@ def ledger_rows(run: Run, resource: str) -> list[tuple[str, str, float, float]]:
 
 def unfinished_sentences(run: Run) -> list[str]:
     return [
-        f"{counted(len(jobs), 'job')}: {reason} ({', '.join(map(str, jobs[:3]))}{', ...' if len(jobs) > 3 else ''})"
+        f"{counted(len(jobs), 'job')}: {reason} ({first_few(jobs.array, 3)})"
         for reason, jobs in run.unfinished.groupby("reason")["job"]
     ]

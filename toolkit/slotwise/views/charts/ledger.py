@@ -8,7 +8,7 @@ import pandas as pd
 from slotwise.studies.ledger import LINES, UNITS
 from slotwise.studies.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import INK, ROWS, Panel, finished
+from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
 
 _NEVER_SHOWN = {"memory": {"draining"}, "cpus": {"draining", "unmeasured", "over_request", "default"}}
 _NOT_WASTE = ("used", "unmeasured", "idle", "scheduling")
@@ -48,7 +48,7 @@ def ledger_chart(resource: str) -> Any:
         tooltip=["policy:N", "line:N", alt.Tooltip("label:N", title=UNITS[resource]), "share:N", "meaning:N"],
     )
     is_proposal = alt.datum.policy == "proposal"
-    colours = alt.Scale(domain=list(wording.LINE_COLOURS), range=list(wording.LINE_COLOURS.values()))
+    colours = palette(wording.LINE_COLOURS)
     bars = base.mark_bar().encode(
         color=alt.Color("line:N", scale=colours, legend=None),
         opacity=alt.condition(is_proposal, alt.value(1), alt.value(0.35)),

@@ -9,7 +9,7 @@ import pandas as pd
 from slotwise.errors import counted
 from slotwise.studies.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import AXIS_PX, INK, ROWS, WHOLE_TICKS, Panel, finished
+from slotwise.views.charts.panel import INK, ROWS, WHOLE_TICKS, Panel, aligned_axis, evenly_thinned, finished, palette
 
 _MAX_MACHINES = 1000
 _MAX_SLOTS = 1500
@@ -29,7 +29,7 @@ def machine_panels(run: Run) -> tuple[Panel, Panel]:
     moment_s = run.busiest_moment_s()
     slots = run.slots_at(moment_s)
     everything = _machines(run, slots)
-    machines = everything.iloc[np.unique(np.linspace(0, len(everything) - 1, _MAX_MACHINES).astype(int))]
+    machines = evenly_thinned(everything, _MAX_MACHINES)
     # A gap between bars needs a few pixels.
     gap = 0.08 if len(machines) <= _MAX_MACHINES_WITH_SLOTS else -0.15
     machines = machines.assign(left=np.arange(len(machines)) + gap, right=np.arange(len(machines)) + 1 - gap)
@@ -67,7 +67,7 @@ def machine_panels(run: Run) -> tuple[Panel, Panel]:
 
 def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:
     """Machines of about one size get one label, where it has room."""
-    size_gib = (machines["memory_mib"] / 1024).round().astype(int)
+    size_gib = machines["size_gib"]
     alike = machines.groupby(size_gib)["left"]
     is_labelled = ~size_gib.duplicated() & (alike.transform("size") >= _LEAST_LABELLED_SHARE * len(machines))
     labels = {"label": (size_gib.astype(str) + " GiB").where(is_labelled), "middle": alike.transform("mean") + 0.5}
@@ -88,7 +88,7 @@ def _machines(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
         table["cpus"] - table["in_slots_cpus"],
         table["memory_mib"] - table["in_slots_mib"],
     )
-    return table.assign(size_gib=(table["memory_mib"] / 1024).round()).sort_values(
+    return table.assign(size_gib=(table["memory_mib"] / 1024).round().astype(int)).sort_values(
         ["size_gib", "cpus", "free_cpus", "free_mib"]
     )
 
@@ -104,10 +104,10 @@ def machine_memory_chart() -> Any:
             **_across(),
             y=alt.Y(
                 "top:Q",
-                axis=alt.Axis(title="Advertised memory", format="%", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=4),
+                axis=aligned_axis("Advertised memory", format="%", tickCount=4),
             ),
             y2="bottom:Q",
-            color=alt.Color("part:N", scale=alt.Scale(domain=list(_PARTS), range=list(_PARTS.values()))),
+            color=alt.Color("part:N", scale=palette(_PARTS)),
             strokeWidth=alt.StrokeWidth("outline:Q", scale=None, legend=None),
             tooltip=["machine:N", "part:N", alt.Tooltip("mib:Q", title="MiB", format=","), "cores:Q"],
         ),
@@ -116,7 +116,7 @@ def machine_memory_chart() -> Any:
 
 
 def free_cores_chart() -> Any:
-    axis = alt.Axis(title="Free cores", minExtent=AXIS_PX, maxExtent=AXIS_PX, tickCount=2, labelExpr=WHOLE_TICKS)
+    axis = aligned_axis("Free cores", tickCount=2, labelExpr=WHOLE_TICKS)
     bars = (
         alt.Chart(ROWS)
         .mark_rect(color="#5B6570", aria=False)

@@ -1,16 +1,17 @@
 """What the charts have in common."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
 ROWS = alt.NamedData("rows")
 INK = "#2B3138"
 BASELINE_COLOUR = "#8A939D"
 WHOLE_TICKS = "datum.value % 1 ? '' : format(datum.value, ',')"
-AXIS_PX = 48
-"""Room for a vertical axis, the same in charts that stand on top of each other."""
+_AXIS_PX = 48
 
 
 class Panel(NamedTuple):
@@ -19,6 +20,20 @@ class Panel(NamedTuple):
     rows: pd.DataFrame
     title: str = ""
     caption: str = ""
+
+
+def aligned_axis(title: str, **options: Any) -> alt.Axis:
+    """A vertical axis of fixed width, so that charts which stand on top of each other line up."""
+    return alt.Axis(title=title, minExtent=_AXIS_PX, maxExtent=_AXIS_PX, **options)
+
+
+def palette(colours: Mapping[str, str]) -> alt.Scale:
+    return alt.Scale(domain=list(colours), range=list(colours.values()))
+
+
+def evenly_thinned(rows: Any, limit: int) -> Any:
+    """At most so many rows of a table or series, with the first and the last."""
+    return rows.iloc[np.unique(np.linspace(0, len(rows) - 1, limit).astype(int))]
 
 
 def finished(chart: Any, height: int | alt.Step) -> Any:

@@ -11,7 +11,17 @@ from slotwise.errors import counted
 from slotwise.studies.probe import Probe
 from slotwise.studies.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import AXIS_PX, BASELINE_COLOUR, INK, ROWS, WHOLE_TICKS, Panel, finished
+from slotwise.views.charts.panel import (
+    BASELINE_COLOUR,
+    INK,
+    ROWS,
+    WHOLE_TICKS,
+    Panel,
+    aligned_axis,
+    evenly_thinned,
+    finished,
+    palette,
+)
 
 _MAX_EVALUATIONS = 32_768
 _MAX_POINTS = 700
@@ -20,14 +30,10 @@ _SERIES = {"proposal": wording.LINE_COLOURS["rounding"], "baseline": INK, "slot 
 _SOURCES = {"asked by the user": wording.LINE_COLOURS["used"], "the default": wording.LINE_COLOURS["default"]}
 
 
-def shown_range_mib(*runs: Run) -> int:
+def shown_range_mib(run: Run) -> int:
     """A round figure that takes in most requests, and the default."""
-    tops = [1000.0]
-    for run in runs:
-        requests = run.requests()
-        sizes = requests["request_memory_mib"]
-        tops += [sizes.quantile(0.85), sizes[requests["used_default"]].median()]
-    top_mib = np.nanmax(tops) * 1.05
+    sizes, used_default = run.requests["request_memory_mib"], run.requests["used_default"]
+    top_mib = np.nanmax([1000.0, sizes.quantile(0.85), sizes[used_default].median()]) * 1.05
     unit_mib = 2 ** np.floor(np.log2(top_mib) - 1)
     return int(np.ceil(top_mib / unit_mib) * unit_mib)
 
@@ -63,11 +69,11 @@ def staircase_panel(baseline: pd.Series, proposal: pd.Series, class_name: str) -
 def _corners(sizes_mib: pd.Series) -> pd.Series:
     slopes: Array = np.diff(sizes_mib.fillna(-1).to_numpy()) / np.diff(sizes_mib.index)
     corners = sizes_mib[np.concatenate([[True], slopes[1:] != slopes[:-1], [True]])]
-    return corners.iloc[np.unique(np.linspace(0, len(corners) - 1, _MAX_POINTS).astype(int))]
+    return evenly_thinned(corners, _MAX_POINTS)
 
 
 def requests_panel(run: Run, top_mib: int) -> Panel:
-    requests, width_mib = run.requests(), top_mib / _BINS
+    requests, width_mib = run.requests, top_mib / _BINS
     bins = (np.ceil(requests["request_memory_mib"].clip(lower=1) / width_mib) - 1).to_numpy(np.int64)
     edges_mib = np.arange(_BINS + 1) * width_mib
     table = pd.concat(
@@ -80,18 +86,13 @@ def requests_panel(run: Run, top_mib: int) -> Panel:
     return Panel(table, caption=f"Off the scale: {counted(beyond, 'job')} with a larger request." if beyond else "")
 
 
-def _axis(title: str | None, **options: Any) -> alt.Axis:
-    return alt.Axis(title=title, minExtent=AXIS_PX, maxExtent=AXIS_PX, **options)
-
-
 def staircase_chart() -> Any:
     chart = alt.Chart(ROWS).mark_line(invalid="break-paths-show-domains")
-    series = list(_SERIES)
     return finished(
         chart.encode(
             x=alt.X("request_mib:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=None, labels=False, tickCount=8)),
-            y=alt.Y("slot_mib:Q", axis=_axis("Slot, MiB", tickCount=4)),
-            color=alt.Color("series:N", scale=alt.Scale(domain=series, range=list(_SERIES.values()))),
+            y=alt.Y("slot_mib:Q", axis=aligned_axis("Slot, MiB", tickCount=4)),
+            color=alt.Color("series:N", scale=palette(_SERIES)),
             strokeWidth=alt.condition(alt.datum.series == "proposal", alt.value(2.5), alt.value(1)),
             tooltip=["series:N", "request_mib:Q", "slot_mib:Q"],
         ),
@@ -109,11 +110,11 @@ def requests_chart() -> Any:
                 axis=alt.Axis(title="Request, MiB", tickCount=8, labelFlush=True),
             ),
             x2="up_to_mib:Q",
-            y=alt.Y("top:Q", axis=_axis("Jobs", tickCount=2, labelExpr=WHOLE_TICKS)),
+            y=alt.Y("top:Q", axis=aligned_axis("Jobs", tickCount=2, labelExpr=WHOLE_TICKS)),
             y2="below:Q",
             color=alt.Color(
                 "source:N",
-                scale=alt.Scale(domain=list(_SOURCES), range=list(_SOURCES.values())),
+                scale=palette(_SOURCES),
                 legend=alt.Legend(orient="bottom"),
             ),
             tooltip=["source:N", "above_mib:Q", "up_to_mib:Q", alt.Tooltip("jobs:Q", format=",")],

@@ -7,7 +7,7 @@ import pandas as pd
 
 from slotwise.errors import counted
 from slotwise.views import wording
-from slotwise.views.charts.panel import BASELINE_COLOUR, INK, ROWS, Panel, finished
+from slotwise.views.charts.panel import BASELINE_COLOUR, INK, ROWS, Panel, finished, palette
 
 _MAX_CLASSES = 12
 _POLICIES = {"baseline": BASELINE_COLOUR, "proposal": wording.LINE_COLOURS["used"]}
@@ -45,9 +45,7 @@ def vms_chart() -> Any:
             "limited_by:N",
         ],
     )
-    bars = base.mark_bar().encode(
-        color=alt.Color("policy:N", scale=alt.Scale(domain=list(_POLICIES), range=list(_POLICIES.values())))
-    )
+    bars = base.mark_bar().encode(color=alt.Color("policy:N", scale=palette(_POLICIES)))
     labels = base.mark_text(align="left", dx=4, fontSize=10, color=INK).encode(text="label:N")
     room = alt.Chart(ROWS).mark_point(opacity=0, aria=False).encode(x="max(reach):Q")
     return finished(bars + labels + room, alt.Step(12))
