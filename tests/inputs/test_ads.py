@@ -99,6 +99,19 @@ def test_a_users_own_attributes_survive_for_the_request_to_read(tmp_path):
     assert list(sw.replay(policy(), sw.read_machines(STATUS), jobs).attempts["request_memory_mib"]) == [2024]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        'AutoClusterAttrs = "Rank,User,Cpus,Machine"\nQDate = 1\nRemoteWallClockTime = 5\n',
+        '[\n{\n  "AutoClusterAttrs": "Rank,User,Cpus,Machine",\n  "QDate": 1, "RemoteWallClockTime": 5\n}\n]',
+        '{"AutoClusterAttrs": "Rank,User,Cpus,Machine", "QDate": 1, "RemoteWallClockTime": 5}',
+    ],
+    ids=["long", "json", "jsonl"],
+)
+def test_an_attribute_that_lists_our_columns_is_not_a_csv_header(content, tmp_path):
+    assert list(sw.read_jobs(saved(tmp_path, content))["runtime_s"]) == [5]
+
+
 def test_a_trials_own_output_gives_its_planned_tables():
     machines, jobs = sw.read_machines(TRIALS / "stock/status.txt.gz"), sw.read_jobs(TRIALS / "stock/history.txt.gz")
     planned = by_job(sw.read_jobs(TRIALS / "jobs.csv"))

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -12,12 +13,15 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, Column, Origin, native_nam
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
+_PART_OF_AN_AD = re.compile(r'\s*([\w.]+\s*=|[\[{\s]*"\w+"\s*:)')
 _WORDS_FOR_EMPTY = ["NA", "NaN", "nan", "N/A", "n/a", "NULL", "null", "None"]
 
 
 def find_header(text: str, columns: dict[str, Column]) -> tuple[int, str] | None:
     """How many lines stand above the header, and the separator. A header names at least two of our columns."""
     for skipped, line in enumerate(text[:100_000].splitlines()[:_LINES_ABOVE_HEADER]):
+        if _PART_OF_AN_AD.match(line):  # An attribute's value can list our columns' names, as AutoClusterAttrs does.
+            continue
         for separator in _SEPARATORS:
             if sum(native_name(cell.strip().strip('"')) in columns for cell in line.split(separator)) >= 2:
                 return skipped, separator
