@@ -94,3 +94,24 @@ def test_a_mistyped_formula_shows_its_error_and_keeps_the_picture(page):
     type_formula(page, "MEMORY", "1.5 * (<b>")
     expect(control(page, "MEMORY").locator(".slotwise-error")).to_contain_text("(<b>", timeout=PATIENCE_MS)
     assert page.locator(".slotwise-board").inner_html() == picture
+
+
+@pytest.mark.parametrize(
+    ("knob", "text"),
+    [
+        ("JOB_DEFAULT_REQUESTMEMORY", "2000"),
+        ("MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory, {100})"),
+        ("MEMORY", "1.33 * $(DETECTED_MEMORY)"),
+        ("VM_MEMORY", "$(DETECTED_MEMORY) / 3"),
+    ],
+)
+def test_a_value_between_a_sliders_stops_stays_as_typed(page, knob, text):
+    config = page.locator(".slotwise-config")
+    type_formula(page, knob, text)
+    expect(config).to_contain_text(f"{knob} = ", timeout=PATIENCE_MS)
+    # Once a later edit has come back, so has anything that the slider sent by itself.
+    other = "MEMORY" if knob == "VM_MEMORY" else "VM_MEMORY"
+    type_formula(page, other, "32000 + 0")
+    expect(config).to_contain_text("32000 + 0", timeout=PATIENCE_MS)
+    expect(config).to_contain_text(f"{knob} = {text}")
+    expect(control(page, knob).locator(".widget-readout")).to_be_hidden()

@@ -48,8 +48,18 @@ class Control(widgets.VBox):
         )
         super().__init__([heading, self.slider, self.text, self.error, self.formula, self.reading])
         styled(self, "control", dial.knob.lower())
-        self.slider.observe(lambda change: self._edited(self.dial.write(change.new, self._good_text), True), "value")
+        self.slider.observe(self._slid, "value")
         self.text.observe(lambda change: self._edited(change.new, False), "value")
+
+    def _slid(self, change: Any) -> None:
+        # The browser moves a value between two stops to the nearest one, and reports that as if it were a drag.
+        is_snap = self._is_between_stops(change.old) and abs(change.new - change.old) <= 0.501 * self.slider.step
+        if not is_snap:
+            self._edited(self.dial.write(change.new, self._good_text), True)
+
+    def _is_between_stops(self, position: float) -> bool:
+        steps = (position - self.slider.min) / self.slider.step
+        return abs(steps - round(steps)) > 1e-6
 
     def _edited(self, text: str, by_slider: bool) -> None:
         if self._following:
@@ -61,8 +71,9 @@ class Control(widgets.VBox):
     def _set(self, widget: Any, **traits: Any) -> None:
         self._following = True
         try:
-            for name, value in traits.items():
-                setattr(widget, name, value)
+            with widget.hold_sync():  # Sent together, so that the browser never fits an old value to new stops.
+                for name, value in traits.items():
+                    setattr(widget, name, value)
         finally:
             self._following = False
 
@@ -77,6 +88,7 @@ class Control(widgets.VBox):
         is_there = self.dial.write(self.slider.value, self._good_text) == self._good_text
         if position is not None and not is_there:
             self._set(self.slider, min=min(self.dial.low, position), max=max(self.dial.high, position), value=position)
+        self.slider.readout = position is None or not self._is_between_stops(position)  # It would show the stop.
         (self.slider.remove_class if position is not None else self.slider.add_class)("slotwise-not-in-use")
         if not self.error.value:
             self._set(self.text, value=self._good_text)
