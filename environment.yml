@@ -13,7 +13,9 @@ dependencies:
   - lark>=1.2
   - numba>=0.68
   - numpy>=2.0
+  - openpyxl>=3.1
   - pandas>=3.0
+  - pyarrow>=21
   - rich>=13.9
   - sympy>=1.14
   - typer>=0.20

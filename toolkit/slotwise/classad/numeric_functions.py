@@ -5,9 +5,17 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from slotwise.classad.operators import binary, quotient
-from slotwise.classad.values import ERROR, UNDEFINED, Special, Value, as_real, as_truth, truncated, wrapped
-
-SMALLEST_REAL_STEP = 1e-8
+from slotwise.classad.values import (
+    ERROR,
+    SMALLEST_REAL_STEP,
+    UNDEFINED,
+    Special,
+    Value,
+    as_real,
+    as_truth,
+    truncated,
+    wrapped,
+)
 
 
 def _integer(value: Value) -> Value:

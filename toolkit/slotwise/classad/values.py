@@ -28,6 +28,8 @@ Scalar: TypeAlias = bool | int | float | str | Special
 Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+SMALLEST_REAL_STEP = 1e-8
+"""quantize leaves a value as it is for a step this small."""
 _LEADING_REAL = re.compile(r"\s*[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)", re.IGNORECASE | re.ASCII)
 
 

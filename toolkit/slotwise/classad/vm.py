@@ -12,8 +12,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 
-from slotwise.classad.numeric_functions import SMALLEST_REAL_STEP
-from slotwise.classad.values import INT_MAX, INT_MIN
+from slotwise.classad.values import INT_MAX, INT_MIN, SMALLEST_REAL_STEP
 
 Array: TypeAlias = Any
 Tagged: TypeAlias = tuple[int, int]
