@@ -100,8 +100,8 @@ def _parser() -> Lark:
 
 
 @lru_cache(maxsize=16384)
-def parse(text: str) -> Expr:
-    """The syntax tree of one expression."""
+def parse(text: str, version: tuple[int, ...] | None = None) -> Expr:
+    """The syntax tree of one expression, as the HTCondor of that version reads it. The default is today's."""
     try:
         return _parser().parse(text)  # type: ignore[return-value]
     except UnexpectedInput as error:
