@@ -1,6 +1,7 @@
 """The ads that a job and a slot show to each other's expressions."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 from slotwise.classad.ad import Ad
 from slotwise.classad.parser import parse
@@ -20,6 +21,12 @@ from slotwise.rules.submit import rounded_by_schedd
 _VANILLA_UNIVERSE, VM_UNIVERSE = 5, 13
 _NO_RANK = Literal(0.0)
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
+
+
+class JobStatus(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    HELD = 5
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,46 @@ from slotwise.classad.tree import Variable
 
 JOB, SLOT = "job", "slot"
 
-REQUEST_MEMORY = Variable(JOB, "RequestMemory")
-USAGE_KIB = Variable(JOB, "ResidentSetSize_RAW")
-STARTS = Variable(JOB, "NumJobStarts")
-RETRIES = Variable(JOB, "RetryRequestMemoryIndex")
 CPUS = Variable(SLOT, "Cpus")
 MEMORY = Variable(SLOT, "Memory")
 DISK = Variable(SLOT, "Disk")
 GPUS = Variable(SLOT, "GPUs")
 VM_MEMORY = Variable(SLOT, "VM_Memory")
 VM_COUNT = Variable(SLOT, "VM_AvailNum")
+REQUEST_MEMORY = Variable(JOB, "RequestMemory")
+USAGE_KIB = Variable(JOB, "ResidentSetSize_RAW")
+STARTS = Variable(JOB, "NumJobStarts")
+RETRIES = Variable(JOB, "RetryRequestMemoryIndex")
 
-CHANGING = (CPUS, MEMORY, DISK, GPUS, VM_MEMORY, VM_COUNT, REQUEST_MEMORY, USAGE_KIB, STARTS, RETRIES)
+NOW_S = Variable(JOB, "CurrentTime")
+QUEUED_S = Variable(JOB, "QDate")
+ENTERED_S = Variable(JOB, "EnteredCurrentStatus")
+EARLIER_WALL_S = Variable(JOB, "RemoteWallClockTime")
+LAST_SLOT_MIB = Variable(JOB, "MemoryProvisioned")
+HOLDS = Variable(JOB, "NumHolds")
+HOLD_CODE = Variable(JOB, "HoldReasonCode")
+HOLD_SUBCODE = Variable(JOB, "HoldReasonSubCode")
+LAST_HOLD_CODE = Variable(JOB, "LastHoldReasonCode")
+LAST_HOLD_SUBCODE = Variable(JOB, "LastHoldReasonSubCode")
+DRAINING = Variable(SLOT, "Draining")
+SELDOM_READ = (
+    *(NOW_S, QUEUED_S, ENTERED_S, EARLIER_WALL_S, LAST_SLOT_MIB, HOLDS),
+    *(HOLD_CODE, HOLD_SUBCODE, LAST_HOLD_CODE, LAST_HOLD_SUBCODE, DRAINING),
+)
+"""The engine fills these in only for a rule that reads one."""
+
+DRAIN_COSTS = tuple(
+    Variable(SLOT, f"ExpectedMachine{schedule}Draining{cost}")
+    for cost in ("Badput", "Completion")
+    for schedule in ("Graceful", "Quick")
+)
+
+CHANGING = (
+    *(CPUS, MEMORY, DISK, GPUS, VM_MEMORY, VM_COUNT),
+    *(REQUEST_MEMORY, USAGE_KIB, STARTS, RETRIES),
+    *SELDOM_READ,
+    *DRAIN_COSTS,
+)
 """All that changes in a replay, in the order of the VM's first registers. The first six are the resources."""
 
 REQUEST_CPUS = Variable(JOB, "RequestCpus")
