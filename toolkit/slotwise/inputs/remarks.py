@@ -27,10 +27,16 @@ class Remarks:
         table.attrs["notes"] = [*self.omissions(), *self.notes]
         # One string a reason, because pandas copies attrs deeply on most operations.
         table.attrs["left_out"] = {reason: "\n".join(jobs) for reason, jobs in self.left_out.items()}
+        table.attrs["rows_read"] = len(table) + sum(map(len, self.left_out.values()))
 
 
 def notes_of(table: pd.DataFrame) -> list[str]:
     return list(table.attrs.get("notes", []))
+
+
+def rows_read_of(table: pd.DataFrame) -> int:
+    """How many rows the reader found, with those that it left out."""
+    return int(table.attrs.get("rows_read", len(table)))
 
 
 def left_out_of(table: pd.DataFrame) -> pd.DataFrame:
