@@ -30,7 +30,7 @@ def test_defaults_follow_the_release(release, knob, expected):
     assert sw.Policy(release=release).expand(knob) == expected
 
 
-@pytest.mark.parametrize("release", [None, "latest", "25", 25.10, "7.6"])
+@pytest.mark.parametrize("release", [None, "latest", "25", 25.10, "6.6"])
 def test_the_release_is_never_guessed(release):
     with pytest.raises(sw.InputError, match="release"):
         sw.Policy.parse("", release=release)

@@ -8,7 +8,7 @@ from slotwise.classad.operators import COMPARISONS
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
-from slotwise.policy.knobs import canonical, daemon_of, default_of
+from slotwise.policy.knobs import KNOBS, canonical, daemon_of, default_of, spelling_in
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion, number_in, without_self_reference
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import Assignment, Conditional, Failure, Omission, Statement, flattened
@@ -64,9 +64,14 @@ class Config:
         return setting.place if setting else NOWHERE
 
     def text(self, name: str, daemon: str | None = None) -> str | None:
-        """A knob's expanded text, as the daemon that reads it sees it; None if it is unset or empty."""
+        """A knob's expanded text, as its daemon sees it; None if it is unset or empty, or the release lacks it."""
+        daemon, spelling = daemon or daemon_of(canonical(name)), spelling_in(canonical(name), self.release)
+        if spelling is None:
+            return None
+        if spelling != canonical(name):
+            return self.text(spelling, daemon) or default_of(canonical(name), self.release)
         try:
-            text = self._expansion(daemon or daemon_of(canonical(name))).of_name(name)
+            text = self._expansion(daemon).of_name(name)
         except InputError as error:
             raise error.within(name, self.place(name)) from None
         return text.replace(KEPT_DOLLAR, "$") if text and text.strip() else None
@@ -76,7 +81,7 @@ class Config:
         return self._expansion("STARTD").of_text(text)
 
     def number(self, name: str, if_unset: float) -> float:
-        text = self.text(name) or default_of(name, self.release)
+        text = self.text(name) or self._if_empty(name)
         number = if_unset if text is None else number_in(self.expanded(text))
         if number is None:
             raise self.fault(name, "is not a number, so HTCondor would not start", _advice_on_number(text or ""))
@@ -86,7 +91,7 @@ class Config:
         return int(self.number(name, if_unset))
 
     def boolean(self, name: str) -> bool:
-        text = self.text(name) or self.expanded(default_of(name, self.release) or "false")
+        text = self.text(name) or self.expanded(self._if_empty(name) or "false")
         word = text.strip().lower()
         truth = _TRUTHS[word] if word in _TRUTHS else number_in(text)
         if truth is None:
@@ -96,7 +101,7 @@ class Config:
     def tree(self, name: str, daemon: str | None = None) -> Expr | None:
         text = self.text(name, daemon)
         try:
-            return None if text is None else parse(text)
+            return None if text is None else parse(text, version=self.release.version)
         except InputError as error:
             raise error.within(name, self.place(name)) from None
 
@@ -117,6 +122,10 @@ class Config:
                         self.omissions.append(statement)
             except InputError as error:
                 raise InputError(error.cause, error.next_step, error.place if error.line else statement.place) from None
+
+    def _if_empty(self, name: str) -> str | None:
+        knob = KNOBS.get(canonical(name))
+        return (knob.default(self.release) or knob.fallback) if knob else None
 
     def _setting(self, name: str, daemon: str) -> Setting | None:
         return self.settings.get(f"{daemon}.{name}") or self.settings.get(name)

@@ -2,10 +2,31 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from slotwise.errors import InputError, excerpt
 
-OLDEST = (7, 8)
+OLDEST = (6, 7)
+
+# A series named without its last number, such as 24.0, stands for the release of it whose source was read.
+_LAST_NUMBERS = {
+    (6, 7): 20,
+    (7, 4): 4,
+    (7, 6): 3,
+    (8, 2): 6,
+    (8, 8): 17,
+    (9, 0): 19,
+    (10, 0): 9,
+    (23, 0): 28,
+    (24, 0): 23,
+    (25, 0): 13,
+    (25, 7): 2,
+}
+
+
+@cache
+def version_of(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(".")))
 
 
 @dataclass(frozen=True)
@@ -21,10 +42,59 @@ class Release:
         found = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?", text.strip()) if isinstance(text, str) else None
         if not found:
             raise InputError(f"{excerpt(text)} is not an HTCondor version", advice)
-        release = cls((int(found[1]), int(found[2]), int(found[3] or 0)))
+        series = int(found[1]), int(found[2])
+        release = cls((*series, int(found[3] or _LAST_NUMBERS.get(series, 0))))
         if release.version < OLDEST:
-            raise InputError(f"Slotwise does not model HTCondor {text}", "Use 7.8 or a later release")
+            raise InputError(f"Slotwise does not model HTCondor {text}", "Use 6.7 or a later release")
         return release
+
+    @property
+    def has_request_memory(self) -> bool:
+        """Whether jobs have RequestMemory, RequestCpus and RequestDisk at all."""
+        return self.version >= (7, 1, 4)
+
+    @property
+    def has_partitionable_slots(self) -> bool:
+        return self.version >= (7, 1, 4)
+
+    @property
+    def built_in_request(self) -> str | None:
+        """The request that condor_submit filled in before JOB_DEFAULT_REQUESTMEMORY existed."""
+        if not self.has_request_memory or self.version >= (7, 7, 6):
+            return None
+        if self.version < (7, 3, 1):
+            return "ceiling(ImageSize/1024.0)"
+        return "ceiling(ifThenElse(JobVMMemory =!= UNDEFINED, JobVMMemory, ImageSize/1024.0))"
+
+    @property
+    def memory_clause_reads_image_size(self) -> bool:
+        """Whether condor_submit appends `Memory * 1024 >= ImageSize`, and not `Memory >= RequestMemory`."""
+        return self.version < (7, 7, 6)
+
+    @property
+    def request_must_cover_image_size(self) -> bool:
+        """Whether it also appends `RequestMemory * 1024 >= ImageSize`."""
+        return self.version >= (7, 4, 2) and self.memory_clause_reads_image_size
+
+    @property
+    def round_exact_multiples_up(self) -> bool:
+        """Whether the schedd's rounding to a power of ten moves an exact multiple up by a step."""
+        return self.version < (6, 8, 1)
+
+    @property
+    def autoclusters_read_requirements(self) -> bool:
+        """Whether what a job's Requirements read, such as ImageSize, sets it apart from other jobs."""
+        return self.version >= (6, 7, 19)
+
+    @property
+    def schedd_knows_slot_size(self) -> bool:
+        """Whether the schedd learns a dynamic slot's size, and does not take the raw request for it."""
+        return self.version >= (23, 0)
+
+    @property
+    def oom_hold_subcode(self) -> int:
+        """The subcode of the hold that follows a kill at the cgroup limit."""
+        return 102 if self.version >= (24, 0, 12) else 0
 
     @property
     def static_slots_check_requests(self) -> bool:
@@ -58,7 +128,7 @@ class Release:
 
     @property
     def has_cgroup_limits(self) -> bool:
-        return self.version >= (8, 0)
+        return self.version >= (7, 9, 6)
 
     @property
     def swaps_at_the_limit(self) -> bool:
