@@ -4,7 +4,7 @@ Only the columns that some expression reads are taken in, so a wide history cost
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -15,13 +15,23 @@ from slotwise.classad.columns import Columns, groups
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Attribute, Expr, Literal, Variable, nodes
 from slotwise.classad.vm import Array
-from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, attributes_of, is_vm
+from slotwise.inputs.tables import EXPRESSION_SUFFIX
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
+from slotwise.rules import defrag, periodic
 from slotwise.rules.ads import JobForm, SlotForm
-from slotwise.rules.submit import default_request
+from slotwise.rules.submit import retry_tree
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.pool import Pool
+from slotwise.studies.submitted import (
+    JOB_POLICY,
+    Submitted,
+    job_attributes,
+    submitted,
+    submitted_image_kib,
+    whole_if_gappy,
+    whole_numbers,
+)
 
 _Form = TypeVar("_Form")
 
@@ -51,7 +61,7 @@ class _Attributes:
         return {*self.values, *self.expressions}
 
     def columns(self, read: set[str]) -> dict[Variable, pd.Series]:
-        return {self._variable(name): _whole_if_gappy(self.values[name]) for name in read & set(self.values)}
+        return {self._variable(name): whole_if_gappy(self.values[name]) for name in read & set(self.values)}
 
     def distinctions(self, read: set[str], other: "_Attributes") -> list[pd.Series]:
         """What sets forms apart: an expression's text, and a gap through which a name falls to the other ad."""
@@ -71,16 +81,6 @@ class _Attributes:
         return Variable(self.owner, str((self.values | self.expressions)[name].name))
 
 
-def _whole_if_gappy(column: pd.Series) -> pd.Series:
-    """pandas makes reals of integers with gaps, and ClassAds divide the two differently."""
-    is_gappy_real = column.dtype == np.float64 and column.isna().any()
-    return (
-        column.astype("Int64")
-        if is_gappy_real and ((column % 1 == 0) & (column.abs() < 2**53)).sum() == column.count()
-        else column
-    )
-
-
 def _names_in(trees: Iterable[Expr]) -> set[str]:
     found = set()
     for tree in trees:
@@ -93,90 +93,64 @@ def _names_in(trees: Iterable[Expr]) -> set[str]:
 
 
 def describe(
-    config: Config, pool: Pool, jobs: pd.DataFrame, assumptions: Assumptions
+    config: Config, pool: Pool, jobs: pd.DataFrame, assumptions: Assumptions, also_read: Iterable[Expr] = ()
 ) -> tuple[Side[JobForm], Side[SlotForm]]:
     """The jobs and slots as the rules see them. `config` is that of the submit and central machines."""
-    job_attributes = _Attributes.of(var.JOB, _job_table(jobs))
-    slot_attributes = _Attributes.of(var.SLOT, pool.slot_attributes)
+    job_side = _Attributes.of(var.JOB, job_attributes(config, jobs))
+    slot_side = _Attributes.of(var.SLOT, pool.slot_attributes)
+    kind_of_job, kinds = submitted(config, jobs)
+    plain_forms = [_job_form(kind) for kind in kinds]
     trees = [config.tree(f"NEGOTIATOR_{when}_JOB_RANK") for when in ("PRE", "POST")]
-    trees += [default_request(config), parse("TotalMemory"), *(tree for each in pool.startds for tree in each.trees())]
-    for name, reader in JOB_EXPRESSIONS.items():
-        trees += map(reader, jobs[name].dropna().unique()) if name in jobs else ()
-    read: set[str] = set()
-    new = _names_in(filter(None, trees))
-    while new:
-        read |= new
-        texts = [
-            side.expressions[name] for side in (job_attributes, slot_attributes) for name in new & set(side.expressions)
-        ]
-        new = _names_in(parse(text) for column in texts for text in column.dropna().unique()) - read
+    trees += [*periodic.system_trees(config), *defrag.trees(config), *map(Attribute, ("TotalMemory", *JOB_POLICY))]
+    trees += [tree for startd in pool.startds for tree in startd.trees()]
+    trees += [tree for form in plain_forms for tree in (form.request, form.requirements, form.rank, form.retry)]
+    read = _names_read(filter(None, [*trees, *also_read]), (job_side, slot_side))
 
-    vm_jobs = is_vm(jobs)
-    own_texts = [jobs[name] for name in JOB_EXPRESSIONS if name in jobs]
-    job_forms, first_jobs = groups(
-        len(jobs),
-        [vm_jobs, jobs["request_memory_mib"].isna(), *own_texts, *job_attributes.distinctions(read, slot_attributes)],
-    )
-    slot_forms, first_slots = groups(
-        len(pool.slots), [pool.slots["startd"], *slot_attributes.distinctions(read, job_attributes)]
-    )
+    # Texts that differ may still give one form, as a recorded Requirements and a plain one do.
+    form_of_kind = pd.factorize(pd.Series(plain_forms, dtype=object))[0]
+    job_forms, first_jobs = groups(len(jobs), [form_of_kind[kind_of_job], *job_side.distinctions(read, slot_side)])
+    slot_forms, first_slots = groups(len(pool.slots), [pool.slots["startd"], *slot_side.distinctions(read, job_side)])
     return (
         Side(
             [
-                _job_form(
-                    config, jobs.iloc[row], job_attributes.ad(row, read, slot_attributes), bool(vm_jobs.iloc[row])
-                )
+                replace(plain_forms[kind_of_job[row]], attributes=job_side.ad(row, read, slot_side))
                 for row in first_jobs
             ],
             job_forms,
-            Columns(
-                len(jobs), job_attributes.columns(read) | _request_columns(jobs, job_attributes.values, assumptions)
-            ),
+            Columns(len(jobs), job_side.columns(read) | _request_columns(jobs, assumptions)),
         ),
         Side(
             [
-                SlotForm(pool.startds[pool.slots["startd"].iloc[row]], slot_attributes.ad(row, read, job_attributes))
+                SlotForm(pool.startds[pool.slots["startd"].iloc[row]], slot_side.ad(row, read, job_side))
                 for row in first_slots
             ],
             slot_forms,
-            Columns(len(pool.slots), slot_attributes.columns(read)),
+            Columns(len(pool.slots), slot_side.columns(read)),
         ),
     )
 
 
-def _job_form(config: Config, job: pd.Series, attributes: tuple[tuple[str, Expr], ...], runs_vm: bool) -> JobForm:
-    request, requirements, rank, retry = (
-        reader(job[name]) if pd.notna(job.get(name)) else None for name, reader in JOB_EXPRESSIONS.items()
-    )
-    if request is None and pd.isna(job["request_memory_mib"]):
-        request = var.REQUEST_VM_MEMORY if runs_vm else default_request(config)
-    form = JobForm(attributes, is_vm=runs_vm)
-    form = replace(
-        form, request=request or form.request, requirements=requirements or form.requirements, rank=rank or form.rank
-    )
-    # condor_submit drops the retries of a job whose request is an expression.
-    may_retry = config.release.has_memory_retries and (request is None or isinstance(request, Literal))
-    return replace(form, retry=retry) if retry and may_retry else form
+def _names_read(trees: Iterable[Expr], sides: tuple[_Attributes, ...]) -> set[str]:
+    """The names in the trees, and in the attributes that those lead to."""
+    read: set[str] = set()
+    new = _names_in(trees)
+    while new:
+        read |= new
+        texts = [side.expressions[name] for side in sides for name in new & set(side.expressions)]
+        new = _names_in(parse(text) for column in texts for text in column.dropna().unique()) - read
+    return read
 
 
-def _job_table(jobs: pd.DataFrame) -> pd.DataFrame:
-    own = {"Owner": jobs["user"], "User": jobs["user"], "QDate": jobs["submit_s"].astype(np.int64)}
-    return attributes_of(jobs, JOB_COLUMNS, own, {})
+def _job_form(kind: Submitted) -> JobForm:
+    form = JobForm(request=kind.request, requirements=kind.requirements, rank=kind.rank, is_vm=kind.universe.is_vm)
+    return replace(form, retry=retry_tree(kind.retries)) if kind.retries else form
 
 
-def _request_columns(
-    jobs: pd.DataFrame, given: Mapping[str, pd.Series], assumptions: Assumptions
-) -> dict[Variable, pd.Series]:
-    def whole(column: pd.Series | None, if_empty: int | None = None) -> pd.Series:
-        numbers = pd.Series(np.nan, jobs.index) if column is None else pd.to_numeric(column, errors="coerce")
-        numbers = np.ceil(numbers.astype(np.float64))
-        return numbers.astype("Int64") if if_empty is None else numbers.fillna(if_empty).astype(np.int64)
-
-    image = next((given[name] for name in ("imagesize", "executablesize_raw", "executablesize") if name in given), None)
+def _request_columns(jobs: pd.DataFrame, assumptions: Assumptions) -> dict[Variable, pd.Series]:
     return {
         var.REQUEST_CPUS: jobs["cpus"],
-        var.REQUEST_DISK: whole(jobs.get("request_disk_kib"), 1),
-        var.REQUEST_GPUS: whole(jobs.get("request_gpus")),
-        var.REQUEST_VM_MEMORY: whole(jobs.get("vm_memory_mib")),
-        var.SUBMITTED_IMAGE_KIB: whole(image, assumptions.image_size_kib),
+        var.REQUEST_DISK: whole_numbers(jobs, "request_disk_kib").fillna(1).astype(np.int64),
+        var.REQUEST_GPUS: whole_numbers(jobs, "request_gpus"),
+        var.REQUEST_VM_MEMORY: whole_numbers(jobs, "vm_memory_mib"),
+        var.SUBMITTED_IMAGE_KIB: submitted_image_kib(jobs, assumptions.image_size_kib),
     }
