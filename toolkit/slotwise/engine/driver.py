@@ -9,8 +9,7 @@ from slotwise.classad.vm import Array
 from slotwise.engine import state as layout
 from slotwise.engine.claims import BEST_PRIORITY
 from slotwise.engine.loop import advance
-from slotwise.engine.negotiator import SCRATCH_ROWS
-from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, State
+from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, SCRATCH_ROWS, State
 
 # Between batches Python can see Ctrl-C.
 _EVENTS_PER_BATCH = 20_000
@@ -47,9 +46,14 @@ def _initial_state(problem: Problem, settings: Array, start_s: float, random: np
         problem.slots.copy(),
         problem.machines.copy(),
     )
+    jobs["index"] = np.arange(len(jobs))
     lane_jobs = _seat_jobs(jobs, lanes)
     jobs["usage_kib"], lanes["kind_cycle"] = NONE, NONE
     slots["free"], machines["vm_free"], machines["since_s"] = slots["size"], machines["vm_size"], start_s
+
+    slots["ad_due_s"] = start_s
+    machines["slot_count"] = np.bincount(slots["machine"], minlength=len(machines))
+    machines["first_slot"] = _starts(machines["slot_count"])
 
     lanes_per_user = np.bincount(lanes["user"])
     users = np.zeros(len(lanes_per_user), layout.USER)
@@ -62,6 +66,8 @@ def _initial_state(problem: Problem, settings: Array, start_s: float, random: np
     window_s = (settings["measure_until_s"] - settings["measure_from_s"])[0]
     tally["now_s"], tally["bin_s"] = start_s, window_s / layout.TIME_BINS if np.isfinite(window_s) else 2.0**-4
     tally["cycle"], tally["next_cycle"], tally["random"] = NONE, NONE, random.integers(2**63)
+    tally["next_poll_s"], tally["last_ad_due_s"] = np.inf, start_s
+    timer_owners = len(claims) + (len(jobs) if settings["tracks_lives"][0] else 0)
     tally["unlabelled"] = slots["size"][:, [CPUS, MEMORY]].sum(axis=0)
     return State(
         image=problem.image._replace(registers=problem.image.registers.copy()),
@@ -69,6 +75,7 @@ def _initial_state(problem: Problem, settings: Array, start_s: float, random: np
         settings=settings,
         tally=tally,
         jobs=jobs,
+        lives=np.zeros(len(jobs), layout.LIFE),
         lanes=lanes,
         lane_jobs=lane_jobs,
         trees=np.full(2 * lanes["width"].sum(), ENDLESS, np.int64),
@@ -79,7 +86,9 @@ def _initial_state(problem: Problem, settings: Array, start_s: float, random: np
         slot_kinds=problem.slot_kinds,
         machines=machines,
         claims=claims,
-        endings=np.zeros(len(claims), layout.ENDING),
+        timers=np.zeros(timer_owners + 1, layout.TIMER),
+        timer_places=np.zeros(timer_owners, np.int64),
+        candidates=np.zeros(len(slots), layout.CANDIDATE),
         attempts=np.zeros(len(jobs) + 2 * len(claims), layout.ATTEMPT),
         free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),
         scratch=np.zeros((SCRATCH_ROWS, max(len(slots), len(users))), np.int64),
@@ -94,11 +103,12 @@ def _starts(lengths: Array) -> Array:
 def _seat_jobs(jobs: Array, lanes: Array) -> Array:
     """Give each job its place in its lane, and each lane its tree. A requeue lane has the same places as its source."""
     counts = np.bincount(jobs["lane"], minlength=len(lanes))
-    lane_jobs = np.argsort(jobs["lane"], kind="stable").astype(np.int64)
+    precedence = jobs["precedence"].astype(np.int64)
+    lane_jobs = np.lexsort((precedence, jobs["lane"])) if precedence.any() else np.argsort(jobs["lane"], kind="stable")
     jobs["place"][lane_jobs] = np.arange(len(jobs)) - np.repeat(_starts(counts), counts)
     lanes["jobs"], lanes["width"] = _starts(counts), 2 ** np.ceil(np.log2(np.maximum(counts, 1)))
     sources = np.flatnonzero(counts)
     for field in ("jobs", "width"):
         lanes[field][lanes["requeue_lane"][sources]] = lanes[field][sources]
     lanes["tree"] = 2 * _starts(lanes["width"])
-    return lane_jobs
+    return lane_jobs + precedence[lane_jobs] * (layout.INDEX_MASK + 1)

@@ -4,6 +4,7 @@ from slotwise.classad.vm import Array, compiled
 from slotwise.engine import queues
 from slotwise.engine.state import (
     CPUS,
+    DRAINING,
     FRAGMENT,
     FREE_LINES,
     IDLE,
@@ -78,9 +79,18 @@ def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int) 
 def drop_labels(state: State) -> None:
     tally = state.tally[0]
     for resource in (CPUS, MEMORY):
-        for line in range(FREE_LINES):
+        for line in range(SCHEDULING, FREE_LINES):
             tally.unlabelled[resource] += tally.labelled[resource, line]
             tally.labelled[resource, line] = 0
+
+
+@compiled
+def count_as_draining(state: State, sizes: Array, sign: int) -> None:
+    """If they had a label, `label` must follow."""
+    tally = state.tally[0]
+    for resource in (CPUS, MEMORY):
+        tally.labelled[resource, DRAINING] += sign * sizes[resource]
+        tally.unlabelled[resource] -= sign * sizes[resource]
 
 
 @compiled
@@ -93,7 +103,7 @@ def label(state: State) -> None:
     count = _gather_front(state)
     for slot in state.slots:
         for resource in (CPUS, MEMORY):
-            if slot.free[resource]:
+            if slot.free[resource] and not (tally.draining and state.machines[slot.machine].is_draining):
                 line = _line(state.front, count, slot.free, state.machines[slot.machine].vm_free, resource)
                 tally.labelled[resource, line] += slot.free[resource]
                 tally.unlabelled[resource] -= slot.free[resource]
@@ -103,14 +113,15 @@ def label(state: State) -> None:
 def _book(tally: Array, free_seconds: Array, seconds: float) -> None:
     for resource in (CPUS, MEMORY):
         free = tally.unlabelled[resource]
-        for line in range(FREE_LINES):
+        free_seconds[resource, DRAINING] += tally.labelled[resource, DRAINING] * seconds
+        for line in range(SCHEDULING, FREE_LINES):
             free += tally.labelled[resource, line]
         wanted = min(free, tally.waiting[resource])
         free_seconds[resource, IDLE] += (free - wanted) * seconds
         if wanted:
             share_s = seconds * wanted / free
             free_seconds[resource, SCHEDULING] += tally.unlabelled[resource] * share_s
-            for line in range(FREE_LINES):
+            for line in range(SCHEDULING, FREE_LINES):
                 free_seconds[resource, line] += tally.labelled[resource, line] * share_s
 
 

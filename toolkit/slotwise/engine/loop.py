@@ -1,4 +1,4 @@
-"""The event loop: submissions, endings and negotiation cycles, in order of time."""
+"""The event loop: submissions, timers, negotiation cycles and condor_defrag's polls, in order of time."""
 
 import math
 from collections.abc import Callable
@@ -7,8 +7,8 @@ import numba
 
 from slotwise.classad.digest import source_digest
 from slotwise.classad.vm import compiled
-from slotwise.engine import ledger, schedd
-from slotwise.engine.claims import end_next_attempt
+from slotwise.engine import defrag, ledger, schedd, timers
+from slotwise.engine.claims import end_attempt
 from slotwise.engine.negotiator import negotiate
 from slotwise.engine.state import CPUS, NONE, Fate, State
 
@@ -22,7 +22,8 @@ def _submit_next(state: State) -> None:
     job = state.jobs[tally.submitted]
     tally.submitted += 1
     job.submit_s = tally.now_s
-    schedd.enqueue(state, job)
+    if job.fate != Fate.REJECTED:
+        schedd.enqueue(state, job)
 
 
 @compiled
@@ -44,8 +45,19 @@ def _run_cycle(state: State) -> None:
     tally.fruitless_cycles = 0 if tally.attempts > attempts_before else tally.fruitless_cycles + 1
     _keep_up_backlog(state)
     ledger.label(state)
-    if matches and tally.waiting[CPUS] and tally.fruitless_cycles < _FRUITLESS_CYCLES:
+    may_match_more = (matches and tally.fruitless_cycles < _FRUITLESS_CYCLES) or tally.now_s < tally.last_ad_due_s
+    if may_match_more and tally.waiting[CPUS]:
         tally.next_cycle = tally.cycle + 1
+
+
+@compiled
+def _fire_timer(state: State) -> None:
+    owner = state.timers[1].owner
+    timers.cancel_timer(state, owner)
+    if owner < len(state.claims):
+        end_attempt(state, owner)
+    else:
+        schedd.act_periodically(state, state.jobs[owner - len(state.claims)])
 
 
 @compiled
@@ -74,9 +86,9 @@ def _advance(state: State, events: int) -> bool:
         _keep_up_backlog(state)
         has_submission = tally.submitted < len(state.jobs) and not settings.backlog_cpus
         submit_s = state.jobs[tally.submitted].submit_s if has_submission else math.inf
-        end_s = state.endings[0].at_s if tally.endings else math.inf
+        timer_s = timers.next_due_s(state)
         cycle_s = math.inf if tally.next_cycle == NONE else settings.first_cycle_s + tally.next_cycle * settings.cycle_s
-        next_s = min(submit_s, end_s, cycle_s)
+        next_s = min(submit_s, timer_s, cycle_s, tally.next_poll_s)
         if next_s == math.inf:
             _give_up_on_the_waiting(state)
         if next_s == math.inf or next_s > settings.stop_at_s:
@@ -85,10 +97,12 @@ def _advance(state: State, events: int) -> bool:
         tally.now_s = max(tally.now_s, next_s)
         if next_s == submit_s:
             _submit_next(state)
-        elif next_s == end_s:
-            end_next_attempt(state)
-        else:
+        elif next_s == timer_s:
+            _fire_timer(state)
+        elif next_s == cycle_s:
             _run_cycle(state)
+        else:
+            defrag.poll(state)
     return False
 
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from slotwise.classad import vm
 from slotwise.classad.vm import Array, Tagged, compiled, execute, real_of
 from slotwise.engine import queues
@@ -10,12 +12,12 @@ from slotwise.engine.state import (
     DISK,
     ENDLESS,
     GPUS,
+    INDEX_MASK,
     MEMORY,
     NONE,
     SLOT_RESOURCES,
     VM_COUNT,
     VM_MEMORY,
-    Rule,
     State,
 )
 from slotwise.rules import attributes
@@ -25,24 +27,59 @@ _REQUEST, _USAGE, _STARTS, _RETRIES = map(
 )
 
 
+_NOW, _QUEUED, _ENTERED, _WALL, _LAST_SLOT, _HOLDS, _HOLD, _, _LAST_HOLD, _, _DRAINING = map(
+    attributes.CHANGING.index, attributes.SELDOM_READ
+)
+
+
 @compiled
-def _set(registers: Array, register: int, tag: int, bits: int) -> None:
+def set_register(registers: Array, register: int, tag: int, bits: int) -> None:
     registers[register, 0], registers[register, 1] = tag, bits
+
+
+@compiled
+def _set_integer(registers: Array, register: int, is_defined: bool, value: int) -> None:
+    set_register(registers, register, vm.INTEGER if is_defined else vm.UNDEFINED, value if is_defined else 0)
+
+
+@compiled
+def _set_seldom_read(state: State, job: Array, slot_index: int) -> None:
+    registers, life, tally = state.image.registers, state.lives[job.index], state.tally[0]
+    # Dates are whole seconds. Counting from the last change of status keeps rounding out of the time since then.
+    entered_s = math.floor(life.entered_s)
+    since_s = math.floor(tally.now_s - life.entered_s + tally.ahead_s + 1e-6)
+    set_register(registers, _NOW, vm.INTEGER, entered_s + since_s)
+    set_register(registers, _QUEUED, vm.INTEGER, math.floor(job.submit_s))
+    set_register(registers, _ENTERED, vm.INTEGER, entered_s)
+    set_register(registers, _WALL, vm.REAL, int(np.float64(life.earlier_wall_s).view(np.int64)))
+    _set_integer(registers, _LAST_SLOT, life.last_slot_mib > 0, life.last_slot_mib)
+    _set_integer(registers, _HOLDS, life.holds > 0, int(life.holds))
+    for index in range(2):
+        _set_integer(registers, _HOLD + index, life.hold[0] > 0, int(life.hold[index]))
+        _set_integer(registers, _LAST_HOLD + index, life.last_hold[0] > 0, int(life.last_hold[index]))
+    is_draining = state.machines[state.slots[slot_index].machine].is_draining
+    set_register(registers, _DRAINING, vm.BOOLEAN if is_draining else vm.UNDEFINED, int(is_draining))
+
+
+@compiled
+def program_for(state: State, rule: int, job: Array, slot_index: int) -> Array:
+    return state.programs[state.lanes[job.lane].form, state.slots[slot_index].form, rule]
 
 
 @compiled
 def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_budget: Array) -> Array:
     """Run a rule for a job on a slot that shows these sizes. Returns the program, for reading its results."""
-    program = state.programs[state.lanes[job.lane].form, state.slots[slot_index].form, rule + 0]
-    registers = state.image.registers
+    program, registers = program_for(state, rule, job, slot_index), state.image.registers
     for resource in range(SLOT_RESOURCES):
-        _set(registers, resource, vm.INTEGER, sizes[resource])
-    _set(registers, VM_MEMORY, vm.INTEGER, vm_budget[0])
-    _set(registers, VM_COUNT, vm.INTEGER, vm_budget[1])
-    _set(registers, _REQUEST, job.request_tag, job.request_bits)
-    _set(registers, _USAGE, vm.UNDEFINED if job.usage_kib == NONE else vm.INTEGER, max(job.usage_kib, 0))
-    _set(registers, _STARTS, vm.INTEGER, job.starts)
-    _set(registers, _RETRIES, vm.INTEGER, job.retries)
+        set_register(registers, resource, vm.INTEGER, sizes[resource])
+    set_register(registers, VM_MEMORY, vm.INTEGER, vm_budget[0])
+    set_register(registers, VM_COUNT, vm.INTEGER, vm_budget[1])
+    set_register(registers, _REQUEST, job.request_tag, job.request_bits)
+    _set_integer(registers, _USAGE, job.usage_kib != NONE, job.usage_kib)
+    set_register(registers, _STARTS, vm.INTEGER, job.starts)
+    set_register(registers, _RETRIES, vm.INTEGER, job.retries)
+    if program.reads_seldom_read:
+        _set_seldom_read(state, job, slot_index)
     if program.start < program.stop:
         execute(state.image, program.start, program.stop, job.row, slot_index)
     return program
@@ -95,10 +132,20 @@ def room_mib(lane: Array, sizes: Array) -> int:
 
 
 @compiled
-def first_job_for(state: State, rule: Rule, user_index: int, slot_index: int, sizes: Array) -> int:
+def has_room_to_consume(lane: Array, job: Array, slot: Array, sizes: Array, vm_budget: Array) -> bool:
+    """Whether the job fits. Under a consumption policy it is for MATCH to compare cores, memory and disk."""
+    if slot.has_consumption_policy:
+        needs = lane.needs
+        return needs[GPUS] <= sizes[GPUS] and needs[VM_MEMORY] <= vm_budget[0] and needs[VM_COUNT] <= vm_budget[1]
+    has_room = has_room_but_for_memory(lane, sizes, vm_budget)
+    return has_room and job.disk_kib <= sizes[DISK] and job.size_mib <= room_mib(lane, sizes)
+
+
+@compiled
+def first_job_for(state: State, rule: int, user_index: int, slot_index: int, sizes: Array) -> int:
     """The user's first waiting job that matches a slot of these sizes; NONE if there is none."""
     user, vm_budget = state.users[user_index], state.machines[state.slots[slot_index].machine].vm_free
-    first = len(state.jobs)
+    first = ENDLESS
     for position in range(user.lanes, user.lanes + user.waiting_lanes):
         lane = state.lanes[state.user_lanes[position]]
         if not has_room_but_for_memory(lane, sizes, vm_budget):
@@ -106,11 +153,12 @@ def first_job_for(state: State, rule: Rule, user_index: int, slot_index: int, si
         place = queues.first_place(state.trees, lane, 0, room_mib(lane, sizes))
         while place != NONE and state.lane_jobs[lane.jobs + place] < first:
             candidate = state.lane_jobs[lane.jobs + place]
-            has_disk = state.jobs[candidate].disk_kib <= sizes[DISK]
-            if has_disk and is_true(state, ask(state, rule, state.jobs[candidate], slot_index, sizes, vm_budget), 0):
+            job = state.jobs[candidate & INDEX_MASK]
+            has_disk = job.disk_kib <= sizes[DISK]
+            if has_disk and is_true(state, ask(state, rule, job, slot_index, sizes, vm_budget), 0):
                 first = candidate
             elif has_disk and lane.alike:
                 break
             else:
                 place = queues.first_place(state.trees, lane, place + 1, room_mib(lane, sizes))
-    return first if first < len(state.jobs) else NONE
+    return NONE if first == ENDLESS else first & INDEX_MASK

@@ -1,13 +1,18 @@
-"""Jobs entering the queue: when submitted, and when they come back from an attempt."""
+"""Jobs that do not run: entering the queue, coming back from an attempt, and being held, released or removed."""
 
 import math
 
 from slotwise.classad import vm
 from slotwise.classad.vm import Array, compiled, real_of
-from slotwise.engine import ledger, queues
-from slotwise.engine.questions import answer, ask_if_empty, has_room_but_for_memory, is_true, number, room_mib
-from slotwise.engine.state import CPUS, DISK, NONE, Fate, Outcome, Rule, State
+from slotwise.engine import ledger, queues, timers
+from slotwise.engine.foresight import first_action_s
+from slotwise.engine.questions import answer, ask_if_empty, has_room_to_consume, is_true, number, program_for, room_mib
+from slotwise.engine.state import CPUS, DISK, NONE, Ending, Fate, Rule, State
+from slotwise.rules.attributes import MEMORY_SUBCODE, OUT_OF_RESOURCES_HOLD, STARTD_HOLD, Action
 
+_MAX_DRAIN_EVICTIONS = 100
+_LONGEST_WAIT_S = 366 * 86400.0
+"""How far ahead a periodic expression is followed for a job that is idle or held."""
 _LARGEST_MIB = 2.0**40
 
 
@@ -30,7 +35,7 @@ def _prospects(state: State, job: Array) -> Fate:
     """Work out the job's request, and whether any slot could ever take it."""
     lane = state.lanes[job.lane]
     if lane.size_binds:
-        job.request_tag, job.request_bits = answer(state, ask_if_empty(state, Rule.REQUEST, job, 0), 0)
+        job.request_tag, job.request_bits = answer(state, ask_if_empty(state, Rule.REQUEST.value, job, 0), 0)
         if job.request_tag > vm.REAL or math.isnan(real_of(job.request_tag, job.request_bits)):
             return Fate.NO_REQUEST
         job.size_mib = _size_mib(real_of(job.request_tag, job.request_bits))
@@ -40,20 +45,43 @@ def _prospects(state: State, job: Array) -> Fate:
     for slot_index in state.slot_kinds:
         slot = state.slots[slot_index]
         if not lane.size_binds:
-            job.size_mib = _size_mib(number(state, ask_if_empty(state, Rule.REQUEST, job, slot_index), 0, 1.0))
-        has_room = has_room_but_for_memory(lane, slot.size, state.machines[slot.machine].vm_size)
-        if has_room and job.disk_kib <= slot.size[DISK] and job.size_mib <= room_mib(lane, slot.size):
-            if not is_true(state, ask_if_empty(state, Rule.COULD_MATCH, job, slot_index), 0):
+            job.size_mib = _size_mib(number(state, ask_if_empty(state, Rule.REQUEST.value, job, slot_index), 0, 1.0))
+        if has_room_to_consume(lane, job, slot, slot.size, state.machines[slot.machine].vm_size):
+            could_match = ask_if_empty(state, Rule.COULD_MATCH.value, job, slot_index)
+            if not is_true(state, could_match, 1):
+                continue
+            if not is_true(state, could_match, 2):
+                fate = Fate.OUTGROWN if fate == Fate.TOO_LARGE else fate
+            elif not is_true(state, could_match, 0):
                 fate = fate if fate == Fate.REFUSED else Fate.UNMATCHED
             elif not state.settings[0].backlog_cpus:
                 holds_for_lane = lane.alike and lane.most_disk_kib <= slot.size[DISK]
                 lane.feasible_mib = room_mib(lane, slot.size) if holds_for_lane else 0
                 return Fate.WAITING
-            elif is_true(state, ask_if_empty(state, Rule.CARVE, job, slot_index), 0):
+            elif is_true(state, ask_if_empty(state, Rule.CARVE.value, job, slot_index), 0):
                 return Fate.WAITING
             else:  # In a real queue it would stay. In a backlog of fixed size, such jobs would soon be all there is.
                 fate = Fate.REFUSED
     return fate
+
+
+@compiled
+def _enter_status(state: State, job: Array, rule: int) -> float:
+    """Set the job's timer to the schedd's first periodic pass that will act on it. Returns that action."""
+    settings, now_s = state.settings[0], state.tally[0].now_s
+    if settings.tracks_lives:
+        state.lives[job.index].entered_s = now_s
+    if state.lanes[job.lane].is_policed:
+        passes = math.floor((now_s - settings.first_cycle_s) / settings.period_s + 1e-9) + 1
+        next_pass_s = settings.first_cycle_s + passes * settings.period_s
+        sizes = state.slots[0].size
+        ahead_s = first_action_s(state, rule, job, 0, sizes, next_pass_s - now_s, _LONGEST_WAIT_S)
+        if ahead_s < math.inf:
+            further_passes = math.ceil((now_s + ahead_s - next_pass_s) / settings.period_s - 1e-6)
+            at_s = settings.first_cycle_s + (passes + further_passes) * settings.period_s
+            timers.set_timer(state, timers.owner_for(state, job), at_s)
+            return number(state, program_for(state, rule, job, 0), 0, 0.0)
+    return 0.0
 
 
 @compiled
@@ -63,23 +91,81 @@ def enqueue(state: State, job: Array) -> None:
         ledger.catch_up(state)
         queues.add(state, job)
         wake_negotiator(state)
+        _enter_status(state, job, Rule.WHILE_IDLE.value)
 
 
 @compiled
-def take_back(state: State, job: Array, claim: Array, outcome: int) -> None:
-    """A job whose attempt was cut short is held, or goes back to its old place in the queue."""
-    job.usage_kib = max(job.usage_kib, claim.usage_kib)
-    job.lane = state.lanes[job.lane].requeue_lane
-    if outcome == Outcome.KILLED:
-        retry = answer(state, ask_if_empty(state, Rule.RETRY, job, claim.slot), 0)
-        if not claim.may_retry or retry == (job.request_tag, job.request_bits):
-            job.fate = Fate.HELD.value
-            return
-        job.request_tag, job.request_bits = retry
-        job.retries += 1
-    if job.futile_restarts >= state.settings[0].max_futile_restarts:
+def _requeue(state: State, job: Array, was_stopped_by_policy: bool) -> None:
+    """A job goes back to its old place in the queue, unless that has too often been in vain."""
+    life = state.lives[job.index]
+    if life.futile_restarts >= state.settings[0].max_futile_restarts or life.drain_evictions > _MAX_DRAIN_EVICTIONS:
         job.fate = Fate.LOOPING.value
         return
     size_before_mib = job.size_mib
     enqueue(state, job)
-    job.futile_restarts += claim.stopped_by_policy and job.size_mib <= size_before_mib
+    life.futile_restarts += was_stopped_by_policy and job.size_mib <= size_before_mib
+
+
+@compiled
+def _fate_of_held(life: Array) -> Fate:
+    code, subcode = life.hold[0], life.hold[1]
+    if code == OUT_OF_RESOURCES_HOLD or (code == STARTD_HOLD and subcode == MEMORY_SUBCODE):
+        return Fate.HELD
+    return Fate.HELD_BY_STARTD if code == STARTD_HOLD else Fate.HELD_BY_SCHEDD
+
+
+@compiled
+def _hold(state: State, job: Array, code: int, subcode: int) -> None:
+    life = state.lives[job.index]
+    life.hold[0], life.hold[1], life.holds = code, subcode, life.holds + 1
+    job.fate = _fate_of_held(life).value
+    if _enter_status(state, job, Rule.WHILE_HELD.value) == Action.RELEASE.value:
+        job.fate = Fate.AWAITS_RELEASE.value
+
+
+@compiled
+def take_back(state: State, job: Array, claim: Array, lasted_s: float) -> None:
+    """Deal with a job whose attempt was cut short."""
+    life = state.lives[job.index]
+    life.earlier_wall_s += lasted_s
+    life.drain_evictions += claim.ending == Ending.DRAINED
+    job.usage_kib = max(job.usage_kib, claim.usage_kib)
+    job.lane = state.lanes[job.lane].requeue_lane
+    if claim.ending == Ending.REMOVED:
+        job.fate = Fate.REMOVED.value
+        return
+    if claim.ending == Ending.HELD:
+        retry = answer(state, ask_if_empty(state, Rule.RETRY.value, job, claim.slot), 0)
+        if not claim.may_retry or retry == (job.request_tag, job.request_bits):
+            _hold(state, job, int(claim.hold[0]), int(claim.hold[1]))
+            return
+        job.request_tag, job.request_bits = retry
+        job.retries += 1
+    _requeue(state, job, claim.ending >= Ending.PREEMPTED)
+
+
+@compiled
+def act_periodically(state: State, job: Array) -> None:
+    """The job's timer is due. It is idle or held."""
+    life, is_idle = state.lives[job.index], job.fate == Fate.WAITING
+    rule = Rule.WHILE_IDLE.value if is_idle else Rule.WHILE_HELD.value
+    ruling = program_for(state, rule, job, 0)
+    if first_action_s(state, rule, job, 0, state.slots[0].size, 0.0, 0.0) > 0:  # It held only between two passes.
+        job.fate = job.fate if is_idle else _fate_of_held(life).value
+        return
+    action, code, subcode = number(state, ruling, 0, 0.0), number(state, ruling, 1, 0.0), number(state, ruling, 2, 0.0)
+    if is_idle:
+        ledger.catch_up(state)
+        queues.remove(state, job)
+        job.lane = state.lanes[job.lane].requeue_lane
+        if state.tally[0].waiting[CPUS] == 0:
+            ledger.drop_labels(state)
+        wake_negotiator(state)
+    if action == Action.REMOVE.value:
+        job.fate = Fate.REMOVED_AFTER_KILL.value if job.fate == Fate.HELD else Fate.REMOVED.value
+    elif action == Action.HOLD.value:
+        life.futile_restarts += 1
+        _hold(state, job, int(code), int(min(max(subcode, -(2.0**31)), 2.0**31 - 1)))
+    else:
+        life.last_hold[0], life.last_hold[1], life.hold[0] = life.hold[0], life.hold[1], 0
+        _requeue(state, job, True)

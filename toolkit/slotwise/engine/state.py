@@ -16,10 +16,16 @@ SLOT_RESOURCES = 4
 NONE = -1
 ENDLESS = 2**62
 TIME_BINS = 256
-MAX_RESULTS = 5
+MAX_RESULTS = 8
+INDEX_MASK = 2**32 - 1
+"""An entry of `lane_jobs` is a job's index, with its `precedence` in the bits above. Least goes first."""
+
+# Rows of `scratch`.
+KEYS, ORDER, SUBMITTERS, MATCHED_SLOTS, MATCHED_USERS = range(5)
+SCRATCH_ROWS = 5
 
 # Columns of the ledger of what is free. STRANDED + a resource is "stranded for want of that resource".
-IDLE, SCHEDULING, FRAGMENT, STRANDED = range(4)
+IDLE, DRAINING, SCHEDULING, FRAGMENT, STRANDED = range(5)
 FREE_LINES = STRANDED + len(RESOURCES)
 
 
@@ -29,18 +35,35 @@ class Rule(IntEnum):
     REQUEST = 0  # RequestMemory
     RETRY = auto()  # the next RequestMemory after a memory hold
     MATCH = auto()  # all but the comparison of sizes, on an unclaimed slot
-    COULD_MATCH = auto()  # those of its clauses for which an empty slot is the best case
+    COULD_MATCH = auto()  # its clauses for which an empty slot is the best case: all; on requests; on ImageSize
     REUSE = auto()  # MATCH, on a claimed slot
     CARVE = auto()  # rules.carving.Carving
     JUDGE = auto()  # rules.limits.Verdict
     RANK = auto()  # the three ranks
-    WEIGHT = auto()  # SlotWeight
+    OFFER = auto()  # SlotWeight; NEGOTIATOR_SLOT_CONSTRAINT
+    CONSUME = auto()  # the cores, memory and disk that the negotiator takes off a slot with a consumption policy
+    WHILE_IDLE = auto()  # rules.periodic.Ruling
+    WHILE_RUNNING = auto()
+    WHILE_HELD = auto()
+    VACATE = auto()  # MachineMaxVacateTime
+    DRAIN = auto()  # rules.defrag.Appraisal
 
 
 class Outcome(IntEnum):
     FINISHED = 0
     KILLED = auto()
     EVICTED = auto()
+
+
+class Ending(IntEnum):
+    """Why an attempt ends."""
+
+    FINISHED = 0
+    EVICTED = auto()  # from outside
+    DRAINED = auto()
+    PREEMPTED = auto()  # by the policy, and queued again
+    HELD = auto()
+    REMOVED = auto()
 
 
 class Fate(IntEnum):
@@ -55,6 +78,13 @@ class Fate(IntEnum):
     UNMATCHED = auto()
     PASSED_OVER = auto()  # still waiting when nothing more could happen
     REFUSED = auto()  # likewise, after a startd had turned its claim down
+    OUTGROWN = auto()  # by its ImageSize
+    HELD_BY_STARTD = auto()
+    HELD_BY_SCHEDD = auto()
+    AWAITS_RELEASE = auto()
+    REMOVED = auto()
+    REMOVED_AFTER_KILL = auto()
+    REJECTED = auto()  # set before the replay: it never enters the queue
 
 
 def _record(**fields: Any) -> np.dtype[np.void]:
@@ -63,7 +93,7 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 
 _SIZES = ("i8", SLOT_RESOURCES)
 
-PROGRAM = _record(start="i8", stop="i8", results=("i8", MAX_RESULTS))
+PROGRAM = _record(start="i8", stop="i8", results=("i4", MAX_RESULTS), reads_seldom_read="?", reads_clock="?")
 
 JOB = _record(
     submit_s="f8",
@@ -75,14 +105,26 @@ JOB = _record(
     disk_kib="i8",
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
     row="i4",  # in the image's tables
+    index="i4",  # in `jobs` and `lives`
+    precedence="i4",  # 0 for the highest JobPrio
     lane="i4",
     place="i4",  # in its lane
     starts="i4",
     retries="i4",
-    futile_restarts="i4",
     request_tag="i1",
     fate="i1",
     was_refused="?",
+)
+
+LIFE = _record(  # What few replays need of a job. It stands apart, so that the others never touch its pages.
+    entered_s="f8",
+    earlier_wall_s="f8",
+    last_slot_mib="i8",
+    hold=("i4", 2),  # code and subcode
+    last_hold=("i4", 2),
+    holds="i4",
+    futile_restarts="i4",
+    drain_evictions="i4",
 )
 
 LANE = _record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.
@@ -104,6 +146,7 @@ LANE = _record(  # One user's jobs that differ, as far as matching goes, only in
     alike="?",  # whether a refusal of one job holds for all that are as large or larger
     size_binds="?",  # whether a slot must have the job's size; if not, MATCH decides
     ranks_slots="?",
+    is_policed="?",  # whether periodic expressions apply
 )
 
 USER = _record(
@@ -118,6 +161,9 @@ USER = _record(
 SLOT = _record(
     size=_SIZES,
     free=_SIZES,
+    shown=_SIZES,  # what the negotiator takes to be free
+    unseen=_SIZES,  # freed, but not advertised until `ad_due_s`
+    ad_due_s="f8",
     worklife_s="f8",
     weight="f8",
     rank_before="f4",  # The negotiator narrows its ranks to 32 bits.
@@ -127,7 +173,10 @@ SLOT = _record(
     next_offer="i4",
     partitionable="?",
     offers_leftovers="?",
-    appraised="?",  # whether weight and ranks are up to date
+    has_consumption_policy="?",
+    hides_carved_size="?",  # so that the schedd takes a dynamic slot to be as large as its first request
+    appraised="?",  # whether `shown`, the weight and the ranks are up to date
+    is_negotiable="?",
 )
 
 MACHINE = _record(
@@ -139,11 +188,20 @@ MACHINE = _record(
     above_ram_s="f8",
     above_ram_mib_s="f8",
     worst_above_ram_mib="f8",
+    drain_costs=("f8", 4),  # as rules.attributes.DRAIN_COSTS
+    first_slot="i4",
+    slot_count="i4",
+    claims="i4",
+    retiring="i4",  # claims from before the drain
+    is_draining="?",
+    is_spared="?",  # in this poll
 )
 
 CLAIM = _record(
     size=_SIZES,
+    known_size=_SIZES,  # to the schedd
     born_s="f8",
+    retirement_s="f8",
     weight="f8",
     peak_mib="f8",
     usage_kib="i8",  # to record if the attempt is stopped
@@ -151,11 +209,16 @@ CLAIM = _record(
     slot="i4",
     user="i4",
     next_spare="i4",
+    hold=("i4", 2),  # code and subcode
+    ending="i1",
     may_retry="?",
-    stopped_by_policy="?",
+    is_in_use="?",
+    is_retiring="?",
 )
 
-ENDING = _record(at_s="f8", claim="i8")
+TIMER = _record(at_s="f8", owner="i8")  # The owner is a claim, or the number of claims plus a job.
+
+CANDIDATE = _record(before="f8", own="f8", after="f8")
 
 ATTEMPT = _record(
     start_s="f8",
@@ -182,11 +245,24 @@ SETTINGS = _record(
     stop_at_s="f8",
     backlog_cpus="i8",  # if not 0, jobs are admitted to keep this many cores waiting
     max_futile_restarts="i8",
+    period_s="f8",  # of the periodic expressions
+    poll_s="f8",  # of condor_defrag; 0 if it drains nothing
+    drain_quotas=("i8", 3),
+    max_draining="i8",
+    max_whole="i8",
+    drains_gracefully="?",
+    starts_while_draining="?",
     ranks_read_job="?",
+    depth_first="?",
+    has_consumption_policies="?",
+    tracks_lives="?",
 )
 
 TALLY = _record(
     now_s="f8",
+    ahead_s="f8",  # how far past now a rule is being asked about
+    last_ad_due_s="f8",
+    next_poll_s="f8",
     measured_s="f8",  # since the start of the window
     bin_s="f8",
     bin="i8",
@@ -198,9 +274,12 @@ TALLY = _record(
     fruitless_cycles="i8",
     submitted="i8",
     attempts="i8",
-    endings="i8",
+    timers="i8",
+    draining="i8",  # machines
     spare_claim="i8",
     first_offer="i8",
+    trial_sizes=_SIZES,
+    candidates=("i8", 2),  # where the match list starts and stops
     random="u8",
 )
 
@@ -213,6 +292,7 @@ class State(NamedTuple):
     tally: Array
     jobs: Array
     """In queue order."""
+    lives: Array
     lanes: Array
     lane_jobs: Array
     trees: Array
@@ -225,12 +305,15 @@ class State(NamedTuple):
     """One slot of each kind that matching can tell apart when empty."""
     machines: Array
     claims: Array
-    endings: Array
-    """A heap."""
+    timers: Array
+    """A heap, from index 1."""
+    timer_places: Array
+    """By owner; 0 if it has none."""
+    candidates: Array
+    """See `offers`."""
     attempts: Array
     free_seconds: Array
     """By time bin, resource and line."""
     scratch: Array
-    """Rows: see `negotiator`."""
     front: Array
     """See `ledger`."""

@@ -21,6 +21,8 @@ from slotwise.rules.submit import rounded_by_schedd
 _VANILLA_UNIVERSE, VM_UNIVERSE = 5, 13
 _NO_RANK = Literal(0.0)
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
+_HOLD_CODES = (var.HOLD_CODE, var.HOLD_SUBCODE)
+_STARTS_IF_ANY = apply("ifthenelse", var.STARTS, var.STARTS, UNDEFINED_LITERAL)
 
 
 class JobStatus(IntEnum):
@@ -51,8 +53,13 @@ class SlotForm:
     attributes: tuple[tuple[str, Expr], ...] = ()
 
 
-def job_ad(form: JobForm, schedd: Config | None) -> dict[str, Expr]:
-    """The job as the schedd holds it, with its usage rounded up. With no schedd, as the startd measures it."""
+def job_ad(
+    form: JobForm, schedd: Config | None, startd: Startd | None = None, status: JobStatus = JobStatus.IDLE
+) -> dict[str, Expr]:
+    """The job as the schedd holds it, with its usage rounded up. With no schedd, as the startd measures it.
+
+    `startd` is that of the machine whose MEMORY_USAGE_METRIC defines MemoryUsage.
+    """
     grown_image = apply("max", Apply("{}", (var.SUBMITTED_IMAGE_KIB, var.USAGE_KIB)))
     usage: Expr = var.USAGE_KIB
     image: Expr = grown_image
@@ -60,13 +67,18 @@ def job_ad(form: JobForm, schedd: Config | None) -> dict[str, Expr]:
         usage = rounded_by_schedd(schedd, "ResidentSetSize", usage)
         image = rounded_by_schedd(schedd, "ImageSize", image)
     own = (var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS)
+    own += (var.HOLDS, var.LAST_HOLD_CODE, var.LAST_HOLD_SUBCODE, var.LAST_SLOT_MIB)
     return {
         "jobuniverse": Literal(VM_UNIVERSE if form.is_vm else _VANILLA_UNIVERSE),
         **dict(form.attributes),
         **{variable.name.lower(): variable for variable in own},
+        **{code.name.lower(): code if status == JobStatus.HELD else UNDEFINED_LITERAL for code in _HOLD_CODES},
+        **dict.fromkeys(["jobruncount", "numshadowstarts"], _STARTS_IF_ANY),
+        "jobstatus": Literal(status.value),
+        "remotewallclocktime": apply("?:", var.EARLIER_WALL_S, Literal(0.0)),
         "requestmemory": form.request,
         "residentsetsize": usage,
-        "memoryusage": parse("(MY.ResidentSetSize + 1023) / 1024"),
+        "memoryusage": startd.usage_metric if startd else parse("(MY.ResidentSetSize + 1023) / 1024"),
         "imagesize": image,
         "imagesize_raw": grown_image,
     }

@@ -1,4 +1,6 @@
-"""The variables that the rules read."""
+"""The variables that the rules read, and the codes that they give."""
+
+from enum import IntEnum
 
 from slotwise.classad.tree import Variable
 
@@ -51,3 +53,17 @@ REQUEST_DISK = Variable(JOB, "RequestDisk")
 REQUEST_GPUS = Variable(JOB, "RequestGPUs")
 REQUEST_VM_MEMORY = Variable(JOB, "JobVMMemory")
 SUBMITTED_IMAGE_KIB = Variable(JOB, "ImageSize")
+
+# Values of HoldReasonCode, and the subcode that says it was for memory.
+JOB_POLICY_HOLD, STARTD_HOLD, SYSTEM_POLICY_HOLD, OUT_OF_RESOURCES_HOLD = 3, 21, 26, 34
+MEMORY_SUBCODE = 102
+
+
+class Action(IntEnum):
+    """What a periodic expression does to a job."""
+
+    NONE = 0
+    VACATE = 1
+    HOLD = 2
+    RELEASE = 3
+    REMOVE = 4

@@ -1,12 +1,14 @@
 """How large a dynamic slot a partitionable slot carves for a job."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import bind
-from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, if_then_else
+from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, holds, if_then_else
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import SlotForm, claimed_ad, slot_ad
+from slotwise.rules.consumption import asking_what_it_consumes, consumed, sufficiency
 from slotwise.rules.matching import slot_accepts
 from slotwise.rules.startd import MODIFIED_REQUESTS
 
@@ -35,12 +37,18 @@ def carve(form: SlotForm, job: Ad) -> Carving:
 
     # If the edited job does not fit, all of the edits are dropped and the raw requests are carved.
     edits_stand = slot_accepts(startd, edited, slot)
-    cpus, disk_kib, memory_mib = (
-        _at_least_one(if_then_else(edits_stand, edited[request.lower()], bind(Attribute(request, "my"), job, slot)))
+    asked = {
+        request.lower(): if_then_else(edits_stand, edited[request.lower()], bind(Attribute(request, "my"), job, slot))
         for request in MODIFIED_REQUESTS
-    )
+    }
+    conditions = [edits_stand if startd.must_modify else TRUE]
+    if startd.consumption:  # Applied on top of the edits. The negotiator has counted on the raw request alone.
+        conditions.append(holds(all_of(*sufficiency(startd, {**job, **asked}, slot))))
+    amounts = consumed(startd, {**job, **asked}, slot) if startd.consumption else asked.values()
+    cpus, disk_kib, memory_mib = map(_at_least_one, amounts)
     carved = claimed_ad(form, (cpus, memory_mib, disk_kib, apply("?:", var.REQUEST_GPUS, Literal(0))))
-    granted = all_of(edits_stand if startd.must_modify else TRUE, slot_accepts(startd, job, carved))
+    started = asking_what_it_consumes(startd, job, carved) if startd.consumption else job
+    granted = all_of(*conditions, slot_accepts(replace(startd, consumption=()), started, carved))
     return Carving(granted, cpus, memory_mib, disk_kib)
 
 

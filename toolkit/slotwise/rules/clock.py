@@ -3,11 +3,11 @@
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import bind
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import Expr, Literal, apply, substituted
+from slotwise.classad.tree import Expr, apply, substituted
 from slotwise.rules import attributes as var
 
 _TIME_CALL = bind(parse("time()"), {}, {})
-SINCE_ENTERED_S = apply("-", var.NOW_S, var.ENTERED_S)
+_SINCE_ENTERED_S = apply("-", var.NOW_S, var.ENTERED_S)
 
 
 def with_dates(job: Ad, is_running: bool) -> dict[str, Expr]:
@@ -16,14 +16,14 @@ def with_dates(job: Ad, is_running: bool) -> dict[str, Expr]:
     dated: dict[str, Expr] = {**job, **dates, "qdate": var.QUEUED_S, "enteredcurrentstatus": var.ENTERED_S}
     if is_running:
         dated |= dict.fromkeys(["jobcurrentstartdate", "jobcurrentstartexecutingdate", "shadowbday"], var.ENTERED_S)
-        dated["remotewallclocktime"] = apply("+", apply("?:", var.EARLIER_WALL_S, Literal(0.0)), SINCE_ENTERED_S)
+        dated["remotewallclocktime"] = apply("+", job["remotewallclocktime"], _SINCE_ENTERED_S)
     return dated
 
 
 def with_timers(slot: Ad) -> dict[str, Expr]:
     """A busy slot's ad with the dates of the job that runs in it."""
     started = dict.fromkeys(["jobstart", "enteredcurrentactivity"], var.ENTERED_S)
-    return {**slot, **started, "totaljobruntime": SINCE_ENTERED_S}
+    return {**slot, **started, "totaljobruntime": _SINCE_ENTERED_S}
 
 
 def bind_with_clock(tree: Expr, my: Ad, target: Ad) -> Expr:

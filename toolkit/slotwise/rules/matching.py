@@ -7,6 +7,7 @@ from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Expr, all_of, apply, 
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm
+from slotwise.rules.consumption import asking_what_it_consumes, is_consumed, sufficiency
 from slotwise.rules.startd import Startd
 
 _WITHIN_LIMITS = parse(
@@ -41,7 +42,11 @@ def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
     """All that a match takes beyond SIZE_CLAUSES: Requirements, the memory clauses of both sides, and START."""
     appended = _VM_FITS_THE_MACHINE if form.is_vm else TRUE if form.request == UNDEFINED_LITERAL else _ENOUGH_MEMORY
     checked = _ENOUGH_MEMORY if slot_checks_memory(startd) else TRUE
-    return [*clauses(all_of(form.requirements, appended, checked), job, slot), *clauses(startd.start, slot, job)]
+    enough = []
+    if is_consumed(startd, slot):
+        enough, job = sufficiency(startd, job, slot), asking_what_it_consumes(startd, job, slot)
+    wanted = clauses(all_of(form.requirements, appended, checked), job, slot)
+    return [*enough, *wanted, *clauses(startd.start, slot, job)]
 
 
 def slot_checks_memory(startd: Startd) -> bool:
@@ -60,8 +65,9 @@ def is_taken_as_true(clause: Expr, job: Ad, slot: Ad) -> bool:
 
 def slot_accepts(startd: Startd, job: Ad, slot: Ad) -> Expr:
     """A partitionable or dynamic slot's Requirements. A clause that the inputs cannot settle is taken as true."""
+    within_limits = all_of(*sufficiency(startd, job, slot)) if startd.consumption else bind(_WITHIN_LIMITS, slot, job)
     judged = [clause for clause in clauses(startd.start, slot, job) if not is_taken_as_true(clause, job, slot)]
-    return holds(all_of(*judged, bind(_WITHIN_LIMITS, slot, job)))
+    return holds(all_of(*judged, within_limits))
 
 
 def ranks(negotiator: Config, form: JobForm, job: Ad, slot: Ad) -> tuple[Expr, Expr, Expr]:

@@ -1,6 +1,5 @@
 """Periodic hold, release, remove and vacate: the job's own expressions, and the admin's SYSTEM_PERIODIC_* ones."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 from slotwise.classad.ad import Ad
@@ -8,18 +7,8 @@ from slotwise.classad.tree import FALSE, TRUE, Attribute, Expr, Literal, all_of,
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
+from slotwise.rules.attributes import Action
 from slotwise.rules.clock import bind_with_clock, with_dates
-
-_JOB_POLICY_CODE, _SYSTEM_POLICY_CODE = 3, 26
-
-
-class Action(IntEnum):
-    NONE = 0
-    VACATE = 1
-    HOLD = 2
-    RELEASE = 3
-    REMOVE = 4
-
 
 _ACTIONS = {
     JobStatus.IDLE: (Action.HOLD, Action.REMOVE),
@@ -82,7 +71,7 @@ def system_trees(config: Config) -> list[Expr]:
 def _own_test(job: Ad, action: Action) -> list[_Test]:
     name = f"periodic{action.name.lower()}"
     subcode = job.get(f"{name}subcode", Literal(0))
-    return [_Test(Attribute(name, "my"), _JOB_POLICY_CODE, subcode)] if name in job else []
+    return [_Test(Attribute(name, "my"), var.JOB_POLICY_HOLD, subcode)] if name in job else []
 
 
 def _system_tests(config: Config, action: Action) -> list[_Test]:
@@ -91,7 +80,7 @@ def _system_tests(config: Config, action: Action) -> list[_Test]:
     names = (config.text(f"{plain}_NAMES") or "").replace(",", " ").split()
     conditions = {knob: config.tree(knob) or FALSE for knob in [*(f"{plain}_{name}" for name in names), plain]}
     return [
-        _Test(condition, _SYSTEM_POLICY_CODE, config.tree(f"{knob}_SUBCODE") or Literal(0))
+        _Test(condition, var.SYSTEM_POLICY_HOLD, config.tree(f"{knob}_SUBCODE") or Literal(0))
         for knob, condition in conditions.items()
         if condition != FALSE
     ]

@@ -1,9 +1,10 @@
 """The knobs that govern one type of slot, as syntax trees."""
 
+import re
 from dataclasses import dataclass
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Expr
+from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Apply, Attribute, Expr, Literal, apply, if_then_else
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.releases import Release
@@ -25,10 +26,14 @@ class Startd:
     start: Expr
     modify: tuple[Expr, ...]
     must_modify: bool
+    consumption: tuple[Expr, ...]
+    """For each of MODIFIED_REQUESTS, if the slot has a consumption policy; else empty."""
+    usage_metric: Expr
     weight: Expr
     cgroup_limit_mib: Expr
     preempt: Expr
     retirement_s: Expr
+    vacate_s: Expr
     want_hold: Expr
     hold_subcode: Expr
     claim_worklife_s: int
@@ -40,7 +45,8 @@ class Startd:
 
     def trees(self) -> list[Expr]:
         limits = [self.cgroup_limit_mib, self.preempt, self.retirement_s, self.want_hold, self.hold_subcode]
-        return [*dict(self.advertised).values(), self.start, *self.modify, self.weight, *limits]
+        sizes = [*self.modify, *self.consumption, self.usage_metric]
+        return [*dict(self.advertised).values(), self.start, *sizes, self.weight, self.vacate_s, *limits]
 
 
 def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
@@ -60,19 +66,26 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         except InputError as error:
             modify.append(UNDEFINED_LITERAL)
             ignored.append(f"HTCondor silently ignores {knob}, and so does this result: {error}")
-    lists = ("STARTD_ATTRS", "STARTD_EXPRS", f"SLOT_TYPE_{slot_type}_STARTD_ATTRS")
-    names = " ".join(config.text(knob, "STARTD") or "" for knob in lists).replace(",", " ").split()
+    names = _listed(config, "STARTD_ATTRS", "STARTD_EXPRS", f"SLOT_TYPE_{slot_type}_STARTD_ATTRS")
+    advertised = {name.lower(): tree(name) for name in names if config.text(own(name), "STARTD")}
+    consumes = partitionable and config.boolean(own("CONSUMPTION_POLICY"))
+    consumption = (tree(f"CONSUMPTION_{request.removeprefix('Request').upper()}") for request in MODIFIED_REQUESTS)
+    # A job may offer to retire sooner than the machine would let it.
+    retirement_s = apply("?:", tree("MAXJOBRETIREMENTTIME"), Literal(0)), Attribute("MaxJobRetirementTime", "target")
     return Startd(
         release=config.release,
         partitionable=partitionable,
-        advertised=tuple((name.lower(), tree(name)) for name in names if config.text(own(name), "STARTD")),
+        advertised=tuple(_with_single_slots(config, names, advertised).items()),
         start=tree("START", TRUE),
         modify=tuple(modify),
         must_modify=config.boolean("MUST_MODIFY_REQUEST_EXPRS"),
+        consumption=tuple(consumption) if consumes else (),
+        usage_metric=config.tree("MEMORY_USAGE_METRIC") or UNDEFINED_LITERAL,
         weight=tree("SLOT_WEIGHT", parse("Cpus")) if config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS") else parse("1"),
         cgroup_limit_mib=_cgroup_limit(config),
         preempt=tree("PREEMPT", FALSE),
-        retirement_s=tree("MAXJOBRETIREMENTTIME"),
+        retirement_s=apply("min", Apply("{}", retirement_s)),
+        vacate_s=tree("MACHINEMAXVACATETIME"),
         want_hold=tree("WANT_HOLD", FALSE),
         hold_subcode=tree("WANT_HOLD_SUBCODE"),
         claim_worklife_s=config.integer("CLAIM_WORKLIFE", -1),
@@ -81,6 +94,23 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         vm_max_number=max(config.integer("VM_MAX_NUMBER"), 0) or NO_VM_LIMIT,
         ignored=tuple(ignored),
     )
+
+
+def _listed(config: Config, *knobs: str) -> list[str]:
+    return " ".join(config.text(knob, "STARTD") or "" for knob in knobs).replace(",", " ").split()
+
+
+def _with_single_slots(config: Config, names: list[str], advertised: dict[str, Expr]) -> dict[str, Expr]:
+    """SLOT2_X gives slot 2 its own value of an advertised X, and SLOT2_STARTD_ATTRS its own attributes."""
+    found = (re.match(r"(?:STARTD\.)?SLOT([1-9][0-9]{0,3})_", name) for name in config.settings)
+    advertised = dict(advertised)
+    for number in sorted({int(each[1]) for each in found if each}):
+        is_it = apply("==", Attribute("SlotID", "my"), Literal(number))
+        for name in dict.fromkeys([*names, *_listed(config, f"SLOT{number}_STARTD_ATTRS")]):
+            value = config.tree(f"SLOT{number}_{name}", "STARTD")
+            if value := value or (None if name in names else config.tree(name, "STARTD")):
+                advertised[name.lower()] = if_then_else(is_it, value, advertised.get(name.lower(), UNDEFINED_LITERAL))
+    return advertised
 
 
 def _cgroup_limit(config: Config) -> Expr:

@@ -43,6 +43,9 @@ def _job_records(jobs: pd.DataFrame) -> Array:
     records["row"] = np.arange(len(jobs))
     records["submit_s"], records["runtime_s"] = jobs["submit_s"], jobs["runtime_s"]
     records["evicted_after_s"] = jobs["evicted_after_s"].fillna(np.inf) if "evicted_after_s" in jobs else np.inf
+    if priority := next((name for name in jobs if name.lower() == "jobprio"), None):
+        priorities = pd.to_numeric(jobs[priority], errors="coerce").fillna(0).to_numpy(np.float64)
+        records["precedence"] = np.unique(-priorities, return_inverse=True)[1]
     records["peak_mib"] = needed_peak_mib(jobs)
     records["request_tag"] = np.where(jobs["request_memory_mib"].isna(), vm.UNDEFINED, vm.INTEGER)
     records["request_bits"] = np.ceil(jobs["request_memory_mib"].fillna(0))  # as condor_submit rounds
@@ -86,6 +89,7 @@ def _lanes(jobs: pd.DataFrame, side: Side[JobForm], programs: Programs) -> tuple
     lanes["needs"][:, state.DISK], lanes["most_disk_kib"] = disk_of_kind[kind_of_job[rows]].T
     lanes["size_binds"] = np.array([each.size_binds for each in traits])[lanes["form"]]
     lanes["ranks_slots"] = np.array([each.ranks_slots for each in traits])[lanes["form"]]
+    lanes["is_policed"] = np.array([each.is_policed for each in traits])[lanes["form"]]
     lanes["kind"] = lanes["requeue_lane"] = np.arange(len(lanes))
     fresh = slice(len(first_jobs))
     kind_of_lane, first_lanes = groups(len(first_jobs), [kind_of_job[first_jobs]])
@@ -100,7 +104,10 @@ def _slot_records(pool: Pool, side: Side[SlotForm]) -> Array:
     slots["machine"], slots["form"] = pool.slots["machine_row"], side.form_of_row
     slots["partitionable"] = pool.slots["partitionable"]
     slots["worklife_s"] = np.array([startd.claim_worklife_s for startd in pool.startds])[startd_of_slot]
+    slots["has_consumption_policy"] = np.array([bool(startd.consumption) for startd in pool.startds])[startd_of_slot]
     slots["offers_leftovers"] = np.array([startd.offers_leftovers for startd in pool.startds])[startd_of_slot]
+    slots["offers_leftovers"] &= ~slots["has_consumption_policy"]
+    slots["hides_carved_size"] = slots["partitionable"] & (not pool.startds[0].release.schedd_knows_slot_size)
     return slots
 
 

@@ -28,6 +28,7 @@ SECONDS_PER_UNIT = {"memory": 1024 * 3600, "cpus": 3600}
 
 _FREE_LINES = {
     ("idle", ""): state.IDLE,
+    ("draining", ""): state.DRAINING,
     ("scheduling", ""): state.SCHEDULING,
     ("fragment", ""): state.FRAGMENT,
     **{("stranded", name): state.STRANDED + index for index, name in enumerate(state.RESOURCES)},

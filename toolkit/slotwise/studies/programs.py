@@ -7,7 +7,9 @@ import numpy as np
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import bind
 from slotwise.classad.bytecode import Assembler, Image
+from slotwise.classad.parser import parse
 from slotwise.classad.tree import (
+    FALSE,
     TRUE,
     UNDEFINED_LITERAL,
     Expr,
@@ -15,7 +17,9 @@ from slotwise.classad.tree import (
     Variable,
     all_of,
     apply,
+    holds,
     if_then_else,
+    terms,
     variables,
 )
 from slotwise.classad.trend import never_falls
@@ -26,15 +30,24 @@ from slotwise.errors import excerpt
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
-from slotwise.rules.ads import JobForm, SlotForm, claimed_ad, job_ad, slot_ad
+from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
 from slotwise.rules.carving import carve
+from slotwise.rules.consumption import consumed, sufficiency
+from slotwise.rules.defrag import Defrag, read_defrag
 from slotwise.rules.limits import judge
+from slotwise.rules.periodic import Periodic
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.studies.forms import Side
 
 _CHANGING = frozenset(var.CHANGING)
 _CHANGING_IN_SLOTS = frozenset(variable for variable in _CHANGING if variable.owner == var.SLOT)
 _CHANGING_IN_JOBS = _CHANGING - _CHANGING_IN_SLOTS
+_SELDOM_READ = frozenset(var.SELDOM_READ)
+_PERIODIC_RULES = {
+    JobStatus.IDLE: Rule.WHILE_IDLE,
+    JobStatus.RUNNING: Rule.WHILE_RUNNING,
+    JobStatus.HELD: Rule.WHILE_HELD,
+}
 _MAX_LISTED_CLAUSES = 8
 
 
@@ -45,6 +58,7 @@ class FormTraits:
     size_binds: bool = True
     """Each job has one request, and no slot with less memory takes it."""
     ranks_slots: bool = False
+    is_policed: bool = False
     matching_reads: frozenset[Variable] = frozenset()
     request_reads: frozenset[Variable] = frozenset()
 
@@ -60,6 +74,8 @@ class Programs:
     table: Array
     traits: list[FormTraits]
     ranks_read_job: bool
+    periodic: Periodic
+    defrag: Defrag | None
     notes: list[str]
 
 
@@ -72,16 +88,15 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
         for column, slot_form in enumerate(slots.forms):
             rules = compiler.rules(job_form, slot_form, its_traits.size_binds)
             for rule, trees in rules.items():
-                program = compiler.assembler.program(*trees)
-                table[row, column, rule] = (
-                    program.start,
-                    program.stop,
-                    (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS],
-                )
+                program, read = compiler.assembler.program(*trees), frozenset().union(*map(variables, trees))
+                results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
+                flags = not _SELDOM_READ.isdisjoint(read), var.NOW_S in read
+                table[row, column, rule] = (program.start, program.stop, results, *flags)
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
             its_traits.ranks_slots |= bool(variables(own))
             its_traits.matching_reads |= variables(rules[Rule.MATCH][0]) | variables(rules[Rule.REUSE][0])
+            its_traits.is_policed = Rule.WHILE_RUNNING in rules
             its_traits.request_reads |= variables(rules[Rule.REQUEST][0])
     ranks_read_job = any(
         len(pairs) > 1
@@ -92,7 +107,8 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
         for pairs in negotiator_ranks
         for pair in pairs
     )
-    return Programs(compiler.assembler.image(), table, traits, ranks_read_job, compiler.notes())
+    image = compiler.assembler.image()
+    return Programs(image, table, traits, ranks_read_job, compiler.periodic, compiler.defrag, compiler.notes())
 
 
 def _reads(tree: Expr, owner: str) -> bool:
@@ -100,6 +116,8 @@ def _reads(tree: Expr, owner: str) -> bool:
 
 
 def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
+    if any(slot.startd.consumption for slot in slot_forms):
+        return False
     leaves_it_to_the_slot = form.is_vm or form.request == UNDEFINED_LITERAL
     if leaves_it_to_the_slot and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
         return False
@@ -110,46 +128,84 @@ def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
 class _Compiler:
     def __init__(self, config: Config, assembler: Assembler) -> None:
         self.config, self.assembler = config, assembler
+        self.periodic, self.defrag = Periodic(config), read_defrag(config)
         self._assumed: dict[str, None] = {}
         self._undefined: dict[str, set[str]] = {}
 
     def rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> dict[Rule, tuple[Expr, ...]]:
+        """The rules that a replay will ask for. Those of a mechanism that is switched off are left out."""
+        slot_form = self._with_draining_start(slot_form)
         slot, startd = slot_ad(slot_form), slot_form.startd
-        request = bind(form.request, job_ad(form, self.config), slot)
-        if isinstance(request, Literal) and form.retry != var.REQUEST_MEMORY:
-            request = if_then_else(apply("==", var.RETRIES, Literal(0)), request, var.REQUEST_MEMORY)
+        request = self._request(form, slot_form, slot)
         # The engine works a request out when the job is queued, unless it depends on the slot.
-        job = job_ad(replace(form, request=var.REQUEST_MEMORY) if size_binds else form, self.config)
-        running = job_ad(
-            replace(form, request=var.REQUEST_MEMORY) if size_binds and form.retry != var.REQUEST_MEMORY else form, None
-        )
+        queued = replace(form, request=var.REQUEST_MEMORY)
+        job = job_ad(queued if size_binds else form, self.config, startd)
+        # Away from the queue an expression follows the job's usage, but a retry has put a number in its place.
+        live = form if form.retry == var.REQUEST_MEMORY else replace(form, request=request)
         match = self._clauses(form, slot_form, job, slot, size_binds)
-        weight = bind(startd.weight, slot, {})
+        weight, verdict = bind(startd.weight, slot, {}), judge(slot_form, job_ad(live, None, startd), form.is_vm)
+        constraint = bind(self.config.tree("NEGOTIATOR_SLOT_CONSTRAINT") or TRUE, slot, {})
         self._watch("RequestMemory", request)
         self._watch(MODIFY_MEMORY, bind(startd.modify[-1], job, slot))
-        self._watch("PREEMPT", bind(startd.preempt, slot, running))
+        self._watch("PREEMPT", verdict.stopped)
         self._watch("SLOT_WEIGHT", weight)
-        return {
+        rules: dict[Rule, tuple[Expr, ...]] = {
             Rule.REQUEST: (request,),
             Rule.RETRY: (bind(form.retry, job, {}),),
             Rule.MATCH: (all_of(*match),),
-            Rule.COULD_MATCH: (all_of(*(clause for clause in match if _holds_if_ever_on_empty(clause, job, slot))),),
+            Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
             Rule.REUSE: (all_of(*self._clauses(form, slot_form, job, claimed_ad(slot_form), size_binds)),),
             Rule.CARVE: carve(slot_form, job),
-            Rule.JUDGE: judge(slot_form, running, form.is_vm),
+            Rule.JUDGE: verdict,
             Rule.RANK: matching.ranks(self.config, form, job, slot),
-            Rule.WEIGHT: (weight,),
+            Rule.OFFER: (weight, all_of(*self._judged(terms("&&", constraint), job, slot))),
         }
+        if startd.consumption:
+            cpus, disk_kib, memory_mib = consumed(startd, job, slot)
+            rules[Rule.CONSUME] = cpus, memory_mib, disk_kib
+            self._watch("The consumption policy", all_of(cpus, memory_mib, disk_kib))
+        if self.periodic.applies_to(dict(form.attributes)):
+            for status, rule in _PERIODIC_RULES.items():
+                rules[rule] = self.periodic.ruling(job_ad(live, self.config, startd, status), status)
+                self._watch("A periodic expression", rules[rule][0])
+        if self.defrag:
+            rules[Rule.DRAIN] = self.defrag.appraise(slot)
+            rules[Rule.VACATE] = (bind(startd.vacate_s, claimed_ad(slot_form), job),)
+            self._watch("condor_defrag", all_of(*rules[Rule.DRAIN]))
+        return rules
+
+    def _with_draining_start(self, form: SlotForm) -> SlotForm:
+        if not self.defrag or self.defrag.start_while_draining == FALSE:
+            return form
+        is_draining, start = holds(var.DRAINING), terms("&&", form.startd.start)
+        # Clause by clause, so that one which the inputs cannot settle is still taken as true alone.
+        clauses = [apply("||", is_draining, clause) for clause in start]
+        clauses += [
+            apply("||", apply("!", is_draining), clause) for clause in terms("&&", self.defrag.start_while_draining)
+        ]
+        return replace(form, startd=replace(form.startd, start=all_of(*clauses)))
+
+    def _request(self, form: JobForm, slot_form: SlotForm, slot: Ad) -> Expr:
+        job = job_ad(form, self.config, slot_form.startd)
+        if not self.config.release.has_request_memory:  # What the job needs of a slot is then its size.
+            return bind(parse("ceiling(ImageSize / 1024.0)"), job, slot)
+        request = bind(form.request, job, slot)
+        if isinstance(request, Literal) and form.retry != var.REQUEST_MEMORY:
+            return if_then_else(apply("==", var.RETRIES, Literal(0)), request, var.REQUEST_MEMORY)
+        return request
 
     def _clauses(self, form: JobForm, slot_form: SlotForm, job: Ad, slot: Ad, size_binds: bool) -> list[Expr]:
         """All that must be true for a match, less the comparisons of size that the engine makes itself."""
+        compared = {*matching.SIZE_CLAUSES, *([matching.MEMORY_CLAUSE] if size_binds else [])}
+        clauses = dict.fromkeys(matching.all_clauses(form, slot_form.startd, job, slot))
+        return self._judged([clause for clause in clauses if clause not in compared], job, slot)
+
+    def _judged(self, clauses: list[Expr], job: Ad, slot: Ad) -> list[Expr]:
         kept = []
-        for clause in dict.fromkeys(matching.all_clauses(form, slot_form.startd, job, slot)):
-            if clause == TRUE or clause in matching.SIZE_CLAUSES or (size_binds and clause == matching.MEMORY_CLAUSE):
-                continue
+        for clause in clauses:
             if matching.is_taken_as_true(clause, job, slot):
                 self._assumed[f"{excerpt(unparse(clause))} (no {matching.lacking(clause)[0]})"] = None
-            else:
+            elif clause != TRUE:
                 kept.append(clause)
         return kept
 
@@ -169,6 +225,16 @@ class _Compiler:
         return notes
 
 
-def _holds_if_ever_on_empty(clause: Expr, job: Ad, slot: Ad) -> bool:
-    """Whether an empty slot is the best case for a clause. `Cpus < 4` might hold only once it is part full."""
-    return never_falls(clause, _CHANGING_IN_SLOTS) or clause == matching.enough_memory(job, slot)
+def _on_empty_slot(match: list[Expr], form: SlotForm, job: Ad, slot: Ad) -> tuple[Expr, Expr, Expr]:
+    """The clauses for which an empty slot is the best case: all of them, those on requests, and those on ImageSize.
+
+    `Cpus < 4` is none of them, as it might hold only once the slot is part full.
+    """
+    enough_memory = matching.enough_memory(job, slot)
+    on_requests = {enough_memory, *(sufficiency(form.startd, job, slot) if form.startd.consumption else ())}
+    clauses = [clause for clause in match if clause == enough_memory or never_falls(clause, _CHANGING_IN_SLOTS)]
+    return (
+        all_of(*clauses),
+        all_of(*(clause for clause in clauses if clause in on_requests)),
+        all_of(*(clause for clause in clauses if var.SUBMITTED_IMAGE_KIB in variables(clause))),
+    )

@@ -30,8 +30,15 @@ _REASONS = {
     Fate.NO_REQUEST: "its memory request is not a number",
     Fate.TOO_LARGE: "fits no slot, even an empty one",
     Fate.UNMATCHED: "Requirements or START rule out every slot that it fits",
+    Fate.OUTGROWN: "fits no slot, by the ImageSize that its Requirements test",
+    Fate.HELD_BY_STARTD: "held by the startd's WANT_HOLD",
+    Fate.HELD_BY_SCHEDD: "held by a periodic expression",
+    Fate.AWAITS_RELEASE: "held, and due to be released",
+    Fate.REMOVED: "removed by a periodic expression",
+    Fate.REMOVED_AFTER_KILL: "killed at the memory limit, held, and then removed",
+    Fate.REJECTED: "rejected when submitted",
 }
-_CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING)
+_CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE)
 _RAM_CAVEAT = "The replay kills no job for a machine's physical RAM; a real machine would swap or kill."
 
 

@@ -1,0 +1,194 @@
+"""The slots on offer in a cycle, and the one that a job gets.
+
+Offers are a linked list, best first by the negotiator's ranks, and a matched slot leaves it. A slot with a consumption
+policy stays, so in a pool that has one each kind of request gets a *match list* of its own, as in the real negotiator.
+"""
+
+import math
+
+import numpy as np
+
+from slotwise.classad.vm import Array, compiled
+from slotwise.engine.chance import descending, sort_by
+from slotwise.engine.questions import ask_now, has_room_but_for_memory, has_room_to_consume, is_true, number, room_mib
+from slotwise.engine.state import CPUS, DISK, GPUS, KEYS, MEMORY, NONE, ORDER, SLOT_RESOURCES, Rule, State
+
+_LEAST_WEIGHT = 1e-3
+
+
+@compiled
+def weight_of(state: State, slot_index: int, sizes: Array) -> float:
+    return max(number(state, ask_now(state, Rule.OFFER.value, state.jobs[0], slot_index, sizes), 0, 1.0), 0.0)
+
+
+@compiled
+def _ranks(state: State, job: Array, slot_index: int) -> tuple[float, float, float]:
+    program = ask_now(state, Rule.RANK.value, job, slot_index, state.slots[slot_index].shown)
+    before, after = number(state, program, 0, -math.inf), number(state, program, 2, -math.inf)
+    return float(np.float32(before)), number(state, program, 1, 0.0), float(np.float32(after))
+
+
+@compiled
+def _appraise(state: State, slot_index: int) -> None:
+    slot = state.slots[slot_index]
+    slot.appraised = state.tally[0].now_s >= slot.ad_due_s
+    for resource in range(SLOT_RESOURCES):
+        slot.shown[resource] = max(slot.free[resource] - (0 if slot.appraised else slot.unseen[resource]), 0)
+    offer = ask_now(state, Rule.OFFER.value, state.jobs[0], slot_index, slot.shown)
+    slot.weight = max(number(state, offer, 0, 1.0), _LEAST_WEIGHT)
+    slot.is_negotiable = slot.shown[CPUS] > 0 and is_true(state, offer, 1)
+    slot.rank_before, _, slot.rank_after = _ranks(state, state.jobs[0], slot_index)
+
+
+@compiled
+def _high_half(rank: float) -> int:
+    """An integer that sorts as the 32-bit real does, highest first."""
+    bits = int(np.float32(np.float32(0) - rank).view(np.int32))
+    return bits if bits >= 0 else -(bits & 0x7FFFFFFF)
+
+
+@compiled
+def gather_offers(state: State) -> float:
+    """Link the slots that have something to offer, best first. Returns the weight of all that is unclaimed."""
+    keys, offers, count, total_weight = state.scratch[KEYS], state.scratch[ORDER], 0, 0.0
+    skips_draining = state.tally[0].draining and not state.settings[0].starts_while_draining
+    for slot_index in state.slot_order:
+        slot = state.slots[slot_index]
+        if slot.free[CPUS] == 0 or (skips_draining and state.machines[slot.machine].is_draining):
+            continue
+        if not slot.appraised:
+            _appraise(state, slot_index)
+        if slot.is_negotiable:
+            total_weight += slot.weight
+            if slot.shown[MEMORY]:
+                keys[count] = (_high_half(slot.rank_before) << 32) + _high_half(slot.rank_after)
+                offers[count] = slot_index
+                count += 1
+    sort_by(offers, keys, count)
+    state.tally[0].first_offer = offers[0] if count else NONE
+    for index in range(count):
+        state.slots[offers[index]].next_offer = offers[index + 1] if index + 1 < count else NONE
+    return total_weight
+
+
+@compiled
+def _unlink(state: State, previous: int, slot_index: int) -> None:
+    if previous == NONE:
+        state.tally[0].first_offer = state.slots[slot_index].next_offer
+    else:
+        state.slots[previous].next_offer = state.slots[slot_index].next_offer
+
+
+@compiled
+def take_best_offer(state: State, job: Array, allowance: float) -> tuple[int, float, bool]:
+    """The job's best slot or NONE; what the match costs; whether one was passed over only for the submitter's limit."""
+    tally, lane, ranks_read_job = state.tally[0], state.lanes[job.lane], state.settings[0].ranks_read_job
+    best, before_best, best_ranks = NONE, NONE, (0.0, 0.0, 0.0)
+    previous, slot_index, limited, next_largest_mib = NONE, tally.first_offer, False, 0
+    while slot_index != NONE:
+        slot = state.slots[slot_index]
+        if best != NONE and not ranks_read_job and not (lane.ranks_slots and slot.rank_before == best_ranks[0]):
+            break
+        if has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free):
+            if job.size_mib > room_mib(lane, slot.shown) or job.disk_kib > slot.shown[DISK]:
+                next_largest_mib = max(next_largest_mib, room_mib(lane, slot.shown))
+            elif is_true(state, ask_now(state, Rule.MATCH.value, job, slot_index, slot.shown), 0):
+                if slot.weight > allowance:
+                    limited = True
+                else:
+                    ranks = _ranks(state, job, slot_index) if ranks_read_job or lane.ranks_slots else best_ranks
+                    if best == NONE or ranks > best_ranks:
+                        best, before_best, best_ranks = slot_index, previous, ranks
+        previous, slot_index = slot_index, slot.next_offer
+
+    if best != NONE:
+        _unlink(state, before_best, best)
+        return best, state.slots[best].weight, False
+    if lane.alike:  # Only a job that fits one of the slots that were too small for this one can still match.
+        lane.ceiling_mib = next_largest_mib
+        if not limited:
+            kind = state.lanes[lane.kind]
+            kind.kind_ceiling_mib, kind.kind_cycle = next_largest_mib, tally.cycle
+    return NONE, 0.0, limited
+
+
+@compiled
+def _matches(state: State, job: Array, slot_index: int) -> bool:
+    slot, lane = state.slots[slot_index], state.lanes[job.lane]
+    has_room = has_room_to_consume(lane, job, slot, slot.shown, state.machines[slot.machine].vm_free)
+    is_offered = slot.is_negotiable and has_room
+    return is_offered and is_true(state, ask_now(state, Rule.MATCH.value, job, slot_index, slot.shown), 0)
+
+
+@compiled
+def _ranks_of(candidate: Array) -> tuple[float, float, float]:
+    return candidate.before, candidate.own, candidate.after
+
+
+@compiled
+def list_matches(state: State, job: Array) -> None:
+    """Make the match list for this job and those like it that follow. `candidates` is by slot."""
+    keys, order, count = state.scratch[KEYS], state.scratch[ORDER], 0
+    slot_index = state.tally[0].first_offer
+    while slot_index != NONE:
+        if _matches(state, job, slot_index):
+            candidate = state.candidates[slot_index]
+            candidate.before, candidate.own, candidate.after = _ranks(state, job, slot_index)
+            order[count] = slot_index
+            count += 1
+        slot_index = state.slots[slot_index].next_offer
+    for rank in range(2, -1, -1):
+        for index in range(count):
+            keys[index] = descending(_ranks_of(state.candidates[order[index]])[rank])
+        sort_by(order, keys, count)
+    state.tally[0].candidates[0], state.tally[0].candidates[1] = 0, count
+
+
+@compiled
+def _consume(state: State, job: Array, slot_index: int, allowance: float) -> float:
+    """Returns by how much the job lowers the slot's weight. Its share is taken off the ad if that is allowed."""
+    slot, left = state.slots[slot_index], state.tally[0].trial_sizes
+    amounts = ask_now(state, Rule.CONSUME.value, job, slot_index, slot.shown)
+    for resource in (CPUS, MEMORY, DISK):
+        left[resource] = slot.shown[resource] - math.ceil(number(state, amounts, resource, 0.0))
+    left[GPUS] = slot.shown[GPUS] - state.lanes[job.lane].needs[GPUS]
+    cost = weight_of(state, slot_index, slot.shown) - weight_of(state, slot_index, left)
+    if cost <= allowance:
+        for resource in range(SLOT_RESOURCES):
+            slot.shown[resource] = left[resource]
+        slot.appraised, slot.is_negotiable = False, left[CPUS] > 0
+    return cost
+
+
+@compiled
+def _return_to_list(state: State, job: Array, slot_index: int) -> None:
+    """HTCondor moves the slot down the list for as long as it is *better* than the next. A burst is spread by that."""
+    span, order, candidate = state.tally[0].candidates, state.scratch[ORDER], state.candidates[slot_index]
+    candidate.before, candidate.own, candidate.after = _ranks(state, job, slot_index)
+    span[0] -= 1
+    index = span[0]
+    while index + 1 < span[1] and _ranks_of(candidate) > _ranks_of(state.candidates[order[index + 1]]):
+        order[index] = order[index + 1]
+        index += 1
+    order[index] = slot_index
+
+
+@compiled
+def take_listed_match(state: State, job: Array, allowance: float) -> tuple[int, float, bool]:
+    """As `take_best_offer`, from the match list."""
+    span, limited = state.tally[0].candidates, False
+    while span[0] < span[1]:
+        slot_index = state.scratch[ORDER, span[0]]
+        span[0] += 1
+        slot = state.slots[slot_index]
+        if not _matches(state, job, slot_index):  # A VM on another of the machine's slots may have used up its budget.
+            continue
+        cost = _consume(state, job, slot_index, allowance) if slot.has_consumption_policy else slot.weight
+        if cost > allowance:
+            limited = True
+            continue
+        slot.is_negotiable &= slot.has_consumption_policy
+        if _matches(state, job, slot_index):
+            _return_to_list(state, job, slot_index)
+        return slot_index, cost, False
+    return NONE, 0.0, limited
