@@ -1,135 +1,157 @@
-"""condor_history output to jobs."""
+"""Job ads to the jobs table: each job as it was submitted, and what the history says became of it."""
 
-import math
 import re
-from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from slotwise.classad.tree import UNDEFINED_LITERAL, Literal
-from slotwise.classad.unparser import unparse
+from slotwise.classad.tree import Literal, nodes
+from slotwise.classad.values import Special
 from slotwise.errors import InputError, counted
-from slotwise.inputs.ad_files import FileAd, table_of
+from slotwise.inputs.ad_columns import AdOrigin, attribute_columns, expressions
+from slotwise.inputs.ads import Ads, Array, names_read_by, tree_of
+from slotwise.inputs.job_runs import RUN_ATTRIBUTES, Runs
 from slotwise.inputs.remarks import Remarks
-from slotwise.inputs.tables import JOB_COLUMNS, Origin
+from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
 from slotwise.rules.ads import VM_UNIVERSE
 
-_REMOVED, _COMPLETED, _HELD = 3, 4, 5
-_OUTCOMES = {_REMOVED: "removed", _COMPLETED: "finished", _HELD: "held"}
+PERIODIC = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
+NEEDED = (
+    *("ClusterId", "ProcId", "GlobalJobId", "QDate", "Owner", "User", "JobUniverse", "JobVMMemory", "CpusProvisioned"),
+    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "DiskUsage", "Requirements", "Rank"),
+    *("TransformBody_RequestMemory", "RetryRequestMemory", *PERIODIC, *RUN_ATTRIBUTES),
+)
+_NEEDED_KEYS = {name.lower() for name in NEEDED}
+_KEPT_TOO = ("clusterid", "procid", "jobuniverse")
 _UNIVERSES_WITHOUT_SLOTS = (7, 9, 12)  # scheduler, grid, local
+_CONSTANTS = (int, float, bool, Special)
 
-# What has a column of its own, what the run wrote, and what is private. A job must meet the policy as it was submitted.
+# What the run wrote, and what is private. A job must meet the policy as it was submitted.
 _NOT_AS_SUBMITTED = re.compile(
     r"(activation|block(read|write)|bytes(sent|recvd)|committed|cumulative|recent|exit(by|code|status|signal)"
     r"|remote(host|sys|user|wall|slot)|last(hold|job|match|public|rej|release|remote|suspension|vacate)|enteredcurrent"
-    r"|num(ckpts|holds|job|restarts|shadow|system|vacates)|total(submit|suspensions)|transfer(?!inputsize)|firstjob"
-    r"|job(current|last|start|finished|runcount|submit|lease)|machineattr|statslifetime|startd|(hold|vacate)reason"
-    r"|(release|remove)reason|residentset|proportionalset|imagesize|initialwait|transform(body|onevict)|retryrequest"
-    r"|autocluster|x509userproxy(?!vo|first)|authtoken(id|subject)|assigned|condor|periodic|onexit|termination|executedir"
-    r"|stream(out|err)|publicclaim|claimid|submit_|dagman|dagparent).*"
-    r"|.*provisioned|(cpus|disk|memory|gpus\w*)usage(_raw)?|(q|completion|shadowb)da(te|y)|servertime|toe"
-    r"|request(cpus|memory|disk|gpus)|requirements|rank|owner|jobvmmemory|jobstatus|mytype|targettype|globaljobid"
+    r"|num(ckpts|holds|job|restarts|shadow|system|vacates|(in|out)puttransfer)|total(submit|suspensions)|firstjob"
+    r"|transfer(?!inputsize)|job(current|last|start|finished|runcount|submit|lease)|machineattr|statslifetime|startd"
+    r"|(hold|vacate|release|remove)reason|residentset|proportionalset|imagesize|initialwait|transform(body|onevict)"
+    r"|retryrequest|autocluster|x509userproxy(?!vo|first)|authtoken(id|subject)|assigned|condor|onexit|termination"
+    r"|executedir|stream(out|err)|publicclaim|claimid|submit_|dagman|dagparent|match_|chirp|periodic\w*reason).*"
+    r"|.*(provisioned|_expr)|(cpus|disk|memory|gpus\w*)usage(_raw)?|shadowbday|toe|mytype|targettype|currenttime"
     r"|args|arguments|env|environment|cmd|iwd|in|out|err|userlog|(current|min|max|origmax)hosts|origcmd|origiwd"
     r"|leavejobinqueue|jobnotification|notifyuser"
 )
 
 
-def jobs_from(ads: Iterable[FileAd], file: str, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
-    rows, lines, seen, rounded_peaks = [], [], set(), 0
-    for ad in ads:
-        submit_s = ad.number("QDate")
-        if submit_s is None:
-            cause = "this is a slot, not a job" if "totalcpus" in ad else "this ad has no QDate"
-            raise InputError(cause, "Give the output of `condor_history -long`, with all attributes", ad.place)
-        job = _name(ad)
-        identity = ad.string("GlobalJobId") or (job, submit_s)
-        if reason := "it is in the file twice" if identity in seen else _why_unusable(ad):
-            remarks.leave_out(job, reason)
-            continue
-        seen.add(identity)
-        row = {"job": job, "submit_s": submit_s} | _run(ad) | _requests(ad)
-        rounded_peaks += row["peak_memory_mib"] is not None and not ad.positive("ResidentSetSize_RAW")
-        rows.append(row | dict(ad.cell(key) for key in ad if _is_as_submitted(key)))
-        lines.append(ad.place.line or 0)
-    if rounded_peaks:
-        remarks.notes.append(
-            f"Without ResidentSetSize_RAW, the peaks of {counted(rounded_peaks, 'job')} are as the schedd rounded "
-            "them: up, by as much as half."
-        )
-    return table_of(rows), Origin(file, lines)
+def is_wanted(key: str) -> bool:
+    return key in _NEEDED_KEYS or _is_attribute(key)
 
 
-def _name(ad: FileAd) -> str:
-    cluster = ad.number("ClusterId")
-    return f"line {ad.place.line}" if cluster is None else f"{cluster:.0f}.{ad.number('ProcId') or 0:.0f}"
+def _is_attribute(key: str) -> bool:
+    """Whether it gets a column under its own name."""
+    if key in _NEEDED_KEYS or key in JOB_COLUMNS:
+        return key in _KEPT_TOO
+    return key.isidentifier() and not _NOT_AS_SUBMITTED.fullmatch(key)
 
 
-@cache
-def _is_as_submitted(key: str) -> bool:
-    return key not in JOB_COLUMNS and not _NOT_AS_SUBMITTED.fullmatch(key)
-
-
-def _why_unusable(ad: FileAd) -> str | None:
-    if ad.number("JobUniverse") in _UNIVERSES_WITHOUT_SLOTS:
-        return "its universe does not use the pool's slots"
-    if not ad.positive("JobStartDate", "JobCurrentStartDate", "NumJobStarts", "RemoteWallClockTime"):
-        return "it never ran"
-    if ad.number("JobStatus") not in (_REMOVED, _COMPLETED, _HELD, None):
-        return "it has not ended, so its run time is not known"
-    return "its run time was not recorded" if _runtime_s(ad) is None else None
-
-
-def _runtime_s(ad: FileAd) -> float | None:
-    """The run that counted, without earlier attempts that were cut short."""
-    if seconds := ad.positive("CommittedTime", "LastRemoteWallClockTime"):
-        return seconds
-    start_s, end_s = ad.positive("JobCurrentStartDate"), ad.positive("CompletionDate")
-    return end_s - start_s if start_s and end_s and end_s >= start_s else ad.number("RemoteWallClockTime")
-
-
-def _run(ad: FileAd) -> dict[str, Any]:
-    peak_kib = ad.positive("ResidentSetSize_RAW", "ResidentSetSize")
-    code, subcode = (ad.number(name, f"Last{name}") for name in ("HoldReasonCode", "HoldReasonSubCode"))
-    status = ad.number("JobStatus")
-    killed = status in (_REMOVED, _HELD) and (code == 34 or (code, subcode) == (21, 102))
-    return {
-        "user": ad.string("Owner", "User"),
-        "runtime_s": _runtime_s(ad),
-        "peak_memory_mib": math.ceil(peak_kib / 1024) if peak_kib else ad.positive("MemoryUsage"),
-        "peak_is_lower_bound": killed,
-        "recorded_start_s": ad.positive("JobStartDate", "JobCurrentStartDate"),
-        "recorded_slot_mib": ad.positive("MemoryProvisioned"),
-        "recorded_outcome": "killed" if killed else _OUTCOMES.get(int(status or _COMPLETED)),
+def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOrigin]:
+    """The usable jobs, in the order in which they were submitted."""
+    submit_s = ads.number("QDate")
+    if (is_undated := np.isnan(submit_s)).any():
+        advice = "Give the output of `condor_history -long`, with all attributes"
+        raise InputError("this ad has no QDate", advice, ads.place(int(is_undated.argmax())))
+    runs = Runs(ads)
+    jobs = pd.DataFrame({"submit_s": submit_s, "cluster": ads.number("ClusterId"), "proc": ads.number("ProcId")})
+    jobs["schedd"] = ads.string("GlobalJobId").str.replace(r"(?s)#.*", "", regex=True)
+    names = _names(jobs)
+    reasons = {
+        "it is in the input twice": _is_repeat(jobs, runs, ads),
+        "its universe does not use the pool's slots": np.isin(ads.number("JobUniverse"), _UNIVERSES_WITHOUT_SLOTS),
     }
+    is_usable = remarks.leave_out_where(names, reasons | runs.unusable())
+    rows = jobs[is_usable].sort_values(["submit_s", "cluster", "proc", "schedd"]).index.to_numpy()
+    columns = {"job": names, "user": ads.string("Owner", "User"), "submit_s": submit_s} | runs.columns()
+    table = pd.DataFrame(columns).take(rows).reset_index(drop=True)
+    table = table.assign(**_requests(ads, rows, runs, remarks))
+    runs.remark_on(rows, remarks)
+    own = {name + EXPRESSION_SUFFIX: _periodic(ads, name, rows) for name in PERIODIC}
+    texts = [*(table[name] for name in table if name.endswith(EXPRESSION_SUFFIX)), *own.values()]
+    read = names_read_by(tree_of(text) for column in texts for text in column.dropna().unique())
+    attributes = attribute_columns(ads, list(filter(_is_attribute, ads.names)), rows, remarks, first=read)
+    # With every column of ours in place, no attribute can be taken for a misspelling of one.
+    return pd.concat([table, pd.DataFrame(own | attributes)], axis="columns"), AdOrigin(file, ads=ads, rows=rows)
 
 
-def _requests(ad: FileAd) -> dict[str, Any]:
-    request = ad.get("requestmemory", UNDEFINED_LITERAL)
-    request_mib = ad.number("RequestMemory") if isinstance(request, Literal) else None
-    rank = ad.get("rank", UNDEFINED_LITERAL)
+def _names(jobs: pd.DataFrame) -> pd.Series:
+    """Cluster.Proc, after the schedd's name if there are several."""
+    cluster, proc = (jobs[name].clip(-1, 2**53).round().astype("Int64").astype(str) for name in ("cluster", "proc"))
+    names = (cluster + "." + proc.fillna("0")).fillna(jobs.index.to_series().astype(str))
+    return (jobs["schedd"] + "#" + names).fillna(names) if jobs["schedd"].nunique() > 1 else names
+
+
+def _is_repeat(jobs: pd.DataFrame, runs: Runs, ads: Ads) -> Array:
+    """Of a job's records, the one that stays is of its end, and from the form that tells most."""
+    key = ["submit_s", "cluster", "proc"]
+    merits = {"ended": runs.has_left, "full": ads.has("GlobalJobId") & ~ads.is_evaluated(), "raw": runs.has_raw_peak}
+    merits["time"] = ads.number("EnteredCurrentStatus")
+    alike = jobs.assign(**merits)[jobs.duplicated(key, keep=False) & jobs["cluster"].notna()]
+    alike = alike.sort_values(list(merits), ascending=False, kind="stable")
+    alike["schedd"] = alike["schedd"].fillna(alike.groupby(key, dropna=False)["schedd"].transform("first"))
+    return jobs.index.isin(alike.index[alike.duplicated([*key, "schedd"])])
+
+
+def _requests(ads: Ads, rows: Array, runs: Runs, remarks: Remarks) -> dict[str, Any]:
+    # An expression is kept as one: read after the run, it would give another value than it did before.
+    request_expr = expressions(ads, "RequestMemory", rows, unless=(*_CONSTANTS, str))
+    is_constant = np.zeros(len(ads), bool)
+    is_constant[rows] = request_expr.isna()
+    request_mib = _as_submitted(ads.number("RequestMemory", where=is_constant), ads, runs, remarks)[rows]
+    is_vm = ads.number("JobUniverse") == VM_UNIVERSE
     return {
-        "cpus": math.ceil(ad.positive("RequestCpus", "CpusProvisioned") or 1),
+        "cpus": np.ceil(np.nan_to_num(ads.positive("RequestCpus", "CpusProvisioned"), nan=1))[rows],
         "request_memory_mib": request_mib,
-        # An expression is kept as one: read after the run, it would give another value than it did before.
-        "request_memory_expr": unparse(request) if request_mib is None and request != UNDEFINED_LITERAL else None,
-        "request_gpus": ad.number("RequestGPUs"),
-        "request_disk_kib": ad.positive("RequestDisk"),
-        "vm_memory_mib": ad.positive("JobVMMemory") if ad.number("JobUniverse") == VM_UNIVERSE else None,
-        "requirements_expr": unparse(ad["requirements"]) if "requirements" in ad else None,
-        "rank_expr": None if isinstance(rank, Literal) else unparse(rank),
-        "retry_request_memory": _retries_left(ad, request_mib or 0),
+        "request_memory_expr": request_expr,
+        "request_gpus": np.ceil(ads.number("RequestGPUs"))[rows],
+        "request_disk_kib": ads.positive("RequestDisk")[rows],
+        "vm_memory_mib": ads.number("JobVMMemory", where=is_vm, positive=True)[rows],
+        "requirements_expr": expressions(ads, "Requirements", rows).mask(ads.is_evaluated()[rows]),
+        "rank_expr": expressions(ads, "Rank", rows, unless=(*_CONSTANTS, str)),
+        "retry_request_memory": _retries_left(ads, rows, np.nan_to_num(request_mib)),
     }
 
 
-def _retries_left(ad: FileAd, request_mib: float) -> str | None:
+def _as_submitted(request_mib: Array, ads: Ads, runs: Runs, remarks: Remarks) -> Array:
+    """Undoes what can be told of a request that was evaluated after the run."""
+    is_evaluated = ads.is_evaluated() & ~np.isnan(request_mib)
+    if not is_evaluated.any():
+        return request_mib
+    follows_usage = is_evaluated & (request_mib == ads.number("MemoryUsage", where=is_evaluated))
+    passes_slot = is_evaluated & ~follows_usage & (request_mib > runs.slot_mib)
+    remarks.warn(
+        "-af and condor_adstash give RequestMemory as it read after the run, which for an expression is not what the "
+        "job asked for. `condor_history -long` keeps the expression."
+    )
+    if count := int(follows_usage.sum()):
+        remarks.notes.append(f"For {counted(count, 'job')} it equals MemoryUsage, and is taken as the default.")
+    if count := int(passes_slot.sum()):
+        remarks.notes.append(f"For {counted(count, 'job')} it is above the slot's size, which stands in for it.")
+    return np.select([follows_usage, passes_slot], [np.nan, runs.slot_mib], request_mib)
+
+
+def _periodic(ads: Ads, name: str, rows: Array) -> pd.Series:
+    """Older releases write `false` into every job."""
+    texts = expressions(ads, name, rows, unless=(Special,))
+    return texts.mask(texts.isin(["false", "0"]) | ads.is_evaluated()[rows])
+
+
+def _retries_left(ads: Ads, rows: Array, request_mib: Array) -> pd.Series:
     """condor_submit stores retry_request_memory as a transform. The ad shows the last request, so earlier steps go."""
-    step = re.search(r"SET RequestMemory ([^\x1e]+)", ad.string("TransformBody_RequestMemory") or "")
-    if step is None:
-        return None
-    steps = int(step[1]) if step[1].isdecimal() else ad.value("RetryRequestMemory")
-    if steps is None:
-        return step[1]
-    sizes = steps if isinstance(steps, list) else [steps]
-    return ", ".join(str(size) for size in sizes if isinstance(size, int) and size > request_mib) or None
+    step = ads.string("TransformBody_RequestMemory").take(rows).reset_index(drop=True).dropna()
+    cases = pd.DataFrame({"step": step.str.extract("SET RequestMemory ([^\x1e\n]+)", expand=False).dropna()})
+    cases = cases.assign(sizes=expressions(ads, "RetryRequestMemory", rows[cases.index]).fillna("").to_numpy())
+    retries = np.full(len(rows), None)
+    for (text, sizes, request), group in cases.groupby(["step", "sizes", request_mib[cases.index]]):
+        is_number = re.fullmatch("[0-9]{1,18}", text)
+        listed = [node.value for node in nodes(tree_of(text if is_number else sizes or "0")) if type(node) is Literal]
+        left = ", ".join(str(size) for size in listed if isinstance(size, int) and size > request)
+        retries[group.index] = (left or None) if is_number or sizes else text
+    return pd.Series(retries, dtype="str")

@@ -1,67 +1,179 @@
-"""Reading machines and jobs from a file, whose form is told by its content."""
+"""Reading machines and jobs from files, whose forms are told by their content."""
 
-import os
 import warnings
-from pathlib import Path
+from collections.abc import Mapping
+from contextlib import closing
 
 import pandas as pd
 
-from slotwise.errors import InputError, InputWarning, Place, excerpt
-from slotwise.files import read_text
-from slotwise.inputs import ad_files, native, swf
-from slotwise.inputs.job_ads import jobs_from
+from slotwise.errors import InputError, InputWarning, Place, counted, excerpt, first_few
+from slotwise.files import Source
+from slotwise.inputs import job_ads, slot_ads
+from slotwise.inputs.ads import Ads
+from slotwise.inputs.event_logs import EventLogs
+from slotwise.inputs.forms import COMMANDS, Form, Kind, OtherFormError, form_of
+from slotwise.inputs.json_form import read_json
+from slotwise.inputs.long_form import read_long
+from slotwise.inputs.pasted import body_start
+from slotwise.inputs.paths import Paths, listed, sources
+from slotwise.inputs.printed_tables import autoformat_records, compact_records, header_of
 from slotwise.inputs.remarks import Remarks
-from slotwise.inputs.slot_ads import machines_from
-from slotwise.inputs.tables import JOB_COLUMNS, MACHINE_COLUMNS, checked_jobs, checked_machines
+from slotwise.inputs.spreadsheets import read_spreadsheet
+from slotwise.inputs.swf import jobs_from_swf
+from slotwise.inputs.tables import Origin, checked_jobs, checked_machines
+from slotwise.inputs.xml_form import read_xml
 
-_GIVE_MACHINES = "Give the output of `condor_status -long` or `-json`, or a CSV file with name, cpus and ram_mib"
-_GIVE_JOBS = (
-    "Give the output of `condor_history -long` or `-json`, SWF, or a CSV file with submit_s, runtime_s and cpus"
-)
+Columns = Mapping[str, str] | None
 
-
-def read_machines(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """The machines table, from `condor_status -long` or `-json` output or a native CSV file, gzipped or not."""
-    file, text, remarks = str(path), read_text(Path(path).expanduser()), Remarks()
-    if header := native.find_header(text, MACHINE_COLUMNS):
-        table, origin = native.read_table(text, file, header, MACHINE_COLUMNS)
-    elif ad_files.holds_ads(text):
-        table, origin = machines_from(ad_files.read_ads(text, file), file, remarks)
-    else:
-        raise _unknown_form(text, file, _GIVE_MACHINES)
-    if table.empty:
-        raise InputError("there are no machines in it", _GIVE_MACHINES, Place(file))
-    machines = checked_machines(table, origin)
-    remarks.attach_to(machines)
-    return machines
+_CHECKS = {"machines": checked_machines, "jobs": checked_jobs}
+_ALWAYS_THERE = ("request_memory_mib", "peak_memory_mib")
+_ADVICE = {
+    "machines": f"Give the output of `{COMMANDS['machines']}`, or a table with name, cpus and ram_mib",
+    "jobs": f"Give the output of `{COMMANDS['jobs']}`, or a table with submit_s, runtime_s and cpus",
+}
 
 
-def read_jobs(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """The jobs table, from `condor_history -long` or `-json` output, SWF or a native CSV file, gzipped or not.
+def read_machines(path: Paths, columns: Columns = None) -> pd.DataFrame:
+    """The machines table, from what condor_status prints or from a spreadsheet.
 
-    Records that are sound but unusable, such as a job that never ran, are left out with an InputWarning. Every replay
-    of the table lists them.
+    `path` is a file, a folder, a pattern or a list of them, compressed or not. `columns` names a spreadsheet's columns.
     """
-    file, text, remarks = str(path), read_text(Path(path).expanduser()), Remarks()
-    if header := native.find_header(text, JOB_COLUMNS):
-        table, origin = native.read_table(text, file, header, JOB_COLUMNS)
-    elif ad_files.holds_ads(text):
-        table, origin = jobs_from(ad_files.read_ads(text, file), file, remarks)
-    elif swf.is_swf(text):
-        table, origin = swf.jobs_from_swf(text, file, remarks)
-    else:
-        raise _unknown_form(text, file, _GIVE_JOBS)
-    if table.empty:
-        raise InputError(" ".join(["there are no jobs to replay.", *remarks.omissions()])[:-1], _GIVE_JOBS, Place(file))
-    jobs = checked_jobs(table, origin)
-    remarks.attach_to(jobs)
-    for omission in remarks.omissions():
-        warnings.warn(f"{file}: {omission}", InputWarning, stacklevel=2)
-    return jobs
+    return _read("machines", path, columns)
 
 
-def _unknown_form(text: str, file: str, advice: str) -> InputError:
-    for number, line in enumerate(text[:10_000].splitlines(), 1):
-        if line.strip():
-            return InputError(f"{excerpt(line)} starts no form that Slotwise reads", advice, Place(file, number))
-    return InputError("the file is empty", advice, Place(file))
+def read_jobs(path: Paths, columns: Columns = None) -> pd.DataFrame:
+    """The jobs table, from condor_history, condor_q, history files, event logs, condor_adstash, SWF or a spreadsheet.
+
+    `path` and `columns` are as for `read_machines`. Records that are sound but unusable, such as a job that never ran,
+    are left out with an InputWarning. Every replay of the table lists them.
+    """
+    return _read("jobs", path, columns)
+
+
+def _read(kind: Kind, path: Paths, columns: Columns) -> pd.DataFrame:
+    paths = listed(path)
+    reading = Reading(kind, first_few(paths, 3), columns)
+    with closing(sources(paths, reading.remarks)) as found:
+        for source, is_named in found:
+            reading.take(source, is_named=is_named)
+    table = reading.table()
+    for message in [*reading.remarks.omissions(), *reading.remarks.warnings]:
+        warnings.warn(f"{reading.name}: {message}", InputWarning, stacklevel=3)
+    return table
+
+
+class Reading:
+    """Gathers files into one table."""
+
+    def __init__(self, kind: Kind, name: str, columns: Columns = None) -> None:
+        self.name, self.remarks = name, Remarks()
+        self.ads = Ads(job_ads.is_wanted if kind == "jobs" else slot_ads.is_wanted)
+        self._kind, self._columns = kind, columns
+        self._events = EventLogs()
+        self._tables: list[pd.DataFrame] = []
+        self._found_sheets: list[tuple[str, pd.DataFrame | InputError, Remarks]] = []
+        self._passed_over: list[InputError] = []
+
+    def take(self, source: Source, *, is_named: bool) -> None:
+        """A file that was only found, in a folder for example, may be something else altogether."""
+        head = source.head()
+        try:
+            form = form_of(head, source.name, self._kind, has_own_headers=bool(self._columns))
+            if form:
+                self._take_output(source, form, head)
+            elif is_named:
+                self._tables.append(self._spreadsheet(source, head, self.remarks))
+            else:
+                self._set_aside(source, head)
+        except OtherFormError as error:
+            if is_named:
+                raise
+            self._passed_over.append(error)
+
+    def _take_output(self, source: Source, form: Form, head: str) -> None:
+        file, blocks = source.name, source.blocks()
+        match form:
+            case Form.LONG:
+                read_long(blocks, file, self.ads)
+            case Form.JSON:
+                read_json(blocks, file, self.ads)
+            case Form.XML:
+                read_xml(blocks, file, self.ads)
+            case Form.AUTOFORMAT:
+                self.ads.add_records(file, autoformat_records(blocks, file, header_of(head)), is_evaluated=True)
+            case Form.COMPACT:
+                self.ads.add_records(file, compact_records(blocks, file))
+                self.remarks.warn(
+                    "-compact rounds memory to 10 MiB, and can leave out slots of a second type. "
+                    f"`{COMMANDS['machines']}` gives the hardware itself."
+                )
+            case Form.EVENTS:
+                self._events.read(blocks, file)
+            case Form.SWF:
+                self._tables.append(self._checked(*jobs_from_swf(blocks, file, self.remarks)))
+
+    def _spreadsheet(self, source: Source, head: str, remarks: Remarks) -> pd.DataFrame:
+        start = body_start(head)
+        if not head[start:].strip():
+            raise OtherFormError("the file is empty", _ADVICE[self._kind], Place(source.name))
+        if found := read_spreadsheet(source.whole(), source.name, self._kind, self._columns, remarks):
+            return self._checked(*found, remarks)
+        first_line = head[start:].partition("\n")[0]
+        cause = "is not a text file" if "\0" in head else f"{excerpt(first_line)} starts no form that Slotwise reads"
+        raise OtherFormError(cause, _ADVICE[self._kind], Place(source.name, head.count("\n", 0, start) + 1))
+
+    def _set_aside(self, source: Source, head: str) -> None:
+        """Beside HTCondor's own output, a table is more often made from it than a part of it."""
+        remarks = Remarks()
+        try:
+            self._found_sheets.append((source.name, self._spreadsheet(source, head, remarks), remarks))
+        except OtherFormError:
+            raise
+        except InputError as error:
+            self._found_sheets.append((source.name, error, remarks))
+
+    def _checked(self, table: pd.DataFrame, origin: Origin, remarks: Remarks | None = None) -> pd.DataFrame:
+        if table.empty:
+            cause = " ".join([f"there are no {self._kind} to work with.", *(remarks or self.remarks).omissions()])
+            raise InputError(cause[:-1], _ADVICE[self._kind], Place(origin.file))
+        return _CHECKS[self._kind](table, origin)
+
+    def table(self) -> pd.DataFrame:
+        self._events.add_to(self.ads, self.remarks)
+        if len(self.ads):
+            convert = job_ads.jobs_from if self._kind == "jobs" else slot_ads.machines_from
+            table = self._checked(*convert(self.ads, self.name, self.remarks))
+            empty = [name for name in table if name not in _ALWAYS_THERE and table[name].isna().all()]
+            self._tables.append(table.drop(columns=empty))
+        unread = [error.file for error in self._passed_over]
+        if self._tables:
+            unread += [name for name, _, _ in self._found_sheets]
+        else:
+            self._take_found_sheets()
+        if not self._tables:
+            if len(self._passed_over) == 1:
+                raise self._passed_over[0]
+            self._checked(pd.DataFrame(), Origin(self.name))
+        if unread:
+            self.remarks.warn(f"The reader passed over {counted(len(unread), 'file')} ({first_few(unread, 5)}).")
+        table = self._tables[0] if len(self._tables) == 1 else self._joined()
+        self.remarks.attach_to(table)
+        return table
+
+    def _take_found_sheets(self) -> None:
+        for _, table, remarks in self._found_sheets:
+            if isinstance(table, InputError):
+                raise table
+            self._tables.append(table)
+            self.remarks.include(remarks)
+
+    def _joined(self) -> pd.DataFrame:
+        spellings: dict[str, str] = {}
+        tables = [table.rename(columns=lambda name: spellings.setdefault(name.lower(), name)) for table in self._tables]
+        if self._kind == "jobs":  # Jobs that were named by their row are numbered through.
+            is_by_row = [table["job"].equals(pd.Series(range(len(table)))) for table in tables]
+            tables = [
+                table.drop(columns="job") if by_row else table.astype({"job": str})
+                for table, by_row in zip(tables, is_by_row, strict=True)
+            ]
+        return self._checked(pd.concat(tables, ignore_index=True), Origin(self.name))

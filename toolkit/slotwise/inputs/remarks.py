@@ -1,8 +1,11 @@
 """What a reader has to say about a table. It travels in `DataFrame.attrs`, as text that any format can store."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from slotwise.errors import counted, first_few
 
@@ -12,10 +15,32 @@ _SHOWN_RECORDS = 5
 class Remarks:
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         self.left_out: dict[str, list[str]] = defaultdict(list)
 
     def leave_out(self, job: str, reason: str) -> None:
         self.left_out[reason].append(job)
+
+    def leave_out_where(self, jobs: pd.Series, reasons: Mapping[str, NDArray[np.bool_]]) -> NDArray[np.bool_]:
+        """Leaves each job out for the first reason that applies. Returns which jobs stay."""
+        stays = np.ones(len(jobs), bool)
+        for reason, applies in reasons.items():
+            if (leaves := stays & np.asarray(applies)).any():
+                self.left_out[reason] += jobs[leaves].tolist()
+                stays &= ~leaves
+        return stays
+
+    def warn(self, note: str) -> None:
+        """A note on a weaker figure, which is also raised as a warning."""
+        if note not in self.warnings:
+            self.warnings.append(note)
+            self.notes.append(note)
+
+    def include(self, other: "Remarks") -> None:
+        self.notes += other.notes
+        self.warnings += other.warnings
+        for reason, jobs in other.left_out.items():
+            self.left_out[reason] += jobs
 
     def omissions(self) -> list[str]:
         return [
@@ -24,7 +49,7 @@ class Remarks:
         ]
 
     def attach_to(self, table: pd.DataFrame) -> None:
-        table.attrs["notes"] = [*self.omissions(), *self.notes]
+        table.attrs["notes"] = [*self.omissions(), *dict.fromkeys(self.notes)]
         # One string a reason, because pandas copies attrs deeply on most operations.
         table.attrs["left_out"] = {reason: "\n".join(jobs) for reason, jobs in self.left_out.items()}
         table.attrs["rows_read"] = len(table) + sum(map(len, self.left_out.values()))

@@ -1,80 +1,111 @@
-"""condor_status output to machines: the hardware behind the slots, before any policy."""
+"""Slot ads to machines: the hardware behind the slots, before any policy."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted
-from slotwise.inputs.ad_files import FileAd, table_of
+from slotwise.errors import InputError, counted, excerpt
+from slotwise.inputs.ad_columns import AdOrigin, attribute_columns
+from slotwise.inputs.ads import Ads, Array, matches
 from slotwise.inputs.remarks import Remarks
-from slotwise.inputs.tables import EXPRESSION_SUFFIX, Origin
+from slotwise.inputs.tables import EXPRESSION_SUFFIX, MACHINE_COLUMNS
+
+NEEDED = (
+    *("Name", "Machine", "MyType", "SlotType", "DynamicSlot", "DetectedCpus", "DetectedMemory"),
+    *("TotalCpus", "TotalMemory", "TotalGPUs", "TotalDisk", "TotalSlotCpus", "TotalSlotMemory", "Cpus", "Memory"),
+)
+_NEEDED_KEYS = {name.lower() for name in NEEDED}
+_RUN_LONG = "Run `condor_status -long`, with all attributes and no constraint"
+_SLOT_TYPES = ("Machine", "Slot", "StartD")
 
 # A moment's state, a slot's share, or the job that ran then. A replay must not take these as the machine's for good.
 _NOT_OF_THE_MACHINE = re.compile(
     r"(total|recent|monitor|daemon|update|last|entered|expected|child|num(dyn|pids)|current|remote|slot|clock|condorload|claim"
     r"|activation|hibernat|wake|iswake|vm_(mem|avail)|resident|assigned|available|starter|startd|auth|my|target"
     r"|broken|preempting|newdslot|nextfetch|accepted|accounting|concurrency|client|public|private|global|nice|address|executable).*"
-    r"|job(id|starts?|universe|\w*preemptions|busy\w+|duration\w+)|.*(idle|usage|loadavg|timeremaining|timetolive|busy)"
-    r"|name|machine|count|cpus|memory|disk|gpus|virtualmemory|imagesize|state|activity|start|rank|requirements|owner"
+    r"|job(id|starts?|universe|\w*preemptions|busy\w+|duration\w+)|.*(idle|usage|loadavg|timeremaining|timetolive|busy|_expr)"
+    r"|machine|memory|disk|virtualmemory|imagesize|state|activity|start|rank|requirements|owner|withinresourcelimits"
     r"|partitionableslot|dynamicslot|dslotid|pslotrollupinformation|detectedmemory|hasvm|draining|hardwareaddress"
 )
 
 
-def machines_from(ads: Iterable[FileAd], file: str, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
-    slots_of: dict[str, list[FileAd]] = {}
-    for ad in ads:
-        slots_of.setdefault(_startd_name(ad), []).append(ad)
-    rows, lines, from_total, adjusted = [], [], 0, 0
-    for name, slots in slots_of.items():
-        ad = min(slots, key=lambda slot: slot.value("DynamicSlot") is True)
-        cpus, total_mib = ad.positive("TotalCpus"), ad.positive("TotalMemory")
-        detected_mib = None if _is_pilot(ad, name) else ad.positive("DetectedMemory")
-        if not cpus or not (detected_mib or total_mib):
-            cause = f"this slot has no {'TotalMemory' if cpus else 'TotalCpus'}"
-            raise InputError(cause, "Save `condor_status -long` with all attributes", ad.place)
-        from_total += not detected_mib
-        adjusted += bool(detected_mib and total_mib and detected_mib != total_mib)
-        hardware = {
-            "name": name,
-            "cpus": cpus,
-            "ram_mib": detected_mib or total_mib,
-            "gpus": ad.number("TotalGPUs"),
-            "disk_kib": int(ad.positive("TotalDisk") or 0) or None,
-            "cpus_are_advertised": True,
-        }
-        rows.append(hardware | _attributes(ad))
-        lines.append(ad.place.line or 0)
-    if from_total:
-        remarks.notes.append(
-            f"For {counted(from_total, 'machine')}, pilots or without DetectedMemory, RAM is taken from TotalMemory, "
+def is_wanted(key: str) -> bool:
+    return key in _NEEDED_KEYS or _is_attribute(key)
+
+
+def _is_attribute(key: str) -> bool:
+    return key.isidentifier() and key not in MACHINE_COLUMNS and not _NOT_OF_THE_MACHINE.fullmatch(key)
+
+
+def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOrigin]:
+    slots = _slots(ads)
+    # A machine's own attributes come from a slot that no job has shaped, if there is one.
+    firsts = slots.sort_values("is_dynamic", kind="stable").drop_duplicates("startd").sort_values("startd")
+    rows = firsts.index.to_numpy()
+    cpus, total_mib = (_total(ads, slots, firsts, resource) for resource in ("Cpus", "Memory"))
+    detected_mib = np.where(_is_pilot(ads, firsts, cpus), np.nan, ads.positive("DetectedMemory")[rows])
+    ram_mib = np.where(np.isnan(detected_mib), total_mib, detected_mib)
+    for name, figures in {"TotalCpus": cpus, "TotalMemory": ram_mib}.items():
+        if (is_lacking := np.isnan(figures)).any():
+            cause = f"{excerpt(firsts['startd'].iloc[is_lacking.argmax()])} has no {name}, and its slots do not add up to it"
+            raise InputError(cause, _RUN_LONG, ads.place(rows[is_lacking.argmax()]))
+    if count := int(np.isnan(detected_mib).sum()):
+        remarks.warn(
+            f"For {counted(count, 'machine')}, pilots or without DetectedMemory, RAM is taken from TotalMemory, "
             "which a policy may already have changed."
         )
-    if adjusted:
+    if count := int((np.abs(detected_mib - total_mib) > 0).sum()):
         remarks.notes.append(
-            f"In the slot ads, {counted(adjusted, 'machine')} advertised more or less than the detected RAM. "
+            f"In the slot ads, {counted(count, 'machine')} advertised more or less than the detected RAM. "
             "Slotwise starts from the RAM and applies the policy that you give it."
         )
-    return table_of(rows), Origin(file, lines)
+    if count := int(np.isnan(ads.positive("TotalCpus")[rows]).sum()):
+        remarks.warn(f"Without TotalCpus, the slots of {counted(count, 'machine')} are added up. None may be missing.")
+    hardware = {
+        "name": firsts["startd"].to_numpy(),
+        "cpus": np.floor(cpus),
+        "ram_mib": ram_mib,
+        "gpus": ads.number("TotalGPUs")[rows],
+        "disk_kib": np.floor(ads.positive("TotalDisk")[rows]),
+        "cpus_are_advertised": True,
+    }
+    attributes = attribute_columns(ads, list(filter(_is_attribute, ads.names)), rows, remarks)
+    constants = {name: cells for name, cells in attributes.items() if not name.endswith(EXPRESSION_SUFFIX)}
+    return pd.DataFrame(hardware | constants), AdOrigin(file, ads=ads, rows=rows)  # Expressions are policy.
 
 
-def _startd_name(ad: FileAd) -> str:
-    """A host can run several startds, as pilots do: slot1@pilot7@host."""
-    if "clusterid" in ad and "totalcpus" not in ad:
-        raise InputError("this is a job, not a slot", "Give the output of `condor_status -long` as machines", ad.place)
-    name = ad.string("Name", "Machine")
-    if not name:
-        raise InputError("this ad has no Name or Machine", "Save `condor_status -long` with all attributes", ad.place)
-    return re.sub(r"^[^@]*@", "", name)
+def _slots(ads: Ads) -> pd.DataFrame:
+    """Each slot once, with its startd. A host can run several startds, as pilots do: slot1@pilot7@host."""
+    names, kinds = ads.string("Name", "Machine"), ads.string("MyType")
+    is_slot = kinds.isna() | kinds.isin(_SLOT_TYPES)  # `condor_status -any` lists the other daemons too.
+    if (is_nameless := names.isna() & is_slot).any():
+        raise InputError("this ad has no Name or Machine", _RUN_LONG, ads.place(int(is_nameless.argmax())))
+    is_dynamic = (ads.number("DynamicSlot") == 1) | (ads.string("SlotType") == "Dynamic")
+    # The ad of a startd itself is named without a slot.
+    startds = names.str.replace(r"^[^@]*@", "", regex=True).mask(kinds == "StartD", names)
+    slots = pd.DataFrame({"startd": startds, "is_dynamic": is_dynamic | names.str.match(r"[A-Za-z]+\d+_\d+@")})
+    return slots[is_slot & ~(names.duplicated() & ads.has("Name"))]
 
 
-def _is_pilot(ad: FileAd, name: str) -> bool:
+def _total(ads: Ads, slots: pd.DataFrame, firsts: pd.DataFrame, resource: str) -> Array:
+    """What the startd advertises in all. A partitionable slot's Cpus and Memory are only what it has left."""
+    total = ads.positive(f"Total{resource}")[firsts.index]
+    for name, counts in ((f"TotalSlot{resource}", ~slots["is_dynamic"]), (resource, True)):
+        shares = pd.Series(ads.number(name))[slots.index].where(pd.Series(counts, slots.index), 0)
+        sums = shares.groupby(slots["startd"]).sum(skipna=False)[firsts["startd"]].to_numpy()
+        total = np.where(np.isnan(total) & (sums > 0) & ~firsts["is_dynamic"], sums, total)
+    return total
+
+
+def _is_pilot(ads: Ads, firsts: pd.DataFrame, cpus: Array) -> Array:
     # Half of the detected cores is a whole machine with hyperthreads left out.
-    has_few_cores = 2 * (ad.number("TotalCpus") or 0) < (ad.number("DetectedCpus") or 0)
-    return "@" in name or has_few_cores or any(key.startswith(("glidein_", "is_glidein")) for key in ad)
+    is_pilot = (2 * cpus < ads.number("DetectedCpus")[firsts.index]) | firsts["startd"].str.contains("@").to_numpy()
+    for key in ads.names:
+        if key.startswith(("glidein_", "is_glidein")):
+            is_pilot |= ~_is_unset(ads, key)[firsts.index]
+    return is_pilot
 
 
-def _attributes(ad: FileAd) -> dict[str, Any]:
-    cells = (ad.cell(key) for key in ad if not _NOT_OF_THE_MACHINE.fullmatch(key))
-    return {name: cell for name, cell in cells if not name.endswith(EXPRESSION_SUFFIX)}  # Those are policy.
+def _is_unset(ads: Ads, key: str) -> Array:
+    return np.append(matches(ads.values(key).texts, "(?i)undefined|false"), True)[ads.codes(key)]

@@ -1,11 +1,15 @@
 """The Standard Workload Format of the Parallel Workloads Archive: 18 numbers a job, with -1 for what is missing."""
 
+import math
 import re
+from array import array
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.inputs.pasted import numbered_lines
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import Origin
 
@@ -26,28 +30,27 @@ _OUTCOMES = {0: "failed", 1: "finished", 5: "removed"}
 _PARTS_OF_A_JOB = (2, 3, 4)
 
 
-def is_swf(text: str) -> bool:
-    first = re.search(r"^[ \t]*[^;\s].*", text[:1_000_000].replace("\r", "\n"), re.MULTILINE)
+def is_swf(head: str) -> bool:
+    first = re.search(r"^[ \t]*[^;\s].*", head, re.MULTILINE)
     if first is None:
-        return text.lstrip().startswith(";")
+        return head.startswith(";")
     fields = first[0].split()
-    return (len(fields) == _FIELD_COUNT or text.lstrip().startswith("; ")) and fields[0].isdecimal()
+    return (len(fields) == _FIELD_COUNT or head.startswith("; ")) and re.fullmatch(
+        r"\d[-\d.\s]*", first[0].strip()
+    ) is not None
 
 
-def jobs_from_swf(text: str, file: str, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
-    log, lines = _numbers(text, file)
+def jobs_from_swf(blocks: Iterable[str], file: str, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
+    log, lines = _numbers(blocks, file)
     cpus = log["cpus"].where(log["cpus"] > 0, log["requested_cpus"])
-    names = log["job"].astype("Int64").astype(str)
-    usable = pd.Series(True, log.index)
-    for reason, unusable in {
+    names = log["job"].fillna(-1).astype("Int64").astype(str)
+    reasons = {
         "the line is one part of a job that has its own line": log["status"].isin(_PARTS_OF_A_JOB),
         "it never ran": log["runtime_s"].isna() | ((log["status"] == 5) & (log["runtime_s"] == 0)),
         "its submit time was not recorded": log["submit_s"].isna(),
         "its processors were not recorded": cpus.isna() | (cpus == 0),
-    }.items():
-        for job in names[unusable & usable]:
-            remarks.leave_out(str(job), reason)
-        usable &= ~unusable
+    }
+    usable = remarks.leave_out_where(names, reasons)
     jobs = pd.DataFrame(
         {
             "job": names,
@@ -65,19 +68,20 @@ def jobs_from_swf(text: str, file: str, remarks: Remarks) -> tuple[pd.DataFrame,
     return jobs[usable], Origin(file, np.array(lines)[usable].tolist())
 
 
-def _numbers(text: str, file: str) -> tuple[pd.DataFrame, list[int]]:
-    rows, lines = [], []
-    for number, line in enumerate(text.splitlines(), 1):
+def _numbers(blocks: Iterable[str], file: str) -> tuple[pd.DataFrame, "array[int]"]:
+    numbers, lines = array("d"), array("q")
+    for number, line in numbered_lines(blocks):
         fields = line.partition(";")[0].split()
         if not fields:
             continue
         try:
             row = [float(fields[position]) for position in _FIELDS.values()]
         except (ValueError, IndexError):
-            row = []
-        if len(fields) != _FIELD_COUNT or not row or not (row[0].is_integer() and row[-1].is_integer()):
+            row = [math.nan]
+        is_sound = sum(map(abs, row)) < 2**53 and row[0].is_integer() and row[-1].is_integer()
+        if len(fields) != _FIELD_COUNT or not is_sound:
             cause = f"{excerpt(line)} is not the {_FIELD_COUNT} numbers of an SWF job"
             raise InputError(cause, "Mend the line, or put a semicolon before it", Place(file, number))
-        rows.append(row)
+        numbers.extend(row)
         lines.append(number)
-    return pd.DataFrame(rows, columns=list(_FIELDS), dtype=float).replace(-1, np.nan), lines
+    return pd.DataFrame(np.reshape(numbers, (-1, len(_FIELDS))), columns=list(_FIELDS)).replace(-1, np.nan), lines

@@ -1,0 +1,215 @@
+"""Many ClassAds, stored by attribute. Each distinct value is read once, and only if it is asked for."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import Attribute, Expr, Literal, nodes
+from slotwise.errors import InputError, Place
+
+MAX_ADS, MAX_NAMES = 20_000_000, 20_000
+SAVE_AGAIN = "Save the command's output again, unchanged"
+
+Array = NDArray[Any]
+Record = tuple[int, Mapping[str, str]]
+"""An ad's line, and its attributes as ClassAd text."""
+
+WHOLE, _REAL, PLAIN_STRING = r"-?(0|[1-9][0-9]{0,17})", r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?", r'"[^"\\]*"'
+_RECORDS_A_BATCH = 2000
+
+
+class Batch(NamedTuple):
+    """Ads as entries, each of which points to a name and a text. Equal entries can share those."""
+
+    ad_lines: Array
+    rows: Array
+    lines: Array
+    codes: Array
+    names: pa.Array
+    texts: pa.Array
+
+
+class Values(NamedTuple):
+    """One attribute: the rows that have it, and for each of them a line and an index into the distinct texts."""
+
+    rows: Array
+    lines: Array
+    codes: Array
+    texts: pa.Array
+
+
+def tree_of(text: str) -> Expr:
+    if re.fullmatch(WHOLE, text):
+        return Literal(int(text))
+    if re.fullmatch(_REAL, text):
+        return Literal(float(text))
+    return Literal(text[1:-1]) if re.fullmatch(PLAIN_STRING, text) else parse(text)
+
+
+def matches(texts: pa.Array, pattern: str) -> Array:
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
+
+
+class Ads:
+    """The ads of one or more files. Names match in any letter case, and only the wanted ones are stored."""
+
+    def __init__(self, is_wanted: Callable[[str], bool]) -> None:
+        self.is_wanted = cache(lambda name: is_wanted(name.lower()))
+        self.names: dict[str, str] = {}
+        """By lower-case name, the name as it was first written."""
+        self._parts: dict[str, list[Values]] = defaultdict(list)
+        self._files: list[tuple[str, bool, Array]] = []
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, file: str, batch: Batch, *, is_evaluated: bool = False) -> None:
+        """`is_evaluated`: the form gives the value that an expression had after the run, not the expression."""
+        names = batch.names.dictionary_encode()
+        numbers: dict[str, int] = {}
+        number_of_name = []
+        for name in names.dictionary.to_pylist():
+            if is_wanted := name is not None and self.is_wanted(name):
+                self.names.setdefault(name.lower(), name)
+            number_of_name.append(numbers.setdefault(name.lower(), len(numbers)) if is_wanted else -1)
+            if len(self.names) > MAX_NAMES:
+                cause = f"there are more than {MAX_NAMES:,} different attributes"
+                raise InputError(cause, "Choose some with -attributes", Place(file))
+        number_of_text = np.array([*number_of_name, -1], np.int16)[names.indices.fill_null(-1).to_numpy()]
+        codes_within = np.zeros(len(number_of_text), np.int32)
+        by_name = zip(numbers, _grouped(number_of_text), _grouped(number_of_text[batch.codes]), strict=True)
+        for key, texts, entries in by_name:
+            codes_within[texts] = np.arange(len(texts))
+            rows, lines = (batch.rows[entries] + self._count).astype(np.int32), batch.lines[entries].astype(np.int32)
+            self._parts[key].append(Values(rows, lines, codes_within[batch.codes[entries]], batch.texts.take(texts)))
+        self._files.append((file, is_evaluated, batch.ad_lines))
+        self._count += len(batch.ad_lines)
+        if self._count > MAX_ADS:
+            raise InputError(f"there are more than {MAX_ADS:,} ads", "Give a shorter period", Place(file))
+
+    def add_records(self, file: str, records: Iterable[Record], *, is_evaluated: bool = False) -> None:
+        remaining = iter(records)
+        while some := list(islice(remaining, _RECORDS_A_BATCH)):
+            ad_lines = np.array([line for line, _ in some])
+            rows = np.repeat(np.arange(len(some)), [len(ad) for _, ad in some])
+            names = pa.array([name for _, ad in some for name in ad], pa.string())
+            texts = pa.array([text for _, ad in some for text in ad.values()], pa.string())
+            batch = Batch(ad_lines, rows, ad_lines[rows], np.arange(len(rows)), names, texts)
+            self.add(file, batch, is_evaluated=is_evaluated)
+
+    def values(self, name: str) -> Values:
+        parts = self._parts.get(name.lower())
+        if not parts:
+            return Values(*[np.zeros(0, np.int32)] * 3, pa.array([], pa.string()))
+        texts = pa.concat_arrays([part.texts.cast(pa.large_string()) for part in parts]).dictionary_encode()
+        starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
+        codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])
+        rows, lines = np.concatenate([part.rows for part in parts]), np.concatenate([part.lines for part in parts])
+        parts[:] = [Values(rows, lines, texts.indices.to_numpy()[codes], texts.dictionary)]
+        return parts[0]
+
+    def codes(self, name: str) -> Array:
+        """For each ad, the index of its text, or -1. As in HTCondor, the last of two settings holds."""
+        values, codes = self.values(name), np.full(len(self), -1, np.int32)
+        codes[values.rows] = values.codes
+        return codes
+
+    def has(self, name: str) -> Array:
+        return self.codes(name) >= 0
+
+    def is_evaluated(self) -> Array:
+        return np.repeat([flag for _, flag, _ in self._files], [len(lines) for _, _, lines in self._files])
+
+    def place(self, row: int, name: str | None = None) -> Place:
+        values = self.values(name or "")
+        own_lines = values.lines[values.rows == row]
+        for file, _, lines in self._files:
+            if row < len(lines):
+                return Place(file, int(own_lines[-1] if len(own_lines) else lines[row]))
+            row -= len(lines)
+        raise IndexError(row)
+
+    def tree(self, name: str, values: Values, code: int) -> Expr:
+        try:
+            return tree_of(values.texts[code].as_py())
+        except InputError as error:
+            place = self.place(int(values.rows[values.codes == code][0]), name)
+            raise error.within(self.names[name.lower()], place) from None
+
+    def number(self, *names: str, where: Array | None = None, positive: bool = False) -> Array:
+        """For each ad, the first of these attributes that is a number, or else NaN."""
+        found = np.full(len(self), np.nan)
+        for name in names:
+            values, codes = self.values(name), self.codes(name)
+            is_plain = matches(values.texts, f"{WHOLE}|{_REAL}")
+            plain = np.full(len(is_plain) + 1, np.nan)
+            plain[:-1][is_plain] = values.texts.filter(is_plain).cast(pa.float64()).to_numpy()
+            is_open = np.isnan(found) if where is None else np.isnan(found) & where
+            found[is_open] = plain[codes[is_open]]
+            for rows, value in self._evaluated(name, is_open & np.append(~is_plain, False)[codes]):
+                if isinstance(value, str):
+                    cause = f"{self.names[name.lower()]} is text, not a number"
+                    raise InputError(cause, SAVE_AGAIN, self.place(rows[0], name))
+                found[rows] = value if isinstance(value, int | float) else math.nan
+            found[~np.isfinite(found) | (positive & (found <= 0))] = np.nan
+        return found
+
+    def positive(self, *names: str) -> Array:
+        """The first of these attributes that is above zero, which often stands for "not known"."""
+        return self.number(*names, positive=True)
+
+    def string(self, *names: str) -> pd.Series:
+        """For each ad, the first of these attributes that is a string."""
+        found = pd.Series(None, range(len(self)), dtype="str")
+        for name in names:
+            values, codes = self.values(name), self.codes(name)
+            is_plain = matches(values.texts, PLAIN_STRING)
+            plain = pc.if_else(is_plain, pc.utf8_slice_codeunits(values.texts, 1, -1), None)
+            found = found.fillna(pd.Series(plain.take(pa.array(codes, mask=codes < 0)), dtype="str"))
+            others = np.full(len(self), None)
+            for rows, value in self._evaluated(name, found.isna().to_numpy() & np.append(~is_plain, False)[codes]):
+                others[rows] = value if isinstance(value, str) else None
+            found = found.fillna(pd.Series(others, dtype="str"))
+        return found
+
+    def _evaluated(self, name: str, where: Array) -> Iterator[tuple[Array, Any]]:
+        """The attribute's value in each group of ads that agree on all that it reads."""
+        rows = np.flatnonzero(where)
+        if not len(rows):
+            return
+        read: dict[str, tuple[Array, dict[int, Expr]]] = {}
+        pending = [name.lower()]
+        while pending:
+            if (key := pending.pop()) not in read and key in self.names:
+                values, codes = self.values(key), self.codes(key)[rows]
+                trees = {code: self.tree(key, values, code) for code in np.unique(codes[codes >= 0]).tolist()}
+                read[key] = codes, trees
+                pending += names_read_by(trees.values())
+        table = pd.DataFrame({key: codes for key, (codes, _) in read.items()})
+        for group in _grouped(table.groupby(list(read), sort=False).ngroup().to_numpy()):
+            ad = {key: trees[codes[group[0]]] for key, (codes, trees) in read.items() if codes[group[0]] >= 0}
+            yield rows[group], value_of(Attribute(name), ad)
+
+
+def names_read_by(trees: Iterable[Expr]) -> set[str]:
+    return {node.name.lower() for tree in trees for node in nodes(tree) if isinstance(node, Attribute)}
+
+
+def _grouped(numbers: Array) -> list[Array]:
+    """The positions of 0, of 1 and so on. Negative numbers are passed over."""
+    positions = np.flatnonzero(numbers >= 0)
+    kept = numbers[positions]
+    return np.split(positions[np.argsort(kept, kind="stable")], np.cumsum(np.bincount(kept)))[:-1]

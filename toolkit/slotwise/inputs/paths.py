@@ -1,0 +1,67 @@
+"""From what a user names, such as a folder or a pattern, to the files to read, with a progress bar."""
+
+import glob
+import os
+import re
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+from slotwise.errors import InputError, Place, counted, excerpt
+from slotwise.files import Source, is_hidden, sources_in
+from slotwise.inputs.remarks import Remarks
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_BYTES_WORTH_A_BAR = 2**22
+_ROTATION = re.compile(r"\.\d{8}T\d{6}(\.(gz|bz2|xz|zst))?")
+
+
+def listed(paths: Paths) -> list[Path]:
+    given = [paths] if isinstance(paths, str | os.PathLike) or not isinstance(paths, list | tuple | Iterator) else paths
+    names = list(given)
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        cause = f"a {type(paths).__name__} was given, which names no file"
+        raise InputError(cause, "Give the path of a file or a folder, or a list of paths")
+    return [Path(os.path.expanduser(name)) for name in names]  # noqa: PTH111 (Path's own raises for an unknown user)
+
+
+def sources(paths: list[Path], remarks: Remarks) -> Generator[tuple[Source, bool], None, None]:
+    """Each file, and whether it was named itself, rather than found in a folder, in an archive or by a pattern."""
+    files = {file: file == path for path in paths for file in _files(path)}
+    _note_rotations(files, remarks)
+    total_bytes = sum(file.stat().st_size for file in files if os.path.isfile(file))  # noqa: PTH113 (it never raises)
+    console = Console(stderr=True)
+    is_quiet = total_bytes < _BYTES_WORTH_A_BAR or not (console.is_terminal or console.is_jupyter)
+    columns = "Reading", BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=is_quiet) as progress:
+        task = progress.add_task("", total=total_bytes)
+        for file, is_named in files.items():
+            for source in sources_in(file, lambda size: progress.advance(task, size)):
+                yield source, is_named and source.name == str(file)
+
+
+def _files(path: Path) -> list[Path]:
+    if os.path.isdir(path):  # noqa: PTH112
+        try:
+            return sorted(file for file in path.iterdir() if file.is_file() and not is_hidden(file.name))
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror})", "Check the path", Place(str(path))) from None
+    if os.path.lexists(path):
+        return [path]
+    return sorted(filter(Path.is_file, map(Path, glob.glob(str(path))))) or [path]  # noqa: PTH207
+
+
+def _note_rotations(files: dict[Path, bool], remarks: Remarks) -> None:
+    for file in (file for file, is_named in files.items() if is_named and file.name == "history"):
+        unread = [
+            other
+            for other in file.parent.glob("history.*")
+            if _ROTATION.fullmatch(other.name, len(file.name)) and other not in files
+        ]
+        if unread:
+            remarks.warn(
+                f"Beside {excerpt(file)}, {counted(len(unread), 'rotated file')} went unread. To read all, give the folder."
+            )
