@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from slotwise.inputs.readers import read_jobs, read_machines
     from slotwise.policy.policy import Policy
     from slotwise.studies.assumptions import Assumptions
+    from slotwise.studies.explain import explain
     from slotwise.studies.replay import replay
     from slotwise.studies.run import Run
     from slotwise.studies.slots import slots
@@ -26,6 +27,7 @@ __all__ = [
     "Policy",
     "Run",
     "evaluate",
+    "explain",
     "explore",
     "read_jobs",
     "read_machines",

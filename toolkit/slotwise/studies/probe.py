@@ -1,6 +1,6 @@
 """One plain job held against a pool's slots, outside any replay."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from slotwise.classad.ad import as_tree
 from slotwise.classad.binding import bind
 from slotwise.classad.columns import Columns
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, all_of, if_then_else, substituted, variables
+from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Variable, all_of, if_then_else, substituted, variables
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.classad.vectorised import as_numbers, evaluate_rows
 from slotwise.classad.vm import Array
@@ -22,10 +22,10 @@ from slotwise.rules import matching
 from slotwise.rules.ads import SlotForm, job_ad, slot_ad
 from slotwise.rules.carving import carve
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.forms import describe
+from slotwise.studies.forms import Side, describe
 from slotwise.studies.pool import Pool
 
-_SIZES = {var.CPUS: "cpus", var.MEMORY: "memory_mib", var.DISK: "disk_kib", var.GPUS: "gpus"}
+SIZE_COLUMNS = {var.CPUS: "cpus", var.MEMORY: "memory_mib", var.DISK: "disk_kib", var.GPUS: "gpus"}
 
 
 class Probe:
@@ -59,8 +59,20 @@ class Probe:
 
     def _filled_in(self, tree: Expr, slot_row: int) -> Expr:
         """The tree for a new job on an empty slot. Only the request stays open."""
-        read, slots, startd = variables(tree), self._slots.columns, self._form(slot_row).startd
-        known = self._jobs.columns.distinct(read)[0] | slots.distinct(read)[slots.keys(read)[slot_row]]
-        known |= {variable: int(self._pool.slots[column][slot_row]) for variable, column in _SIZES.items()}
-        known |= {var.VM_MEMORY: startd.vm_memory_mib, var.VM_COUNT: startd.vm_max_number, var.STARTS: 0}
+        read = variables(tree)
+        known = self._jobs.columns.distinct(read)[0] | empty_slots(self._pool, self._slots, [slot_row], read)[0]
         return substituted(tree, lambda variable: as_tree(known.get(variable, variable)))
+
+
+def empty_slots(
+    pool: Pool, side: Side[SlotForm], rows: Sequence[int], read: frozenset[Variable]
+) -> list[dict[Variable, Value]]:
+    """For each of the slots, what the variables hold when it is empty and the job has never run."""
+    cells = {variable: column for variable, column in side.columns.columns.items() if variable in read}
+    cells |= {variable: pool.slots[column] for variable, column in SIZE_COLUMNS.items()}
+    chosen, names = Columns(len(rows), {name: cells[name].iloc[list(rows)] for name in cells}), frozenset(cells)
+    distinct, startds = chosen.distinct(names), (side.forms[side.form_of_row[row]].startd for row in rows)
+    return [
+        distinct[key] | {var.VM_MEMORY: startd.vm_memory_mib, var.VM_COUNT: startd.vm_max_number, var.STARTS: 0}
+        for key, startd in zip(chosen.keys(names), startds, strict=True)
+    ]

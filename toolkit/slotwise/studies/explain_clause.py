@@ -1,0 +1,131 @@
+"""A clause, as the analyzer prints it: what it reduces to, and which of HTCondor's own clauses it is."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from slotwise.classad.ad import as_tree
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.tree import FALSE, TRUE, Apply, Attribute, Expr, Literal, Variable, nodes, variables
+from slotwise.classad.unparser import unparse
+from slotwise.classad.values import UNDEFINED, Value
+from slotwise.policy.policy import Policy
+from slotwise.rules.submission import BUILT_IN, Source, Submission
+from slotwise.rules.submit_commands import submit
+from slotwise.rules.submit_file import read_submit_file
+
+_RELEASES = ("25.7", "24.0", "7.8", "7.6", "7.4", "6.8")
+"""One for each way in which condor_submit has written its clauses and its default request."""
+_EXAMPLES = (
+    "request_cpus = 2\nrequest_gpus = 1",
+    "should_transfer_files = yes\nuniverse = java",
+    "should_transfer_files = no",
+    "universe = vm\nvm_type = kvm\nvm_memory = 2",
+)
+_OF_THE_JOB = {"imagesize", "diskusage", "jobvmmemory", "jobvmtype", "memoryusage", "submitarch", "submitopsys"}
+_SWAPPED = {"*": "*", "+": "+", "==": "==", "=?=": "=?=", "=!=": "=!=", ">=": "<=", "<=": ">=", ">": "<", "<": ">"}
+
+
+def reduced(tree: Expr, known: Mapping[Variable, Value]) -> Expr:
+    """A bound tree with all that is known worked out. A variable that `known` lacks stays."""
+    if variables(tree) <= known.keys():
+        return as_tree(value_of(tree, variables=known))
+    if not isinstance(tree, Apply):
+        return tree
+    parts = tuple(reduced(operand, known) for operand in tree.operands)
+    if tree.name == "ifthenelse" and len(parts) == 3 and parts[0] in (TRUE, FALSE):
+        return parts[1 if parts[0] == TRUE else 2]
+    if tree.name in ("&&", "||") and parts[0] in (TRUE, FALSE):
+        return parts[1] if (parts[0] == TRUE) == (tree.name == "&&") else parts[0]
+    return Apply(tree.name, parts)
+
+
+class Origin(NamedTuple):
+    written: Expr
+    source: Source
+    release: str | None
+    """Set if the clause is not one that the policy's own release adds."""
+    filled_in: dict[str, Expr]
+    """The job's attributes for which the clause has something else."""
+
+    def __str__(self) -> str:
+        adder = f"condor_submit of release {self.release}, though not of this one," if self.release else self.source
+        fills = " and ".join(f"{name} = {unparse(tree)}" for name, tree in self.filled_in.items())
+        return f"{adder} adds `{unparse(self.written)}`." + (f" This is that clause with {fills}." if fills else "")
+
+
+def origin_of(clause: Expr, job: Submission, policy: Policy) -> Origin | None:
+    """The job's own clauses are searched first, then those of other kinds of job, then those of other releases."""
+    others = [(release, each) for release in (policy.release, *_RELEASES) for each in _examples(release)]
+    requests = dict.fromkeys(
+        each.ad["requestmemory"] for _, each in [(None, job), *others] if "requestmemory" in each.ad
+    )
+    for release, example in [(policy.release, job), *others]:
+        for written, source in example.clauses().items():
+            for filled_in, deferred in _matches(written, clause, list(requests)):
+                ad = {name.lower(): tree for name, tree in filled_in.items()}
+                # A part that stays UNDEFINED reads an attribute that was worked out wherever it stood.
+                results = ((value_of(part, ad), value) for part, value in deferred)
+                if all(result is UNDEFINED or _is_near(result, value) for result, value in results):
+                    elsewhere = None if release == policy.release else release
+                    return Origin(written, source if example is job else BUILT_IN, elsewhere, filled_in)
+    return None
+
+
+@cache
+def _examples(release: str) -> list[Submission]:
+    config = Policy(release).config
+    return [submit(config, read_submit_file(text, config.release), 1) for text in _EXAMPLES]
+
+
+_Match = tuple[dict[str, Expr], list[tuple[Expr, Value]]]
+"""What stands for each of the job's attributes, and the parts that must work out to a value with those."""
+
+
+def _matches(written: Expr, pasted: Expr, requests: list[Expr]) -> Iterator[_Match]:
+    """The ways in which `pasted` is `written` with the job's attributes filled in, and perhaps worked out."""
+    match written, pasted:
+        case Attribute(name), Attribute(other) if name.lower() == other.lower():
+            yield {}, []
+        case Attribute(name), Literal() if _is_of_the_job(written):
+            yield {name: pasted}, []
+        case Attribute(name), _ if name.lower() == "requestmemory":
+            for request in requests:
+                yield from (({name: pasted} | fills, rest) for fills, rest in _matches(request, pasted, []))
+        case Literal(value), Literal(other) if _is_near(value, other):
+            yield {}, []
+        case Apply(), Literal(value) if all(
+            _is_of_the_job(node) for node in nodes(written) if isinstance(node, Attribute)
+        ):
+            yield {}, [(written, value)]
+        case Apply(name, operands), Apply(other, parts) if len(operands) == len(parts):
+            orders = [parts] * (name == other) + [parts[::-1]] * (_SWAPPED.get(name) == other)
+            for order in orders:
+                yield from _all_match(list(zip(operands, order, strict=True)), requests)
+
+
+def _all_match(pairs: list[tuple[Expr, Expr]], requests: list[Expr]) -> Iterator[_Match]:
+    ways: list[_Match] = [({}, [])]
+    for written, pasted in pairs:
+        found = list(_matches(written, pasted, requests))[:2] if ways else []
+        ways = [
+            (fills | more, deferred + also)
+            for fills, deferred in ways
+            for more, also in found
+            if all(fills.get(name, tree) == tree for name, tree in more.items())
+        ][:4]
+    return iter(ways)
+
+
+def _is_of_the_job(node: Expr) -> bool:
+    if not isinstance(node, Attribute) or node.scope == "target":
+        return False
+    return node.scope == "my" or node.name.lower() in _OF_THE_JOB or node.name.lower().startswith("request")
+
+
+def _is_near(value: Value, other: Value) -> bool:
+    """The analyzer prints reals to 16 digits."""
+    if isinstance(value, int | float) and isinstance(other, int | float):
+        return math.isclose(value, other, rel_tol=1e-12)
+    return value == other
