@@ -75,10 +75,13 @@ def test_a_history_saved_another_way_gives_the_same_table(resave, tmp_path):
     pd.testing.assert_frame_equal(sw.read_jobs(saved(tmp_path, resave(HISTORY.read_text()))), sw.read_jobs(HISTORY))
 
 
-def test_a_job_held_for_memory_has_only_a_lower_bound_and_running_jobs_are_counted():
-    jobs = sw.read_jobs(SAMPLES / "condor_q_long.txt")
-    assert jobs[["job", "peak_is_lower_bound", "recorded_outcome"]].to_numpy().tolist() == [["1.0", True, "killed"]]
-    assert any("has not ended" in note for note in jobs.attrs["notes"])
+def test_a_job_held_for_memory_has_only_a_lower_bound_and_running_jobs_count_so_far():
+    with pytest.warns(sw.InputWarning, match="10 jobs still running|never ran"):
+        jobs = by_job(sw.read_jobs(SAMPLES / "condor_q_long.txt"))
+    columns = ["runtime_s", "peak_is_lower_bound", "recorded_outcome"]
+    assert jobs.loc[["1.0", "8.0"], columns].to_numpy().tolist() == [[6, True, "killed"], [32, False, "running"]]
+    assert jobs.loc["1.0", ["recorded_hold_code", "recorded_hold_subcode"]].tolist() == [21, 102]
+    assert (len(jobs), jobs.attrs["rows_read"]) == (11, 17)
 
 
 def test_the_recorded_pool_replays():

@@ -113,7 +113,8 @@ class Ads:
     def values(self, name: str) -> Values:
         parts = self._parts.get(name.lower())
         if not parts:
-            return Values(*[np.zeros(0, np.int32)] * 3, pa.array([], pa.string()))
+            none = np.zeros(0, np.int32)
+            return Values(none, none, none, pa.array([], pa.string()))
         texts = pa.concat_arrays([part.texts.cast(pa.large_string()) for part in parts]).dictionary_encode()
         starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
         codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])

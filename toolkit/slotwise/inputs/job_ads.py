@@ -35,7 +35,7 @@ _NOT_AS_SUBMITTED = re.compile(
     r"|transfer(?!inputsize)|job(current|last|start|finished|runcount|submit|lease)|machineattr|statslifetime|startd"
     r"|(hold|vacate|release|remove)reason|residentset|proportionalset|imagesize|initialwait|transform(body|onevict)"
     r"|retryrequest|autocluster|x509userproxy(?!vo|first)|authtoken(id|subject)|assigned|condor|onexit|termination"
-    r"|executedir|stream(out|err)|publicclaim|claimid|submit_|dagman|dagparent|match_|chirp|periodic\w*reason).*"
+    r"|executedir|stream(out|err)|publicclaim|claimid|submit_|dagman|dagparent|recorded_|match_|chirp|periodic\w*reason).*"
     r"|.*(provisioned|_expr)|(cpus|disk|memory|gpus\w*)usage(_raw)?|shadowbday|toe|mytype|targettype|currenttime"
     r"|args|arguments|env|environment|cmd|iwd|in|out|err|userlog|(current|min|max|origmax)hosts|origcmd|origiwd"
     r"|leavejobinqueue|jobnotification|notifyuser"

@@ -14,7 +14,7 @@ from slotwise.files import MAX_RECORD_CHARACTERS
 from slotwise.inputs.ads import SAVE_AGAIN, Ads
 from slotwise.inputs.pasted import NOISE
 
-_FILLER = re.compile(rf"(?:(?<![^\n]){NOISE.pattern}|[\s,]|(?P<bracket>[\[\]]))*+", re.MULTILINE)
+_FILLER = re.compile(rf"(?:(?<![^\n]){NOISE.pattern}|[\s,]|\[\s*\])*+", re.MULTILINE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ADDED_BY_ADSTASH = {"recordtime", "scheddname", "startdslot", "startdname", "status", "universe", "metadata", "_id"}
 _ADSTASH_TEXT_LIMIT = 256
@@ -34,8 +34,10 @@ def _objects(blocks: Iterable[str], file: str) -> Iterator[tuple[int, dict[str, 
     while True:
         filler = _FILLER.match(text, position)
         assert filler is not None
-        is_in_list = filler["bracket"] == "[" if filler["bracket"] else is_in_list
         line, position = line + filler[0].count("\n"), filler.end()
+        if text.startswith("]" if is_in_list else "[", position):
+            position, is_in_list = position + 1, not is_in_list
+            continue
         try:
             value, end = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:

@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from slotwise.errors import InputError, Place, counted, excerpt
+from slotwise.errors import InputError, Place, counted
 from slotwise.files import Source, is_hidden, sources_in
 from slotwise.inputs.remarks import Remarks
 
@@ -20,8 +21,7 @@ _ROTATION = re.compile(r"\.\d{8}T\d{6}(\.(gz|bz2|xz|zst))?")
 
 
 def listed(paths: Paths) -> list[Path]:
-    given = [paths] if isinstance(paths, str | os.PathLike) or not isinstance(paths, list | tuple | Iterator) else paths
-    names = list(given)
+    names: list[Any] = list(paths) if isinstance(paths, list | tuple | Iterator) else [paths]
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         cause = f"a {type(paths).__name__} was given, which names no file"
         raise InputError(cause, "Give the path of a file or a folder, or a list of paths")
@@ -62,6 +62,4 @@ def _note_rotations(files: dict[Path, bool], remarks: Remarks) -> None:
             if _ROTATION.fullmatch(other.name, len(file.name)) and other not in files
         ]
         if unread:
-            remarks.warn(
-                f"Beside {excerpt(file)}, {counted(len(unread), 'rotated file')} went unread. To read all, give the folder."
-            )
+            remarks.warn(f"Beside {file}, {counted(len(unread), 'rotated file')} went unread: give the folder.")

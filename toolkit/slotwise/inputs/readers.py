@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pandas as pd
 
@@ -102,7 +102,7 @@ class Reading:
             case Form.AUTOFORMAT:
                 self.ads.add_records(file, autoformat_records(blocks, file, header_of(head)), is_evaluated=True)
             case Form.COMPACT:
-                self.ads.add_records(file, compact_records(blocks, file))
+                self.ads.add_records(file, compact_records(blocks, file), is_evaluated=True)
                 self.remarks.warn(
                     "-compact rounds memory to 10 MiB, and can leave out slots of a second type. "
                     f"`{COMMANDS['machines']}` gives the hardware itself."
@@ -142,9 +142,7 @@ class Reading:
         self._events.add_to(self.ads, self.remarks)
         if len(self.ads):
             convert = job_ads.jobs_from if self._kind == "jobs" else slot_ads.machines_from
-            table = self._checked(*convert(self.ads, self.name, self.remarks))
-            empty = [name for name in table if name not in _ALWAYS_THERE and table[name].isna().all()]
-            self._tables.append(table.drop(columns=empty))
+            self._tables.append(self._without_empty_columns(self._checked(*convert(self.ads, self.name, self.remarks))))
         unread = [error.file for error in self._passed_over]
         if self._tables:
             unread += [name for name, _, _ in self._found_sheets]
@@ -158,6 +156,14 @@ class Reading:
             self.remarks.warn(f"The reader passed over {counted(len(unread), 'file')} ({first_few(unread, 5)}).")
         table = self._tables[0] if len(self._tables) == 1 else self._joined()
         self.remarks.attach_to(table)
+        return table
+
+    def _without_empty_columns(self, table: pd.DataFrame) -> pd.DataFrame:
+        """One stays if an attribute, such as VMMemory, would otherwise be taken for a misspelling of it."""
+        for name in [name for name in table if name not in _ALWAYS_THERE and table[name].isna().all()]:
+            with suppress(InputError):
+                _CHECKS[self._kind](table.head(1).drop(columns=name))
+                table = table.drop(columns=name)
         return table
 
     def _take_found_sheets(self) -> None:

@@ -41,14 +41,15 @@ def _is_attribute(key: str) -> bool:
 def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOrigin]:
     slots = _slots(ads)
     # A machine's own attributes come from a slot that no job has shaped, if there is one.
-    firsts = slots.sort_values("is_dynamic", kind="stable").drop_duplicates("startd").sort_values("startd")
+    firsts = slots.sort_values(["is_thin", "is_dynamic"], kind="stable").drop_duplicates("startd").sort_values("startd")
     rows = firsts.index.to_numpy()
     cpus, total_mib = (_total(ads, slots, firsts, resource) for resource in ("Cpus", "Memory"))
     detected_mib = np.where(_is_pilot(ads, firsts, cpus), np.nan, ads.positive("DetectedMemory")[rows])
     ram_mib = np.where(np.isnan(detected_mib), total_mib, detected_mib)
     for name, figures in {"TotalCpus": cpus, "TotalMemory": ram_mib}.items():
         if (is_lacking := np.isnan(figures)).any():
-            cause = f"{excerpt(firsts['startd'].iloc[is_lacking.argmax()])} has no {name}, and its slots do not add up to it"
+            startd = excerpt(firsts["startd"].iloc[is_lacking.argmax()])
+            cause = f"{startd} has no {name}, and not all of its slots are here to add up"
             raise InputError(cause, _RUN_LONG, ads.place(rows[is_lacking.argmax()]))
     if count := int(np.isnan(detected_mib).sum()):
         remarks.warn(
@@ -85,7 +86,8 @@ def _slots(ads: Ads) -> pd.DataFrame:
     # The ad of a startd itself is named without a slot.
     startds = names.str.replace(r"^[^@]*@", "", regex=True).mask(kinds == "StartD", names)
     slots = pd.DataFrame({"startd": startds, "is_dynamic": is_dynamic | names.str.match(r"[A-Za-z]+\d+_\d+@")})
-    return slots[is_slot & ~(names.duplicated() & ads.has("Name"))]
+    slots = slots.assign(name=names, is_thin=ads.is_evaluated())[is_slot].sort_values("is_thin", kind="stable")
+    return slots[~(slots["name"].duplicated() & ads.has("Name")[slots.index])]
 
 
 def _total(ads: Ads, slots: pd.DataFrame, firsts: pd.DataFrame, resource: str) -> Array:
