@@ -1,4 +1,4 @@
-"""Three questions that admins put to the HTCondor mailing lists, answered by the general machinery."""
+"""Five questions that admins put to the HTCondor mailing lists, answered by the general machinery."""
 
 import pytest
 
@@ -93,3 +93,39 @@ class TestVmMemory:
     def test_the_installers_words_mean_nothing_to_htcondor(self, release, layout):
         with pytest.raises(sw.InputError, match=r"write \$\(DETECTED_MEMORY\)"):
             self.figures(policy(layout, release, VMMEMORY="(50 * RAM) / (100 * NUMBER_OF_PROCESSORS)"))
+
+
+class TestImageSize:
+    """2 cores and 2008 MiB. Three jobs are evicted at 1220.7, 1025.4 and 1220.7 MiB, and a later one at 459.0."""
+
+    NODE = machine(2, 2008)
+    JOBS = jobs([None] * 4, peak_memory_mib=[1220.7, 1025.4, 1220.7, 459.0], evicted_after_s=600)
+
+    @pytest.mark.parametrize("release", ["6.7", "6.8"])
+    def test_three_have_outgrown_every_slot_and_block_nobody(self, release):
+        assert list(sw.slots(policy(release=release), self.NODE)["memory_mib"]) == [1004, 1004]
+        run = sw.replay(policy(release=release), self.NODE, self.JOBS)
+        assert list(run.unfinished["job"]) == [0, 1, 2]
+        assert all("fits no slot" in reason and "ImageSize" in reason for reason in run.unfinished["reason"])
+        assert list(run.attempts["outcome"][run.attempts["job"] == 3]) == ["evicted", "finished"]
+
+    @pytest.mark.parametrize("release", ["7.4", "7.8"])
+    def test_one_partitionable_slot_would_run_them(self, release):
+        assert sw.replay(policy(PARTITIONABLE, release), self.NODE, self.JOBS).summary["jobs_finished"] == 4
+
+    def test_must_modify_blocks_later_jobs_today(self):
+        queue = jobs([2000, 459])
+        finished = [
+            sw.replay(policy(MUST_MODIFY_REQUEST_EXPRS=must), self.NODE, queue).summary["jobs_finished"]
+            for must in (False, True)
+        ]
+        assert finished == [2, 0]
+
+
+@pytest.mark.parametrize("release", ["7.4.4", "7.6.3"])
+def test_the_jobvmmemory_job_matches_all_four_slots(release):
+    pc = machine(4, 3068, OpSys="WINNT61").assign(name="pc01.example.org")
+    requirements = '(OpSys == "WINNT61") && (Machine == "pc01.example.org")'
+    run = sw.replay(policy(release=release), pc, jobs([None] * 4, requirements_expr=requirements, ImageSize=1))
+    assert run.attempts[["request_memory_mib", "slot_memory_mib"]].to_numpy().tolist() == [[1, 767]] * 4
+    assert run.attempts["start_s"].nunique() == 1

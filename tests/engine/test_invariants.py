@@ -34,7 +34,15 @@ KNOBS = {
     "SLOT_WEIGHT": ["max({Cpus, Memory / 2048.0})"],
     "VM_MEMORY": ["1500", "6000"],
     "VM_MAX_NUMBER": ["1"],
+    "NEGOTIATOR_DEPTH_FIRST": ["true"],
+    "SYSTEM_PERIODIC_RELEASE": ["NumHolds < 3", "time() - EnteredCurrentStatus > 300"],
+    "SYSTEM_PERIODIC_HOLD": ["JobStatus == 2 && RemoteWallClockTime > 900", "MemoryUsage > 2 * RequestMemory"],
+    "SYSTEM_PERIODIC_REMOVE": ["JobStatus == 1 && time() - QDate > 2000", "NumJobStarts > 2"],
+    "DEFRAG_DRAINING_MACHINES_PER_HOUR": ["6", "1.5"],
+    "DEFRAG_DRAINING_START_EXPR": ["RequestMemory < 2000"],
+    "MAXJOBRETIREMENTTIME": ["400"],
 }
+CONSUMPTION = ["", "", "", "CONSUMPTION_POLICY = true"]
 
 
 def scenario(seed):
@@ -74,11 +82,12 @@ def scenario(seed):
             "requirements_expr": sometimes(["Memory >= 9000", "Cpus < 4", "Arch == 1"], 0.1),
             "rank_expr": sometimes(["Memory"], 0.1),
             "evicted_after_s": sometimes([20.0], 0.1),
+            "JobPrio": sometimes([-1, 5], 0.2),
         }
     )
     knobs = {name: random.choice(texts) for name, texts in KNOBS.items() if random.random() < 0.35}
-    text = f"{random.choice(LAYOUTS)}\n{random.choice(LIMITS)}"
-    policy = sw.Policy.parse(text, release=str(random.choice(["7.8", "25.7", "25.7"]))).updated(**knobs)
+    text = f"{random.choice(LAYOUTS)}\n{random.choice(LIMITS)}\n{random.choice(CONSUMPTION)}"
+    policy = sw.Policy.parse(text, release=str(random.choice(["7.8", "10.0", "25.7", "25.7"]))).updated(**knobs)
     options = [{}, {}, {"window": (500, 2500)}, {"demand": "saturated"}][seed % 4]
     return {"policy": policy, "machines": machines, "jobs": jobs, "seed": seed, **options}
 

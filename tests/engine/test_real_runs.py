@@ -4,9 +4,10 @@ import pytest
 from agreement import POLICIES, TIMELINES, TOLERANCES, timeline_error, trial_errors
 
 
-@pytest.mark.parametrize("name", POLICIES)
-def test_a_trial_agrees(name):
-    assert (trial_errors(name).abs() <= pd.Series(TOLERANCES)).all()
+def test_the_trials_agree_each_and_on_average():
+    errors = pd.DataFrame({name: trial_errors(name) for name in POLICIES}).T.abs()
+    assert (errors <= pd.Series(TOLERANCES)).all(axis=None), errors
+    assert (errors.mean() <= [0.03, 0.07, 0.03]).all(), errors
 
 
 @pytest.mark.parametrize("path", TIMELINES, ids=lambda path: path.stem)

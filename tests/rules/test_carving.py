@@ -20,7 +20,7 @@ def jobs_of(case):
     return pd.DataFrame(rows)
 
 
-@pytest.mark.parametrize("case", cases("carving.jsonl", lambda case: "CONSUMPTION_POLICY" not in case["config"]))
+@pytest.mark.parametrize("case", cases("carving.jsonl"))
 def test_agrees_with_real_daemons(case):
     name = case["observed"]["final_slots"][0]["Name"].partition("@")[2]
     site, queue = policy(case["config"] + case["submit_config"]), jobs_of(case)

@@ -26,7 +26,10 @@ def test_a_request_is_read_as_condor_submit_reads_it(case):
 
 
 def test_usage_is_rounded_as_the_schedd_rounds_it():
-    config, recorded = sw.Policy(release="25.7").config, json.loads((RECORDINGS / "e_usage_rounding.json").read_text())
+    config, recorded = (
+        sw.Policy(release="25.7").config,
+        json.loads((RECORDINGS / "behaviours/e_usage_rounding.json").read_text()),
+    )
     ours = [
         value_of(rounded_by_schedd(config, "ResidentSetSize", Literal(case["set_kib"]))) for case in recorded["cases"]
     ]

@@ -57,9 +57,13 @@ def _next_job(state: State, user: Array) -> int:
 
 
 @compiled
-def _is_same_request(job: Array, other: Array) -> bool:
+def _is_same_request(state: State, job: Array, other: Array) -> bool:
     """Like jobs that follow each other in the queue reach the negotiator as one request with a count."""
-    return job.lane == other.lane and job.size_mib == other.size_mib and job.usage_kib == other.usage_kib
+    return (
+        state.lanes[job.lane].requeue_lane == state.lanes[other.lane].requeue_lane
+        and (job.size_mib, job.disk_kib, job.usage_kib) == (other.size_mib, other.disk_kib, other.usage_kib)
+        and job.starts == other.starts
+    )
 
 
 @compiled
@@ -92,7 +96,7 @@ def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tup
         if used >= limit:
             return matched, matches, True
         job = state.jobs[job_index]
-        lane, repeats = state.lanes[job.lane], previous != NONE and _is_same_request(job, state.jobs[previous])
+        lane, repeats = state.lanes[job.lane], previous != NONE and _is_same_request(state, job, state.jobs[previous])
         if repeats and to_skip:
             to_skip -= 1
         else:

@@ -1,4 +1,4 @@
-"""What is due when: the end of each attempt, and the next periodic action on a job. Each owner has at most one timer."""
+"""What is due when: the end of each attempt, and the next periodic action on a job. An owner has one timer at most."""
 
 import math
 

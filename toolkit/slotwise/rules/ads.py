@@ -66,8 +66,8 @@ def job_ad(
     if schedd is not None:
         usage = rounded_by_schedd(schedd, "ResidentSetSize", usage)
         image = rounded_by_schedd(schedd, "ImageSize", image)
-    own = (var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS)
-    own += (var.HOLDS, var.LAST_HOLD_CODE, var.LAST_HOLD_SUBCODE, var.LAST_SLOT_MIB)
+    own = [var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS]
+    own += [var.HOLDS, var.LAST_HOLD_CODE, var.LAST_HOLD_SUBCODE, var.LAST_SLOT_MIB]
     return {
         "jobuniverse": Literal(VM_UNIVERSE if form.is_vm else _VANILLA_UNIVERSE),
         **dict(form.attributes),

@@ -14,7 +14,6 @@ _WITHIN_LIMITS = parse(
     "TARGET.RequestCpus <= MY.Cpus && TARGET.RequestDisk <= MY.Disk && TARGET.RequestMemory <= MY.Memory"
 )
 _ENOUGH_MEMORY = parse("TARGET.Memory >= MY.RequestMemory")
-_VM_FITS_THE_MACHINE = parse("TARGET.TotalMemory >= MY.JobVMMemory")
 
 SIZE_CLAUSES = frozenset(
     apply(">=", resource, request)
@@ -39,13 +38,12 @@ def lacking(clause: Expr) -> list[str]:
 
 
 def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
-    """All that a match takes beyond SIZE_CLAUSES: Requirements, the memory clauses of both sides, and START."""
-    appended = _VM_FITS_THE_MACHINE if form.is_vm else TRUE if form.request == UNDEFINED_LITERAL else _ENOUGH_MEMORY
+    """All that a match takes beyond SIZE_CLAUSES: Requirements, the slot's own test of memory, and START."""
     checked = _ENOUGH_MEMORY if slot_checks_memory(startd) else TRUE
     enough = []
     if is_consumed(startd, slot):
         enough, job = sufficiency(startd, job, slot), asking_what_it_consumes(startd, job, slot)
-    wanted = clauses(all_of(form.requirements, appended, checked), job, slot)
+    wanted = clauses(all_of(form.requirements, checked), job, slot)
     return [*enough, *wanted, *clauses(startd.start, slot, job)]
 
 

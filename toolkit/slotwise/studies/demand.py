@@ -57,6 +57,9 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
         length = min(4 * length, MAX_STREAM_JOBS)
 
 
+DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}
+
+
 def _simulate(problem: Problem, settings: Array, start_s: float, measured: Window, stop_s: float, seed: int) -> State:
     random, settings = np.random.default_rng(seed), settings.copy()
     settings["first_cycle_s"] = start_s + random.random() * settings["cycle_s"]

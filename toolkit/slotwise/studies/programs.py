@@ -11,7 +11,6 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import (
     FALSE,
     TRUE,
-    UNDEFINED_LITERAL,
     Expr,
     Literal,
     Variable,
@@ -31,6 +30,7 @@ from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
+from slotwise.rules.appended import SLOT_HOLDS_REQUEST
 from slotwise.rules.carving import carve
 from slotwise.rules.consumption import consumed, sufficiency
 from slotwise.rules.defrag import Defrag, read_defrag
@@ -118,7 +118,7 @@ def _reads(tree: Expr, owner: str) -> bool:
 def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
     if any(slot.startd.consumption for slot in slot_forms):
         return False
-    leaves_it_to_the_slot = form.is_vm or form.request == UNDEFINED_LITERAL
+    leaves_it_to_the_slot = SLOT_HOLDS_REQUEST not in terms("&&", form.requirements)
     if leaves_it_to_the_slot and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
         return False
     job = job_ad(form, None)

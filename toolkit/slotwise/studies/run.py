@@ -14,7 +14,7 @@ from slotwise.inputs.remarks import left_out_of
 from slotwise.policy.policy import Policy
 from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.default_users import asked_for_nothing
+from slotwise.studies.intake import Intake
 from slotwise.studies.ledger import Entries
 from slotwise.studies.pool import Pool
 
@@ -55,7 +55,7 @@ class Run:
     notes: tuple[str, ...]
     """What was left out or taken as true."""
     pool: Pool
-    _jobs: pd.DataFrame
+    _intake: Intake
     _state: State
 
     @cached_property
@@ -112,6 +112,8 @@ class Run:
         records = self._state.jobs
         rows = np.flatnonzero(records["fate"] != Fate.FINISHED)
         reasons = pd.Series(records["fate"][rows]).map(_REASONS).astype(str)
+        rejections = self._intake.rejections.array.take(records["row"][rows])
+        reasons = reasons.mask(records["fate"][rows] == Fate.REJECTED, reasons + ": " + rejections)
         table = pd.DataFrame(
             {"job": self._job_names.array.take(rows), "starts": records["starts"][rows], "reason": reasons}
         )
@@ -158,9 +160,9 @@ class Run:
         jobs, records = self._state.jobs, self._state.attempts
         first, sizes_mib = records[records["number"] == 1], jobs["size_mib"].astype(np.float64)
         sizes_mib[first["job"]] = first["request_mib"]
-        used_default = self._used_default[jobs["row"]]
+        used_default = self._intake.used_default[jobs["row"]]
         table = pd.DataFrame({"job": self._job_names, "request_memory_mib": sizes_mib, "used_default": used_default})
-        return table[~np.isin(jobs["fate"], [Fate.NOT_SUBMITTED, Fate.NO_REQUEST])]
+        return table[~np.isin(jobs["fate"], [Fate.NOT_SUBMITTED, Fate.NO_REQUEST, Fate.REJECTED])]
 
     def slots_at(self, time_s: float) -> pd.DataFrame:
         """The attempts that run at a moment, with their jobs' `peak_memory_mib`."""
@@ -203,9 +205,9 @@ class Run:
             "physical_ram": _RAM_CAVEAT,
         }
 
-    @cached_property
-    def _used_default(self) -> Array:
-        return asked_for_nothing(self._jobs).to_numpy()
+    @property
+    def _jobs(self) -> pd.DataFrame:
+        return self._intake.jobs
 
     def _of_attempts(self, column: str) -> Array:
         return self._jobs[column].to_numpy()[self._rows_of_attempts]
@@ -243,7 +245,7 @@ class Run:
 
     @cached_property
     def _shares(self) -> Entries:
-        used_default = self._used_default[self._rows_of_attempts]
+        used_default = self._intake.used_default[self._rows_of_attempts]
         lost = np.isin(self._outcomes, [Outcome.KILLED, Outcome.EVICTED])
         return ledger.slot_shares(self._state.attempts, self._of_attempts("cpus"), self._peaks_mib, used_default, lost)
 

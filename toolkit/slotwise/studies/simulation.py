@@ -1,44 +1,82 @@
-"""From tables to the engine's last state: describe, compile, encode, run."""
+"""From tables to the engine's inputs: admit, describe, compile, encode. That is done once for any number of seeds."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from slotwise.classad.tree import FALSE
 from slotwise.classad.vm import Array
-from slotwise.engine.state import SETTINGS, State
-from slotwise.errors import InputError
+from slotwise.engine.driver import Problem
+from slotwise.engine.state import SETTINGS, Fate
+from slotwise.errors import InputError, counted, excerpt
+from slotwise.inputs.remarks import notes_of
+from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.config import Config
+from slotwise.policy.policy import Policy
+from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.demand import Window, run_recorded, run_saturated
+from slotwise.studies.caveats import caveats
+from slotwise.studies.default_users import find_default_users, without_requests
 from slotwise.studies.encoding import encode
 from slotwise.studies.forms import describe
+from slotwise.studies.intake import Intake, queued
 from slotwise.studies.pool import Pool
 from slotwise.studies.programs import Programs, compile_rules
 
-DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}
+
+@dataclass(frozen=True)
+class Simulation:
+    """A policy, machines and jobs, ready to be replayed."""
+
+    policy: Policy
+    assumptions: Assumptions
+    pool: Pool
+    intake: Intake
+    problem: Problem
+    settings: Array
+    notes: tuple[str, ...]
 
 
-def simulate(
-    config: Config,
+def prepare(
+    policy: Policy,
     pool: Pool,
     jobs: pd.DataFrame,
-    assumptions: Assumptions,
-    demand: str,
-    window: Window | None,
-    seed: int,
-) -> tuple[State, Window, list[str]]:
-    """`jobs` is a checked table. Also returns the window that was measured, and what the rules had to take as given."""
+    baseline: Policy | None = None,
+    presume_default: bool = True,
+    assumptions: Assumptions | None = None,
+) -> Simulation:
+    """The other arguments are those of `replay`."""
+    if not isinstance(assumptions, Assumptions | None):
+        raise InputError(f"{excerpt(assumptions)} is not a set of assumptions", "Make one with Assumptions(...)")
+    assumptions, jobs = assumptions or Assumptions(), checked_jobs(jobs)
     if not pool.slots["cpus"].any():
         raise InputError(f"the policy leaves the pool no usable slot. {pool.notes[0][:-1]}", "Mend the slot layout")
-    job_side, slot_side = describe(config, pool, jobs, assumptions)
+    config, notes = (
+        policy.config,
+        [*notes_of(pool.classes), *notes_of(jobs), *unmodelled_lines(policy.config), *pool.notes],
+    )
+    baseline = baseline or (policy if "recorded_start_s" in jobs else None)
+    if baseline:
+        users = find_default_users(jobs, baseline)
+        jobs = without_requests(jobs, users.certain | (users.presumed & presume_default))
+        if presume_default and users.presumed.any():
+            notes.append(
+                f"Taken to have used the default: {counted(users.presumed.sum(), 'job')} that asked for exactly "
+                f"{users.number_mib:,} MiB."
+            )
+
+    intake = queued(policy, jobs, baseline, assumptions)
+    job_side, slot_side = describe(config, pool, intake.jobs, assumptions)
     programs = compile_rules(config, job_side, slot_side)
-    problem = encode(pool, jobs, job_side, slot_side, programs)
-    settings = _settings(config, assumptions, programs)
-    settings["has_consumption_policies"] = problem.slots["has_consumption_policy"].any()
-    return *DEMANDS[demand](problem, settings, window, seed), programs.notes
+    problem = encode(pool, intake.jobs, job_side, slot_side, programs)
+    problem.jobs["fate"][intake.rejections.notna()] = Fate.REJECTED
+    notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
+    settings = _settings(config, assumptions, programs, problem)
+    return Simulation(policy, assumptions, pool, intake, problem, settings, tuple(notes))
 
 
-def _settings(config: Config, assumptions: Assumptions, programs: Programs) -> Array:
+def _settings(config: Config, assumptions: Assumptions, programs: Programs, problem: Problem) -> Array:
     settings = np.zeros(1, SETTINGS)
     settings["cycle_s"] = max(config.integer("NEGOTIATOR_INTERVAL"), config.integer("NEGOTIATOR_CYCLE_DELAY", 20), 1)
     settings["half_life_s"] = max(config.number("PRIORITY_HALFLIFE", 0), 1e-9)
@@ -46,6 +84,7 @@ def _settings(config: Config, assumptions: Assumptions, programs: Programs) -> A
     settings["max_futile_restarts"] = assumptions.max_futile_restarts
     settings["ranks_read_job"] = programs.ranks_read_job
     settings["depth_first"] = config.boolean("NEGOTIATOR_DEPTH_FIRST")
+    settings["has_consumption_policies"] = problem.slots["has_consumption_policy"].any()
     settings["period_s"] = programs.periodic.interval_s
     is_policed = any(traits.is_policed for traits in programs.traits)
     settings["tracks_lives"] = is_policed or programs.table["reads_seldom_read"].any()

@@ -9,12 +9,11 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.engine.state import CPUS, MEMORY
 from slotwise.errors import InputError, excerpt
-from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy
 from slotwise.rules.matching import slot_checks_memory
-from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.demand import run_recorded
 from slotwise.studies.pool import Pool, build_pool
-from slotwise.studies.simulation import simulate
+from slotwise.studies.simulation import prepare
 
 _FILLING_S = 10**8
 
@@ -38,7 +37,9 @@ def vms_in(policy: Policy, pool: Pool, vm_memory_mib: int) -> pd.DataFrame:
     guests = pd.DataFrame(
         {"submit_s": 0, "runtime_s": 2 * _FILLING_S, "cpus": 1, "vm_memory_mib": vm_memory_mib}, range(count)
     )
-    state, _, _ = simulate(policy.config, pool, checked_jobs(guests), Assumptions(), "recorded", (0, _FILLING_S), 0)
+    simulation = prepare(policy, pool, guests)
+    simulation.settings["poll_s"] = 0  # Draining would evict the guests.
+    state, _ = run_recorded(simulation.problem, simulation.settings, (0, _FILLING_S), 0)
 
     hosts, slots = pool.machines.drop_duplicates("class_row"), state.slots
     machines = state.machines[hosts.index]
