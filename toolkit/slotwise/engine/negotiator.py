@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine import offers, queues
 from slotwise.engine.chance import descending, random_below, shuffle_in, sort_by
@@ -57,13 +59,9 @@ def _next_job(state: State, user: Array) -> int:
 
 
 @compiled
-def _is_same_request(state: State, job: Array, other: Array) -> bool:
+def _request_of(state: State, job: Array) -> tuple[int, int, int, int, int]:
     """Like jobs that follow each other in the queue reach the negotiator as one request with a count."""
-    return (
-        state.lanes[job.lane].requeue_lane == state.lanes[other.lane].requeue_lane
-        and (job.size_mib, job.disk_kib, job.usage_kib) == (other.size_mib, other.disk_kib, other.usage_kib)
-        and job.starts == other.starts
-    )
+    return np.int64(state.lanes[job.lane].requeue_lane), job.size_mib, job.disk_kib, job.usage_kib, np.int64(job.starts)
 
 
 @compiled
@@ -91,12 +89,13 @@ def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tup
         lane.cursor = queues.first_place(state.trees, lane, 0, lane.ceiling_mib)
 
     used, limited, matches, to_skip = 0.0, False, 0, 0
-    previous, job_index = NONE, _next_job(state, user)
+    previous, job_index = (NONE, NONE, NONE, NONE, NONE), _next_job(state, user)
     while job_index != NONE and tally.first_offer != NONE:
         if used >= limit:
             return matched, matches, True
         job = state.jobs[job_index]
-        lane, repeats = state.lanes[job.lane], previous != NONE and _is_same_request(state, job, state.jobs[previous])
+        lane, request = state.lanes[job.lane], _request_of(state, job)
+        repeats = request == previous
         if repeats and to_skip:
             to_skip -= 1
         else:
@@ -118,7 +117,7 @@ def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tup
                     to_skip = _jobs_in_slot(lane, job, state.slots[slot_index]) - 1
                 matched = _claim(state, job_index, slot_index, user_index, matched)
         lane.cursor = queues.first_place(state.trees, lane, job.place + 1, lane.ceiling_mib)
-        previous, job_index = job_index, _next_job(state, user)
+        previous, job_index = request, _next_job(state, user)
     return matched, matches, limited
 
 
