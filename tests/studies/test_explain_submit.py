@@ -129,6 +129,20 @@ def test_a_program_that_the_text_names_is_not_run(line, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("text", "config", "request_mib", "has_clause"),
+    [
+        ("+RequestMemory = undefined", "", None, True),
+        ("request_memory = 1", "SUBMIT_ATTRS = RequestMemory\nRequestMemory = 777", 1, False),
+        ("request_memory = 1", "SUBMIT_ATTRS = +RequestMemory\nRequestMemory = 777", 777, True),
+        ("request_memory = 9G\n+Requirements = true", "", 9216, False),
+    ],
+)
+def test_forced_attributes_win(text, config, request_mib, has_clause):
+    result = explained(text, config)
+    assert (result.request_memory_mib, "RequestMemory" in result.ad["requirements"]) == (request_mib, has_clause)
+
+
 def test_a_file_is_given_as_a_path_and_named_in_the_steps(tmp_path):
     (tmp_path / "job.sub").write_text("# mine\nrequest_memory = 2GB\nqueue\n", "utf-16")
     first = explained(tmp_path / "job.sub").steps.iloc[0]

@@ -61,13 +61,16 @@ def names_in(config: Config, knob: str, subsystem: str) -> list[str]:
     return (config.text(knob, subsystem) or "").replace(",", " ").split()
 
 
-def submit_attributes(config: Config) -> dict[str, Expr]:
-    """What SUBMIT_ATTRS puts into every job that does not say otherwise, by the name as it is spelt there."""
+def submit_attributes(config: Config, forced: bool | None = None) -> dict[str, Expr]:
+    """What SUBMIT_ATTRS puts into every job that does not say otherwise, by the name as it is spelt there.
+
+    `forced` picks those that are listed with a `+`, and so win over a submit command, or the others.
+    """
     attributes: dict[str, Expr] = {}
     for knob in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
         for listed in names_in(config, knob, SUBMIT):
             name = re.sub(r"^(\+|my\.)", "", listed, flags=re.IGNORECASE)
-            text = config.text(name, SUBMIT)
+            text = config.text(name, SUBMIT) if forced in (None, name != listed) else None
             try:
                 attributes |= {name: parse(text, config.release.version)} if text else {}
             except InputError as error:

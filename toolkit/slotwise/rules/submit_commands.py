@@ -8,7 +8,7 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
 from slotwise.rules.appended import UNIVERSES, Universe, rank_knobs, written_rank
 from slotwise.rules.submission import BUILT_IN, Source, Submission
-from slotwise.rules.submit import KIB, MIB, SUBMIT, quantity, submit_attributes
+from slotwise.rules.submit import KIB, SUBMIT, quantity, submit_attributes
 from slotwise.rules.submit_file import Command, SubmitFile
 from slotwise.rules.submit_requests import is_about_sizes, parsed, set_requests
 from slotwise.rules.submit_requirements import set_requirements
@@ -39,7 +39,7 @@ _OF_THE_ACCESS_POINT = {"filesystemdomain", "iwd", "qdate", "submitarch", "submi
 def submit(config: Config, file: SubmitFile, executable_kib: int) -> Submission:
     """The job as condor_submit sends it to the schedd. Raises InputError for text that it cannot read."""
     job = Submission(notes=list(file.notes), unknown=set(_OF_THE_ACCESS_POINT))
-    for name, tree in submit_attributes(config).items():
+    for name, tree in submit_attributes(config, forced=False).items():
         job.assign(name, tree, Source.knob(config, name))
     _set_plain_commands(file, job)
     _set_universe(config, file, job)
@@ -50,6 +50,8 @@ def submit(config: Config, file: SubmitFile, executable_kib: int) -> Submission:
     rank = file.command("rank", "preferences")
     source = Source(rank.name, rank.place) if rank else Source.knob(config, rank_knobs(config, job.universe)[0])
     job.assign("Rank", written_rank(config, parsed(config, rank) if rank else None, job.universe), source)
+    for name, tree in submit_attributes(config, forced=True).items():
+        job.assign(name, tree, Source.knob(config, name))
     for name in sorted(name for name in file.lines if name.startswith("my.")):
         _set_forced(config, file, job, file.lines[name])
     set_requirements(config, file, job)
@@ -124,20 +126,19 @@ def _set_sizes(file: SubmitFile, job: Submission, executable_kib: int) -> None:
     job.assign("ExecutableSize", Literal(executable_kib), BUILT_IN)
     sizes = {"imagesize": executable_kib, "diskusage": executable_kib, "transferinputsizemb": 0}
     job.ad = {name: Literal(size) for name, size in sizes.items()} | job.ad
-    for name, attribute, unit_bytes in (("image_size", "ImageSize", KIB), ("memory_usage", "MemoryUsage", MIB)):
-        if command := file.command(name, attribute):
-            size = quantity(command.text, unit_bytes)
-            if size is None or size.amount < (name == "image_size"):
-                raise InputError(
-                    f"{name} = {excerpt(command.text)} is not a size", "Give one such as 2GB", command.place
-                )
-            job.assign(attribute, Literal(size.amount), Source(command.name, command.place))
+    if command := file.command("image_size", "ImageSize"):
+        size = quantity(command.text, KIB)
+        if size is None or size.amount < 1:
+            raise InputError(
+                f"image_size = {excerpt(command.text)} is not a size", "Give one such as 2GB", command.place
+            )
+        job.assign("ImageSize", Literal(size.amount), Source(command.name, command.place))
 
 
 def _set_forced(config: Config, file: SubmitFile, job: Submission, line: Command) -> None:
     """A `+Name` line is an expression as it stands, takes no unit, and wins over any command."""
     name = line.name[len("my.") :]
-    is_needed = name.lower().startswith(("request", "requirements"))
+    is_needed = name.lower().startswith("requ")
     command = file.command(line.name) if is_needed else _known(file, job, name, line.name)
     if name.lower() not in job.unknown or command:
         tree: Expr = parsed(config, command._replace(name=f"+{name}")) if command else UNDEFINED_LITERAL

@@ -10,7 +10,7 @@ from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
 from slotwise.rules import submit as rules
 from slotwise.rules.submission import BUILT_IN, Source, Submission
-from slotwise.rules.submit import KIB, MIB, MISSING_UNITS, SUBMIT, quantity, split_request
+from slotwise.rules.submit import DEFAULT_REQUEST, KIB, MIB, MISSING_UNITS, SUBMIT, quantity, split_request
 from slotwise.rules.submit_file import Command, SubmitFile
 
 _PREFIX = "request_"
@@ -85,7 +85,7 @@ def _set_request(config: Config, job: Submission, attribute: str, command: Comma
     tree = Literal(size.amount) if size else parsed(config, command)
     if size:
         _check_unit(config, job, command._replace(text=first), "MiB" if unit_bytes == MIB else "KiB")
-    if tree != UNDEFINED_LITERAL:
+    if command.text.lower() != "undefined":
         job.assign(attribute, tree, Source(command.name, command.place))
     return size is not None
 
@@ -113,8 +113,8 @@ def _set_memory(config: Config, file: SubmitFile, job: Submission) -> None:
         job.warnings.append("request_memory is not given, so the job asks for its vm_memory.")
         job.assign("RequestMemory", parse("MY.JobVMMemory"), job.sources["jobvmmemory"])
         return
-    if command is None and knob and (line := rules.default_line(config)):
-        command = Command(knob, line, config.place(knob))
+    if command is None and config.release.default_request_takes_units and (line := config.text(DEFAULT_REQUEST)):
+        command = Command(DEFAULT_REQUEST, line, config.place(DEFAULT_REQUEST))
     if command is None:
         if (default := rules.default_request(config)) != UNDEFINED_LITERAL:
             job.assign("RequestMemory", default, Source.knob(config, knob) if knob else BUILT_IN)

@@ -13,7 +13,6 @@ from slotwise.rules.submit_requests import parsed
 
 _OPSYS_NAMES = {f"opsys{end}" for end in ("", "andver", "longname", "shortname", "name", "legacy")}
 _SAME_FILES = "TARGET.FileSystemDomain == MY.FileSystemDomain"
-_FILE_CLAUSES = {"YES": "TARGET.HasFileTransfer", "NO": _SAME_FILES}
 _VM_CLAUSES = {
     "hasvm": "TARGET.HasVM =?= true",
     "vm_type": "TARGET.VM_Type == MY.JobVMType",
@@ -35,7 +34,7 @@ def set_requirements(config: Config, file: SubmitFile, job: Submission) -> None:
     attributes = [node for node in nodes(given) if isinstance(node, Attribute)]
     if command and any(node.name.lower() == "requirements" for node in attributes):
         raise InputError("requirements reads itself", "Write $(requirements) for its earlier text", command.place)
-    named = {node.name.lower() for node in attributes if node.scope != "my"}
+    named = {node.name.lower() for node in attributes}
     added = [] if job.universe.number == UNIVERSES["grid"] else _own_clauses(config, job, given, named)
     job.clause_sources = sources
     job.assign("Requirements", all_of(*own, *site, *added), BUILT_IN)
@@ -49,7 +48,10 @@ def set_requirements(config: Config, file: SubmitFile, job: Submission) -> None:
 
 def _own_clauses(config: Config, job: Submission, given: Expr, named: set[str]) -> list[Expr]:
     """`named` is what the Requirements so far read of the slot. Most clauses give way to a test of the user's own."""
-    is_vm, request = job.universe.is_vm, job.ad.get("requestmemory", UNDEFINED_LITERAL)
+    is_vm = job.universe.is_vm
+    request = job.ad.get("requestmemory", UNDEFINED_LITERAL)
+    if request == UNDEFINED_LITERAL and "requestmemory" in job.ad:  # A `+` line has set it, so it counts.
+        request = Attribute("RequestMemory")
     knows_requests = not config.release.memory_clause_reads_image_size
     clauses = _platform(config, job, named)
     if knows_requests and "requestdisk" in job.ad:
@@ -106,5 +108,7 @@ def _files(job: Submission, named: set[str]) -> list[Expr]:
     if job.universe.number in (UNIVERSES["local"], UNIVERSES["scheduler"]):
         return []
     mode = "YES" if job.universe.is_vm else str(job.value("ShouldTransferFiles"))
-    text = _FILE_CLAUSES.get(mode, f"{_SAME_FILES} || TARGET.HasFileTransfer")
-    return [] if ("hasfiletransfer" if mode == "YES" else "filesystemdomain") in named else [parse(text)]
+    if mode == "NO":
+        return [] if "filesystemdomain" in named else [parse(_SAME_FILES)]
+    either = "" if mode == "YES" or "filesystemdomain" in named else f"{_SAME_FILES} || "
+    return [] if "hasfiletransfer" in named else [parse(f"{either}TARGET.HasFileTransfer")]

@@ -26,6 +26,7 @@ _COMMAND = re.compile(
     r"(set|default|evalset|evalmacro|copy|rename|delete)\s+(/.*?(?<!\\)/[a-zA-Z]*|\S+?)[,=]?(?:\s+(?:[,=]\s+)?(.*))?",
     re.IGNORECASE | re.DOTALL,
 )
+_UNIT = re.compile(r'([^"]*?\b[0-9]+)\s*[KMGT]i?B?\b', re.IGNORECASE)
 _BUILT_IN_MACROS = {"islinux": "1", "iswindows": "0", "iscluster": "0", "latemat": "0", "step": "0", "row": "0"}
 _OLD_COMMANDS = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
 
@@ -171,6 +172,9 @@ class _Editor:
             self._assign(verb, name, argument)
 
     def _assign(self, verb: str, name: str, argument: str) -> None:
+        if verb.startswith("eval") and (unit := _UNIT.match(argument)):  # These commands stop reading at a unit.
+            self.skipped.append(f"the unit in {excerpt(f'{verb.upper()} {name} {argument}')}.")
+            argument = unit[1]
         try:
             tree = parse(argument, self.config.release.version)
         except InputError as error:
