@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
-from slotwise.classad.parser import parse
+from slotwise.classad.parser import NestingError, parse
+from slotwise.classad.parser import from_long_form as from_long_form
+from slotwise.classad.times import AbsoluteTime, RelativeTime
 from slotwise.classad.tree import UNDEFINED_LITERAL, Apply, Expr, Literal, Record
 from slotwise.classad.values import Special, wrapped
 from slotwise.errors import InputError, Place, excerpt
@@ -20,7 +22,10 @@ _ASSIGNMENT = re.compile(r"\s*([A-Za-z_]\w*)\s*=(.*)")
 def make_ad(source: Mapping[str, Any] | str | None) -> dict[str, Expr]:
     """An ad from a mapping of Python values, from `[a = 1; b = 2]`, or from one `name = value` a line."""
     if not isinstance(source, str):
-        return {str(name).lower(): as_tree(value) for name, value in dict(() if source is None else source).items()}
+        try:
+            return {str(name).lower(): as_tree(value) for name, value in dict(() if source is None else source).items()}
+        except RecursionError:
+            raise NestingError from None
     if source.lstrip().startswith("[") and isinstance(record := parse(source), Record):
         return {name.lower(): value for name, value in record.fields}
     ad = {}
@@ -32,16 +37,11 @@ def make_ad(source: Mapping[str, Any] | str | None) -> dict[str, Expr]:
     return ad
 
 
-def from_long_form(text: str) -> str:
-    """A value as `-long` prints it, where a backslash escapes only a quote inside a string, in today's syntax."""
-    return re.sub(r'\\(?!"(?!\s*$))', r"\\\\", text) if "\\" in text else text
-
-
 def as_tree(value: Any) -> Expr:
     """A Python value as a tree. Text is a string, never an expression."""
     if isinstance(value, Expr):
         return value
-    if isinstance(value, bool | str | Special):
+    if isinstance(value, bool | str | Special | AbsoluteTime | RelativeTime):
         return Literal(str(value) if isinstance(value, str) else value)
     if isinstance(value, Integral):
         return Literal(wrapped(int(value)))

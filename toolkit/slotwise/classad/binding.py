@@ -1,15 +1,32 @@
 """Settling what each name in an expression refers to, for one pair of ads."""
 
+from collections.abc import Iterator
+
 from slotwise.classad.ad import Ad
-from slotwise.classad.functions import UNSUPPORTED_FUNCTIONS
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.functions import SCOPE_READERS, reads_the_outside
 from slotwise.classad.parser import MAX_DEPTH, parse
-from slotwise.classad.tree import ERROR_LITERAL, Apply, Attribute, Expr, Literal, Record, Variable, depth
+from slotwise.classad.scopes import AD_NAMES, CLOCK_NAME, too_deep
+from slotwise.classad.tree import (
+    CLOSURE,
+    ERROR_LITERAL,
+    Apply,
+    Attribute,
+    Expr,
+    Literal,
+    Record,
+    Variable,
+    depth,
+    nodes,
+    variables,
+)
+from slotwise.classad.values import as_text
 from slotwise.errors import InputError
 
 ABSENT = "absent"
-"""The owner of what neither ad can tell: a missing attribute, the clock, a function that we cannot evaluate."""
+"""The owner of what neither ad can tell: a missing attribute, the clock, chance, a site's map files."""
 
-_MAX_CHAIN = 60
+_MAX_BOUND_DEPTH = MAX_DEPTH + 40
 
 
 def bind(tree: Expr, my: Ad, target: Ad) -> Expr:
@@ -17,51 +34,120 @@ def bind(tree: Expr, my: Ad, target: Ad) -> Expr:
 
     Variables in the ads stay. Binding a bound tree changes nothing, so an ad may hold one.
     """
-    bound = _Binder(my, target).bound(tree, 0, frozenset())
-    if depth(bound) > 2 * MAX_DEPTH:
-        raise _too_deep()
+    try:
+        bound = _Binder(my, target).bound(tree, 0)
+    except RecursionError:
+        raise too_deep() from None
+    if depth(bound) > _MAX_BOUND_DEPTH:
+        raise too_deep()
     return bound
 
 
-def _too_deep() -> InputError:
-    return InputError("the attributes that the expression reads nest too deeply", "Simplify them")
+def _parsed(text: object) -> Expr:
+    try:
+        return parse(text) if isinstance(text, str) else ERROR_LITERAL
+    except InputError:
+        return ERROR_LITERAL
 
 
 class _Binder:
     def __init__(self, my: Ad, target: Ad) -> None:
         self.ads = my, target
-        self.done: dict[tuple[int, str], Expr] = {}
+        self.done: dict[tuple[int, Expr], Expr] = {}
         self.open: set[tuple[int, str]] = set()
 
-    def bound(self, tree: Expr, side: int, local_names: frozenset[str]) -> Expr:
-        match tree:
-            case Attribute(name, scope) if scope or name.lower() not in local_names:
-                return self._definition(tree, side)
-            case Apply("eval", (Literal(str(text)),)):
-                return self.bound(parse(text), side, local_names)
-            case Apply(name, _) if name in ("eval", "time") or name in UNSUPPORTED_FUNCTIONS:
-                return Variable(ABSENT, f"{name}()")
-            case Apply(name, operands):
-                bound = tuple(self.bound(operand, side, local_names) for operand in operands)
-                return tree if bound == operands else Apply(name, bound)
-            case Record(fields):
-                inner = local_names | {name.lower() for name, _ in fields}
-                return Record(tuple((name, self.bound(value, side, inner)) for name, value in fields))
-        return tree
+    def bound(self, tree: Expr, side: int) -> Expr:
+        if isinstance(tree, Literal | Variable):
+            return tree
+        if (side, tree) not in self.done:
+            if isinstance(tree, Attribute):
+                self.done[side, tree] = self._definition(tree, side)
+            else:
+                self.done[side, tree] = (
+                    self._applied(tree, side) if isinstance(tree, Apply) else self._closed(tree, side)
+                )
+        return self.done[side, tree]
+
+    def _applied(self, tree: Apply, side: int) -> Expr:
+        if tree.name == CLOSURE:
+            return tree
+        if reads_the_outside(tree.name, len(tree.operands)):
+            return Variable(ABSENT, f"{tree.name}()")
+        if tree.name == "eval" and len(tree.operands) == 1:
+            source = self.bound(tree.operands[0], side)
+            if variables(source):
+                return Variable(ABSENT, "eval()")
+            return self.bound(_parsed(as_text(value_of(source))), side)
+        if tree.name in SCOPE_READERS:
+            return self._closed(tree, side)
+        bound = []
+        for operand in tree.operands:  # A comprehension would take a third of the stack.
+            bound.append(self.bound(operand, side))
+        return tree if tuple(bound) == tree.operands else Apply(tree.name, tuple(bound))
 
     def _definition(self, attribute: Attribute, side: int) -> Expr:
         name = attribute.name.lower()
         searched = {"my": [side], "target": [1 - side], "": [side, 1 - side]}[attribute.scope]
         home = next((candidate for candidate in searched if name in self.ads[candidate]), None)
         if home is None:
-            return Variable(ABSENT, attribute.name)
+            return self._closed(attribute, side) if name in AD_NAMES else Variable(ABSENT, attribute.name)
         key = home, name
         if key in self.open:
             return ERROR_LITERAL
-        if key not in self.done:
-            if len(self.open) > _MAX_CHAIN:
-                raise _too_deep()
-            self.open.add(key)
-            self.done[key] = self.bound(self.ads[home][name], home, frozenset())
-            self.open.remove(key)
-        return self.done[key]
+        self.open.add(key)
+        definition = self.bound(self.ads[home][name], home)
+        self.open.remove(key)
+        return definition
+
+    def _closed(self, tree: Expr, side: int) -> Expr:
+        """For a tree whose names are settled only as it runs: the tree, with as much of the ads as it may read."""
+        ads = self.ads[side], self.ads[1 - side]
+        reached = list(self._reached(tree))
+        names = {name.lower() for node in reached if (name := _name_read(node))}
+        defined = {name.lower() for node in reached if isinstance(node, Record) for name, _ in node.fields}
+        defined.update(*ads)
+        absent = [
+            Variable(ABSENT, node.name if isinstance(node, Attribute) else f"{node.name}()")
+            for node in reached
+            if (isinstance(node, Attribute) and node.name.lower() not in defined | AD_NAMES)
+            or (isinstance(node, Apply) and reads_the_outside(node.name, len(node.operands)))
+        ]
+        if unknowable := [each for each in absent if each.name.endswith("()") or each.name.lower() == CLOCK_NAME]:
+            return unknowable[0]
+        if reader := _reader_of_any_name(reached, (names & AD_NAMES) - defined):
+            if any(variables(value) for ad in ads for value in ad.values()):
+                return Variable(ABSENT, reader)
+            names = defined
+        kept = (Record(tuple((name, value) for name, value in ad.items() if name in names)) for ad in ads)
+        return Apply(CLOSURE, (tree, *kept, *absent))
+
+    def _reached(self, tree: Expr) -> Iterator[Expr]:
+        """Each part of the tree, and of any attribute of either ad that it may lead to."""
+        seen: set[Expr] = set()
+        pending = [tree]
+        while pending:
+            for node in nodes(pending.pop()):
+                if node not in seen:
+                    seen.add(node)
+                    yield node
+                    name = _name_read(node).lower()
+                    pending.extend(ad[name] for ad in self.ads if name in ad)
+                    match node:
+                        case Apply("eval", (Literal(text),)):
+                            pending.append(_parsed(text))
+
+
+def _name_read(node: Expr) -> str:
+    match node:
+        case Attribute(name) | Apply(".", (_, Literal(str(name)))):
+            return name
+    return ""
+
+
+def _reader_of_any_name(reached: list[Expr], whole_ads: set[str]) -> str | None:
+    """A part that may read attributes which it does not name: a whole ad, or `eval` of computed text."""
+    for node in reached:
+        match node:
+            case Apply("eval", (source,)) if not isinstance(source, Literal):
+                return "eval()"
+    return min(whole_ads, default=None)

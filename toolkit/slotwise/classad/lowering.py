@@ -64,6 +64,8 @@ _TAG_TESTS = {
     "isstring": -1,
     "islist": -1,
     "isclassad": -1,
+    "isabstime": -1,
+    "isreltime": -1,
 }
 
 
@@ -106,8 +108,9 @@ def lowered(tree: Apply) -> Expr:
             return chained("||", [FALSE, *(apply("=?=", item, candidate) for candidate in items)])
         case "[]", (Apply("{}", items), index):
             result = if_then_else(apply("isundefined", index), UNDEFINED_LITERAL, ERROR_LITERAL)
+            low_bits = apply("&", index, Literal(2**32 - 1))  # HTCondor keeps an index in a C `int`.
             for position, item in enumerate(items):
-                result = if_then_else(apply("=?=", index, Literal(position)), item, result)
+                result = if_then_else(apply("=?=", low_bits, Literal(position)), item, result)
             return result
         case (("min" | "max" | "sum" | "avg"), (operand,)):
             return if_then_else(apply("has tag", operand, Literal(vm.UNDEFINED)), operand, ERROR_LITERAL)

@@ -5,26 +5,18 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from slotwise.classad.operators import binary, quotient
+from slotwise.classad.times import RelativeTime
 from slotwise.classad.values import (
     ERROR,
     SMALLEST_REAL_STEP,
     UNDEFINED,
-    Special,
     Value,
+    as_integer,
     as_real,
     as_truth,
     truncated,
     wrapped,
 )
-
-
-def _integer(value: Value) -> Value:
-    if isinstance(value, Special):
-        return value
-    if isinstance(value, int):
-        return int(value)
-    real = as_real(value)
-    return ERROR if real is None else truncated(real)
 
 
 def _real(value: Value) -> Value:
@@ -37,7 +29,7 @@ def _real(value: Value) -> Value:
 def _boolean(value: Value) -> Value:
     if isinstance(value, str):
         return value.lower() == "true" if value.lower() in ("true", "false") else UNDEFINED
-    return as_truth(value)
+    return truncated(value.seconds) != 0 if isinstance(value, RelativeTime) else as_truth(value)
 
 
 def _rounded(direction: Callable[[float], int], value: Value) -> Value:
@@ -96,7 +88,7 @@ def _over_numbers(summarise: Callable[[list[Value]], Value], items: Value) -> Va
 def _extreme(comparison: str, numbers: list[Value]) -> Value:
     def better(best: Value, number: Value) -> Value:
         winner = number if binary(comparison, number, best) else best
-        return _real(winner) if float in (type(best), type(number)) else _integer(winner)
+        return _real(winner) if float in (type(best), type(number)) else as_integer(winner)
 
     return reduce(better, numbers) if numbers else UNDEFINED
 
@@ -110,7 +102,7 @@ def _mean(numbers: list[Value]) -> Value:
 
 
 NUMERIC_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "int": _integer,
+    "int": as_integer,
     "real": _real,
     "bool": _boolean,
     "floor": partial(_rounded, math.floor),

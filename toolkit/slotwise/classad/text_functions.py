@@ -1,39 +1,38 @@
-"""Built-in functions on strings, string lists and regular expressions."""
+"""Built-in functions on strings. HTCondor counts, cuts and orders them as bytes."""
 
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import dropwhile, takewhile
+from operator import not_
 
-from slotwise.classad.values import ERROR, UNDEFINED, Special, Value, as_text
+from slotwise.classad.operators import COMPARISONS
+from slotwise.classad.times import int32
+from slotwise.classad.values import ERROR, UNDEFINED, Special, Value, as_bytes, as_text, from_bytes, joined
 
-_REGEXP_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
+_NUMBER = re.compile(rb"(0*)([0-9]+)|")
 
 
 def _concatenate(*values: Value) -> Value:
-    texts = [as_text(value) for value in values]
-    return next((text for text in texts if isinstance(text, Special)), "".join(map(str, texts)))
+    fault = next((value for value in values if isinstance(value, Special)), None)
+    return joined(str(as_text(value)) for value in values) if fault is None else fault
 
 
-def _join(separator: Value, *values: Value) -> Value:
-    if not values and isinstance(separator, list):
-        separator, values = "", tuple(separator)
-    elif len(values) == 1 and isinstance(values[0], list):
-        values = tuple(values[0])
-    glue, *texts = (as_text(value) for value in (separator, *values))
-    if ERROR in (glue, *texts):
+def _join(*values: Value) -> Value:
+    if len(values) in (1, 2) and isinstance(values[-1], list):
+        values = (values[0] if len(values) == 2 else "", *values[-1])
+    if ERROR in values:
         return ERROR
-    present = [text for text in texts if isinstance(text, str)]
-    if not present and UNDEFINED in (glue, *texts):
-        return UNDEFINED
-    joined = ""
-    for text in present:
-        joined += (glue if joined and isinstance(glue, str) else "") + text
-    return joined
+    present = [value for value in values[1:] if value is not UNDEFINED]
+    if not present:
+        return UNDEFINED if UNDEFINED in values else ""
+    glue = "" if values[0] is UNDEFINED else str(as_text(values[0]))
+    return joined(dropwhile(not_, (str(as_text(value)) for value in present)), glue)
 
 
 def _recased(change: Callable[[bytes], bytes], value: Value) -> Value:
     text = as_text(value)
-    return change(text.encode()).decode() if isinstance(text, str) else text
+    return from_bytes(change(as_bytes(text))) if isinstance(text, str) else text
 
 
 def _substring(text: Value, offset: Value, length: Value | None = None) -> Value:
@@ -41,57 +40,46 @@ def _substring(text: Value, offset: Value, length: Value | None = None) -> Value
         return UNDEFINED
     if not isinstance(text, str) or type(offset) is not int:
         return ERROR
-    return text[offset:][:length] if length is None or type(length) is int else ERROR
+    rest = as_bytes(text)[int32(offset) :]
+    if length is None:
+        return from_bytes(rest)
+    return from_bytes(rest[: int32(length)]) if type(length) is int else ERROR
 
 
-def _order(fold: Callable[[bytes], bytes], left: Value, right: Value) -> Value:
+def _compared(compare: Callable[[bytes, bytes], Value], left: Value, right: Value) -> Value:
     first, second = as_text(left), as_text(right)
     if not (isinstance(first, str) and isinstance(second, str)):
         return UNDEFINED if UNDEFINED in (first, second) else ERROR
-    folded_first, folded_second = fold(first.encode()), fold(second.encode())
-    return (folded_first > folded_second) - (folded_first < folded_second)
+    return compare(as_bytes(first), as_bytes(second))
 
 
-def _regexp(pattern: Value, text: Value, options: Value = "") -> Value:
-    if ERROR in (pattern, text, options):
-        return ERROR
-    if UNDEFINED in (pattern, text, options):
+def _order(first: bytes, second: bytes) -> int:
+    return (first > second) - (first < second)
+
+
+def _version_order(first: bytes, second: bytes) -> int:
+    """Below, at or above zero. Runs of digits compare as numbers, and more leading zeros come first."""
+    shared = bytes(byte for byte, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
+    first_byte, second_byte = (int.from_bytes(text[len(shared) :][:1], signed=True) for text in (first, second))
+    start = len(shared.rstrip(b"0123456789"))
+    (zeros, digits), (other_zeros, other_digits) = (
+        map(len, found.groups(b"")) for text in (first, second) if (found := _NUMBER.match(text, start))
+    )
+    if digits and other_digits and (by_length := other_zeros - zeros or (0 if zeros else digits - other_digits)):
+        return by_length
+    return first_byte - second_byte
+
+
+def _version_test(comparison: str, left: Value, right: Value) -> Value:
+    return _compared(lambda first, second: COMPARISONS[comparison](_version_order(first, second), 0), left, right)
+
+
+def _version_in_range(version: Value, least: Value, most: Value) -> Value:
+    if UNDEFINED in (least, most):
         return UNDEFINED
-    if not (isinstance(pattern, str) and isinstance(text, str) and isinstance(options, str)):
+    if any(isinstance(value, Special) for value in (version, least, most)):
         return ERROR
-    try:
-        return bool(re.search(pattern, text, sum(_REGEXP_FLAGS.get(flag, 0) for flag in set(options.lower()))))
-    except re.error:
-        return ERROR
-
-
-def _items(text: str, delimiters: str) -> list[str]:
-    pieces = re.split(f"[{re.escape(delimiters)}]", text) if delimiters else [text]
-    return [piece.strip() for piece in pieces if piece.strip()]
-
-
-def _split(text: Value, delimiters: Value = ", \t") -> Value:
-    return list(_items(text, delimiters)) if isinstance(text, str) and isinstance(delimiters, str) else ERROR
-
-
-def _string_list_size(text: Value, delimiters: Value = ", ") -> Value:
-    return len(_items(text, delimiters)) if isinstance(text, str) and isinstance(delimiters, str) else ERROR
-
-
-def _string_list_member(fold: Callable[[str], str], item: Value, text: Value, delimiters: Value = ", ") -> Value:
-    if item is UNDEFINED and text is UNDEFINED:
-        return UNDEFINED
-    item, text = ("" if value is UNDEFINED else value for value in (item, text))
-    if not (isinstance(item, str) and isinstance(text, str) and isinstance(delimiters, str)):
-        return ERROR
-    return fold(item) in map(fold, _items(text, delimiters))
-
-
-def _split_at_sign(lone_part_is_first: bool, text: Value) -> Value:
-    if not isinstance(text, str):
-        return ERROR
-    first, sign, second = text.partition("@")
-    return [first, second] if sign or lone_part_is_first else ["", first]
+    return _version_test("<=", least, version) and _version_test("<=", version, most)
 
 
 TEXT_FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -101,13 +89,13 @@ TEXT_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "tolower": partial(_recased, bytes.lower),
     "toupper": partial(_recased, bytes.upper),
     "substr": _substring,
-    "strcmp": partial(_order, bytes),
-    "stricmp": partial(_order, bytes.lower),
-    "regexp": _regexp,
-    "split": _split,
-    "splitusername": partial(_split_at_sign, True),
-    "splitslotname": partial(_split_at_sign, False),
-    "stringlistsize": _string_list_size,
-    "stringlistmember": partial(_string_list_member, str),
-    "stringlistimember": partial(_string_list_member, str.lower),
+    "strcmp": partial(_compared, _order),
+    "stricmp": partial(_compared, lambda first, second: _order(first.lower(), second.lower())),
+    "versioncmp": partial(_compared, _version_order),
+    "versionlt": partial(_version_test, "<"),
+    "versionle": partial(_version_test, "<="),
+    "versiongt": partial(_version_test, ">"),
+    "versionge": partial(_version_test, ">="),
+    "versioneq": partial(_version_test, "=="),
+    "version_in_range": _version_in_range,
 }

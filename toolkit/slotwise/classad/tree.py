@@ -39,8 +39,8 @@ class Variable:
 class Apply:
     """An operator or a function, by its symbol or its lower-case name, with its operands.
 
-    Besides the infix symbols there are "neg", "pos", "{}" for a list and "[]" for a subscript.
-    `c ? a : b` is "ifthenelse".
+    Besides the infix symbols there are "neg", "pos", "{}" for a list, "[]" for a subscript and "." for an
+    attribute of a nested ad. `c ? a : b` is "ifthenelse".
     """
 
     name: str
@@ -70,6 +70,9 @@ class Record:
 
 
 Expr: TypeAlias = Literal | Attribute | Variable | Apply | Record
+
+CLOSURE = "in ads"
+"""An operator that binding makes. Its operands: a tree, the MY and TARGET in which to read it, and what they lack."""
 
 TRUE, FALSE = Literal(True), Literal(False)
 UNDEFINED_LITERAL, ERROR_LITERAL = Literal(UNDEFINED), Literal(ERROR)

@@ -2,10 +2,11 @@
 
 import re
 
-from slotwise.classad.tree import Attribute, Expr, Literal, Record, Variable, terms
+from slotwise.classad.tree import CLOSURE, Attribute, Expr, Literal, Record, Variable, terms
 from slotwise.classad.values import literal_text
 
-_LEVELS = ["||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %", "", "?:"]
+# How tightly ?: binds depends on the release, so it is bracketed both inside and out.
+_LEVELS = ["?:", "||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %", ""]
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
 _PREFIX_LEVEL, _ATOM_LEVEL = _LEVELS.index(""), len(_LEVELS)
 _PREFIXES = {"neg": "-", "pos": "+", "!": "!", "~": "~"}
@@ -18,7 +19,9 @@ def unparse(tree: Expr, outer_level: int = 0) -> str:
 
 
 def _name(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"'{name}'"
+    if re.fullmatch(r"(?!(true|false|undefined|error|is|isnt)\Z)[a-z_]\w*", name, re.IGNORECASE | re.ASCII):
+        return name
+    return "'" + literal_text(name)[1:-1].replace("'", "\\'") + "'"
 
 
 def _text_and_level(tree: Expr) -> tuple[str, int]:
@@ -33,14 +36,23 @@ def _text_and_level(tree: Expr) -> tuple[str, int]:
         case Record(fields):
             return "[" + "; ".join(f"{_name(name)} = {unparse(value)}" for name, value in fields) + "]", _ATOM_LEVEL
     name, operands = tree.name, tree.operands
+    match name, operands:
+        case _, (inner, *_) if name == CLOSURE:
+            return _text_and_level(inner)
+        case ".", (Literal() as owner, Literal(str(field))):
+            return f"({unparse(owner)}).{_name(field)}", _ATOM_LEVEL
+        case ".", (owner, Literal(str(field))):
+            return f"{unparse(owner, _ATOM_LEVEL)}.{_name(field)}", _ATOM_LEVEL
+        case "?:", _:
+            return " ?: ".join(unparse(operand, _ATOM_LEVEL) for operand in operands), _PRECEDENCE[name]
     if name in _PREFIXES:
-        return _PREFIXES[name] + unparse(operands[0], _ATOM_LEVEL), _PREFIX_LEVEL
+        operand = unparse(operands[0], _ATOM_LEVEL)
+        return (f"-({operand})" if name == "neg" and operand[0].isdigit() else _PREFIXES[name] + operand), _PREFIX_LEVEL
     if name in ("&&", "||"):
         return f" {name} ".join(unparse(term, _PRECEDENCE[name]) for term in terms(name, tree)), _PRECEDENCE[name]
     if name in _PRECEDENCE:
         level = _PRECEDENCE[name]
-        left_level = _ATOM_LEVEL if name == "?:" else level
-        return f"{unparse(operands[0], left_level)} {name} {unparse(operands[1], level + 1)}", level
+        return f"{unparse(operands[0], level)} {name} {unparse(operands[1], level + 1)}", level
     if name == "[]":
         return f"{unparse(operands[0], _ATOM_LEVEL)}[{unparse(operands[1])}]", _ATOM_LEVEL
     listed = ", ".join(unparse(operand) for operand in operands)
