@@ -1,6 +1,6 @@
-"""The main job on a real history: the LANL CM-5 log of the Parallel Workloads Archive (Curt Canada, Dror Feitelson).
+"""Real data: the LANL CM-5 log of the Parallel Workloads Archive (Curt Canada, Dror Feitelson), and OSPool slot ads.
 
-The log is not ours to ship. Set SLOTWISE_PUBLIC_DATA to a folder that holds it.
+The files are not ours to ship. Set SLOTWISE_PUBLIC_DATA to a folder that holds them.
 """
 
 import os
@@ -20,6 +20,20 @@ pytestmark = pytest.mark.skipif(not LOG.exists(), reason=f"{LOG.name} is not in 
 @pytest.fixture(scope="module")
 def jobs():
     return sw.read_jobs(LOG)
+
+
+def test_the_logs_memory_is_per_processor(jobs):
+    first = jobs.iloc[0]  # 128 processors, each with 6,676 KB used and 5,904 KB requested
+    assert first[["cpus", "peak_memory_mib", "request_memory_mib"]].tolist() == [128, 835, 738]
+    assert jobs.attrs["rows_read"] == 122_060
+
+
+def test_a_sample_of_slots_gives_whole_machines_and_pilots_their_share():
+    machines = sw.read_machines(LOG.with_name("ospool_slots_2026.ads")).set_index("name")[["cpus", "ram_mib"]]
+    assert len(machines) == 141
+    assert machines.loc["node001.example.org"].tolist() == [8, 16384]  # It has 0 cores and 9,216 MiB left.
+    assert machines.loc["node004.example.org"].tolist() == [64, 115187]  # Only one dynamic slot is in the file.
+    assert machines.loc["node082.example.org"].tolist() == [2, 6144]  # a pilot on a host with 1 TB
 
 
 def test_nearly_all_jobs_start_and_the_rest_are_listed(jobs):

@@ -26,7 +26,7 @@ Array = NDArray[Any]
 Record = tuple[int, Mapping[str, str]]
 """An ad's line, and its attributes as ClassAd text."""
 
-WHOLE, _REAL, PLAIN_STRING = r"-?(0|[1-9][0-9]{0,17})", r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?", r'"[^"\\]*"'
+WHOLE, REAL, PLAIN_STRING = r"-?(0|[1-9][0-9]{0,17})", r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?", r'"[^"\\]*"'
 _RECORDS_A_BATCH = 2000
 
 
@@ -53,7 +53,7 @@ class Values(NamedTuple):
 def tree_of(text: str) -> Expr:
     if re.fullmatch(WHOLE, text):
         return Literal(int(text))
-    if re.fullmatch(_REAL, text):
+    if re.fullmatch(REAL, text):
         return Literal(float(text))
     return Literal(text[1:-1]) if re.fullmatch(PLAIN_STRING, text) else parse(text)
 
@@ -155,7 +155,7 @@ class Ads:
         found = np.full(len(self), np.nan)
         for name in names:
             values, codes = self.values(name), self.codes(name)
-            is_plain = matches(values.texts, f"{WHOLE}|{_REAL}")
+            is_plain = matches(values.texts, f"{WHOLE}|{REAL}")
             plain = np.full(len(is_plain) + 1, np.nan)
             plain[:-1][is_plain] = values.texts.filter(is_plain).cast(pa.float64()).to_numpy()
             is_open = np.isnan(found) if where is None else np.isnan(found) & where

@@ -61,6 +61,7 @@ def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOr
         raise InputError("this ad has no QDate", advice, ads.place(int(is_undated.argmax())))
     runs = Runs(ads)
     jobs = pd.DataFrame({"submit_s": submit_s, "cluster": ads.number("ClusterId"), "proc": ads.number("ProcId")})
+    jobs["proc"] = jobs["proc"].fillna(0)
     jobs["schedd"] = ads.string("GlobalJobId").str.replace(r"(?s)#.*", "", regex=True)
     names = _names(jobs)
     reasons = {
@@ -84,7 +85,7 @@ def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOr
 def _names(jobs: pd.DataFrame) -> pd.Series:
     """Cluster.Proc, after the schedd's name if there are several."""
     cluster, proc = (jobs[name].clip(-1, 2**53).round().astype("Int64").astype(str) for name in ("cluster", "proc"))
-    names = (cluster + "." + proc.fillna("0")).fillna(jobs.index.to_series().astype(str))
+    names = (cluster + "." + proc).fillna(jobs.index.to_series().astype(str))
     return (jobs["schedd"] + "#" + names).fillna(names) if jobs["schedd"].nunique() > 1 else names
 
 
@@ -113,7 +114,7 @@ def _requests(ads: Ads, rows: Array, runs: Runs, remarks: Remarks) -> dict[str, 
         "request_gpus": np.ceil(ads.number("RequestGPUs"))[rows],
         "request_disk_kib": ads.positive("RequestDisk")[rows],
         "vm_memory_mib": ads.number("JobVMMemory", where=is_vm, positive=True)[rows],
-        "requirements_expr": expressions(ads, "Requirements", rows).mask(ads.is_evaluated()[rows]),
+        "requirements_expr": _unless_evaluated(ads, "Requirements", rows),
         "rank_expr": expressions(ads, "Rank", rows, unless=(*_CONSTANTS, str)),
         "retry_request_memory": _retries_left(ads, rows, np.nan_to_num(request_mib)),
     }
@@ -139,8 +140,14 @@ def _as_submitted(request_mib: Array, ads: Ads, runs: Runs, remarks: Remarks) ->
 
 def _periodic(ads: Ads, name: str, rows: Array) -> pd.Series:
     """Older releases write `false` into every job."""
-    texts = expressions(ads, name, rows, unless=(Special,))
-    return texts.mask(texts.isin(["false", "0"]) | ads.is_evaluated()[rows])
+    texts = _unless_evaluated(ads, name, rows)
+    return texts.mask(texts.isin(["false", "0", "undefined"]))
+
+
+def _unless_evaluated(ads: Ads, name: str, rows: Array) -> pd.Series:
+    """What a condition came to after the run says nothing of the run."""
+    texts = expressions(ads, name, rows)
+    return texts.mask(ads.is_evaluated()[rows] & texts.isin(["true", "false", "undefined", "error"]))
 
 
 def _retries_left(ads: Ads, rows: Array, request_mib: Array) -> pd.Series:

@@ -7,7 +7,7 @@ _PROMPT = (
     r"(?:\([\w.-]+\) )?(?:\[[\w.-]+@[^\]\n]*\]|[\w.-]+@[\w.-]+(?::[^\s<>]*| [\w~/.-]+)?|PS [^>\n]*|[A-Z]:\\[^>\n]*"
     r"|\w*sh-[\d.]+)? ?[$#%>](?: .*|condor_.*)?"
 )
-_COMMAND = r"(?:[^\s\"={<][^\"={<\n]{0,80}[$#%>] *)?(?:sudo )?condor_(?:status|history|q)\b(?! *=)(?:.*\\\n)*.*"
+_COMMAND = r"(?:(?:[^\s\"={<][^\"={<\n]{0,80})?[$#%>] *)?(?:sudo )?condor_(?:status|history|q)\b(?! *=)(?:.*\\\n)*.*"
 NOISE = re.compile(rf"(?:{_COMMAND}|{_PROMPT}|(?:\*\*\*|-- |#|```).*)[ \t]*$", re.MULTILINE)
 """Matches from a line's start to its end."""
 

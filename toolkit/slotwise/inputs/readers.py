@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pandas as pd
 
@@ -159,12 +159,13 @@ class Reading:
         return table
 
     def _without_empty_columns(self, table: pd.DataFrame) -> pd.DataFrame:
-        """One stays if an attribute, such as VMMemory, would otherwise be taken for a misspelling of it."""
-        for name in [name for name in table if name not in _ALWAYS_THERE and table[name].isna().all()]:
-            with suppress(InputError):
-                _CHECKS[self._kind](table.head(1).drop(columns=name))
-                table = table.drop(columns=name)
-        return table
+        """They stay if an attribute, such as VMMemory, would otherwise be taken for a misspelling of one."""
+        empty = [name for name in table if name not in _ALWAYS_THERE and table[name].isna().all()]
+        try:
+            _CHECKS[self._kind](table.head(1).drop(columns=empty))
+        except InputError:
+            return table
+        return table.drop(columns=empty)
 
     def _take_found_sheets(self) -> None:
         for _, table, remarks in self._found_sheets:

@@ -12,7 +12,7 @@ from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, MACHINE_COLUMNS
 
 NEEDED = (
-    *("Name", "Machine", "MyType", "SlotType", "DynamicSlot", "DetectedCpus", "DetectedMemory"),
+    *("Name", "Machine", "MyType", "Start", "SlotType", "DynamicSlot", "DetectedCpus", "DetectedMemory"),
     *("TotalCpus", "TotalMemory", "TotalGPUs", "TotalDisk", "TotalSlotCpus", "TotalSlotMemory", "Cpus", "Memory"),
 )
 _NEEDED_KEYS = {name.lower() for name in NEEDED}
