@@ -16,6 +16,8 @@ from slotwise.rules.submit import request_tree, retry_tree
 
 MAX_MACHINES = 200_000
 EXPRESSION_SUFFIX = "_expr"
+TOTAL = r"(?i)(?:(?:grand|sub|\w+ )[ -]?)?(?:totals?|sum|summe|gesamt|average)(?: ?[:(].*| (?:of|for|all) .*)?"
+"""The label of a row that sums up others."""
 
 
 class Column(NamedTuple):
@@ -56,6 +58,10 @@ JOB_COLUMNS = {
     "recorded_start_s": _TIME,
     "recorded_slot_mib": Column("real"),
     "recorded_outcome": Column("text"),
+    "recorded_machine": Column("text"),
+    "recorded_starts": Column("whole"),
+    "recorded_hold_code": Column("whole", least=-(2**40)),
+    "recorded_hold_subcode": Column("whole", least=-(2**40)),
 }
 JOB_EXPRESSIONS: dict[str, Callable[[str], Expr]] = {
     "request_memory_expr": request_tree,
@@ -90,7 +96,7 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
     machines = _checked(table, MACHINE_COLUMNS, origin)
     machines["name"] = machines["name"].astype(str)
     machines["count"] = machines["count"].fillna(1).astype(np.int64) if "count" in machines else 1
-    if (is_sum := machines["name"].str.fullmatch(r"(?i)(grand |sub)?(totals?|sum):?")).any():
+    if (is_sum := machines["name"].str.fullmatch(TOTAL)).any():
         raise origin.fault(int(is_sum.argmax()), "this row is a total, not a machine", "Remove it")
     if (repeated := machines["name"].duplicated()).any():
         row = int(repeated.argmax())
@@ -182,7 +188,8 @@ def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> p
     def refuse_any(bad: Any, cause: str, next_step: str) -> None:
         if bad.any():
             row = int(bad.argmax())
-            shown = "" if pd.isna(cells.iloc[row]) else f" = {excerpt(cells.iloc[row])}"
+            cell = cells.iloc[row]
+            shown = "" if pd.isna(cell) else f" = {excerpt(f'{cell:.15g}' if isinstance(cell, float) else cell)}"
             raise origin.fault(row, f"{name}{shown} {cause}", next_step)
 
     if cells.dtype.kind in "mM":
