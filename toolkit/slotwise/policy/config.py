@@ -1,88 +1,99 @@
-"""A policy's statements, resolved for one machine: each knob's text, number or syntax tree."""
+"""A policy on one machine, or on none in particular: each knob's text, number or syntax tree, as its daemon sees it."""
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from copy import copy
+from functools import cached_property
 
-from slotwise.classad.operators import COMPARISONS
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
-from slotwise.policy.knobs import KNOBS, canonical, daemon_of, default_of, spelling_in
-from slotwise.policy.macros import KEPT_DOLLAR, Expansion, number_in, without_self_reference
+from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, canonical, daemon_of, default_of, readers_of, spelling_in
+from slotwise.policy.macro_functions import number_in
+from slotwise.policy.macros import Expansion
 from slotwise.policy.releases import Release
-from slotwise.policy.statements import Assignment, Conditional, Failure, Omission, Statement, flattened
+from slotwise.policy.statements import ROLES, Statement
+from slotwise.policy.table import HOST_FACTS, UNDECIDED, Setting, Table, readable
 
-CPU_FACTS = ("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_CPUS_LIMIT", "DETECTED_PHYSICAL_CPUS")
-HOST_FACTS = ("DETECTED_MEMORY", *CPU_FACTS, "HOSTNAME", "FULL_HOSTNAME")
-"""The macros that HTCondor fills in from the machine on which it runs."""
+__all__ = ["HOST_FACTS", "Cases", "Config"]
 
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False, "": False}
-_VERSION_TEST = re.compile(r"version\s*([<>]=?|[=!]=)\s*(\d+\.\d+(?:\.\d+)?)", re.IGNORECASE)
+Cases = Mapping[str, frozenset[str]]
+"""Kinds of execute machines: under a label such as "on big", the machine classes whose statements they read."""
+
+_ANY_MACHINE: Cases = {"": frozenset()}
 _MEANT_MACROS = {
     "DETECTED_MEMORY": r"DETECTED_?MEMORY|RAM|TOTALMEMORY",
     "DETECTED_CPUS": r"DETECTED_?CPUS|NUM_CPUS|NUMBER_OF_PROCESSORS|TOTALCPUS",
 }
 
 
-class Setting(NamedTuple):
-    raw: str
-    place: Place
-    undecided: bool = False
-    """Set under an `if` that reads hardware which is not known. `raw` then only describes the alternatives."""
-
-
 class Config:
-    """`facts` are the values of HOST_FACTS, and win over any line of the config. Without them those macros stay."""
+    """Each knob is looked up in the config of the role whose daemon reads it.
 
-    def __init__(self, statements: Iterable[Statement], release: Release, facts: Mapping[str, str]) -> None:
+    `facts` are the values of HOST_FACTS. Without them those macros stay, and asking for a knob that differs between
+    machines, or between the `cases`, raises InputError.
+    """
+
+    def __init__(
+        self, statements: Iterable[Statement], release: Release, facts: Mapping[str, str], cases: Cases = _ANY_MACHINE
+    ) -> None:
         self.release, self.facts = release, facts
-        self.settings: dict[str, Setting] = {}
-        self.omissions: list[Omission] = []
-        self.run(statements)
+        self._statements, self._cases = tuple(statements), cases
+        self._has_roles = any(statement.scope.role for statement in self._statements)
+        self._general: dict[tuple[str | None, frozenset[str]], tuple[Table, bool]] = {}
+        self._views: dict[tuple[str, tuple[str, ...]], tuple[Table, Expansion]] = {}
+        self._view("TOOL")
 
-    def with_facts(self, facts: Mapping[str, str]) -> "Config":
-        """The same settings on another machine. Right only if no `if` reads the facts."""
-        other = Config((), self.release, facts)
-        other.settings, other.omissions = self.settings, self.omissions
+    def on(self, facts: Mapping[str, str], classes: frozenset[str]) -> "Config":
+        """The same statements on a machine of these classes. What does not depend on it is not read again."""
+        other = copy(self)
+        other.facts, other._cases, other._views = facts, {"": classes}, {}
+        other.__dict__.pop("settings", None)
         return other
+
+    @cached_property
+    def settings(self) -> Mapping[str, Setting]:
+        """Each name that is set where it counts, in upper case."""
+        tables = [self.table(daemon).settings for daemon in ("STARTD", "SCHEDD", "NEGOTIATOR", "TOOL")]
+        if all(table is tables[0] for table in tables):
+            return tables[0]
+        found = {name: self._view(daemon_of(name), name)[0].settings.get(name) for table in tables for name in table}
+        return {name: setting for name, setting in found.items() if setting}
+
+    def table(self, daemon: str) -> Table:
+        return self._view(daemon)[0]
+
+    def has_read(self, names: Iterable[str]) -> bool:
+        """Whether anything that was asked of this config so far depended on one of these macros."""
+        return any(name in table.names_read for name in names for table, _ in self._views.values())
 
     def raw(self, name: str, daemon: str | None = None) -> str | None:
         """A knob's text before expansion."""
         name = canonical(name)
-        if name in self.facts:
-            return self.facts[name]
-        setting = self._setting(name, daemon_of(name) if daemon is None else daemon)
-        if setting is None:
-            return f"{KEPT_DOLLAR}({name})" if name in HOST_FACTS else default_of(name, self.release)
-        if setting.undecided:
-            raise InputError(f"{name} differs between machines", "Say which machine you mean", setting.place)
-        return setting.raw
+        return self._decided(name, self._view(daemon or daemon_of(name), name)[0].raw(name))
 
-    def place(self, name: str) -> Place:
-        setting = self._setting(canonical(name), daemon_of(canonical(name)))
+    def place(self, name: str, daemon: str | None = None) -> Place:
+        name = canonical(name)
+        table = self._view(daemon or daemon_of(name), name)[0]
+        setting = table.setting(name, table.prefixes)
         return setting.place if setting else NOWHERE
 
-    def text(self, name: str, daemon: str | None = None) -> str | None:
+    def text(self, name: str, daemon: str | None = None, local_name: str | None = None) -> str | None:
         """A knob's expanded text, as its daemon sees it; None if it is unset or empty, or the release lacks it."""
-        daemon, spelling = daemon or daemon_of(canonical(name)), spelling_in(canonical(name), self.release)
-        if spelling is None:
-            return None
-        if spelling != canonical(name):
-            return self.text(spelling, daemon) or default_of(canonical(name), self.release)
-        try:
-            text = self._expansion(daemon).of_name(name)
-        except InputError as error:
-            raise error.within(name, self.place(name)) from None
-        return text.replace(KEPT_DOLLAR, "$") if text and text.strip() else None
+        text = self._decided(name, self._expanded_name(name, daemon, local_name))
+        return readable(text) if text and text.strip() else None
 
-    def expanded(self, text: str) -> str:
-        """Any text with its macros expanded. What is still unknown is marked with KEPT_DOLLAR."""
-        return self._expansion("STARTD").of_text(text)
+    def description(self, name: str, daemon: str | None = None) -> str | None:
+        """Like `text`, but it spells out what differs between machines, and leaves alone what cannot be expanded."""
+        try:
+            text = self._expanded_name(name, daemon)
+        except InputError:
+            text = self._view(daemon or daemon_of(name), name)[0].raw(name)
+        return readable(text or "").strip() or None
 
     def number(self, name: str, if_unset: float) -> float:
         text = self.text(name) or self._if_empty(name)
-        number = if_unset if text is None else number_in(self.expanded(text))
+        number = if_unset if text is None else number_in(text, self.release.version)
         if number is None:
             raise self.fault(name, "is not a number, so HTCondor would not start", _advice_on_number(text or ""))
         return number
@@ -91,98 +102,87 @@ class Config:
         return int(self.number(name, if_unset))
 
     def boolean(self, name: str) -> bool:
-        text = self.text(name) or self.expanded(self._if_empty(name) or "false")
-        word = text.strip().lower()
-        truth = _TRUTHS[word] if word in _TRUTHS else number_in(text)
-        if truth is None:
-            raise self.fault(name, "is neither true nor false", "Write true or false")
-        return bool(truth)
+        """A knob that two daemons read is true if both find it so."""
+        for daemon in readers_of(canonical(name)):
+            text = self.text(name, daemon) or self._if_empty(name, daemon) or "false"
+            truth = number_in(text, self.release.version)
+            if truth is None:
+                raise self.fault(name, "is neither true nor false", "Write true or false")
+            if not truth:
+                return False
+        return True
 
     def tree(self, name: str, daemon: str | None = None) -> Expr | None:
         text = self.text(name, daemon)
         try:
             return None if text is None else parse(text, version=self.release.version)
         except InputError as error:
-            raise error.within(name, self.place(name)) from None
+            raise error.within(name, self.place(name, daemon)) from None
 
     def fault(self, name: str, cause: str, next_step: str) -> InputError:
         return InputError(f"{name} = {excerpt(self.text(name))} {cause}", next_step, self.place(name))
 
-    def run(self, statements: Iterable[Statement]) -> None:
-        for statement in statements:
-            try:
-                match statement:
-                    case Assignment():
-                        self._assign(statement)
-                    case Conditional():
-                        self._branch(statement)
-                    case Failure(cause, next_step):
-                        raise InputError(cause, next_step)
-                    case Omission():
-                        self.omissions.append(statement)
-            except InputError as error:
-                raise InputError(error.cause, error.next_step, error.place if error.line else statement.place) from None
+    def general_table(self, role: str, classes: frozenset[str]) -> tuple[Table, bool]:
+        """A role's settings for no daemon or hardware in particular, and whether they depend on those."""
+        key = (role if self._has_roles else None, classes if role == "execute" else frozenset())
+        if key not in self._general:
+            table = Table(self.release, {})
+            table.run(self.statements_for(role, classes))
+            self._general[key] = table, table.depends_on_reader
+        return self._general[key]
 
-    def _if_empty(self, name: str) -> str | None:
+    def statements_for(self, role: str, classes: frozenset[str]) -> list[Statement]:
+        return [
+            statement
+            for statement in self._statements
+            if statement.scope.role in (None, role) and statement.scope.machine_class in (None, *classes)
+        ]
+
+    def _decided(self, name: str, text: str | None) -> str | None:
+        if text and UNDECIDED in text:
+            raise InputError(f"{name} differs between machines", "Say which machine you mean", self.place(name))
+        return text
+
+    def _expanded_name(self, name: str, daemon: str | None, local_name: str | None = None) -> str | None:
+        knob = canonical(name)
+        daemon, spelling = daemon or daemon_of(knob), spelling_in(knob, self.release)
+        try:
+            text = spelling and self._view(daemon, spelling, local_name)[1].of_name(spelling)
+        except InputError as error:
+            raise error.within(name, self.place(name, daemon)) from None
+        return default_of(knob, self.release) if spelling and spelling != knob and not text else text
+
+    def _if_empty(self, name: str, daemon: str | None = None) -> str | None:
         knob = KNOBS.get(canonical(name))
-        return (knob.default(self.release) or knob.fallback) if knob else None
+        text = knob and (knob.default(self.release) or knob.fallback)
+        return self._view(daemon or knob.daemon)[1].of_text(text) if knob and text else None
 
-    def _setting(self, name: str, daemon: str) -> Setting | None:
-        return self.settings.get(f"{daemon}.{name}") or self.settings.get(name)
+    def _view(self, daemon: str, name: str = "", local_name: str | None = None) -> tuple[Table, Expansion]:
+        prefixes = (local_name, daemon) if local_name else (daemon,)
+        if daemon in ROLE_OF_DAEMON or not self._has_roles:
+            return self._view_in(ROLE_OF_DAEMON.get(daemon, "execute"), prefixes)
+        # A name that no daemon is known to read is taken from the first role that sets it.
+        views = [self._view_in(role, prefixes) for role in ROLES]
+        return next((view for view in views if view[0].setting(name, prefixes)), views[0])
 
-    def _expansion(self, daemon: str) -> Expansion:
-        return Expansion(lambda name: self.raw(name, daemon))
+    def _view_in(self, role: str, prefixes: tuple[str, ...]) -> tuple[Table, Expansion]:
+        if (role, prefixes) not in self._views:
+            cases = self._cases if role == "execute" else _ANY_MACHINE
+            tables = {label: self._table_in(role, classes, prefixes) for label, classes in cases.items()}
+            table, *others = tables.values()
+            if others:
+                table = Table(self.release, self.facts, prefixes)
+                table.merge({label: each.settings for label, each in tables.items()})
+            self._views[role, prefixes] = table, table.expansion()
+        return self._views[role, prefixes]
 
-    def _assign(self, assignment: Assignment) -> None:
-        name = canonical(assignment.name)
-        if name == "DETECTED_CPUS":  # HTCondor lets no file override this one.
-            return
-        daemon, _, plain_name = name.rpartition(".")
-        before = self._setting(plain_name, daemon)
-        previous = before.raw if before else default_of(plain_name, self.release)
-        raw = without_self_reference(assignment.value, {name, plain_name}, previous)
-        self.settings[name] = Setting(
-            raw, assignment.place, bool(before and before.undecided) and raw != assignment.value
-        )
-
-    def _branch(self, conditional: Conditional) -> None:
-        truth = self._truth(conditional.condition)
-        if truth is not None:
-            self.run(conditional.then if truth else conditional.otherwise)
-            return
-        for statement in flattened([conditional]):
-            if isinstance(statement, Assignment):
-                name = canonical(statement.name)
-                earlier = f"{self.settings[name].raw}; " if name in self.settings else ""
-                alternatives = f"{earlier}by `if {conditional.condition}`: {statement.value}"
-                self.settings[name] = Setting(alternatives, conditional.place, undecided=True)
-
-    def _truth(self, condition: str) -> bool | None:
-        """None if the answer depends on hardware that is not known."""
-        if condition.startswith("!"):
-            truth = self._truth(condition.lstrip("! \t"))
-            return None if truth is None else not truth
-        if any(
-            self.settings[name].undecided for name in re.findall(r"\w+", condition.upper()) if name in self.settings
-        ):
-            return None
-        text = self.expanded(condition).strip()
-        if KEPT_DOLLAR in text:
-            return None
-        if defined := re.fullmatch(r"defined\b\s*(.*)", text, re.IGNORECASE):
-            is_name = re.fullmatch(r"[A-Za-z_][\w.]*", defined[1]) and defined[1].lower() not in _TRUTHS
-            return bool(self.raw(defined[1], "STARTD") if is_name else defined[1])
-        if version_test := _VERSION_TEST.fullmatch(text):
-            version = tuple(map(int, version_test[2].split(".")))
-            return COMPARISONS[version_test[1]](self.release.version[: len(version)], version)
-        if re.fullmatch(r"[-+]?\d*\.?\d+", text):
-            return float(text) != 0
-        if text.lower() not in _TRUTHS:
-            raise InputError(
-                f"HTCondor cannot test {excerpt('if ' + condition)}",
-                "Put the comparison in a knob of its own, and write `if $INT(THAT_KNOB)`",
-            )
-        return _TRUTHS[text.lower()]
+    def _table_in(self, role: str, classes: frozenset[str], prefixes: tuple[str, ...]) -> Table:
+        general, depends_on_reader = self.general_table(role, classes)
+        if not depends_on_reader and general.names_read.isdisjoint(self.facts):
+            return general.seen_by(self.facts, prefixes)
+        table = Table(self.release, self.facts, prefixes)
+        table.run(self.statements_for(role, classes))
+        return table
 
 
 def _advice_on_number(text: str) -> str:

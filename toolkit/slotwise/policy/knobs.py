@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.resources import files
+from typing import Any, NamedTuple
 
 from slotwise.policy.releases import Release, version_of
 
@@ -32,15 +33,39 @@ class Knob:
         )
 
     def default(self, release: Release) -> str | None:
-        texts = [text for since, text in self.defaults.items() if release.version >= version_of(since)]
-        return (texts[-1] or None) if texts else None
+        return text_in(release, self.defaults)
 
 
-KNOBS = {
-    name.upper(): Knob(name, **description)
-    for name, description in tomllib.loads(files(__package__).joinpath("knobs.toml").read_text()).items()
+class Topic(NamedTuple):
+    """Something that Slotwise does not model."""
+
+    daemon: str
+    what: str
+
+
+def data_file(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+def text_in(release: Release, texts_since: Mapping[str, str]) -> str | None:
+    texts = [text for since, text in texts_since.items() if release.version >= version_of(since)]
+    return (texts[-1] or None) if texts else None
+
+
+KNOBS = {name.upper(): Knob(name, **description) for name, description in data_file("knobs.toml").items()}
+ROLE_OF_DAEMON = {
+    **dict.fromkeys(["STARTD", "STARTER"], "execute"),
+    **dict.fromkeys(["SUBMIT", "SCHEDD", "SHADOW"], "submit"),
+    **dict.fromkeys(["NEGOTIATOR", "COLLECTOR", "DEFRAG", "MASTER"], "manager"),
 }
+"""Every machine has a master. The one that matters here starts condor_defrag."""
 
+_OTHER_DEFAULTS = data_file("defaults.toml")
+_UNMODELLED = {
+    re.compile("|".join(patterns)): Topic(daemon, what)
+    for daemon, topics in data_file("unmodelled.toml").items()
+    for what, patterns in topics.items()
+}
 _FAMILIES = {
     re.compile(name.replace("<N>", r"\d+").replace("<NAME>", r"\w+")): knob
     for name, knob in KNOBS.items()
@@ -66,16 +91,32 @@ def knob_named(name: str) -> Knob | None:
     return KNOBS.get(prefixed[1]) if prefixed else None
 
 
+@lru_cache(maxsize=10_000)
+def unmodelled_topic(name: str) -> Topic | None:
+    plain = re.sub(r"^SLOT_TYPE_\d+_", "", name)
+    return next((topic for pattern, topic in _UNMODELLED.items() if pattern.fullmatch(plain)), None)
+
+
+@lru_cache(maxsize=10_000)
 def daemon_of(name: str) -> str:
     """The subsystem that reads a knob; TOOL, as for condor_config_val, if we do not know it."""
+    prefix, dot, _ = name.partition(".")
+    if dot and prefix in ROLE_OF_DAEMON:
+        return prefix
     if _FOR_SOME_SLOTS.fullmatch(name):
         return "STARTD"
+    described = knob_named(name) or unmodelled_topic(name)
+    return described.daemon if described else "TOOL"
+
+
+def readers_of(name: str) -> list[str]:
+    """Every subsystem that reads a knob."""
     knob = knob_named(name)
-    return knob.daemon if knob else "TOOL"
+    return [daemon_of(name), *([knob.also_read_by] if knob and knob.also_read_by else [])]
 
 
 def default_of(name: str, release: Release) -> str | None:
-    return KNOBS[name].default(release) if name in KNOBS else None
+    return text_in(release, KNOBS[name].defaults if name in KNOBS else _OTHER_DEFAULTS.get(name, {}))
 
 
 def spelling_in(name: str, release: Release) -> str | None:

@@ -1,23 +1,41 @@
-"""Expanding $(NAME), $INT(...) and their kin. Expansion is textual: it adds no brackets."""
+"""Expanding $(NAME) and the macro functions. Expansion is textual: it adds no brackets."""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from slotwise.classad.evaluator import evaluate
-from slotwise.classad.values import truncated
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.knobs import canonical
+from slotwise.policy.macro_functions import FUNCTION_NAME, UNKNOWABLE, Version, called, evaluated
 
-MAX_EXPANDED_LENGTH = 1_000_000
-MAX_MACRO_DEPTH = 100
+MAX_EXPANDED_LENGTH = 100_000
+MAX_MACRO_DEPTH = 50
+MAX_WORK = 20_000_000
+"""In characters handled, over all of a config."""
 
 KEPT_DOLLAR = "\ue000"
 """Stands for a `$` that must not start a macro, until the expansion is complete."""
 
 # A default with any other character, such as `$(X:1 + 2)`, makes HTCondor leave the whole macro as it is.
-_REFERENCE = r"\((?P<name>[\w./]+)(?::(?P<default>(?:[\w./$ ,\\:]|\([^)]*\))*))?\)"
-_MACRO = re.compile(rf"(?<!\$)\$(?:{_REFERENCE}|(?P<function>[A-Z][A-Z_]+|F[a-z]+)\((?P<arguments>[^)]*)\))")
-_FUNCTIONS_OF_THE_HOST = re.compile(r"ENV|RANDOM_CHOICE|RANDOM_INTEGER|STRING|EVAL|BASENAME|DIRNAME|F[a-z]+")
+_REFERENCE = r"\((?P<name>[\w./]++)(?::(?P<default>(?:[\w./$ ,\\:]|\([^)]*+\))*+))?\)"
+_MACRO = re.compile(rf"(?<!\$)\$(?:{_REFERENCE}|(?P<function>{FUNCTION_NAME})\((?P<body>[^)]*+)\))", re.ASCII)
+
+
+@dataclass
+class Tally:
+    """What the expansions of one config have cost, and what they had to assume."""
+
+    work: int = 0
+    guesses: list[str] = field(default_factory=list)
+
+    def guess(self, macro: str, taken: str) -> None:
+        self.guesses.append(f"Slotwise cannot know {excerpt(macro)}, and takes {taken}")
+
+    def charge(self, text: str) -> None:
+        # Each `$` can send the search over the rest of the text once more.
+        self.work += 50 + len(text) * (1 + text.count("$") // 20)
+        if self.work > MAX_WORK:
+            raise InputError(f"the config's macros take more than {MAX_WORK:,} steps to expand", "Simplify them")
 
 
 def without_self_reference(value: str, names: set[str], previous: str | None) -> str:
@@ -26,11 +44,14 @@ def without_self_reference(value: str, names: set[str], previous: str | None) ->
     def replacement(macro: re.Match[str]) -> str:
         if macro["name"] and canonical(macro["name"]) in names:
             return previous or macro["default"] or ""
-        if macro["default"]:
-            return f"$({macro['name']}:{without_self_reference(macro['default'], names, previous)})"
+        if macro["default"] and "$" in macro["default"]:
+            return f"$({macro['name']}:{_substituted(macro['default'], innermost)})"
         return macro[0]
 
-    return _within_limit(_MACRO.sub(replacement, value))
+    def innermost(macro: re.Match[str]) -> str:
+        return replacement(macro) if macro["name"] and canonical(macro["name"]) in names else macro[0]
+
+    return _substituted(value, replacement)
 
 
 def names_without_default(text: str) -> list[str]:
@@ -38,94 +59,75 @@ def names_without_default(text: str) -> list[str]:
     return [macro["name"] for macro in _MACRO.finditer(text) if macro["name"] and macro["default"] is None]
 
 
-def number_in(text: str) -> int | float | None:
-    """The value of a numeric knob's text, which is a ClassAd expression."""
-    if re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", text):
-        return int(text)
-    try:
-        value = evaluate(text)
-    except InputError:
-        return None
-    return value if isinstance(value, int | float) and abs(value) < 2.0**63 else None
-
-
-def _within_limit(text: str) -> str:
-    if len(text) > MAX_EXPANDED_LENGTH:
-        raise InputError(f"it expands to more than {MAX_EXPANDED_LENGTH:,} characters", "Simplify its macros")
-    return text
+def _substituted(text: str, replacement: Callable[[re.Match[str]], str]) -> str:
+    pieces, end, length = [], 0, len(text)
+    for macro in _MACRO.finditer(text) if length <= MAX_EXPANDED_LENGTH else ():
+        pieces += [text[end : macro.start()], replacement(macro)]
+        end, length = macro.end(), length + len(pieces[-1]) - len(macro[0])
+        if length > MAX_EXPANDED_LENGTH:
+            break
+    if length > MAX_EXPANDED_LENGTH:
+        raise InputError(f"a value grows to more than {MAX_EXPANDED_LENGTH:,} characters", "Simplify its macros")
+    return "".join(pieces) + text[end:]
 
 
 class Expansion:
-    """Expands texts against one set of definitions."""
+    """Expands texts against definitions that do not change meanwhile."""
 
-    def __init__(self, definition: Callable[[str], str | None]) -> None:
-        self._definition = definition
-        self._open: list[str] = []
+    def __init__(
+        self, definition: Callable[[str], str | None], version: Version = None, tally: Tally | None = None
+    ) -> None:
+        self._definition, self._version, self._tally = definition, version, tally or Tally()
         self._done: dict[str, str | None] = {}
 
-    def of_text(self, text: str) -> str:
+    def of_text(self, text: str, within: tuple[str, ...] = ()) -> str:
         # An inner macro can complete an outer one, as in $(SIZE_$(N)), so passes repeat until nothing changes.
         for _ in range(MAX_MACRO_DEPTH):
-            pieces, end, length = [], 0, 0
-            for macro in _MACRO.finditer(text):
-                pieces += [text[end : macro.start()], self._replacement(macro)]
-                end, length = macro.end(), length + len(pieces[-1])
-                if length > MAX_EXPANDED_LENGTH:
-                    break
-            expanded = _within_limit("".join(pieces) + text[end:])
+            if "$" not in text:
+                return text
+            self._tally.charge(text)
+            expanded = _substituted(text, lambda macro: self._replacement(macro, within))
             if expanded == text:
                 return text
+            self._tally.charge(expanded)
             text = expanded
         raise InputError("its macros never finish expanding", "Simplify them")
 
-    def of_name(self, name: str) -> str | None:
+    def of_name(self, name: str, within: tuple[str, ...] = ()) -> str | None:
+        """None if the macro is unset."""
         name = canonical(name)
-        if name in self._open:
-            cycle = " -> ".join([*self._open[self._open.index(name) :], name])
+        if name in within:
+            cycle = " -> ".join([*within[within.index(name) :], name])
             raise InputError(f"macros refer to each other in a circle ({cycle})", "Give one of them a plain value")
-        if len(self._open) >= MAX_MACRO_DEPTH:
+        if len(within) >= MAX_MACRO_DEPTH:
             raise InputError(f"macros nest more than {MAX_MACRO_DEPTH} deep", "Simplify them")
         if name not in self._done:
             raw = self._definition(name)
-            self._open.append(name)
-            self._done[name] = self.of_text(raw) if raw else None
-            self._open.pop()
+            self._done[name] = self.of_text(raw, (*within, name)) if raw else raw
         return self._done[name]
 
-    def _replacement(self, macro: re.Match[str]) -> str:
+    def _replacement(self, macro: re.Match[str], within: tuple[str, ...]) -> str:
         if macro["name"]:
-            is_dollar = macro["name"].upper() == "DOLLAR"
-            return KEPT_DOLLAR if is_dollar else self.of_name(macro["name"]) or macro["default"] or ""
-        function, (subject, *rest) = macro["function"], [part.strip() for part in macro["arguments"].split(",")]
-        if _FUNCTIONS_OF_THE_HOST.fullmatch(function):
-            raise InputError(
-                f"Slotwise cannot know what {excerpt(macro[0])} gives on your pool", "Write its value in its place"
-            )
-        if function not in ("INT", "REAL", "CHOICE", "SUBSTR"):
+            text = KEPT_DOLLAR if macro["name"].upper() == "DOLLAR" else self.of_name(macro["name"], within)
+            return text or ("" if self._definition(canonical(macro["name"])) else macro["default"] or "")
+        function, body = macro["function"], macro["body"]
+        if function == "ENV" and not re.fullmatch(r"[\w./]*(:.*)?", body):
             return macro[0]
-        text = self._named_or_literal(subject)
-        if KEPT_DOLLAR in text:  # It reads hardware that is not known yet.
-            return KEPT_DOLLAR + macro[0][1:]
+        if function in UNKNOWABLE:
+            self._tally.guess(macro[0], UNKNOWABLE[function])
+        arguments = [] if function == "ENV" else body.split(",")
+        texts = [self.of_name(argument.strip(), within) or argument for argument in arguments]
+        if any(KEPT_DOLLAR in text for text in texts):  # It reads hardware that is not known yet.
+            return f"{KEPT_DOLLAR}{function}({','.join(texts)})"
+        for text in texts:
+            # Parsing costs far more than copying.
+            self._tally.work += 20 * len(text)
+            self._tally.charge(text)
         try:
-            return self._computed(function, text, rest)
-        except (TypeError, ValueError, IndexError):
+            if function == "EVAL" and "$" not in (self._definition(canonical(body)) or body):
+                return evaluated(body if (own := self.of_name(body, within)) is None else own, self._version, if_unparsable="")
+            return called(function, body, lambda name: self.of_name(name, within), self._version)
+        except ValueError:
             raise InputError(
                 f"{excerpt(macro[0])} has no value", "Give it the name of a knob that holds a plain number or formula"
             ) from None
-
-    def _named_or_literal(self, text: str) -> str:
-        return (self.of_name(text) if re.fullmatch(r"[\w./]+", text) else None) or text
-
-    def _computed(self, function: str, text: str, rest: list[str]) -> str:
-        if function == "SUBSTR":
-            return text[int(rest[0]) :][: int(rest[1]) if len(rest) > 1 else None]
-        number = number_in(text)
-        if number is None:
-            raise ValueError(text)
-        if function == "CHOICE":
-            choices = self._named_or_literal(rest[0]).split(",") if len(rest) == 1 else rest
-            return choices[range(len(choices)).index(int(number))].strip()
-        layout = rest[0] if rest else {"INT": "%d", "REAL": "%.16G"}[function]
-        if re.search(r"\d{4}", layout):
-            raise ValueError(layout)
-        return layout % (float(number) if function == "REAL" else number if type(number) is int else truncated(number))

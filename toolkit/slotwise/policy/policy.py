@@ -2,20 +2,27 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from slotwise.errors import InputError, excerpt
-from slotwise.policy.config import CPU_FACTS, HOST_FACTS, Config
+from slotwise.policy import changes
+from slotwise.policy.config import Cases, Config
 from slotwise.policy.knobs import KNOBS, canonical
-from slotwise.policy.reader import KNOB_NAME, ConfigReader
+from slotwise.policy.reader import ConfigReader
 from slotwise.policy.releases import Release
-from slotwise.policy.statements import Assignment, Conditional, Statement, config_lines, flattened
+from slotwise.policy.statements import POOL, ROLES, Assignment, Scope, Statement
+from slotwise.policy.syntax import logical_lines
+from slotwise.policy.table import CPU_FACTS
 
-_NOT_FOR_A_FRAGMENT = re.compile(r"DETECTED_\w+|(FULL_)?HOSTNAME|LOCAL_CONFIG_(FILE|DIR)")
+AnyPath = str | os.PathLike[str]
+
+CLASS_FACT = "machine class"
+"""Among a machine's facts, the name of its row in the inventory. No macro can have this name."""
 
 
 @dataclass(frozen=True)
@@ -23,74 +30,114 @@ class Policy:
     """An immutable HTCondor config. `Policy(release="25.7")` is that release's stock policy.
 
     Statements keep their order and are resolved for each machine, because `if` and DETECTED_* differ between machines.
+    Each has its `.place` (file and line) and its `.scope` (role and machine class).
     """
 
     release: str = None  # type: ignore[assignment]  # Leaving it out gets an InputError that says what to write.
     statements: tuple[Statement, ...] = field(default=(), repr=False)
+    execute_classes: tuple[str, ...] = field(default=(), repr=False)
+    """The machine classes for which `read` was given a config of their own."""
 
     def __post_init__(self) -> None:
         Release.named(self.release)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.release, self.statements, self.execute_classes)
 
     @classmethod
     def parse(cls, text: str, release: str | None = None) -> "Policy":
         """A policy from config text."""
         reader = ConfigReader(Release.named(release))
-        reader.add(text)
+        if not isinstance(text, str) or "\0" in text:
+            raise InputError(f"{excerpt(text)} is not config text", "Give text, or give a path to Policy.read")
+        reader.read_text(text)
         return cls(str(release), tuple(reader.statements))
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str], release: str | None = None) -> "Policy":
-        """A policy from a config file, a folder such as config.d, or the output of `condor_config_val -dump`."""
-        reader = ConfigReader(Release.named(release))
-        reader.read_root(Path(path).expanduser())
-        return cls(str(release), tuple(reader.statements))
+    def read(
+        cls,
+        path: AnyPath | None = None,
+        release: str | None = None,
+        *,
+        submit: AnyPath | None = None,
+        execute: AnyPath | Mapping[str, AnyPath] | None = None,
+        manager: AnyPath | None = None,
+    ) -> "Policy":
+        """A policy from a config file, a folder such as config.d, or the output of `condor_config_val -dump`.
 
-    def updated(self, **knobs: str | float | bool | None) -> "Policy":
-        """A copy with the knobs assigned after everything else. None empties a knob."""
-        added = []
+        `path` is read by the whole pool, and each role's own config after it. `execute` may map machine classes to
+        paths. A knob counts only in the config of the role whose daemon reads it.
+        """
+        by_class = execute if isinstance(execute, Mapping) else {}
+        paths = {POOL: path, Scope("submit"): submit, Scope("manager"): manager}
+        paths |= {} if isinstance(execute, Mapping) else {Scope("execute"): execute}
+        paths = {scope: each for scope, each in paths.items() if each is not None}
+        paths |= {_class_scope(name): each for name, each in by_class.items()}
+        if not paths:
+            raise InputError("no config was given", "Give a path, or use Policy(release=...) for the defaults")
+        statements: list[Statement] = []
+        for scope, each in paths.items():
+            if not isinstance(each, str | os.PathLike) or re.search(r"^$|[\0\n]", os.fspath(each)):
+                raise InputError(f"{excerpt(each)} is not a path", "Give a file or folder, or text to Policy.parse")
+            reader = ConfigReader(Release.named(release), scope, [done for done in statements if done.scope == POOL])
+            reader.read_path(Path(os.path.expanduser(each)))  # noqa: PTH111 (Path raises for an unknown ~user)
+            statements += reader.statements
+        return cls(str(release), tuple(statements), tuple(by_class))
+
+    def updated(self, *, where: str | None = None, **knobs: str | float | bool | None) -> "Policy":
+        """A copy with the knobs assigned after everything else, everywhere or on one class. None empties a knob."""
+        scope, added = POOL if where is None else _class_scope(where), []
         for name, value in knobs.items():
-            if not re.fullmatch(KNOB_NAME, name):
+            if not re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII):
                 raise InputError(f"{excerpt(name)} is not a knob's name", "Use letters, digits and underscores")
-            lines = (line.strip() for line in str("" if value is None else value).strip().splitlines())
-            added.append(Assignment(canonical(name), "\n".join(lines)))
-        return Policy(self.release, (*self.statements, *added))
+            # The value is what a file with these lines would give, so that `to_config` can write it.
+            lines = (line for _, line in logical_lines(f"={'' if value is None else value}"))
+            added.append(Assignment(canonical(name), "\n".join(lines)[1:].strip(), scope=scope))
+        return replace(self, statements=(*self.statements, *added))
 
-    def expand(self, knob: str, machine: Any = None) -> str | None:
+    def expand(
+        self, knob: str, machine: Any = None, *, subsystem: str | None = None, local_name: str | None = None
+    ) -> str | None:
         """A knob's text with its macros expanded, as the daemon that reads it sees it; None if it is not set.
 
-        `machine` is a row of a machines table, or a mapping with `cpus` and `ram_mib`. Without it,
-        $(DETECTED_MEMORY) and its kin stay as they are.
+        `machine` is a row of a machines table, or a mapping with `cpus`, `ram_mib` and perhaps `name`. Without it,
+        $(DETECTED_MEMORY) and its kin stay as they are. `subsystem` and `local_name` are as for condor_config_val.
         """
-        return (self.config if machine is None else self.resolved(host_facts(machine))).text(knob)
+        config = self.config if machine is None else self.resolved(host_facts(machine))
+        return config.text(knob, subsystem and subsystem.upper(), local_name and local_name.upper())
 
     def diff(self, other: "Policy") -> dict[str, tuple[str | None, str | None]]:
-        """Each knob whose text differs: its text here, and in the other policy."""
+        """Each knob whose text differs on some machine: its text here, and in the other policy."""
         names = sorted({*KNOBS, *self.config.settings, *other.config.settings})
-        texts = {name: (self._comparable(name), other._comparable(name)) for name in names}
-        return {name: pair for name, pair in texts.items() if pair[0] != pair[1]}
+        return changes.differences(self._by_case(other), other._by_case(self), names)
 
     def differs_in(self, knob: str, other: "Policy") -> bool:
         """Whether `diff` would list the knob, without expanding all the others."""
-        return self._comparable(canonical(knob)) != other._comparable(canonical(knob))
+        return bool(changes.differences(self._by_case(other), other._by_case(self), [canonical(knob)]))
 
-    def to_config(self, since: "Policy | None" = None) -> str:
-        """A fragment for config.d that holds this policy, or only what it changes in another."""
-        statements: list[Statement]
-        if since is not None and self.statements[: len(since.statements)] == since.statements:
-            statements = list(self.statements[len(since.statements) :])
-        elif self._branches_on_the_machine:
-            statements = list(self.statements)
-        else:
-            # Self-references are resolved, so the fragment means the same on top of the files that it came from.
-            names = [*self.config.settings, *(since.config.settings if since else ())]
-            raws = {name: self.config.raw(name, "") for name in names if not _NOT_FOR_A_FRAGMENT.fullmatch(name)}
-            statements = [
-                Assignment(name, raw or "")
-                for name, raw in raws.items()
-                if since is None or raw != since.config.raw(name, "")
-            ]
-            statements += self.config.omissions if since is None else []
-        return "".join(f"{line}\n" for line in config_lines(statements))
+    def fragments(self, since: "Policy | None" = None) -> dict[Scope, str]:
+        """A fragment for config.d for each role and machine class that needs one. A machine gets one per role."""
+        texts = {Scope(role): self.to_config(since, role=role) for role in ROLES}
+        for name in _classes_of(self, since or self):
+            if (text := self.to_config(since, where=name)) != texts[Scope("execute")]:
+                texts[Scope("execute", name)] = text
+        return {scope: text for scope, text in texts.items() if text or scope.machine_class}
+
+    def to_config(self, since: "Policy | None" = None, *, role: str | None = None, where: str | None = None) -> str:
+        """A fragment for config.d that holds this policy, or only what it changes in another.
+
+        With `role`, it is for that role's machines; with `where`, for one class of execute machines. With neither,
+        a policy that has roles or classes comes in sections.
+        """
+        if role not in (None, *ROLES) or (where and role not in (None, "execute")):
+            raise InputError(f"{excerpt(role)} is no role here", "Choose submit, manager or, with a class, execute")
+        earlier = since.config if since else None
+        if role or where:
+            classes = self._matching([where] if where else [], since or self)
+            return changes.fragment(self.config, earlier, role or "execute", classes)
+        if any(statement.scope.role for statement in (*self.statements, *(since or self).statements)):
+            return changes.in_sections(self.fragments(since))
+        return changes.fragment(self.config, earlier, None, frozenset())
 
     def __str__(self) -> str:
         return f"# HTCondor {self.release}\n{self.to_config()}"
@@ -101,35 +148,51 @@ class Policy:
     @cached_property
     def config(self) -> Config:
         """The policy on no machine in particular."""
-        return Config(self.statements, Release.named(self.release), {})
+        return Config(self.statements, Release.named(self.release), {}, self.cases(self))
 
     @cached_property
-    def reads_host_name(self) -> bool:
-        texts = (
-            statement.condition if isinstance(statement, Conditional) else statement.value
-            for statement in flattened(self.statements)
-            if isinstance(statement, Conditional | Assignment)
-        )
-        return any("HOSTNAME" in text.upper() for text in texts)
+    def machine_classes(self) -> tuple[str, ...]:
+        """The classes that have a config or an edit of their own."""
+        named = (statement.scope.machine_class for statement in self.statements)
+        return tuple(dict.fromkeys([*self.execute_classes, *filter(None, named)]))
+
+    def classes_of(self, names: Iterable[str]) -> frozenset[str]:
+        """Those of `machine_classes` to which a machine belongs, given its own name and that of its inventory row."""
+        if not self.machine_classes:
+            return frozenset()
+        return self._matching([form for name in names for form in (name, name.partition(".")[0])], self)
 
     def resolved(self, facts: Mapping[str, str]) -> Config:
-        """The policy on a machine with these values of DETECTED_MEMORY and its kin."""
-        if self._branches_on_the_machine:
-            return Config(self.statements, self.config.release, facts)
-        return self.config.with_facts(facts)
+        """The policy on a machine, given its `host_facts`."""
+        return self.config.on(
+            facts, self.classes_of(facts[key] for key in (CLASS_FACT, "FULL_HOSTNAME") if key in facts)
+        )
 
-    @cached_property
-    def _branches_on_the_machine(self) -> bool:
-        return any(isinstance(each, Conditional) and "$" in each.condition for each in flattened(self.statements))
+    def cases(self, other: "Policy") -> Cases:
+        """The kinds of execute machines that the two policies tell apart."""
+        cases = {f"on {name}": self._matching([name], other) for name in _classes_of(self, other)}
+        return cases if self.execute_classes and other.execute_classes else cases | {"elsewhere": frozenset()}
 
-    def _comparable(self, name: str) -> str | None:
-        if name in HOST_FACTS:
-            return None
-        try:
-            return self.config.text(name)
-        except InputError:
-            setting = self.config.settings.get(name)
-            return setting.raw if setting else self.config.raw(name)
+    def _by_case(self, other: "Policy") -> dict[str, Config]:
+        return {label: self.config.on({}, classes) for label, classes in self.cases(other).items()}
+
+    def _matching(self, names: Iterable[str], other: "Policy") -> frozenset[str]:
+        return frozenset(
+            pattern
+            for name in names
+            for pattern in _classes_of(self, other)
+            if pattern == name or fnmatchcase(name.lower(), pattern.lower())
+        )
+
+
+def _classes_of(policy: Policy, other: Policy) -> list[str]:
+    return list(dict.fromkeys(policy.machine_classes + other.machine_classes))
+
+
+def _class_scope(name: object) -> Scope:
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise InputError(f"{excerpt(name)} is not the name of a machine class", "Give a name from the machines table")
+    return Scope("execute", name)
 
 
 def host_facts(machine: Any) -> dict[str, str]:
@@ -140,5 +203,6 @@ def host_facts(machine: Any) -> dict[str, str]:
     except (KeyError, TypeError, ValueError):
         raise InputError("this is not one machine", "Give a row or a mapping with `cpus` and `ram_mib`") from None
     if "name" in row:
-        facts |= {"FULL_HOSTNAME": str(row["name"]), "HOSTNAME": str(row["name"]).partition(".")[0]}
+        name = str(row["name"])
+        facts |= {"FULL_HOSTNAME": name, "HOSTNAME": name.partition(".")[0], CLASS_FACT: str(row.get(CLASS_FACT, name))}
     return facts

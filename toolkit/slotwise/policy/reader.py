@@ -1,157 +1,155 @@
-"""Config text, files and folders to statements. Nothing that a config names is ever run."""
+"""Config text, files and folders to statements, in HTCondor's order. Nothing that a config names is ever run."""
 
+# ruff: noqa: PTH112, PTH113 (os.path answers False for a name that is too long or forbidden, where Path raises)
+
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from slotwise.errors import InputError, Place, excerpt
+from slotwise.classad.evaluator import evaluate
+from slotwise.errors import NOWHERE, InputError, Place, excerpt
 from slotwise.files import read_text
-from slotwise.policy.config import Config
 from slotwise.policy.macros import KEPT_DOLLAR
 from slotwise.policy.releases import Release
-from slotwise.policy.statements import Assignment, Conditional, Failure, Omission, Statement
-from slotwise.policy.templates import used
+from slotwise.policy.statements import POOL, Assignment, Failure, Include, Omission, Scope, Statement
+from slotwise.policy.syntax import Parser
+from slotwise.policy.table import UNDECIDED, Table, readable
 
-MAX_NESTING = 20
 MAX_FILES = 2000
-KNOB_NAME = r"[A-Za-z_][\w.]*"
+MAX_CONFIG_BYTES = 2_000_000
 
-_Lines = Iterator[tuple[Place, str]]
-_ASSIGNMENT = re.compile(rf"({KNOB_NAME})\s*(@=|=|:)\s*(.*)")
-_BRANCH = re.compile(r"(if|elif|else|endif)\b(?!\s*[=:.])\s*(.*)", re.IGNORECASE)
-_USE = re.compile(r"use\s+(\w+)\s*:\s*(.*)", re.IGNORECASE)
-_DIRECTIVE = re.compile(r"(include|error|warning)\b([^:=]*):\s*(.*)", re.IGNORECASE)
-_DUMP_HEADER = re.compile(
-    r"^# (Configuration from|condor_config_val \$|Parameters with names that match)", re.MULTILINE
-)
-_SKIPPED_FILE = re.compile(r"[.#].*|.*(~|\.rpmsave|\.rpmnew|\.dpkg-\w+)")
+_FOLDERS, _FILES, _EXCLUDED = "LOCAL_CONFIG_DIR", "LOCAL_CONFIG_FILE", "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP"
+_DUMP_HEADER = re.compile(r"^# (Configuration from|condor_config_val \$|Parameters with names that match)", re.M)
 _GIVE_A_DUMP = "Slotwise never runs programs: give it the output of `condor_config_val -dump` instead"
+_NOT_HERE = "it is not here, so it was not read"
+_BY_MACHINE = "the name differs between machines, so it was not read"
 
 
 class ConfigReader:
-    """Collects statements in the order in which HTCondor reads them."""
+    """Reads the config of one scope, on top of the `earlier` statements."""
 
-    def __init__(self, release: Release) -> None:
+    def __init__(self, release: Release, scope: Scope = POOL, earlier: Iterable[Statement] = ()) -> None:
         self.statements: list[Statement] = []
-        self._so_far = Config((), release, {})
-        self._files_read = 0
+        self._release, self._scope, self._root_folder = release, scope, Path()
+        self._facts: dict[str, str] = {}
+        self._table = Table(release, self._facts)
+        self._table.run(earlier)
+        self._table.open_include = self._opened
+        self._inherited = {knob: self._table.settings.get(knob) for knob in (_FOLDERS, _FILES)}
+        self._paths_read: list[Path] = []
+        self._characters_read = 0
 
-    def read_root(self, path: Path) -> None:
-        """A folder of config files, or one file and then the local files and folders that it names."""
-        if path.is_dir():
-            self._read_folder(path)
+    def read_text(self, text: str) -> None:
+        self._add(self._parsed(text, None))
+        self._read_local()
+
+    def read_path(self, path: Path) -> None:
+        """A file or a folder of files, and then the local files and folders that they name."""
+        if os.path.isfile(path / "condor_config"):
+            self.read_path(path / "condor_config")
+            for other in self._listing(path):
+                if not any(read.is_relative_to(other.resolve()) for read in self._paths_read):
+                    self._leave_out(other.name, "condor_config does not lead to it", Place(str(path)))
             return
-        text = self._text_of(path)
-        self.add(text, path)
-        if _DUMP_HEADER.search(text):  # A dump already holds what its local files set.
-            return
-        for knob in ("LOCAL_CONFIG_DIR", "LOCAL_CONFIG_FILE"):
-            self._read_local(knob, path.parent)
+        self._root_folder = path if os.path.isdir(path) else path.parent
+        self._facts["CONFIG_ROOT"] = str(self._root_folder.resolve())
+        self._read(path)
+        self._read_local(path)
 
-    def add(self, text: str, path: Path | None = None) -> None:
-        for statement in self._file(text, path, 0):
-            self._so_far.run([statement])
-            self.statements.append(statement)
+    def _add(self, statements: Iterable[Statement]) -> None:
+        self.statements += self._table.run(statements)
 
-    def _read_folder(self, folder: Path) -> None:
-        for path in sorted(folder.iterdir(), key=lambda path: path.name):
-            if path.is_file() and not _SKIPPED_FILE.fullmatch(path.name):
-                self.add(self._text_of(path), path)
+    def _leave_out(self, what: str, reason: str, place: Place) -> None:
+        self.statements.append(Omission(f"# {' '.join(what.split())}", reason, place=place, scope=self._scope))
 
-    def _read_local(self, knob: str, folder: Path) -> None:
-        names, place = self._so_far.text(knob) or "", self._so_far.place(knob)
-        if names.rstrip().endswith("|"):
-            raise InputError(f"{knob} names a program", _GIVE_A_DUMP, place)
-        for name in names.replace(",", " ").split():
-            path = folder / name
-            if path.is_dir():
-                self._read_folder(path)
-            elif path.is_file():
-                self.add(self._text_of(path), path)
-            else:
-                self.statements.append(Omission(f"# {knob} names {name}", "it is not here, so it was not read", place))
+    def _read(self, path: Path) -> None:
+        for file in filter(os.path.isfile, self._listing(path)) if os.path.isdir(path) else [path]:
+            self._add(self._file(file))
 
-    def _text_of(self, path: Path) -> str:
-        self._files_read += 1
-        if self._files_read > MAX_FILES:
-            raise InputError(f"the config has more than {MAX_FILES:,} files", "Give a dump of it", Place(str(path)))
-        return read_text(path)
+    def _listing(self, folder: Path) -> list[Path]:
+        try:
+            paths = sorted(folder.iterdir(), key=lambda path: os.fsencode(path.name))
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror})", "Check the path", Place(str(folder))) from None
+        if len(paths) > MAX_FILES:
+            raise InputError(f"holds more than {MAX_FILES:,} files", "Give a config's folder", Place(str(folder)))
+        pattern = self._value(_EXCLUDED)
+        matches = (pattern and evaluate("regexp(P, N)", {"P": pattern, "N": path.name}) for path in paths)
+        return [path for path, is_excluded in zip(paths, matches, strict=True) if is_excluded is not True]
 
-    def _file(self, text: str, path: Path | None, depth: int) -> Iterator[Statement]:
-        name = str(path) if path else None
-        lines = (
-            (Place(name, number), line.strip()) for number, line in enumerate(text.lstrip("\ufeff").splitlines(), 1)
-        )
-        for place, line in _logical_lines(lines):
-            yield from self._statement(place, line, lines, depth)
+    def _read_local(self, root: Path | None = None) -> None:
+        """The folders; then the files, each of which may name more; then folders that have been named since."""
+        done = {os.path.realpath(root)} if root else set()
+        for knob in (_FOLDERS, _FILES, _FOLDERS):
+            names = self._local_names(knob)
+            while names:
+                path = self._root_folder / (name := names.pop(0))
+                if os.path.realpath(path) in done:
+                    continue
+                done.add(os.path.realpath(path))
+                place = self._table.settings[knob].place
+                if len(done) > MAX_FILES:
+                    raise InputError(f"{knob} names more than {MAX_FILES:,} files", "Give a dump instead", place)
+                if KEPT_DOLLAR in name or not (os.path.isdir if knob == _FOLDERS else os.path.isfile)(path):
+                    reason = _BY_MACHINE if KEPT_DOLLAR in name else _NOT_HERE
+                    self._leave_out(f"{knob} names {readable(name)}", reason, place)
+                    continue
+                self._read(path)
+                names = self._local_names(knob) if knob == _FILES else names
 
-    def _statement(self, place: Place, line: str, lines: _Lines, depth: int) -> Iterator[Statement]:
-        if depth > MAX_NESTING:
-            raise InputError(f"`if` and `include` nest more than {MAX_NESTING} deep", "Look for a loop", place)
-        if branch := _BRANCH.fullmatch(line):
-            if branch[1].lower() != "if":
-                raise InputError(f"`{branch[1]}` has no `if`", "Add the `if`, or remove this line", place)
-            yield self._conditional(place, branch[2], lines, depth)
-        elif use := _USE.fullmatch(line):
-            yield from used(use[1], use[2], place)
-        elif directive := _DIRECTIVE.fullmatch(line):
-            if directive[1].lower() == "include":
-                yield from self._included(place, directive[2].lower(), directive[3], depth)
-            elif directive[1].lower() == "error":
-                yield Failure(f"the config stops with {excerpt(directive[3])}", "Remove what leads to this line", place)
-        elif assignment := _ASSIGNMENT.fullmatch(line):
-            name, sign, value = assignment.groups()
-            yield Assignment(name, _block(value, lines, place) if sign == "@=" else value, place)
+    def _local_names(self, knob: str) -> list[str]:
+        setting = self._table.settings.get(knob)
+        if setting is None or setting is self._inherited[knob]:
+            return []
+        names = self._value(knob).strip()
+        if "|" in names:
+            raise InputError(f"{knob} names a program", _GIVE_A_DUMP, setting.place)
+        return [names] if UNDECIDED in names else names.replace(",", " ").split()
+
+    def _value(self, knob: str) -> str:
+        try:
+            return self._table.expansion().of_name(knob) or ""
+        except InputError as error:
+            raise error.within(knob, self._table.settings[knob].place) from None
+
+    def _file(self, path: Path) -> tuple[Statement, ...]:
+        self._paths_read.append(path.resolve())
+        if len(self._paths_read) > MAX_FILES:
+            raise InputError(f"the config has more than {MAX_FILES:,} files", "Look for a loop", Place(str(path)))
+        if os.path.isfile(path):
+            _refuse_beyond_limit(path.stat().st_size, Place(str(path)))
+        return self._parsed(read_text(path), str(path))
+
+    def _parsed(self, text: str, file: str | None) -> tuple[Statement, ...]:
+        self._characters_read += len(text)
+        _refuse_beyond_limit(self._characters_read, Place(file) if file else NOWHERE)
+        statements = Parser(text, self._release, file, self._scope).statements()
+        if not _DUMP_HEADER.search(text):
+            return statements
+        # A dump holds what its local files set. It is sorted by name, but STARTD.X may build on X.
+        kept = [each for each in statements if not (isinstance(each, Assignment) and each.name in (_FOLDERS, _FILES))]
+        return tuple(sorted(kept, key=lambda each: isinstance(each, Assignment) and "." in each.name))
+
+    def _opened(self, include: Include) -> Include:
+        name, options = self._table.expansion().of_text(include.source).strip(), include.options.lower().split()
+        if "command" in options or name.endswith("|"):
+            raise InputError("this `include` names a program", _GIVE_A_DUMP)
+        if options not in ([], ["ifexist"], ["ifexists"]):
+            raise InputError(f"`include` has no option {excerpt(include.options)}", "Write `include : FILE`")
+        folders = (self._root_folder, Path(include.place.file or "").parent)
+        path = next((folder / name for folder in folders if os.path.isfile(folder / name)), None)
+        outcome: Statement
+        if path:
+            return replace(include, statements=self._file(path))
+        if KEPT_DOLLAR in name or options:
+            outcome = Omission(str(include), _BY_MACHINE if KEPT_DOLLAR in name else _NOT_HERE)
         else:
-            raise InputError(f"{excerpt(line)} is not a config line", "Write `NAME = value`, or put # before it", place)
-
-    def _conditional(self, place: Place, condition: str, lines: _Lines, depth: int) -> Conditional:
-        arms: list[list[Statement]] = [[]]
-        for inner_place, line in _logical_lines(lines):
-            branch = _BRANCH.fullmatch(line)
-            keyword = branch[1].lower() if branch else ""
-            if keyword == "else" and len(arms) == 1:
-                arms.append([])
-            elif branch and keyword == "elif" and len(arms) == 1:
-                return Conditional(
-                    condition, tuple(arms[0]), (self._conditional(inner_place, branch[2], lines, depth),), place
-                )
-            elif keyword == "endif":
-                return Conditional(condition, tuple(arms[0]), tuple(arms[1]) if arms[1:] else (), place)
-            else:
-                arms[-1].extend(self._statement(inner_place, line, lines, depth + 1))
-        raise InputError("this `if` has no `endif`", "Add one", place)
-
-    def _included(self, place: Place, options: str, source: str, depth: int) -> Iterator[Statement]:
-        if "command" in options or source.endswith("|"):
-            yield Failure("this `include` names a program", _GIVE_A_DUMP, place)
-            return
-        name = self._so_far.expanded(source)
-        path = Path(place.file or ".").parent / name
-        if KEPT_DOLLAR in name:
-            yield Omission(f"include {options.strip()} : {source}", "the file differs between machines", place)
-        elif path.is_file():
-            yield from self._file(self._text_of(path), path, depth + 1)
-        elif "ifexist" not in options:
-            yield Failure(f"the included file {excerpt(name, 200)} is missing", "Copy it here, or give a dump", place)
+            outcome = Failure(f"the included file {excerpt(name, 200)} is missing", "Copy it here, or give a dump")
+        return replace(include, statements=(replace(outcome, place=include.place, scope=include.scope),))
 
 
-def _logical_lines(lines: _Lines) -> _Lines:
-    """Lines without comments, joined where they end in a backslash."""
-    for place, line in lines:
-        if line.startswith("#"):
-            continue
-        while line.endswith("\\"):
-            line = line[:-1] + next((more for _, more in lines if not more.startswith("#")), "")
-        if line.strip():
-            yield place, line.strip()
-
-
-def _block(tag: str, lines: _Lines, place: Place) -> str:
-    body: list[str] = []
-    for _, line in lines:
-        if line == f"@{tag}":
-            return "\n".join(body)
-        if not line.startswith("#"):
-            body.append(line)
-    raise InputError(f"`@={tag}` is never closed", f"End the value with a line that reads `@{tag}`", place)
+def _refuse_beyond_limit(size: int, place: Place) -> None:
+    if size > MAX_CONFIG_BYTES:
+        raise InputError(f"the config is larger than {MAX_CONFIG_BYTES:,} bytes", "Check that it is a config", place)

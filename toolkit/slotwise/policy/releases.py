@@ -118,8 +118,28 @@ class Release:
 
     @property
     def slot_types_take_units(self) -> bool:
-        """Whether `memory=4G` in a SLOT_TYPE is 4096, and not 4."""
+        """Whether `memory=4G` in a SLOT_TYPE is 4096 and not 4, and `disk=` takes an amount as well as a share."""
         return self.version >= (25, 4)
+
+    @property
+    def slot_types_allow_spaces(self) -> bool:
+        """Whether a SLOT_TYPE that has commas is split only there, so that `cpus = 2` is one item."""
+        return self.version >= (25, 4)
+
+    @property
+    def slot_types_split_at_lines(self) -> bool:
+        """Whether each line of a SLOT_TYPE of several lines is one item."""
+        return self.version >= (9, 1, 3)
+
+    @property
+    def slot_types_read_whole_names(self) -> bool:
+        """Whether a SLOT_TYPE's resources are told by more than their first letter."""
+        return self.version >= (8, 1, 4)
+
+    @property
+    def survives_bad_slots(self) -> bool:
+        """Whether a startd goes on when its slots do not fit."""
+        return self.version >= (24, 2)
 
     @property
     def auto_shares_out_cores(self) -> bool:

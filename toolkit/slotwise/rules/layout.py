@@ -5,20 +5,19 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from slotwise.classad.values import leading_real
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
+from slotwise.policy.macro_functions import number_in
+from slotwise.rules.slot_types import Amounts, requested
 
 ENDLESS_DISK_KIB = 2**50
 MAX_SLOTS_PER_MACHINE = 10_000
-MAX_MEMORY_MIB = 2**31 - 1
+MAX_RESOURCES = 50
+MAX_AMOUNT = 2**31 - 1
+"""Of cores, devices or MiB: a startd counts them in 32 bits."""
 
-_NAMES = {"cpus": ["cpus"], "memory": ["ram", "memory"], "swap": ["swap", "virtualmemory"], "disk": ["disk"]}
-_LEAST = {"cpus": 1, "memory": 1, "disk": 0, "gpus": 0}
-_UNITS_ABOVE = {"memory": "gtp", "disk": "mgtp"}
-
-_Amounts = dict[str, float | None]
-"""By resource. None is `auto`: an equal part of what the other slots leave."""
+_STANDARD = ("cpus", "memory", "disk", "swap")
+_MARGIN = 1e-6  # It lets three thirds make a whole.
 
 
 class Hardware(NamedTuple):
@@ -35,6 +34,8 @@ class Slot(NamedTuple):
     memory_mib: int
     disk_kib: int
     gpus: int
+    backfill: bool = False
+    """Backfill slots share out the same hardware a second time."""
 
 
 @dataclass(frozen=True)
@@ -42,125 +43,177 @@ class Layout:
     total_cpus: int
     total_memory_mib: int
     reserved_mib: int
+    knows_disk: bool
     slots: tuple[Slot, ...]
     """A slot that HTCondor advertises as broken has no cores and no memory."""
     problems: tuple[str, ...]
 
 
 def lay_out(config: Config, hardware: Hardware) -> Layout:
-    """The slots that a machine advertises. Raises InputError where the startd would exit."""
+    """The slots that a machine advertises. Raises InputError where the startd would exit or hang."""
     reserved_mib = config.integer("RESERVED_MEMORY")
     memory_mib = config.integer("MEMORY") or hardware.ram_mib
-    if not 0 < memory_mib <= MAX_MEMORY_MIB:
+    if not 0 < memory_mib <= MAX_AMOUNT:
         raise config.fault("MEMORY", "is out of range, so HTCondor would not start", "Give a positive number of MiB")
-    if memory_mib <= reserved_mib:
-        cause = f"leaves nothing of {memory_mib:,} MiB, so HTCondor would not start"
+    if not 0 < memory_mib - reserved_mib <= MAX_AMOUNT:
+        cause = f"leaves nothing usable of {memory_mib:,} MiB, so HTCondor would not start"
         raise config.fault("RESERVED_MEMORY", cause, "Reserve less")
     cpus = config.integer("NUM_CPUS") or hardware.cpus
-    if cpus < 0:
-        raise config.fault("NUM_CPUS", "is negative, so HTCondor would not start", "Give a number of cores")
-    totals = {"cpus": cpus, "memory": memory_mib - reserved_mib, "disk": hardware.disk_kib, "gpus": hardware.gpus}
-    slots, problems = _divided(config, totals)
-    failure_mode = (config.text("SLOT_CONFIG_FAILURE_MODE") or "").upper()
-    if problems and failure_mode == "ABORT":
-        raise config.fault("SLOT_CONFIG_FAILURE_MODE", f"stops the startd, as {problems[0]}", "Make the slots fit")
-    if problems and failure_mode == "CLEAR":
-        slots = []
-    return Layout(cpus, totals["memory"], reserved_mib, tuple(slots), tuple(problems))
+    if not 0 <= cpus <= MAX_AMOUNT:
+        raise config.fault("NUM_CPUS", "is out of range, so HTCondor would not start", "Give a number of cores")
+    totals = {"cpus": cpus, "memory": memory_mib - reserved_mib, "disk": _disk_kib(config, hardware)}
+    # No inventory tells the swap, so only its shares can run out.
+    totals |= {"swap": ENDLESS_DISK_KIB, **_custom_resources(config, hardware)}
+    division = _Division(config, totals)
+    knows_disk = totals["disk"] < ENDLESS_DISK_KIB
+    return Layout(cpus, totals["memory"], reserved_mib, knows_disk, division.slots(), tuple(division.problems))
 
 
-def _counts(config: Config, cpus: int) -> dict[int, int]:
-    """How many slots of each type. Type 0 is the one that NUM_SLOTS counts."""
-    named = (re.fullmatch(r"(?:STARTD\.)?NUM_SLOTS_TYPE_([1-9]\d{0,3})", name) for name in config.settings)
-    types = sorted({int(found[1]) for found in named if found})
-    counts = {slot_type: count for slot_type in types if (count := config.integer(f"NUM_SLOTS_TYPE_{slot_type}"))}
-    counts = counts or {0: config.integer("NUM_SLOTS", 1 if config.boolean("SLOT_TYPE_0_PARTITIONABLE") else cpus)}
-    if sum(map(abs, counts.values())) > MAX_SLOTS_PER_MACHINE:
-        raise InputError(f"the policy asks for more than {MAX_SLOTS_PER_MACHINE:,} slots a machine", "Ask for fewer")
-    return counts
+def _disk_kib(config: Config, hardware: Hardware) -> int:
+    stated_kib = number_in(config.text("DISK") or "-1")
+    if stated_kib is not None and stated_kib >= 0:
+        return min(int(stated_kib), ENDLESS_DISK_KIB)
+    if hardware.disk_kib == ENDLESS_DISK_KIB:
+        return ENDLESS_DISK_KIB
+    return min(max(hardware.disk_kib - 1024 * config.integer("RESERVED_DISK"), 0), ENDLESS_DISK_KIB)
 
 
-def _divided(config: Config, totals: dict[str, int]) -> tuple[list[Slot], list[str]]:
-    left: dict[str, float] = dict(totals)
-    planned: list[tuple[int, _Amounts]] = []
-    problems = []
-    for slot_type, count in _counts(config, totals["cpus"]).items():
-        if config.boolean(f"SLOT_TYPE_{slot_type}_BACKFILL"):
-            continue
+def _custom_resources(config: Config, hardware: Hardware) -> dict[str, int]:
+    """The inventory stands for what GPU discovery finds. What another program counts is taken not to run out."""
+    totals = {"gpus": hardware.gpus}
+    named = (re.fullmatch(r"(?:STARTD\.)?MACHINE_RESOURCE_(?:INVENTORY_)?(\w+)", name) for name in config.settings)
+    names = {found[1].lower() for found in named if found} - {"names", *_STANDARD}
+    if len(names) > MAX_RESOURCES:
+        raise InputError(f"the policy has more than {MAX_RESOURCES} custom resources", "Define fewer")
+    for name in sorted(names):
+        if text := config.text(f"MACHINE_RESOURCE_{name}", "STARTD"):
+            count = number_in(text)
+            totals[name] = len(text.replace(",", " ").split()) if count is None else min(max(int(count), 0), MAX_AMOUNT)
+        elif config.text(f"MACHINE_RESOURCE_INVENTORY_{name}", "STARTD"):
+            totals.setdefault(name, MAX_AMOUNT)
+    return totals
+
+
+@dataclass
+class _Planned:
+    slot_type: int
+    backfill: bool
+    amounts: Amounts
+    is_broken: bool = False
+
+
+class _Division:
+    """Slots take their stated amounts in order of type. Then those with `auto` share what is left."""
+
+    def __init__(self, config: Config, totals: dict[str, int]) -> None:
+        self.problems: list[str] = []
+        self._config, self._totals, self._has_failed = config, totals, False
+        self._left: dict[bool, dict[str, float]] = {False: dict(totals), True: dict(totals)}
+        self._planned: list[_Planned] = []
+        mode = (config.text("SLOT_CONFIG_FAILURE_MODE") or "").strip().upper()
+        self._failure_mode = mode if config.release.survives_bad_slots else "ABORT"
+
+    def slots(self) -> tuple[Slot, ...]:
+        counts = self._counts()
+        for slot_type, count in counts.items():
+            self._plan(slot_type, count)
+        for backfill, left in self._left.items():
+            self._fill_in_auto([slot for slot in self._planned if slot.backfill == backfill], left)
+        partitionable = {slot_type: self._is_partitionable(slot_type) for slot_type in counts}
+        if self._has_failed and self._failure_mode == "CLEAR":
+            return ()
+        return tuple(_slot(slot, partitionable[slot.slot_type]) for slot in self._planned)
+
+    def _knob(self, name: str) -> str:
+        """Slots were once called virtual machines."""
+        older = name.replace("SLOT", "VIRTUAL_MACHINE")
+        return older if not self._config.text(name) and self._config.text(older) else name
+
+    def _count_knob(self, slot_type: int) -> str:
+        return self._knob(f"NUM_SLOTS_TYPE_{slot_type}" if slot_type else "NUM_SLOTS")
+
+    def _counts(self) -> dict[int, int]:
+        """How many slots of each type. Type 0 is the one that NUM_SLOTS counts."""
+        config, counts = self._config, {}
+        pattern = re.compile(r"(?:STARTD\.)?NUM_(?:SLOTS|VIRTUAL_MACHINES)_TYPE_([1-9]\d{0,8})")
+        for slot_type in sorted({int(found[1]) for found in map(pattern.fullmatch, config.settings) if found}):
+            count = config.integer(self._count_knob(slot_type))
+            if count and slot_type > config.integer(self._knob("MAX_SLOT_TYPES"), 10):
+                self.problems.append(f"slot type {slot_type} is ignored, as it is above MAX_SLOT_TYPES")
+            elif count:
+                counts[slot_type] = count
+        if not counts:
+            counts[0] = config.integer(self._count_knob(0), 1 if self._is_partitionable(0) else self._totals["cpus"])
+        if sum(map(abs, counts.values())) > MAX_SLOTS_PER_MACHINE:
+            cause = f"the policy asks for more than {MAX_SLOTS_PER_MACHINE:,} slots a machine"
+            raise InputError(
+                cause, "Ask for fewer", config.place(self._count_knob(max(counts, key=counts.__getitem__)))
+            )
+        return counts
+
+    def _is_partitionable(self, slot_type: int) -> bool:
+        knob = f"SLOT_TYPE_{slot_type}_PARTITIONABLE"
+        text = self._config.text(knob)
+        if slot_type and text and number_in(text) is None:
+            self.problems.append(f"slots of type {slot_type} are static, as {excerpt(text)} is neither true nor false")
+            return False
+        return self._config.boolean(knob)
+
+    def _fail(self, problem: str, knob: str) -> None:
+        if self._failure_mode == "ABORT":
+            raise InputError(f"{problem}, so the startd would exit", "Mend the slot types", self._config.place(knob))
+        self._has_failed = True
+        self.problems += [] if problem in self.problems else [problem]
+
+    def _plan(self, slot_type: int, count: int) -> None:
+        config, knob = self._config, self._knob(f"SLOT_TYPE_{slot_type}")
+        backfill = config.boolean(f"SLOT_TYPE_{slot_type}_BACKFILL")
+        text = (config.text(knob) or "") if slot_type else ""
         try:
-            wanted = _wanted(config, f"SLOT_TYPE_{slot_type}", totals)
+            wanted = requested(text, self._totals, config.release, self._failure_mode == "ABORT")
         except ValueError as error:
-            problems.append(f"SLOT_TYPE_{slot_type} makes no slots, because HTCondor cannot use {error}")
-            continue
+            self._fail(f"{knob} makes no slots: {error}", knob)
+            return
+        left = self._left[backfill]
+        stated = {name: amount for name, amount in wanted.items() if amount is not None}
         for made in range(count):
-            # The margin lets three thirds make a whole.
-            lacking = [name for name, amount in wanted.items() if amount and amount > left[name] + 1e-6]
+            after = {name: _remainder(name, left[name], amount) for name, amount in stated.items()}
+            lacking = [name for name, amount in after.items() if amount < -_MARGIN]
+            if not (lacking and made):
+                # A type's first slot is cut down to what there is, keeps that, and is advertised as broken.
+                left.update({name: max(amount, 0) for name, amount in after.items()})
+                self._planned.append(_Planned(slot_type, backfill, dict(wanted), bool(lacking)))
             if lacking:
-                problems.append(f"only {made} of {count} slots of type {slot_type} fit, for want of {lacking[0]}")
-                planned += [] if made else [(slot_type, dict.fromkeys(totals, 0))]
-                break
-            left = {name: amount - (wanted[name] or 0) for name, amount in left.items()}
-            planned.append((slot_type, dict(wanted)))
-    _fill_in_auto([amounts for _, amounts in planned], left)
-    slots = [_slot(config, slot_type, amounts) for slot_type, amounts in planned]
-    if not problems and not all(slot.cpus for slot in slots):
-        problems.append("too little is left for the slots whose share is `auto`")
-    return slots, problems
+                problem = f"only {made} of {count} slots of type {slot_type} fit, for want of {lacking[0]}"
+                self._fail(problem, knob if text else self._count_knob(slot_type))
+                return
+
+    def _fill_in_auto(self, slots: list[_Planned], left: dict[str, float]) -> None:
+        for name, amount in left.items():
+            automatic = [slot for slot in slots if slot.amounts[name] is None]
+            for index, slot in enumerate(automatic):
+                # Devices are whole, so the first slots take the odd ones.
+                share = amount / len(automatic) if name in _STANDARD else math.ceil((amount - index) / len(automatic))
+                slot.amounts[name] = share
+                if name in _STANDARD and share < 1 and not slot.is_broken:
+                    slot.is_broken, knob = True, self._count_knob(slot.slot_type)
+                    self._fail(f"too little is left of {name} for the slots whose share of it is `auto`", knob)
+                    if name == "cpus" and self._failure_mode != "CLEAR":
+                        raise self._config.fault(
+                            knob, "leaves a slot no core, so the startd would hang", "Ask for fewer"
+                        )
 
 
-def _fill_in_auto(slots: list[_Amounts], left: dict[str, float]) -> None:
-    for name, amount in left.items():
-        automatic = [slot for slot in slots if slot[name] is None]
-        for index, slot in enumerate(automatic):
-            # GPUs are whole, so the first slots take the odd ones.
-            slot[name] = math.ceil((amount - index) / len(automatic)) if name == "gpus" else amount / len(automatic)
+def _remainder(resource: str, left: float, taken: float) -> float:
+    if resource != "cpus":
+        return left - taken
+    # What is left of the cores is a whole number: 8 less 2.67 is 5. A `minimal` slot's sliver is not counted.
+    return left if taken < 0.5 else int(left - taken)
 
 
-def _slot(config: Config, slot_type: int, amounts: _Amounts) -> Slot:
-    cpus, memory, disk, gpus = (amounts[name] or 0 for name in ("cpus", "memory", "disk", "gpus"))
-    partitionable = config.boolean(f"SLOT_TYPE_{slot_type}_PARTITIONABLE")
-    if cpus < 1 or memory < 1:
-        return Slot(slot_type, partitionable, 0, 0, 0, 0)
+def _slot(planned: _Planned, partitionable: bool) -> Slot:
+    cpus, memory, disk, gpus = (
+        0 if planned.is_broken else planned.amounts[name] or 0 for name in ("cpus", "memory", "disk", "gpus")
+    )
     # A startd rounds 2.97 cores up to 3, and 2.67 down to 2.
-    return Slot(slot_type, partitionable, int(cpus + 0.1), int(memory), int(disk), int(gpus))
-
-
-def _wanted(config: Config, knob: str, totals: dict[str, int]) -> _Amounts:
-    """What one slot of a type asks for. SLOT_TYPE has a small grammar of its own, and no arithmetic."""
-    text = config.text(knob) or ""
-    separator = "\n" if "\n" in text else "," if "," in text else None
-    shares, default_share = {}, "auto"
-    for item in filter(None, map(str.strip, text.lower().split(separator))):
-        name, equals, share = (part.strip() for part in item.partition("="))
-        share = share.partition(":")[0].strip() if equals else item
-        is_relative = "%" in share or "/" in share or share in ("auto", "automatic")
-        resource = next((key for key, names in _NAMES.items() if any(full.startswith(name) for full in names)), name)
-        is_known = resource in totals or resource == "swap" or config.text(f"MACHINE_RESOURCE_{resource}")
-        if not share or not (is_relative or (equals and (is_known or not leading_real(share)))):
-            raise ValueError(excerpt(item))
-        if equals:
-            shares[resource] = share
-        else:
-            default_share = share
-    return {name: _amount(config, name, shares.get(name, default_share), total) for name, total in totals.items()}
-
-
-def _amount(config: Config, resource: str, share: str, total: int) -> float | None:
-    if share in ("auto", "automatic"):
-        return None if resource != "cpus" or config.release.auto_shares_out_cores else 1
-    amount = leading_real(share) or 0
-    if "%" in share or "/" in share:
-        denominator = 100 if "%" in share else leading_real(share.partition("/")[2]) or 0
-        if denominator <= 0:
-            raise ValueError(excerpt(share))
-        amount = amount / denominator * total
-    elif resource == "disk" and total == ENDLESS_DISK_KIB:
-        return None
-    if not math.isfinite(amount):
-        raise ValueError(excerpt(share))
-    if resource != "cpus" or not config.release.auto_shares_out_cores:
-        amount = int(amount)
-    unit = re.fullmatch(r"[\d.]+\s*([a-z]).*", share)
-    if unit and config.release.slot_types_take_units:
-        amount *= 1024 ** (_UNITS_ABOVE.get(resource, "").find(unit[1]) + 1)
-    return max(amount, _LEAST[resource])
+    return Slot(planned.slot_type, partitionable, int(cpus + 0.1), int(memory), int(disk), int(gpus), planned.backfill)

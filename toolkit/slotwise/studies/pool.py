@@ -10,12 +10,16 @@ import pandas as pd
 
 from slotwise.errors import InputError, counted, excerpt
 from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
-from slotwise.policy.config import CPU_FACTS, Config
-from slotwise.policy.policy import Policy, host_facts
+from slotwise.policy.config import Config
+from slotwise.policy.policy import CLASS_FACT, Policy, host_facts
+from slotwise.policy.table import CPU_FACTS, NAME_FACTS
 from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_out
 from slotwise.rules.startd import Startd, read_startd
 
 MAX_SLOTS = 2_000_000
+
+_Plan = tuple[Layout, list[int]]
+"""A machine's slots, and the number of each one's Startd."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,11 @@ class Pool:
     classes: pd.DataFrame
     """The inventory, checked. A row is a machine or a class of them."""
     machines: pd.DataFrame
-    """A row for each: machine, class_row, ram_mib, total_cpus, total_memory_mib, reserved_mib."""
+    """A row for each: machine, class_row, ram_mib, total_cpus, total_memory_mib, reserved_mib, knows_disk."""
     slots: pd.DataFrame
     """A row for each: machine_row, slot, startd (an index into `startds`), and the fields of `Slot`."""
+    backfill_slots: pd.DataFrame
+    """Likewise. They are advertised, but take no jobs in a replay."""
     startds: tuple[Startd, ...]
     notes: tuple[str, ...]
 
@@ -67,20 +73,25 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
             raise InputError(f"{excerpt(given)} is not a Policy", "Make one with Policy.read or Policy.parse")
     classes = checked_machines(machines)
     hosts = _hosts(classes)
-    plans: dict[Any, tuple[Layout, list[int]]] = {}
+    plans: dict[Any, _Plan] = {}
     startds: dict[Startd, int] = {}
-    plan_of_host = []
+    plan_of_host, memberships, slot_count = [], [], 0
     rows = classes.to_dict("records")
     kinds = [(_hardware(row), row.get("cpus_are_advertised"), row.get("DetectedCpus")) for row in rows]
     for name, class_row in zip(hosts["machine"], hosts["class_row"], strict=True):
-        key = kinds[class_row], policy.reads_host_name and name
-        if key not in plans:
-            plans[key] = _plan(policy, baseline or policy, rows[class_row] | {"name": name}, startds)
-        plan_of_host.append(plans[key])
-    if sum(len(layout.slots) for layout, _ in plan_of_host) > MAX_SLOTS:
-        raise InputError(f"the pool has more than {MAX_SLOTS:,} slots", "Study a part of it")
+        names = {"name": name, CLASS_FACT: rows[class_row]["name"]}
+        memberships.append(policy.classes_of(names.values()))
+        key = kinds[class_row], memberships[-1], baseline and baseline.classes_of(names.values())
+        plan = plans.get(key)
+        if plan is None:
+            plan, depends_on_name = _plan(policy, baseline or policy, rows[class_row] | names, startds)
+            plans |= {} if depends_on_name else {key: plan}
+        plan_of_host.append(plan)
+        slot_count += len(plan[0].slots)
+        if slot_count > MAX_SLOTS:
+            raise InputError(f"the pool has more than {MAX_SLOTS:,} slots", "Study a part of it")
 
-    for field in ("total_cpus", "total_memory_mib", "reserved_mib"):
+    for field in ("total_cpus", "total_memory_mib", "reserved_mib", "knows_disk"):
         hosts[field] = [getattr(layout, field) for layout, _ in plan_of_host]
     slots = pd.DataFrame(
         [
@@ -108,7 +119,27 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
             "NUM_CPUS is not applied to cores that were read from slot ads, which have been through it already. "
             "If it is new, give today's policy as the baseline."
         )
-    return Pool(classes, hosts, slots, tuple(startds), tuple(notes))
+    notes += _unmatched(policy, hosts["machine"], memberships)
+    is_backfill = slots.pop("backfill") > 0
+    return Pool(
+        classes, hosts, slots[~is_backfill].reset_index(drop=True), slots[is_backfill], tuple(startds), tuple(notes)
+    )
+
+
+def _unmatched(policy: Policy, names: pd.Series, memberships: list[frozenset[str]]) -> list[str]:
+    """What a slip in the name of a class would cause."""
+    matched = frozenset().union(*memberships)
+    notes = [
+        f"No machine is of class {excerpt(name)}, so its config has no effect."
+        for name in policy.machine_classes
+        if name not in matched
+    ]
+    without = [
+        name for name, classes in zip(names, memberships, strict=True) if classes.isdisjoint(policy.execute_classes)
+    ]
+    if policy.execute_classes and without:
+        notes.append(f"No execute config was given for {counted(len(without), 'machine')}, such as {without[0]}.")
+    return notes
 
 
 def _hosts(classes: pd.DataFrame) -> pd.DataFrame:
@@ -132,31 +163,39 @@ def _hardware(row: dict[str, Any]) -> Hardware:
     return Hardware(int(row["cpus"]), int(row["ram_mib"]), gpus, disk_kib or ENDLESS_DISK_KIB)
 
 
-def _plan(
-    policy: Policy, baseline: Policy, row: dict[str, Any], startds: dict[Startd, int]
-) -> tuple[Layout, list[int]]:
+def _plan(policy: Policy, baseline: Policy, row: dict[str, Any], startds: dict[Startd, int]) -> tuple[_Plan, bool]:
+    """A machine's plan, and whether a like machine with another name could have another."""
     try:
-        config = config_for(policy, baseline, row)
-        layout = lay_out(config, _hardware(row))
+        config, *consulted = _configs(policy, baseline, row)
+        hardware = _hardware(row)
+        if consulted and hardware.disk_kib != ENDLESS_DISK_KIB:
+            # Slot ads give what the baseline's RESERVED_DISK has left.
+            hardware = hardware._replace(disk_kib=hardware.disk_kib + 1024 * consulted[0].integer("RESERVED_DISK"))
+        layout = lay_out(config, hardware)
         types = dict.fromkeys((slot.slot_type, slot.partitionable) for slot in layout.slots)
         numbers = {key: startds.setdefault(read_startd(config, *key), len(startds)) for key in types}
     except InputError as error:
         raise error.within(f"on {row['name']}") from None
-    return layout, [numbers[slot.slot_type, slot.partitionable] for slot in layout.slots]
+    plan = layout, [numbers[slot.slot_type, slot.partitionable] for slot in layout.slots]
+    return plan, any(each.has_read(NAME_FACTS) for each in (config, *consulted))
 
 
 def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:
     """The policy on one machine. Cores read from slot ads have been through the baseline's NUM_CPUS already."""
+    return _configs(policy, baseline, row)[0]
+
+
+def _configs(policy: Policy, baseline: Policy, row: dict[str, Any]) -> list[Config]:
+    """The machine's config; for one from slot ads, followed by the baseline's and the others that decided it."""
     facts = host_facts(row)
     if not row.get("cpus_are_advertised"):
-        return policy.resolved(facts)
+        return [policy.resolved(facts)]
+    consulted = [today := baseline.resolved(facts)]
     if not pd.isna(row.get("DetectedCpus")):
         detected = facts | dict.fromkeys(CPU_FACTS, str(row["DetectedCpus"]))
-        today = baseline.resolved(detected)
-        if (
-            today.text("NUM_CPUS") != baseline.resolved(facts).text("NUM_CPUS")
-            and today.integer("NUM_CPUS") == row["cpus"]
-        ):
-            facts = detected
-    is_unchanged = policy.resolved(facts).text("NUM_CPUS") == baseline.resolved(facts).text("NUM_CPUS")
-    return policy.resolved(facts | {"NUM_CPUS": str(row["cpus"])} if is_unchanged else facts)
+        consulted.append(as_detected := baseline.resolved(detected))
+        if as_detected.text("NUM_CPUS") != today.text("NUM_CPUS") and as_detected.integer("NUM_CPUS") == row["cpus"]:
+            facts, today = detected, as_detected
+    consulted.append(proposed := policy.resolved(facts))
+    is_unchanged = proposed.text("NUM_CPUS") == today.text("NUM_CPUS")
+    return [policy.resolved(facts | {"NUM_CPUS": str(row["cpus"])}) if is_unchanged else proposed, *consulted]

@@ -11,19 +11,25 @@ from slotwise.studies.pool import build_pool
 def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = None) -> pd.DataFrame:
     """The slots that the machines advertise when empty: machine, slot, kind, cpus, memory_mib.
 
+    There are columns `gpus` and `disk_kib` where the machines have those.
     A slot that does not fit and that HTCondor advertises as broken has no cores and no memory.
     `.attrs["notes"]` says why, and lists the config lines that were left out. `baseline` is the policy under which
     slot ads were saved, if that had another NUM_CPUS.
     """
     pool = build_pool(policy, machines, baseline)
+    every = pd.concat([pool.slots, pool.backfill_slots]).sort_values(["machine_row", "slot"], ignore_index=True)
     table = pd.DataFrame(
         {
-            "machine": pool.machines["machine"].array.take(pool.slots["machine_row"]),
-            "slot": pool.slots["slot"],
-            "kind": pd.array(["static", "partitionable"], dtype="str").take(pool.slots["partitionable"]),
-            "cpus": pool.slots["cpus"],
-            "memory_mib": pool.slots["memory_mib"],
+            "machine": pool.machines["machine"].array.take(every["machine_row"]),
+            "slot": every["slot"],
+            "kind": pd.array(["static", "partitionable"], dtype="str").take(every["partitionable"]),
+            "cpus": every["cpus"],
+            "memory_mib": every["memory_mib"],
         }
     )
-    table.attrs["notes"] = [*notes_of(machines), *unmodelled_lines(policy.config), *pool.notes]
+    if every["gpus"].any():
+        table["gpus"] = every["gpus"]
+    if (is_known := pool.machines["knows_disk"].to_numpy()[every["machine_row"]]).any():
+        table["disk_kib"] = every["disk_kib"].astype("Int64").where(is_known)
+    table.attrs["notes"] = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes]
     return table

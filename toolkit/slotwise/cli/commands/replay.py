@@ -17,6 +17,7 @@ from slotwise.cli.options import (
     SampleOption,
     as_records,
     plain_errors,
+    read_config,
     read_policy,
     read_table,
     sample_to_use,
@@ -44,7 +45,7 @@ def command(
         sample = sample_to_use(sample, config, baseline, machines, jobs)
         policy = read_policy(config, release, sample)
         machine_table, job_table = read_table("machines", machines, sample), read_table("jobs", jobs, sample)
-        today = sw.Policy.read(baseline, policy.release) if baseline else None
+        today = read_config(baseline, policy.release)
         run = sw.replay(policy, machine_table, job_table, demand, window, seed, baseline=today)
     if not as_json:
         Console().print(run_view(run))

@@ -15,6 +15,7 @@ from slotwise.cli.options import (
     SampleOption,
     as_records,
     plain_errors,
+    read_config,
     read_policy,
     read_table,
     sample_to_use,
@@ -35,7 +36,7 @@ def command(
     with plain_errors():
         sample = sample_to_use(sample, config, baseline, machines)
         policy = read_policy(config, release, sample)
-        today = sw.Policy.read(baseline, policy.release) if baseline else None
+        today = read_config(baseline, policy.release)
         table = sw.slots(policy, read_table("machines", machines, sample), baseline=today)
     if as_json:
         result = {
