@@ -48,6 +48,7 @@ def test_slots_on_a_real_pool(tmp_path):
         "kind": "static",
         "cpus": 1,
         "memory_mib": 1792,
+        "disk_kib": 250_000_000,
     }
 
 

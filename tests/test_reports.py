@@ -119,7 +119,7 @@ def test_r13_the_largest_peak_sizes_the_request():
 
 def test_r14_what_is_left_is_judged_against_the_queue():
     run = sw.replay(policy(), machine(8, 20000), jobs([5500] * 20), window=FULL)
-    assert lines(run, "cpus") == {"unmeasured": 3, "stranded memory": 5}
+    assert lines(run, "cpus") == {"used": 3, "stranded memory": 5}
     assert lines(run, "memory")["fragment"] == 3488
 
 

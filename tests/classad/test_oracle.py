@@ -42,14 +42,14 @@ def official(text, my, target):
     def ask(question):
         return classad2.ExprTree(question).eval(*ads)
 
-    # The bindings hand out lists unevaluated, and times as other types.
+    # The bindings hand out lists unevaluated, times as other types, and nested ads that they have freed.
     if ask(f"isAbsTime({text})"):
         return AbsoluteTime(ask(f"int({text})"), ask(f"splitTime({text}).Offset"))
+    if ask(f"isList({text})"):
+        return [official(f"({text})[{index}]", my, target) for index in range(ask(f"size({text})"))]
+    if ask(f"isClassAd({text})"):
+        return {name: official(f'({text})["{name}"]', my, target) for name in classad2.ClassAd(ask(f"string({text})"))}
     value = ask(text)
-    if isinstance(value, list):
-        return [official(f"({text})[{index}]", my, target) for index in range(len(value))]
-    if isinstance(value, classad2.ClassAd):
-        return {name: official(f'({text})["{name}"]', my, target) for name in value}
     if isinstance(value, classad2.Value):
         return sw.UNDEFINED if value == classad2.Value.Undefined else sw.ERROR
     return RelativeTime(value) if ask(f"isRelTime({text})") else value

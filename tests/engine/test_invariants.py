@@ -15,7 +15,12 @@ LAYOUTS = [
 ]
 LIMITS = ["", "", "use POLICY : Preempt_If_Memory_Exceeded", "use POLICY : Hold_If_Memory_Exceeded"]
 KNOBS = {
-    "JOB_DEFAULT_REQUESTMEMORY": ["2048", "700 * RequestCpus", "MemoryUsage ?: 300", "undefined"],
+    "JOB_DEFAULT_REQUESTMEMORY": [
+        "2048",
+        "700 * RequestCpus",
+        "isUndefined(MemoryUsage) ? 300 : MemoryUsage",
+        "undefined",
+    ],
     "MODIFY_REQUEST_EXPR_REQUESTMEMORY": [
         "quantize(RequestMemory, {512, 3000})",
         "max({RequestMemory, Memory / Cpus})",

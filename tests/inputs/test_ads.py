@@ -89,7 +89,7 @@ def test_the_recorded_pool_replays():
     attempts = run.attempts.set_index("job")
     assert run.summary["jobs_finished"] == 20
     assert attempts.loc["6.0", "request_memory_mib"] == 1024  # It reads 147 after the run.
-    assert attempts.loc["2.0", "machine"] == "node01.example.org"
+    assert set(attempts.loc["2.0", "machine"]) == {"node01.example.org"}
     assert run.unfinished[["job", "reason"]].to_numpy().tolist() == [["7.0", "left out by the reader: it never ran"]]
     assert run.amount("memory", "default") > 0
 

@@ -109,7 +109,7 @@ def test_a_fault_in_a_later_block_has_its_line(monkeypatch, tmp_path):
         ('<!DOCTYPE classads [<!ENTITY a "b">]><classads><c><a n="QDate"><s>&a;</s></a></c></classads>', "entity"),
         ('<classads><c><a n="QDate">' + "<l>" * 10**5, "nests"),
         (ONE_JOB + "[" * 10**5, "too deep"),
-        (ONE_JOB + "[" * 200 + "]" * 200 + "}", "nests"),
+        (ONE_JOB + "[" * 300 + "]" * 300 + "}", "nests"),
         ("QDate = 1\nCommittedTime = 2\nRequirements = " + "!" * 1000 + "true\n", "nests"),
         ("QDate = 1\n" + "".join(f"A{number} = 1\n" for number in range(20_001)), "different attributes"),
     ],

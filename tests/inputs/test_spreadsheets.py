@@ -145,15 +145,30 @@ def test_a_run_across_a_change_of_clocks(read):
     [
         ("Host,Cores,RAM\na,8,64\n", "line 2.*no unit", {"RAM": "ram (GB)"}, {"ram_mib": 65_536}),
         ("Host,Cores,Memory\na,8,64\n", "line 2.*no unit", {"Memory": "ram (GB)"}, {"ram_mib": 65_536}),
-        ("Host,Kerne,Speicher\na,8,64\n", "no column `cpus`", {"Kerne": "cpus", "Speicher": "ram_mib"}, {"ram_mib": 64}),
-        ("Host,Cores,CPUs,RAM (GB)\na,8,2,64\n", "both `Cores` and `CPUs`", {"CPUs": None}, {"cpus": 8}),
+        (
+            "Host,Kerne,Speicher\na,8,64\n",
+            "no column `cpus`",
+            {"Kerne": "cpus", "Speicher": "ram_mib"},
+            {"ram_mib": 64},
+        ),
+        ("Host,Cores,CPUs,RAM (GB)\na,8,2,64\n", "both `CPUs` and `Cores`", {"CPUs": None}, {"cpus": 8}),
         ("Host;Cores;RAM (GB)\na;8;1,024\n", "thousands", {"RAM (GB)": "ram (decimal point)"}, {"ram_mib": 2**20}),
-        ("Submit,runtime_s,cpus\n01/02/1970,1,1\n", "day and month", {"Submit": "submit (day first)"}, {"submit_s": 31 * 86400}),
+        (
+            "Submit,runtime_s,cpus\n01/02/1970,1,1\n",
+            "day and month",
+            {"Submit": "submit (day first)"},
+            {"submit_s": 31 * 86400},
+        ),
         ("submit_s,Elapsed,cpus\n0,12:30,1\n", "hours or minutes", {"Elapsed": "runtime (mm:ss)"}, {"runtime_s": 750}),
         ("submit_s,Elapsed,cpus\n0,12,1\n", "no unit", {"Elapsed": "runtime (h)"}, {"runtime_s": 43_200}),
-        ("submit_s,runtime_s,cpus,Mem (GB)\n0,1,1,2\n", "could be", {"Mem (GB)": "peak_memory (GB)"}, {"peak_memory_mib": 2048}),
+        (
+            "submit_s,runtime_s,cpus,Mem (GB)\n0,1,1,2\n",
+            "could be",
+            {"Mem (GB)": "peak_memory (GB)"},
+            {"peak_memory_mib": 2048},
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_is_ambiguous_is_refused_until_columns_settles_it(content, message, columns, expected, read):
     reader = sw.read_machines if content.startswith("Host") else sw.read_jobs
     with pytest.raises(sw.InputError, match=f"{message}.*columns="):

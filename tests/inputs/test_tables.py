@@ -32,7 +32,7 @@ def test_a_job_keeps_its_name_and_an_empty_request_stays_empty(tmp_path):
         CLEAN.replace(",", " , ").replace("cpus", "CPUs"),
         "March jobs,,,,,\n\n" + CLEAN + ",,,,,\n",
         CLEAN.replace("\n", ",,\n"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "sep=,\n" + CLEAN.replace("2,\n", "2,NA\n"),
     ],
     ids=["excel", "ansi", "unicode", "semicolons", "thousands", "typed", "title", "unused-columns", "gzip", "sep-line"],
@@ -55,7 +55,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content, tmp_path):
         (CLEAN.partition("\n")[0], "no jobs"),
         ("", "empty"),
         (b"PK\x03\x04\0\0", "not an xlsx workbook"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(content, message, tmp_path):

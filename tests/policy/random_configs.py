@@ -9,8 +9,9 @@ $REAL(@) $REAL(@,%.2f) $REAL(@,%g) $STRING(@) $STRING(@,%5s) $EVAL(@) $SUBSTR(@,
 $SUBSTR(@,0,2) $CHOICE(1,u,v) $CHOICE(0,@) $CHOICE(@,u,v) $Fn(@) $Fx(@) $Fp(@) $Fnx(@) $Fd(@) $Fddb(@) $Fq(@) $Fxb(@)
 $Fdn(@) $Fqa(@) $Fpb(@) $BASENAME(@) $BASENAME(@,.gz) $DIRNAME(@) $ENV(NOT_SET) $ENV(NOT_SET:4) $RANDOM_CHOICE(5,5)
 $RANDOM_INTEGER(3,3) $int(@) $(SUBSYSTEM) $(HOUR)"""
-_CONDITIONS = """true;no;0;0.5;T;$(@);! $(@);!$(@:1);defined @;! defined @;defined $(@);$INT(@);$(IsStartd);version >= 8.8
-;version < 25.7.2;version == 25.7;version != 25.7.1;version=25.7;defined use POLICY:Desktop;defined use ROLE:Nope"""
+_CONDITIONS = """true;no;0;0.5;T;$(@);! $(@);!$(@:1);defined @;! defined @;defined $(@);$INT(@);$(IsStartd);
+version >= 8.8;version < 25.7.2;version == 25.7;version != 25.7.1;version=25.7;
+defined use POLICY:Desktop;defined use ROLE:Nope"""
 _TEMPLATES = [
     "ROLE : Execute Submit",
     "feature:PartitionableSlot(2, cpus=8, mem=50%)",

@@ -2,6 +2,7 @@ import pytest
 
 import slotwise as sw
 from recorded import SAMPLES, cases
+from tables import machine
 
 MACHINE = {"cpus": 32, "ram_mib": 64364}
 # Where Slotwise answers otherwise than condor_config_val did, and why.
@@ -62,13 +63,20 @@ def test_a_bad_line_is_named_with_its_file(tmp_path):
         "A = xxxxxxxx\n" + "A = $(A)$(A)\n" * 60,
         "A0 = x\n" + "".join(f"A{n + 1} = $(A{n})$(A{n})\n" for n in range(60)) + "A = $(A60)",
         "if true\n" * 500,
-        "A = $ENV(HOME)",
     ],
-    ids=["self-doubling", "doubling", "nesting", "environment"],
+    ids=["self-doubling", "doubling", "nesting"],
 )
 def test_what_cannot_be_expanded_is_refused(text):
     with pytest.raises(sw.InputError):
         sw.Policy.parse(text, release="25.7").expand("A")
+
+
+def test_our_own_environment_is_never_read(monkeypatch):
+    monkeypatch.setenv("POOL_MIB", "999")
+    policy = sw.Policy.parse("MEMORY = $ENV(POOL_MIB:4096)", release="25.7")
+    table = sw.slots(policy, machine(4, 8192))
+    assert table["memory_mib"].tolist() == [4096]
+    assert "cannot know `$ENV(POOL_MIB:4096)`" in table.attrs["notes"][0]
 
 
 def test_a_file_that_includes_itself_is_refused(tmp_path):

@@ -78,7 +78,7 @@ def test_a_fragment_can_hold_only_the_changes():
 def test_a_value_cannot_set_another_knob(value):
     written = STOCK.updated(MEMORY=value, RESERVED_MEMORY=7).to_config()
     again = sw.Policy.parse(written, release="25.7")
-    assert STOCK.diff(again) == {"MEMORY": (None, value), "RESERVED_MEMORY": ("0", "7")}
+    assert STOCK.diff(again) == {"MEMORY": (None, value.removesuffix(" \\")), "RESERVED_MEMORY": ("0", "7")}
 
 
 def test_lines_that_are_not_modelled_are_listed():

@@ -13,13 +13,14 @@ def test_agrees_with_a_real_startd(case):
         with pytest.raises(sw.InputError, match=r"line \d"):
             sw.slots(site, machine_of(case))
         return
+    if observed["outcome"] == "unresponsive":
+        with pytest.raises(sw.InputError, match="would hang"):
+            sw.slots(site, machine_of(case))
+        return
     table = sw.slots(site, machine_of(case))
     expected = [(slot["SlotType"].lower(), slot["Cpus"], slot["Memory"]) for slot in observed["slots"]]
-    if case["id"] == "backfill":  # A second copy of the same hardware, which we list as left out.
-        expected = expected[:1]
+    if case["id"] == "backfill":  # It is advertised, but takes no jobs in a replay.
         assert "backfill" in table.attrs["notes"][0]
-    if observed["outcome"] == "unresponsive":  # The startd hung; we show the slots as broken.
-        table = table[table["cpus"] > 0]
     assert list(zip(table["kind"], table["cpus"], table["memory_mib"], strict=True)) == expected
 
 

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_COMPILED = ("classad/v*.py", "rules/attributes.py", "engine/*.py")
+_COMPILED = ("classad/vm.py", "classad/vectorised.py", "rules/attributes.py", "engine/*.py")
 """The compiled functions, and the constants that they read."""
 
 

@@ -1,6 +1,7 @@
 """The tree-walking evaluator. It knows the whole language, and is the reference for the compiled VM."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from slotwise.classad.ad import Ad, as_tree, make_ad
@@ -59,6 +60,7 @@ class _Walk:
     def __init__(self, variables: Mapping[Variable, Value], my: Ad, target: Ad) -> None:
         self.variables, self.outermost = variables, matched(my, target, self.value)
         self.work = 0
+        self._levels_out_of_match = 0
 
     def value(self, tree: Expr, scope: Scope) -> Value:
         match tree:
@@ -87,6 +89,13 @@ class _Walk:
         self.work += work
         if self.work > MAX_WORK:
             raise InputError("the expression makes too much text or too many lists", "Look for a part that doubles")
+
+    @contextmanager
+    def _out_of_match(self) -> Iterator[None]:
+        """HTCondor starts afresh for each ad of a list, and then no longer knows that it is in a match."""
+        self._levels_out_of_match += 1
+        yield
+        self._levels_out_of_match -= 1
 
     def _in_scope(self, value: Value, scope: Scope) -> Value:
         """Python's dicts as nested ads."""
@@ -146,7 +155,8 @@ class _Walk:
     def _selected(self, owner: Value, name: str) -> Value:
         if isinstance(owner, list):
             self._spend(_STEP * len(owner))
-            return [_as_element(self._selected(item, name)) for item in owner]
+            with self._out_of_match():
+                return [_as_element(self._selected(item, name)) for item in owner]
         if isinstance(owner, Scope):
             return owner.look_up(Attribute(name, "my"))
         return UNDEFINED if owner is UNDEFINED else ERROR
@@ -173,7 +183,9 @@ class _Walk:
         results = ComputedList()
         for ad in ads:
             if isinstance(ad, Scope):
-                results.append(_as_element(self.value(tree, ad.as_context())))
+                context = ad.as_context(sees_target=not self._levels_out_of_match)
+                with self._out_of_match():
+                    results.append(_as_element(self.value(tree, context)))
             else:
                 results.append(UNDEFINED if ad is UNDEFINED else ERROR)
         return results
@@ -186,6 +198,12 @@ class _Walk:
         seen, pending = set(), [home.fields[attribute.name.lower()]]
         while pending:
             for node in nodes(pending.pop()):
+                if isinstance(node, Apply) and node.name == ".":
+                    owner = self.value(node.operands[0], home)
+                    if owner is UNDEFINED:
+                        missing.setdefault(unparse(node).lower(), unparse(node))
+                    elif not isinstance(owner, Scope):
+                        return False if patterns else ""
                 if isinstance(node, Attribute) and node not in seen:
                     seen.add(node)
                     found = home.home_of(Attribute(node.name, node.scope or "my"))
@@ -193,7 +211,7 @@ class _Walk:
                         pending.append(found.fields[node.name.lower()])
                     elif node.name.lower() not in (*AD_NAMES, CLOCK_NAME):
                         missing.setdefault(node.name.lower(), node.name)
-        names = [missing[name] for name in sorted(missing, key=lambda name: (len(name), name))]
+        names = [missing[name] for name in sorted(missing)]
         if not patterns:
             return ",".join(names)
         if not isinstance(pattern := patterns[0], str) or search(pattern, "", "i") is ERROR:

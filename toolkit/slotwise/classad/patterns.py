@@ -21,7 +21,9 @@ def _compiled(pattern: str, options: str) -> Any:
     """None for a pattern that is malformed."""
     try:
         flags = sum(flag for letter, flag in _FLAGS.items() if letter in options)
-        return pcre2.compile(_LIMITS + as_bytes(pattern), flags, jit=False)
+        # Before PCRE2 10.43, as in HTCondor's builds, braces with spaces in them are text and no repeat.
+        plain = pattern if "x" in options else re.sub(r"(?<!\\)\{(?=[\d,]* [\d, ]*\})", r"\\{", pattern)
+        return pcre2.compile(_LIMITS + as_bytes(plain), flags, jit=False)
     except pcre2.PatternError:
         return None
 

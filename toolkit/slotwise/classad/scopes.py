@@ -37,10 +37,10 @@ class Scope(Mapping[str, Value]):
         inner._spellings = {name.lower(): name for name, _ in reversed(record.fields)}
         return inner
 
-    def as_context(self) -> "Scope":
+    def as_context(self, sees_target: bool) -> "Scope":
         """The same nested ad, able to see TARGET's attributes by their bare names."""
         context = Scope(self.fields, self._evaluate, self.parent)
-        context.fallback = self.top.fallback
+        context.fallback = self.top.fallback if sees_target else None
         return context
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from slotwise.classad.times import AbsoluteTime, RelativeTime, int32
-from slotwise.classad.values import ERROR, UNDEFINED, Value, as_bytes, as_integer, from_bytes, truncated
+from slotwise.classad.values import ERROR, UNDEFINED, Value, as_bytes, as_integer, from_bytes
 
 _CALENDAR_FIELDS = ("Year", "Month", "Day", "Hours", "Minutes", "Seconds")
 _DURATION_FIELDS = ("Days", "Hours", "Minutes", "Seconds")
@@ -19,15 +19,14 @@ def _now() -> int:
 def _absolute(value: Value | None = None, offset: Value = 0) -> Value:
     if value is None:
         return AbsoluteTime(_now())
-    offset = truncated(offset.seconds) if isinstance(offset, RelativeTime) else offset
+    offset = int32(offset.seconds) if isinstance(offset, RelativeTime) else offset
     if isinstance(offset, bool) or not isinstance(offset, int | float):
         return ERROR
-    if value is UNDEFINED or isinstance(value, AbsoluteTime):
+    # HTCondor reads only text that is written in the call, which is the parser's work. Other text passes through.
+    if value is UNDEFINED or isinstance(value, AbsoluteTime | str):
         return value
-    if isinstance(value, str):  # HTCondor reads only text that is written in the call, which is the parser's work.
-        return AbsoluteTime(0)
     if isinstance(value, RelativeTime):
-        return AbsoluteTime(truncated(value.seconds), int32(offset))
+        return AbsoluteTime(int32(value.seconds), int32(offset))
     if isinstance(value, bool) or not isinstance(value, int | float):
         return ERROR
     return AbsoluteTime(int32(value), int32(offset))
@@ -52,7 +51,7 @@ def _field(
     if isinstance(value, AbsoluteTime) and of_date:
         return of_date(time.gmtime(value.seconds))
     if isinstance(value, RelativeTime) and of_seconds:
-        seconds = truncated(value.seconds)
+        seconds = int32(value.seconds)
         return of_seconds(abs(seconds)) * (-1 if seconds < 0 else 1)
     return ERROR
 

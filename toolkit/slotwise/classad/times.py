@@ -43,9 +43,11 @@ class RelativeTime:
 
     def parts(self) -> tuple[int, int, int, float]:
         """Days, hours, minutes and seconds, without the sign."""
-        days, rest = divmod(int32(abs(self.seconds)), _DAY_S)
+        whole = int32(abs(self.seconds))
+        sign = -1 if whole < 0 else 1  # C's remainders, on the int that has overflowed
+        days, rest = divmod(abs(whole), _DAY_S)
         fraction = abs(self.seconds) % 1 if math.isfinite(self.seconds) else math.nan
-        return days, rest // 3600, rest % 3600 // 60, rest % 60 + fraction
+        return sign * days, sign * (rest // 3600), sign * (rest % 3600 // 60), sign * (rest % 60) + fraction
 
     def __str__(self) -> str:
         days, hours, minutes, seconds = self.parts()
@@ -54,7 +56,7 @@ class RelativeTime:
             text = f"{minutes:02}:{text}"
         if days or hours:
             text = f"{hours:02}:{text}"
-        return ("-" if self.seconds <= -1 else "") + (f"{days}+" if days else "") + text
+        return ("-" if int32(self.seconds) < 0 else "") + (f"{days}+" if days else "") + text
 
 
 def read_absolute_time(text: str) -> AbsoluteTime | None:
@@ -74,7 +76,7 @@ def read_absolute_time(text: str) -> AbsoluteTime | None:
 
 def read_seconds(text: str) -> float | None:
     """'1+02:03:04.5' or '1d 2h 3m 4.5s'. Any field may be left out."""
-    if not (found := _DURATION.fullmatch(" ".join(text.split()))):
+    if text.rstrip().endswith(".") or not (found := _DURATION.fullmatch(" ".join(text.split()))):
         return None
     seconds = sum(
         float(field or 0) * unit for field, unit in zip(found.groups()[1:], (_DAY_S, 3600, 60, 1), strict=True)

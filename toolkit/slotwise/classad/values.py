@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from typing import TypeAlias
 
-from slotwise.classad.times import AbsoluteTime, RelativeTime
+from slotwise.classad.times import AbsoluteTime, RelativeTime, int32
 from slotwise.errors import InputError
 
 
@@ -74,7 +74,7 @@ def as_real(value: Value) -> float | None:
     if isinstance(value, str):
         return leading_real(value)
     if isinstance(value, AbsoluteTime | RelativeTime):
-        return float(truncated(value.seconds))
+        return float(int32(value.seconds) if isinstance(value, RelativeTime) else value.seconds)
     return float(value) if isinstance(value, int | float) else None
 
 

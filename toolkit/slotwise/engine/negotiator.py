@@ -1,6 +1,7 @@
 """One negotiation cycle: submitters in order of priority take the best slots, and then those slots' leftovers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _next_job(state: State, user: Array) -> int:
 
 
 @compiled
-def _request_of(state: State, job: Array) -> tuple[int, int, int, int, int]:
+def _request_of(state: State, job: Array) -> tuple[Any, ...]:
     """Like jobs that follow each other in the queue reach the negotiator as one request with a count."""
     return np.int64(state.lanes[job.lane].requeue_lane), job.size_mib, job.disk_kib, job.usage_kib, np.int64(job.starts)
 

@@ -34,6 +34,10 @@ def without_words_for_empty(text: pd.Series) -> pd.Series:
     return text.mask(text.str.lower().isin(_WORDS_FOR_EMPTY))
 
 
+def _are_digits(text: pd.Series) -> bool:
+    return bool((text.str.isdecimal() & text.str.isascii()).all())
+
+
 def columns_argument(header: str, target: str | None) -> str:
     return f"columns={{{excerpt(header)[1:-1]!r}: {target!r}}}".replace("'", '"')
 
@@ -81,7 +85,7 @@ class SheetColumn:
     def digits_and_units(self) -> tuple[pd.Series, pd.Series]:
         """`written`, with each number apart from the unit beside it."""
         text = self.written
-        if text.str.isdecimal().all():
+        if _are_digits(text):
             return text, text.str.slice(0, 0)
         digits = text.str.replace(r" ?[a-z]+\.?$", "", regex=True)
         units = text.str.replace(r"^.*\d[.,]? ?|\.$", "", regex=True)
@@ -96,8 +100,9 @@ class SheetColumn:
         return {mark for mark, only in {".": point & ~comma, ",": comma & ~point}.items() if only.any()}
 
     @property
-    def has_numbers(self) -> bool:
-        return bool(self.stored.notna().any() or self.written.str.match(r"[-+.,]?\d").any())
+    def holds_only_words(self) -> bool:
+        is_figure = self.written.str.match(r"[-+.,]?\d|pt?\d+[dhms]") | (self.written == UNSAVED_FORMULA.lower())
+        return len(self.written) > 0 and not (self.stored.notna().any() or is_figure.any())
 
     def to_write(self, hint: str = "", unit: str | None = None) -> str:
         """The `columns=` that says more about this column."""
@@ -123,10 +128,14 @@ class SheetColumn:
     def numbers(self, sheet_marks: set[str], rows: pd.Series | None = None) -> pd.Series:
         """The numbers as they stand, whatever their unit. `rows` picks among `written`."""
         digits = self.digits_and_units[0] if rows is None else self.digits_and_units[0][rows]
-        if not digits.str.isdecimal().all():
+        if not _are_digits(digits):
             point, comma = (digits.str.fullmatch(pattern) for pattern in _WITH_DECIMAL_MARK.values())
             ignore = columns_argument(self.header, None)
-            self.refuse_any(~point & ~comma, "is not a number", f"Mend it, or pass over the column with {ignore}")
+            self.refuse_any(
+                ~((point | comma) & digits.str.isascii()),
+                "is not a number",
+                f"Mend it, or pass over the column with {ignore}",
+            )
             either = digits.str.fullmatch(_EITHER_WAY)
             if either.any() and self._decimal_mark(either, sheet_marks) == ",":
                 point &= ~either

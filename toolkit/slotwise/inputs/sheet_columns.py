@@ -173,7 +173,7 @@ def _as_found(grid: Grid, position: int, kind: Kind, native_fields: set[str] | N
         if native_fields is not None and is_bare and (meaning.rank == LOOSE or meaning.field in native_fields):
             return None  # In a native table it is the attribute that it looks like.
         # `CPU` may hold the model, and `Nodes` their names.
-        is_words = column.measure not in ("text", "moment") and not column.has_numbers and len(column.written)
+        is_words = column.measure not in ("text", "moment") and column.holds_only_words
         if meaning.is_attribute or not is_words:
             return column
     return None

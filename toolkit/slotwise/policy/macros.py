@@ -125,7 +125,9 @@ class Expansion:
             self._tally.charge(text)
         try:
             if function == "EVAL" and "$" not in (self._definition(canonical(body)) or body):
-                return evaluated(body if (own := self.of_name(body, within)) is None else own, self._version, if_unparsable="")
+                return evaluated(
+                    body if (own := self.of_name(body, within)) is None else own, self._version, if_unparsable=""
+                )
             return called(function, body, lambda name: self.of_name(name, within), self._version)
         except ValueError:
             raise InputError(

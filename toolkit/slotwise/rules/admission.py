@@ -64,7 +64,7 @@ def _reason(config: Config, knob: str) -> Expr | None:
 def _scoped(tree: Expr) -> Expr:
     """JOB.x and SCHEDD.x are other names for TARGET.x and MY.x here."""
     match tree:
-        case Apply("[]", (Attribute(owner, ""), Literal(str(name)))) if owner.lower() in _SCOPES:
+        case Apply("." | "[]", (Attribute(owner, ""), Literal(str(name)))) if owner.lower() in _SCOPES:
             return Attribute(name, _SCOPES[owner.lower()])
         case Apply(name, operands):
             return Apply(name, tuple(map(_scoped, operands)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
-from slotwise.policy.macros import KEPT_DOLLAR, Expansion, without_self_reference
+from slotwise.policy.macros import KEPT_DOLLAR, Expansion, Tally, without_self_reference
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import Assignment, Conditional
 
@@ -72,7 +72,13 @@ class Script:
         self._release, self._lookup, self._define, self._other_test = release, lookup, define, other_test
 
     def expanded(self, text: str) -> str:
-        return Expansion(self._lookup).of_text(text).replace(KEPT_DOLLAR, "$") if "$" in text else text
+        if "$" not in text:
+            return text
+        tally = Tally()
+        expanded = Expansion(self._lookup, tally=tally).of_text(text)
+        if tally.guesses:
+            raise InputError(f"Slotwise cannot know the value of {excerpt(text)}", "Write the value itself")
+        return expanded.replace(KEPT_DOLLAR, "$")
 
     def commands(self, lines: Iterable[Line]) -> Iterator[Line]:
         """The lines that are reached and are not assignments, each once the macros before it are defined."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, counted, excerpt
-from slotwise.policy.macros import number_in
+from slotwise.policy.macro_functions import number_in
 from slotwise.policy.releases import Release
 from slotwise.rules.script import Line, Script, logical_lines
 

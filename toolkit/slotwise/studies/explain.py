@@ -76,7 +76,7 @@ def explain(
     table, class_steps, fault = by_class(policy, baseline or policy, pool, trials if takes_a_slot else None)
     is_stuck = takes_a_slot and trials.distinct and not trials.any_starts and not is_clause_only
     request, retries = queued.value("RequestMemory"), retry_requests_mib(queued)
-    notes = [*notes_of(machines), *unmodelled_lines(config), *pool.notes, *queued.notes]
+    notes = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
     notes += [*_doubts(queued, trials, desk), *_stranded_retry(bench, queued, trials)]
     if is_clause_only:
         is_open = any(reads(each, *_SIZES) for each in pasted)

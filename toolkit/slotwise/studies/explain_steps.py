@@ -1,5 +1,6 @@
 """Each step of a job's way in a sentence, with the knob or command behind it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from slotwise.classad.tree import Apply, Attribute, Expr, Literal, variables
@@ -81,9 +82,8 @@ class OnMachine:
     def _mismatch(self, clause: Clause) -> Step:
         source = self._knob(clause.source.name) if clause.is_slots else clause.source
         bound, value = clause.bound, self.trial.value(clause.bound)
-        outcome = (
-            f"{quoted(clause.written)} is {literal_text(value) if not isinstance(value, list | dict) else 'no truth'}"
-        )
+        shown = "no truth" if isinstance(value, list | Mapping) else literal_text(value)
+        outcome = f"{quoted(clause.written)} is {shown}"
         if isinstance(bound, Apply) and bound.name in _COMPARISONS:
             known = {variable: self.trial.value(variable) for variable in variables(bound)}
             outcome += f": {quoted(Apply(bound.name, tuple(reduced(part, known) for part in bound.operands)))}"

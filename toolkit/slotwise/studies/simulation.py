@@ -54,7 +54,7 @@ def prepare(
         raise InputError(f"the policy leaves the pool no usable slot. {pool.notes[0][:-1]}", "Mend the slot layout")
     config, notes = (
         policy.config,
-        [*notes_of(pool.classes), *notes_of(jobs), *unmodelled_lines(policy.config), *pool.notes],
+        [*notes_of(pool.classes), *notes_of(jobs), *unmodelled_lines(policy), *pool.notes],
     )
     baseline = baseline or (policy if "recorded_start_s" in jobs else None)
     if baseline:

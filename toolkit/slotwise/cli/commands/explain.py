@@ -17,6 +17,7 @@ from slotwise.cli.options import (
     SampleOption,
     as_records,
     plain_errors,
+    read_config,
     read_policy,
     read_table,
     sample_to_use,
@@ -45,7 +46,7 @@ def command(
     with plain_errors():
         sample = sample_to_use(sample, submit_file, config, baseline, machines)
         policy = read_policy(config, release, sample)
-        today = sw.Policy.read(baseline, policy.release) if baseline else None
+        today = read_config(baseline, policy.release)
         pool = read_table("machines", machines, sample)
         text = submit_file or (f"({clause})" if clause else "queue")
         result = sw.explain(
