@@ -91,8 +91,14 @@ class TestVmMemory:
         assert lines(run, "cpus") == {"used": 1, "stranded vm_memory": 1}
 
     def test_the_installers_words_mean_nothing_to_htcondor(self, release, layout):
+        typed = policy(layout, release, VMMEMORY="(50 * RAM) / (100 * NUMBER_OF_PROCESSORS)")
+        assert sw.formula(typed, "VMMEMORY").on(self.PCS).expr == 512
+        assert self.figures(typed) == (1, 12, 1548, "VM_MEMORY")
+        row = sw.vms(typed, self.PCS, 500).iloc[0]
+        assert "runs no VM" in row["as_typed"]
+        assert self.figures(policy(f"{layout}\n{row['line_to_use']}", release)) == (2, 24, 1048, "VM_MEMORY, cpus")
         with pytest.raises(sw.InputError, match=r"write \$\(DETECTED_MEMORY\)"):
-            self.figures(policy(layout, release, VMMEMORY="(50 * RAM) / (100 * NUMBER_OF_PROCESSORS)"))
+            sw.slots(typed, self.PCS)
 
 
 class TestImageSize:
@@ -129,3 +135,42 @@ def test_the_jobvmmemory_job_matches_all_four_slots(release):
     run = sw.replay(policy(release=release), pc, jobs([None] * 4, requirements_expr=requirements, ImageSize=1))
     assert run.attempts[["request_memory_mib", "slot_memory_mib"]].to_numpy().tolist() == [[1, 767]] * 4
     assert run.attempts["start_s"].nunique() == 1
+
+
+class TestTheShippedCases:
+    """The figures of each case, from its own files."""
+
+    def test_dividing_by_the_cores_makes_a_bigger_pc_worse_off(self):
+        today, machines, _ = sw.samples.case("vm-memory")
+        budget = sw.formula(today, "VM_MEMORY")
+        assert [budget.on({"cpus": cpus, "ram_mib": 2048}).expr for cpus in (2, 4)] == [512, 256]
+        assert sw.formula(today, "vm_budget").on(machines).at(HostReserve=1024) == 1024
+        assert [each.code for each in sw.check(today, machines).of("error")] == ["vm-memory-per-core"]
+
+    def test_the_slots_of_7_8_as_a_formula(self):
+        today, machines, history = sw.samples.case("request-memory")
+        slot = sw.formula(today, "slot").on(machines)
+        assert [slot.at(RequestMemory=mib) for mib in (1, 1000, 3000, 3174)] == [512, 1024, 3072, 3584]
+        assert sw.replay(today, machines, history).attempts["slot_memory_mib"].tolist() == [512, 512, 1024, 3072, 3584]
+
+    def test_the_clause_is_true_and_from_condor_submit(self):
+        today, machines, _ = sw.samples.case("job-vm-memory")
+        clause = "( ( 1024 * ceiling(ifThenElse(JobVMMemory isnt undefined,JobVMMemory,9.765625000000000E-04)) ) >= 1 )"
+        row = sw.explain(today, machines, clause).clauses.iloc[0]
+        assert (row["reduces_to"], row["slots_matched"]) == ("true", 4)
+        assert "RequestMemory * 1024 >= ImageSize" in row["origin"]
+
+    def test_the_new_total_needs_a_restart_and_has_a_risk(self):
+        today, machines, history = sw.samples.case("overcommit-restart")
+        cure = today.updated(MEMORY="2.6 * quantize( 64364, 1000 )")
+        assert [sw.formula(each, "MEMORY").on(machines).expr for each in (today, cure)] == [97_500, 169_000]
+        listing = sw.replay(today, machines, history, window=(100, 3000)).attempts["slot_memory_mib"]
+        assert listing.value_counts().to_dict() == {5200: 17, 2100: 4}
+        assert sw.formula(cure, "stranded_cores").on(machines).at(RequestMemory=5200) == 0
+        assert "needs-restart" in [each.code for each in sw.check(cure, machines, baseline=today)]
+        assert sw.risk(cure, machines, history).table["worst_excess_mib"].max() == 65_536 - 64_364
+
+    def test_three_jobs_outgrow_the_slots(self):
+        today, machines, history = sw.samples.case("image-size")
+        assert sw.replay(today, machines, history).unfinished["job"].tolist() == ["first", "second", "third"]
+        assert "outgrows-every-slot" in [each.code for each in sw.check(today, machines, history).of("warning")]

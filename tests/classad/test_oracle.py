@@ -133,7 +133,7 @@ def test_what_the_random_expressions_leave_out(text):
 def test_mangled_text_is_read_or_refused_as_by_the_official_parser():
     generator = random.Random(1)
     pieces = [*"()[]{},;.-+!=<>&|\"' 0e", "is", "?:", "1.", "2G", "true", "//", "/*"]
-    for _ in range(COUNT):
+    for _ in range(1000):
         text = case(generator)[0]
         cut = generator.randrange(len(text))
         text = f"({text[:cut]}{generator.choice(pieces)}{text[cut + generator.randrange(3) :]}\n)"
@@ -155,9 +155,10 @@ def test_both_evaluators_agree_with_the_official_bindings():
         my, target = ("[" + "; ".join(f"{name} = {value}" for name, value in ad.items()) + "; Id = 1]" for ad in fields)
         try:
             expected = official(text, my, target)
-        except classad2.ClassAdException:  # The text of a time may be malformed.
+        except classad2.ClassAdException:  # A time may be malformed, and a daemon takes a failure for ERROR.
             with contextlib.suppress(sw.InputError):
-                misses.append(f"seed {seed}: {text} is refused, but {sw.evaluate(text, my, target)!r}")
+                if (value := sw.evaluate(text, my, target)) is not sw.ERROR:
+                    misses.append(f"seed {seed}: {text} is refused, but {value!r}")
             tally["refused"] += 1
             continue
         tally[str(expected) if isinstance(expected, type(sw.ERROR)) else type(expected).__name__] += 1

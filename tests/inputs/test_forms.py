@@ -104,7 +104,7 @@ def test_event_logs_give_the_historys_jobs_and_peaks(history):
     jobs = sw.read_jobs(LOGS).set_index("job")
     times = ["runtime_s", "recorded_start_s"]
     assert (jobs[times] - history[times]).abs().max(axis=None) <= 1  # Another daemon reads the clock.
-    same = ["submit_s", "cpus", "peak_memory_mib", "recorded_slot_mib", "recorded_machine", "recorded_attempts"]
+    same = ["submit_s", "cpus", "peak_memory_mib", "recorded_slot_mib", "recorded_machine", "recorded_starts"]
     pd.testing.assert_frame_equal(jobs.drop("1.0")[same], history[same])
     assert jobs.drop("1.0")["request_memory_mib"].equals(history["request_memory_mib"].fillna(1024))
     assert jobs.loc["1.0", ["peak_memory_mib", "peak_is_lower_bound"]].tolist() == [401, True]

@@ -83,3 +83,14 @@ def test_a_file_that_includes_itself_is_refused(tmp_path):
     (tmp_path / "a.conf").write_text("include : a.conf\n")
     with pytest.raises(sw.InputError, match="loop"):
         sw.Policy.read(tmp_path / "a.conf", release="25.7")
+
+
+@pytest.mark.parametrize("case", cases("random_configs.jsonl"))
+def test_a_random_config_expands_as_in_condor_config_val(case):
+    def expanded(name):
+        try:
+            return (sw.Policy.parse(case["config"], release="25.7.2").expand(name, subsystem="TOOL") or "").strip()
+        except sw.InputError:
+            return None
+
+    assert {name: expanded(name) for name in case["values"]} == case["values"]

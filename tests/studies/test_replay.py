@@ -100,7 +100,7 @@ class TestSaturatedDemand:
         queue = jobs([500, 1000, 4000], runtime_s=[100, 700, 300])
         first, second = (sw.replay(policy(MEMORY=mib), NODE, queue, "saturated", seed=3) for mib in (4096, 16384))
         assert first.window == second.window
-        assert list(first.requests["job"][:20]) == list(second.requests["job"][:20])
+        assert list(first.jobs["job"][:20]) == list(second.jobs["job"][:20])
 
     @pytest.mark.parametrize(
         ("knobs", "odd_job"),

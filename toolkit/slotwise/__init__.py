@@ -4,70 +4,84 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from slotwise.classad.evaluator import evaluate
-    from slotwise.classad.values import ERROR, UNDEFINED
-    from slotwise.errors import InputError, InputWarning
-    from slotwise.inputs import samples
-    from slotwise.inputs.readers import read_jobs, read_machines
-    from slotwise.policy.policy import Policy
-    from slotwise.studies.assumptions import Assumptions
-    from slotwise.studies.explain import explain
-    from slotwise.studies.replay import replay
-    from slotwise.studies.run import Run
-    from slotwise.studies.slots import slots
-    from slotwise.studies.vms import vms
-    from slotwise.views.explorer import explore
+    from slotwise.classad.evaluator import evaluate as evaluate
+    from slotwise.classad.values import ERROR as ERROR
+    from slotwise.classad.values import UNDEFINED as UNDEFINED
+    from slotwise.errors import InputError as InputError
+    from slotwise.errors import InputWarning as InputWarning
+    from slotwise.inputs import samples as samples
+    from slotwise.inputs.mix import mix as mix
+    from slotwise.inputs.readers import read_jobs as read_jobs
+    from slotwise.inputs.readers import read_machines as read_machines
+    from slotwise.policy.policy import Policy as Policy
+    from slotwise.studies.assumptions import Assumptions as Assumptions
+    from slotwise.studies.backtest import backtest as backtest
+    from slotwise.studies.check import check as check
+    from slotwise.studies.checks.finding import Finding as Finding
+    from slotwise.studies.compare import compare as compare
+    from slotwise.studies.explain import explain as explain
+    from slotwise.studies.formula import formula as formula
+    from slotwise.studies.profile import profile as profile
+    from slotwise.studies.recommend import recommend as recommend
+    from slotwise.studies.replay import replay as replay
+    from slotwise.studies.result import Scenario as Scenario
+    from slotwise.studies.risk import risk as risk
+    from slotwise.studies.rollout import rollout as rollout
+    from slotwise.studies.run import Run as Run
+    from slotwise.studies.saved import Study as Study
+    from slotwise.studies.search import Limits as Limits
+    from slotwise.studies.slots import slots as slots
+    from slotwise.studies.sweep import sweep as sweep
+    from slotwise.studies.vms import vms as vms
+    from slotwise.views.charts import gallery
+    from slotwise.views.explorer.explorer import explore as explore
+    from slotwise.views.report import report as report
 
-__all__ = [
-    "ERROR",
-    "UNDEFINED",
-    "Assumptions",
-    "InputError",
-    "InputWarning",
-    "Policy",
-    "Run",
-    "evaluate",
-    "explain",
-    "explore",
-    "read_jobs",
-    "read_machines",
-    "replay",
-    "samples",
-    "slots",
-    "vms",
-]
+    charts = gallery
 
 # Names load on first use, because numba, SymPy and Altair take seconds to import.
+_MODULES = {"charts": "views.charts.gallery", "samples": "inputs.samples"}
 _HOMES = {
-    "ERROR": "classad.values",
-    "UNDEFINED": "classad.values",
     "Assumptions": "studies.assumptions",
+    "ERROR": "classad.values",
+    "Finding": "studies.checks.finding",
     "InputError": "errors",
     "InputWarning": "errors",
+    "Limits": "studies.search",
     "Policy": "policy.policy",
     "Run": "studies.run",
+    "Scenario": "studies.result",
+    "Study": "studies.saved",
+    "UNDEFINED": "classad.values",
     "backtest": "studies.backtest",
+    "check": "studies.check",
+    "compare": "studies.compare",
     "evaluate": "classad.evaluator",
     "explain": "studies.explain",
-    "explore": "views.explorer",
+    "explore": "views.explorer.explorer",
     "formula": "studies.formula",
     "mix": "inputs.mix",
     "profile": "studies.profile",
     "read_jobs": "inputs.readers",
     "read_machines": "inputs.readers",
+    "recommend": "studies.recommend",
     "replay": "studies.replay",
+    "report": "views.report",
+    "risk": "studies.risk",
+    "rollout": "studies.rollout",
     "slots": "studies.slots",
+    "sweep": "studies.sweep",
     "vms": "studies.vms",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "samples":
-        return import_module("slotwise.inputs.samples")
+    if name in _MODULES:
+        return import_module(f"slotwise.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'slotwise' has no attribute {name!r}")
     return getattr(import_module(f"slotwise.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*_HOMES, *_MODULES]

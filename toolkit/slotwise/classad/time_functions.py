@@ -29,7 +29,7 @@ def _absolute(value: Value | None = None, offset: Value = 0) -> Value:
         return AbsoluteTime(int32(value.seconds), int32(offset))
     if isinstance(value, bool) or not isinstance(value, int | float):
         return ERROR
-    return AbsoluteTime(int32(value), int32(offset))
+    return ERROR if isinstance(value, int) and int32(offset) == -1 else AbsoluteTime(int32(value), int32(offset))
 
 
 def _relative(value: Value) -> Value:

@@ -125,7 +125,7 @@ def _start(state: State, job_index: int, claim_index: int, reused: bool) -> None
         life.entered_s, life.last_slot_mib = tally.now_s, claim.size[MEMORY]
         timers.cancel_timer(state, timers.owner_for(state, job))
     attempt.end_s = tally.now_s + foresee_end_s(state, job, claim)
-    attempt.outcome = _outcome_of(claim.ending).value
+    attempt.outcome, attempt.peak_mib = _outcome_of(claim.ending).value, claim.peak_mib
     _occupy_machine(state, claim, state.lanes[job.lane], 1)
     timers.set_timer(state, claim_index, attempt.end_s)
 

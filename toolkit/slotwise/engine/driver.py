@@ -10,6 +10,8 @@ from slotwise.engine import state as layout
 from slotwise.engine.claims import BEST_PRIORITY
 from slotwise.engine.loop import advance
 from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, SCRATCH_ROWS, State
+from slotwise.progress import announced, progress
+from slotwise.stopping import raise_if_stopped
 
 # Between batches Python can see Ctrl-C.
 _EVENTS_PER_BATCH = 20_000
@@ -30,13 +32,24 @@ class Problem:
 
 def simulate(problem: Problem, settings: Array, start_s: float, random: np.random.Generator) -> State:
     """Replay from `start_s`. The problem is left as it was."""
+    raise_if_stopped()
     state = _initial_state(problem, settings, start_s, random)
-    while not advance(state, _EVENTS_PER_BATCH):
-        if len(state.attempts) - state.tally["attempts"][0] <= len(state.claims):
-            state = state._replace(
-                attempts=np.concatenate([state.attempts, np.zeros_like(state.attempts)], dtype=layout.ATTEMPT)
-            )
+    if not advance.signatures:  # type: ignore[attr-defined]
+        _compile(state)
+    with progress("Replaying") as report:
+        while not advance(state, _EVENTS_PER_BATCH):
+            raise_if_stopped()
+            tally, span_s = state.tally[0], settings["stop_at_s"][0] - start_s
+            report(max(min(tally["attempts"] / len(state.jobs), 0.99), (tally["now_s"] - start_s) / max(span_s, 1)))
+            if len(state.attempts) - tally["attempts"] <= len(state.claims):
+                attempts = np.concatenate([state.attempts, np.zeros_like(state.attempts)], dtype=layout.ATTEMPT)
+                state = state._replace(attempts=attempts)
     return state._replace(attempts=state.attempts[: state.tally["attempts"][0]])
+
+
+def _compile(state: State) -> None:
+    with announced("Compiling the replay. That is done once, and takes about a minute."):
+        advance(state, 0)
 
 
 def _initial_state(problem: Problem, settings: Array, start_s: float, random: np.random.Generator) -> State:

@@ -224,6 +224,7 @@ ATTEMPT = _record(
     start_s="f8",
     end_s="f8",
     request_mib="f8",
+    peak_mib="f8",  # as far as a limit lets it get
     slot_mib="i8",
     fitted_mib="i8",  # what the slot would be if it were made for this attempt
     slot_cpus="i4",

@@ -77,7 +77,7 @@ class Runs:
             "recorded_slot_mib": self.slot_mib,
             "recorded_outcome": pd.Series(self._status).map(_OUTCOMES).astype("str").mask(is_killed, "killed"),
             "recorded_machine": ads.string("RemoteHost", "LastRemoteHost").str.replace(r"^[^@]*@", "", regex=True),
-            "recorded_attempts": self._starts,
+            "recorded_starts": self._starts,
             "recorded_hold_code": code,
             "recorded_hold_subcode": subcode,
         }

@@ -7,16 +7,13 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
-
 from slotwise.errors import InputError, Place, counted
 from slotwise.files import Source, is_hidden, sources_in
 from slotwise.inputs.remarks import Remarks
+from slotwise.progress import progress
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_BYTES_WORTH_A_BAR = 2**22
 _ROTATION = re.compile(r"\.\d{8}T\d{6}(\.(gz|bz2|xz|zst))?")
 
 
@@ -33,13 +30,16 @@ def sources(paths: list[Path], remarks: Remarks) -> Generator[tuple[Source, bool
     files = {file: file == path for path in paths for file in _files(path)}
     _note_rotations(files, remarks)
     total_bytes = sum(file.stat().st_size for file in files if os.path.isfile(file))  # noqa: PTH113 (it never raises)
-    console = Console(stderr=True)
-    is_quiet = total_bytes < _BYTES_WORTH_A_BAR or not (console.is_terminal or console.is_jupyter)
-    columns = "Reading", BarColumn(), DownloadColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=is_quiet) as progress:
-        task = progress.add_task("", total=total_bytes)
+    read_bytes = 0
+
+    def count(size: int) -> None:
+        nonlocal read_bytes
+        read_bytes += size
+        report(read_bytes / max(total_bytes, 1))
+
+    with progress("Reading") as report:
         for file, is_named in files.items():
-            for source in sources_in(file, lambda size: progress.advance(task, size)):
+            for source in sources_in(file, count):
                 yield source, is_named and source.name == str(file)
 
 

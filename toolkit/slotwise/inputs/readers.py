@@ -57,6 +57,7 @@ def _read(kind: Kind, path: Paths, columns: Columns) -> pd.DataFrame:
         for source, is_named in found:
             reading.take(source, is_named=is_named)
     table = reading.table()
+    table.attrs["files"] = list(map(str, paths))
     for message in [*reading.remarks.omissions(), *reading.remarks.warnings]:
         warnings.warn(f"{reading.name}: {message}", InputWarning, stacklevel=3)
     return table

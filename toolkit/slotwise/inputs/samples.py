@@ -1,9 +1,11 @@
 """Synthetic pools to try Slotwise on. Each name has an inventory, a job mix and a policy."""
 
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 
+from slotwise.bundled import DATA
 from slotwise.errors import InputError, excerpt
 from slotwise.inputs.readers import read_jobs, read_machines
 from slotwise.policy.policy import Policy
@@ -18,9 +20,6 @@ DESCRIPTIONS = {
 DEFAULT = "campus"
 RELEASE = "25.7"
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-_DATA = _PACKAGE / "_bundled" / "data" if (_PACKAGE / "_bundled").exists() else _PACKAGE.parents[1] / "data"
-
 
 def names() -> list[str]:
     return list(DESCRIPTIONS)
@@ -28,12 +27,12 @@ def names() -> list[str]:
 
 def machines(name: str = DEFAULT) -> pd.DataFrame:
     """A synthetic inventory."""
-    return read_machines(_path("machines", name, ".csv"))
+    return _marked(read_machines(_path("machines", name, ".csv")), name)
 
 
 def jobs(name: str = DEFAULT) -> pd.DataFrame:
     """A synthetic job history that suits the inventory of the same name."""
-    return read_jobs(_path("jobs", name, ".csv.gz"))
+    return _marked(read_jobs(_path("jobs", name, ".csv.gz")), name)
 
 
 def policy(name: str = DEFAULT, release: str = RELEASE) -> Policy:
@@ -41,7 +40,36 @@ def policy(name: str = DEFAULT, release: str = RELEASE) -> Policy:
     return Policy.read(_path("policies", name, ".conf"), release)
 
 
+def proposal(name: str = DEFAULT, release: str = RELEASE) -> Policy:
+    """That policy with a change that is worth trying on the sample."""
+    change = Policy.read(_path("proposals", name, ".conf"), release)
+    return Policy(release, policy(name, release).statements + change.statements)
+
+
+def cases() -> dict[str, str]:
+    """Questions that admins put to the HTCondor mailing lists: each one's title, by name."""
+    return {name: entry["title"] for name, entry in _case_entries().items()}
+
+
+def case(name: str) -> tuple[Policy, pd.DataFrame, pd.DataFrame]:
+    """A case's policy under its own release, its machines, and synthetic jobs like those that it tells of."""
+    if name not in cases():
+        raise InputError(f"there is no case called {excerpt(name)}", f"Choose from {', '.join(cases())}")
+    folder = DATA / "cases" / name
+    today = Policy.read(folder / "policy.conf", _case_entries()[name]["release"])
+    return today, read_machines(folder / "machines.csv"), read_jobs(folder / "jobs.csv")
+
+
+def _case_entries() -> dict[str, dict[str, str]]:
+    return tomllib.loads((DATA / "cases" / "cases.toml").read_text(encoding="utf-8"))
+
+
+def _marked(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    table.attrs |= {"sample": name, "notes": ["The sample's machines and jobs are synthetic."]}
+    return table
+
+
 def _path(folder: str, name: str, ending: str) -> Path:
     if name not in DESCRIPTIONS:
         raise InputError(f"there is no sample called {excerpt(name)}", f"Choose from {', '.join(DESCRIPTIONS)}")
-    return _DATA / folder / (name + ending)
+    return DATA / folder / (name + ending)

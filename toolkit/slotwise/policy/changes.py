@@ -79,7 +79,12 @@ def _needed_by(role: str, table: Table) -> set[str]:
     pending += table.names_read
     needed = set(pending)
     while pending:
-        words = set(re.findall(r"[\w.]+", (table.written(pending.pop()) or "").upper())) - needed
+        text = (table.written(pending.pop()) or "").upper()
+        # A bare word may name a macro, as in STARTD_ATTRS. One that is a knob's name, such as Memory, is an attribute.
+        words = {
+            word for word in re.findall(r"[\w.]+", text) if word not in KNOBS or re.search(rf"\$\w*\({word}\b", text)
+        }
+        words -= needed
         needed |= words
         pending += words
     return needed

@@ -12,14 +12,13 @@ from typing import Any
 from slotwise.errors import InputError, excerpt
 from slotwise.policy import changes
 from slotwise.policy.config import Cases, Config
-from slotwise.policy.knobs import KNOBS, canonical
+from slotwise.policy.knobs import KNOBS, canonical, daemon_of
 from slotwise.policy.reader import ConfigReader
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import POOL, ROLES, Assignment, Scope, Statement
 from slotwise.policy.syntax import logical_lines
 from slotwise.policy.table import CPU_FACTS
-
-AnyPath = str | os.PathLike[str]
+from slotwise.saving import AnyPath
 
 CLASS_FACT = "machine class"
 """Among a machine's facts, the name of its row in the inventory. No macro can have this name."""
@@ -84,6 +83,20 @@ class Policy:
             statements += reader.statements
         return cls(str(release), tuple(statements), tuple(by_class))
 
+    @classmethod
+    def of_parts(cls, parts: Iterable[tuple[Scope, str]], release: str, execute_classes: tuple[str, ...]) -> "Policy":
+        """A policy from texts that stand alone. No file that they name is read."""
+        statements: list[Statement] = []
+        for scope, text in parts:
+            reader = ConfigReader(Release.named(release), scope, [done for done in statements if done.scope == POOL])
+            reader.read_text(text, reads_files=False)
+            statements += reader.statements
+        return cls(release, tuple(statements), execute_classes)
+
+    def under(self, release: str) -> "Policy":
+        """The same config, read by another release."""
+        return replace(self, release=release)
+
     def updated(self, *, where: str | None = None, **knobs: str | float | bool | None) -> "Policy":
         """A copy with the knobs assigned after everything else, everywhere or on one class. None empties a knob."""
         scope, added = POOL if where is None else _class_scope(where), []
@@ -94,6 +107,14 @@ class Policy:
             lines = (line for _, line in logical_lines(f"={'' if value is None else value}"))
             added.append(Assignment(canonical(name), "\n".join(lines)[1:].strip(), scope=scope))
         return replace(self, statements=(*self.statements, *added))
+
+    def overridden(self, knobs: Mapping[str, str | None]) -> "Policy":
+        """Like `updated`, but where a line such as STARTD.MEMORY would win over MEMORY, that is the one to be set."""
+        edits: dict[str, Any] = {}
+        for name, text in knobs.items():
+            prefixed = f"{daemon_of(canonical(name))}.{canonical(name)}"
+            edits[prefixed if prefixed in self.config.settings else name] = text
+        return self.updated(**edits)
 
     def expand(
         self, knob: str, machine: Any = None, *, subsystem: str | None = None, local_name: str | None = None

@@ -31,6 +31,7 @@ class ConfigReader:
     """Reads the config of one scope, on top of the `earlier` statements."""
 
     def __init__(self, release: Release, scope: Scope = POOL, earlier: Iterable[Statement] = ()) -> None:
+        self._reads_files = True
         self.statements: list[Statement] = []
         self._release, self._scope, self._root_folder = release, scope, Path()
         self._facts: dict[str, str] = {}
@@ -41,9 +42,11 @@ class ConfigReader:
         self._paths_read: list[Path] = []
         self._characters_read = 0
 
-    def read_text(self, text: str) -> None:
+    def read_text(self, text: str, reads_files: bool = True) -> None:
+        self._reads_files = reads_files
         self._add(self._parsed(text, None))
-        self._read_local()
+        if reads_files:
+            self._read_local()
 
     def read_path(self, path: Path) -> None:
         """A file or a folder of files, and then the local files and folders that they name."""
@@ -139,7 +142,7 @@ class ConfigReader:
         if options not in ([], ["ifexist"], ["ifexists"]):
             raise InputError(f"`include` has no option {excerpt(include.options)}", "Write `include : FILE`")
         folders = (self._root_folder, Path(include.place.file or "").parent)
-        path = next((folder / name for folder in folders if os.path.isfile(folder / name)), None)
+        path = next((folder / name for folder in folders if self._reads_files and os.path.isfile(folder / name)), None)
         outcome: Statement
         if path:
             return replace(include, statements=self._file(path))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
@@ -16,30 +17,42 @@ _DAEMONS = ("STARTD", "STARTER", "SUBMIT", "SCHEDD", "NEGOTIATOR", "DEFRAG")
 _OTHER_LIMITS = re.compile(r"(DETECTED|GRIDMANAGER|\w+_GAHP)_\w+")
 
 
+OTHER_ROLE = "it is read only on "
+
+
+class Omitted(NamedTuple):
+    lead: str
+    line: str
+    place: Place
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.lead}: {excerpt(self.line)}{f' ({self.place})' if str(self.place) else ''}: {self.reason}."
+
+
 def unmodelled_lines(policy: Policy) -> list[str]:
-    """A sentence for each, over all roles and machine classes."""
-    sentences: list[str] = []
+    return list(map(str, omissions(policy)))
+
+
+def omissions(policy: Policy) -> list[Omitted]:
+    """Over all roles and machine classes."""
+    found: list[Omitted] = []
     for index, classes in enumerate(policy.cases(policy).values()):
         config = policy.config.on({}, classes)
         for daemon in _DAEMONS if index == 0 else _DAEMONS[:2]:
-            sentences += _remarks(config.table(daemon), policy.release)
-            sentences += _sentences(config, daemon)
-    return list(dict.fromkeys(sentences))
+            found += [*_remarks(config.table(daemon), policy.release), *_of_daemon(config, daemon)]
+    return list(dict.fromkeys(each._replace(line=readable(each.line)) for each in found))
 
 
-def _sentence(lead: str, line: str, place: Place, reason: str) -> str:
-    return f"{lead}: {excerpt(readable(line))}{f' ({place})' if str(place) else ''}: {reason}."
-
-
-def _remarks(table: Table, release: str) -> Iterator[str]:
+def _remarks(table: Table, release: str) -> Iterator[Omitted]:
     too_new = set()
     for remark in table.remarks:
         if not isinstance(remark, Anachronism):
-            yield _sentence("Left out", remark.line.removeprefix("# "), remark.place, remark.reason)
+            yield Omitted("Left out", remark.line.removeprefix("# "), remark.place, remark.reason)
         elif remark.place not in too_new:  # The rest is what the template itself uses.
             too_new.add(remark.place)
             reason = f"it came with {remark.since}, and HTCondor {release} would not accept it"
-            yield _sentence("Applied, though too new", remark.what, remark.place, reason)
+            yield Omitted("Applied, though too new", remark.what, remark.place, reason)
 
 
 @lru_cache(maxsize=10_000)
@@ -53,7 +66,7 @@ def _reader_of(name: str) -> str:
     return daemon_of(name)
 
 
-def _sentences(config: Config, daemon: str) -> Iterator[str]:
+def _of_daemon(config: Config, daemon: str) -> Iterator[Omitted]:
     table = config.table(daemon)
     for name, setting in table.settings.items():
         if _reader_of(name) == daemon:
@@ -63,7 +76,7 @@ def _sentences(config: Config, daemon: str) -> Iterator[str]:
         else:
             continue
         if reason:
-            yield _sentence("Left out", f"{name} = {setting.raw}", setting.place, reason)
+            yield Omitted("Left out", f"{name} = {setting.raw}", setting.place, reason)
 
 
 def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:
@@ -92,7 +105,7 @@ def _why_unread(config: Config, table: Table, name: str) -> str | None:
     role, text = ROLE_OF_DAEMON[knob.daemon], _expanded(table, setting.raw)
     if prefix or role == setting.scope.role or _is_stock(table, name, text) or text == config.description(name):
         return None
-    return f"it is read only on {Scope(role)}"
+    return f"{OTHER_ROLE}{Scope(role)}"
 
 
 def _expanded(table: Table, raw: str) -> str:

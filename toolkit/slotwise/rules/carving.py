@@ -6,6 +6,7 @@ from typing import NamedTuple
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import bind
 from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, holds, if_then_else
+from slotwise.policy.releases import Release
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import SlotForm, claimed_ad, slot_ad
 from slotwise.rules.consumption import asking_what_it_consumes, consumed, sufficiency
@@ -29,11 +30,7 @@ def carve(form: SlotForm, job: Ad) -> Carving:
     edited = dict(job)
     for request, modify in zip(MODIFIED_REQUESTS, startd.modify, strict=True):
         result, unchanged = bind(modify, edited, slot), bind(Attribute(request, "my"), edited, slot)
-        if startd.release.modified_request_may_be_real:
-            usable = apply("isinteger", apply("int", apply("+", result, Literal(0))))
-        else:
-            usable = apply("isinteger", result)
-        edited[request.lower()] = if_then_else(usable, apply("int", result), unchanged)
+        edited[request.lower()] = edited_request(result, unchanged, startd.release)
 
     # If the edited job does not fit, all of the edits are dropped and the raw requests are carved.
     edits_stand = slot_accepts(startd, edited, slot)
@@ -50,6 +47,12 @@ def carve(form: SlotForm, job: Ad) -> Carving:
     started = asking_what_it_consumes(startd, job, carved) if startd.consumption else job
     granted = all_of(*conditions, slot_accepts(replace(startd, consumption=()), started, carved))
     return Carving(granted, cpus, memory_mib, disk_kib)
+
+
+def edited_request(result: Expr, unchanged: Expr, release: Release) -> Expr:
+    """What a MODIFY_REQUEST_EXPR makes of a request. A result that is no number is ignored."""
+    number = apply("int", apply("+", result, Literal(0))) if release.modified_request_may_be_real else result
+    return if_then_else(apply("isinteger", number), apply("int", result), unchanged)
 
 
 def _at_least_one(amount: Expr) -> Expr:

@@ -54,6 +54,17 @@ def requested(text: str, totals: Mapping[str, float], release: Release, is_stric
     return {resource: amounts[resource] for resource in totals}
 
 
+def arithmetic_in(text: str) -> str | None:
+    """The first item that holds a calculation. A fraction of at most one is none."""
+    for item in re.split(r"[,\n]", text):
+        value = item.partition(":")[0]
+        fractions = re.findall(r"([\d.]+)\s*/\s*([\d.]+)", value)
+        is_improper = any((leading_real(top) or 0) > (leading_real(bottom) or 0) for top, bottom in fractions)
+        if is_improper or len(fractions) < value.count("/") or re.search(r"[*(]|[\d%]\s*[-+]", value):
+            return item.strip()
+    return None
+
+
 def _items(text: str, release: Release) -> list[str]:
     separator = r"[,\s]"
     if "\n" in text and release.slot_types_split_at_lines:

@@ -1,7 +1,7 @@
 """JOB_TRANSFORM_*: the schedd's edits to a job on its way into the queue."""
 
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -20,6 +20,7 @@ JobAd: TypeAlias = MutableMapping[str, Expr]
 """Keys are lower case. Temporary macros outlast their transform, so they are kept here too, as strings."""
 
 MACRO_PREFIX = "$"
+_Evaluate: TypeAlias = Callable[[Expr, JobAd], Expr]
 
 _HEADER = re.compile(r"\s*(name|universe|requirements|transform)(?:\s+(?![=:\s])(.*)|\s*)", re.IGNORECASE)
 _COMMAND = re.compile(
@@ -142,9 +143,13 @@ def _inlined(tree: Expr, own: dict[str, Expr], dropped_scopes: tuple[str, ...]) 
     return tree
 
 
-def apply_transform(config: Config, transform: Transform, job: JobAd) -> Outcome:
+def _evaluated(tree: Expr, job: JobAd) -> Expr:
+    return as_tree(value_of(tree, job))
+
+
+def apply_transform(config: Config, transform: Transform, job: JobAd, evaluate: _Evaluate = _evaluated) -> Outcome:
     """Edit the job in place. Whether the transform applies to it is the caller's question."""
-    editor = _Editor(config, job)
+    editor = _Editor(config, job, evaluate)
     try:
         for command in editor.script.commands(Line(text, transform.place) for text in transform.commands):
             editor.carry_out(command.text)
@@ -154,8 +159,8 @@ def apply_transform(config: Config, transform: Transform, job: JobAd) -> Outcome
 
 
 class _Editor:
-    def __init__(self, config: Config, job: JobAd) -> None:
-        self.config, self.job = config, job
+    def __init__(self, config: Config, job: JobAd, evaluate: _Evaluate) -> None:
+        self.config, self.job, self._evaluate = config, job, evaluate
         self.edits: list[Edit] = []
         self.skipped: list[str] = []
         self.script = Script(config.release, self._lookup, self._define, self._holds)
@@ -180,7 +185,7 @@ class _Editor:
         except InputError as error:
             self.skipped.append(f"`{verb.upper()} {name}`: {error}")
             return
-        tree = as_tree(value_of(tree, self.job)) if verb.startswith("eval") else tree
+        tree = self._evaluate(tree, self.job) if verb.startswith("eval") else tree
         if verb == "evalmacro":
             self._define(name, _as_macro(tree), Place())
         else:

@@ -15,10 +15,15 @@ class Assumptions:
     """The executable's size, where the jobs have no ImageSize or ExecutableSize. Older default requests read it."""
     max_futile_restarts: int = 10
     """How often a policy may stop and restart a job with no larger request, before the job counts as looping."""
+    time_at_peak: float = 0.25
+    """For the low end of a risk: the share of its run for which a job is at its peak."""
+    use_off_peak: float = 0.5
+    """Likewise: the share of its peak that it uses otherwise."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.limit_passed_at <= 1 or self.image_size_kib < 0 or self.max_futile_restarts < 0:
-            raise InputError("an assumption is out of range", "Give limit_passed_at from 0 to 1, and no negative count")
+        shares = self.limit_passed_at, self.time_at_peak, self.use_off_peak
+        if not all(0 <= share <= 1 for share in shares) or min(self.image_size_kib, self.max_futile_restarts) < 0:
+            raise InputError("an assumption is out of range", "Give shares from 0 to 1, and no negative count")
 
     def sentences(self) -> list[str]:
         return [

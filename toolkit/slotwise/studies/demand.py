@@ -32,15 +32,21 @@ def run_recorded(problem: Problem, settings: Array, window: Window | None, seed:
     return state, (first_s, end_s)
 
 
+def saturated_window(problem: Problem) -> Window:
+    """The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself."""
+    cpus, runtime_s = problem.lanes["needs"][problem.jobs["lane"], CPUS], problem.jobs["runtime_s"]
+    work = max(float(cpus @ runtime_s), 1.0)
+    warm_up_s = max(2 * float(cpus @ runtime_s**2) / work, _LEAST_WARM_UP_S)
+    start_s = float(problem.jobs["submit_s"].min()) + warm_up_s
+    return start_s, start_s + max(work / int(problem.slots["size"][:, CPUS].sum()), 2 * warm_up_s)
+
+
 def run_saturated(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
     """Jobs are drawn at random, and admitted so that as many cores wait as the pool has."""
     cpus, runtime_s = problem.lanes["needs"][problem.jobs["lane"], CPUS], problem.jobs["runtime_s"]
     pool_cpus, start_s = int(problem.slots["size"][:, CPUS].sum()), float(problem.jobs["submit_s"].min())
     work = max(float(cpus @ runtime_s), 1.0)
-    if window is None:
-        # The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself.
-        warm_up_s = max(2 * float(cpus @ runtime_s**2) / work, _LEAST_WARM_UP_S)
-        window = start_s + warm_up_s, start_s + warm_up_s + max(work / pool_cpus, 2 * warm_up_s)
+    window = window or saturated_window(problem)
     settings = settings.copy()
     settings["backlog_cpus"] = pool_cpus
     expected = len(cpus) * pool_cpus * max(window[1] - start_s, 0) / work + 2 * pool_cpus

@@ -30,6 +30,7 @@ from slotwise.studies.explain_tables import by_class, pasted_clauses, steps_tabl
 from slotwise.studies.explain_trials import Bench, Trials
 from slotwise.studies.explanation import Explanation
 from slotwise.studies.pool import build_pool
+from slotwise.studies.result import Inputs
 
 _WITHOUT_SLOTS = {UNIVERSES[name] for name in ("local", "scheduler", "grid")}
 _SIZES = ("requestmemory", "requestcpus", "requestdisk", "requestgpus", "imagesize", "diskusage")
@@ -82,6 +83,7 @@ def explain(
         is_open = any(reads(each, *_SIZES) for each in pasted)
         notes = ["The clause reads the job's sizes. For your job, give its submit text too."] * is_open
     return Explanation(
+        inputs=Inputs.of(policy, machines, baseline=baseline, clause=clause, job=job, user=user),
         release=policy.release,
         request_memory_mib=request if isinstance(request, int | float) and math.isfinite(request) else None,
         retry_requests_mib=retries,

@@ -1,13 +1,12 @@
 """A clause, as the analyzer prints it: what it reduces to, and which of HTCondor's own clauses it is."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from slotwise.classad.ad import as_tree
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import FALSE, TRUE, Apply, Attribute, Expr, Literal, Variable, nodes, variables
+from slotwise.classad.tree import Apply, Attribute, Expr, Literal, nodes
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.policy.policy import Policy
@@ -25,20 +24,6 @@ _EXAMPLES = (
 )
 _OF_THE_JOB = {"imagesize", "diskusage", "jobvmmemory", "jobvmtype", "memoryusage", "submitarch", "submitopsys"}
 _SWAPPED = {"*": "*", "+": "+", "==": "==", "=?=": "=?=", "=!=": "=!=", ">=": "<=", "<=": ">=", ">": "<", "<": ">"}
-
-
-def reduced(tree: Expr, known: Mapping[Variable, Value]) -> Expr:
-    """A bound tree with all that is known worked out. A variable that `known` lacks stays."""
-    if variables(tree) <= known.keys():
-        return as_tree(value_of(tree, variables=known))
-    if not isinstance(tree, Apply):
-        return tree
-    parts = tuple(reduced(operand, known) for operand in tree.operands)
-    if tree.name == "ifthenelse" and len(parts) == 3 and parts[0] in (TRUE, FALSE):
-        return parts[1 if parts[0] == TRUE else 2]
-    if tree.name in ("&&", "||") and parts[0] in (TRUE, FALSE):
-        return parts[1] if (parts[0] == TRUE) == (tree.name == "&&") else parts[0]
-    return Apply(tree.name, parts)
 
 
 class Origin(NamedTuple):

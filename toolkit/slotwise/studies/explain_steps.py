@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Apply, Attribute, Expr, Literal, variables
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value, literal_text
@@ -13,7 +14,6 @@ from slotwise.rules.carving import carve
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submission import BUILT_IN, Source, Step, Submission
 from slotwise.rules.submit_file import SubmitFile
-from slotwise.studies.explain_clause import reduced
 from slotwise.studies.explain_limit import Limit, retry_requests_mib
 from slotwise.studies.explain_trials import Clause, Trial
 

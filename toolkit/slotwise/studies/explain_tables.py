@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.binding import ABSENT
+from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Expr, variables
 from slotwise.classad.unparser import unparse
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
 from slotwise.rules.submission import Step, Submission
-from slotwise.studies.explain_clause import origin_of, reduced
+from slotwise.studies.explain_clause import origin_of
 from slotwise.studies.explain_limit import limit_in
 from slotwise.studies.explain_steps import OnMachine
 from slotwise.studies.explain_trials import Trial, Trials

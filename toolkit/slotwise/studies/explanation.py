@@ -1,15 +1,23 @@
 """What `explain` gives."""
 
 from dataclasses import dataclass
-from importlib import import_module
 
 import pandas as pd
 
+from slotwise.studies.result import Inputs, Result
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Result):
     """One job's way from its submit text to its slot."""
 
+    study = "explain"
+    parts = (
+        *("release", "request_memory_mib", "retry_requests_mib", "fault", "nearest_request"),
+        *("warnings", "notes", "ad", "table", "steps", "clauses"),
+    )
+
+    inputs: Inputs
     release: str
     request_memory_mib: int | float | None
     """RequestMemory in the queue, after the transforms. None if it is no number before a match."""
@@ -31,9 +39,3 @@ class Explanation:
     """The job's attributes in the queue as ClassAd text, by lower-case name."""
     notes: list[str]
     is_clause_only: bool = False
-
-    def __repr__(self) -> str:
-        return import_module("slotwise.views.explanation").as_plain_text(self)
-
-    def _repr_html_(self) -> str:
-        return import_module("slotwise.views.explanation").as_html(self)

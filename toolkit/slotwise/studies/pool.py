@@ -17,6 +17,7 @@ from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_
 from slotwise.rules.startd import Startd, read_startd
 
 MAX_SLOTS = 2_000_000
+_MOST_NAMED_CLASSES = 12
 
 _Plan = tuple[Layout, list[int]]
 """A machine's slots, and the number of each one's Startd."""
@@ -33,12 +34,30 @@ class Pool:
     backfill_slots: pd.DataFrame
     """Likewise. They are advertised, but take no jobs in a replay."""
     startds: tuple[Startd, ...]
+    problems: tuple[tuple[str, str], ...]
+    """Each way in which slots do not come out as they are defined, with a machine on which that happens."""
     notes: tuple[str, ...]
 
     def slots_of(self, class_name: str) -> pd.DataFrame:
         """The slots of the first machine of a class."""
         is_member = self.classes["name"].to_numpy()[self.machines["class_row"]] == class_name
         return self.slots[self.slots["machine_row"] == is_member.argmax()]
+
+    @cached_property
+    def largest_classes(self) -> list[str]:
+        """The names of the inventory's rows that have machines, those with most cores first."""
+        cores = (self.classes["cpus"] * self.classes["count"]).set_axis(self.classes["name"])
+        return list(cores[cores > 0].sort_values(ascending=False, kind="stable").index)
+
+    @cached_property
+    def class_labels(self) -> Any:
+        """Each machine's class. Where the inventory lists machines one by one, they are classed by their hardware."""
+        classes = self.classes
+        labels = classes["name"]
+        if len(classes) > _MOST_NAMED_CLASSES and (classes["count"] <= 1).all():
+            gib = (classes["ram_mib"] / 1024).round().astype(np.int64)
+            labels = classes["cpus"].astype(str) + " cores, " + gib.astype(str) + " GiB"
+        return labels.to_numpy(object)[self.machines["class_row"]]
 
     @cached_property
     def slot_attributes(self) -> pd.DataFrame:
@@ -121,9 +140,9 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
         )
     notes += _unmatched(policy, hosts["machine"], memberships)
     is_backfill = slots.pop("backfill") > 0
-    return Pool(
-        classes, hosts, slots[~is_backfill].reset_index(drop=True), slots[is_backfill], tuple(startds), tuple(notes)
-    )
+    problems = tuple((names[0], problem) for problem, names in troubled.items())
+    usable = slots[~is_backfill].reset_index(drop=True)
+    return Pool(classes, hosts, usable, slots[is_backfill], tuple(startds), problems, tuple(notes))
 
 
 def _unmatched(policy: Policy, names: pd.Series, memberships: list[frozenset[str]]) -> list[str]:
@@ -178,6 +197,15 @@ def _plan(policy: Policy, baseline: Policy, row: dict[str, Any], startds: dict[S
         raise error.within(f"on {row['name']}") from None
     plan = layout, [numbers[slot.slot_type, slot.partitionable] for slot in layout.slots]
     return plan, any(each.has_read(NAME_FACTS) for each in (config, *consulted))
+
+
+def fault_on(policy: Policy, baseline: Policy, row: dict[str, Any]) -> InputError | None:
+    """What keeps the startd of one machine from starting."""
+    try:
+        _plan(policy, baseline, row, {})
+    except InputError as error:
+        return error
+    return None
 
 
 def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:

@@ -1,6 +1,7 @@
 """Replaying jobs on machines under a policy."""
 
 import math
+from dataclasses import replace
 from numbers import Integral
 
 import pandas as pd
@@ -52,6 +53,7 @@ def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -
     if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
         notes += ("The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low.",)
     return Run(
+        replace(simulation.inputs, options={"demand": demand, "seed": seed}),
         simulation.policy,
         demand,
         seed,

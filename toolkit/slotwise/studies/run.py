@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.intake import Intake
 from slotwise.studies.ledger import Entries
 from slotwise.studies.pool import Pool
+from slotwise.studies.result import Inputs, Result
 
 _OUTCOMES = np.array([*(outcome.name.lower() for outcome in Outcome), "running"])
 _REASONS = {
@@ -39,13 +39,19 @@ _REASONS = {
     Fate.REJECTED: "rejected when submitted",
 }
 _CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE)
+_IS_ABANDONED = ~np.isin(list(Fate), [Fate.FINISHED, *_CUT_OFF])
+_HELD = (Fate.HELD, Fate.HELD_BY_STARTD, Fate.HELD_BY_SCHEDD)
 _RAM_CAVEAT = "The replay kills no job for a machine's physical RAM; a real machine would swap or kill."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Result):
     """What happened when the jobs were replayed on the machines under a policy. Tables are made when first read."""
 
+    study = "replay"
+    parts = ("demand", "seed", "summary", "ledger", "unfinished", "notes", "assumptions")
+
+    inputs: Inputs
     policy: Policy
     demand: str
     seed: int
@@ -128,12 +134,15 @@ class Run:
         first = records[records["number"] == 1]
         waits_s = first["start_s"] - jobs["submit_s"][first["job"]]
         start_s, end_s = self._spans_s
+        abandoned = np.flatnonzero(_IS_ABANDONED[jobs["fate"]])
+        abandoned_cpus = self._jobs["cpus"].to_numpy()[jobs["row"][abandoned]]
         succeeds = records["outcome"] == Outcome.FINISHED
         return {
             "jobs": len(jobs),
             "jobs_started": len(first),
             "jobs_finished": int((jobs["fate"] == Fate.FINISHED).sum()),
-            "jobs_abandoned": int((~np.isin(jobs["fate"], [Fate.FINISHED, *_CUT_OFF])).sum()),
+            "jobs_abandoned": len(abandoned),
+            "jobs_held": int(np.isin(jobs["fate"][abandoned], _HELD).sum()),
             "jobs_left_out": len(left_out_of(self._jobs)),
             "attempts": len(records),
             "attempts_killed": int((self._outcomes == Outcome.KILLED).sum()),
@@ -142,6 +151,7 @@ class Run:
             "p95_wait_s": float(np.quantile(waits_s, 0.95)) if len(first) else None,
             "mean_slot_memory_mib": float(records["slot_mib"].mean()) if len(first) else None,
             "finished_core_hours": float((self._of_attempts("cpus") * succeeds) @ (end_s - start_s)) / 3600,
+            "abandoned_core_hours": float(abandoned_cpus @ jobs["runtime_s"][abandoned]) / 3600,
             "window_start_s": self.window[0],
             "window_end_s": self.window[1],
             "capacity_core_hours": self._capacity["cpus"],
@@ -154,22 +164,13 @@ class Run:
         table = self.ledger
         return float(table["amount"][(table["resource"] == resource) & table["line"].isin(lines)].sum())
 
-    @cached_property
-    def requests(self) -> pd.DataFrame:
-        """Each submitted job's first request: job, request_memory_mib, used_default."""
-        jobs, records = self._state.jobs, self._state.attempts
-        first, sizes_mib = records[records["number"] == 1], jobs["size_mib"].astype(np.float64)
-        sizes_mib[first["job"]] = first["request_mib"]
-        used_default = self._intake.used_default[jobs["row"]]
-        table = pd.DataFrame({"job": self._job_names, "request_memory_mib": sizes_mib, "used_default": used_default})
-        return table[~np.isin(jobs["fate"], [Fate.NOT_SUBMITTED, Fate.NO_REQUEST, Fate.REJECTED])]
-
     def slots_at(self, time_s: float) -> pd.DataFrame:
         """The attempts that run at a moment, with their jobs' `peak_memory_mib`."""
         records = self._state.attempts
         running = (records["start_s"] <= time_s) & (time_s < records["end_s"])
         return self.attempts[running].assign(peak_memory_mib=self._peaks_mib[running])
 
+    @cached_property
     def busiest_moment_s(self) -> float:
         """The start after which most jobs were left waiting; among equals, the one with most memory in slots."""
         records = self._state.attempts
@@ -179,11 +180,54 @@ class Run:
         in_slots_mib = _level(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
         return float(moments_s[np.lexsort((in_slots_mib, waiting))[-1]]) if len(records) else self.window[0]
 
-    def __repr__(self) -> str:
-        return import_module("slotwise.views.text").run_as_text(self)
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return super().tables() | {"attempts": self.attempts, "timeline": self.timeline}
 
-    def _repr_html_(self) -> str:
-        return import_module("slotwise.views.notebook").run_as_html(self)
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """Each submitted job, under its row in the jobs table: job, user, cpus, runtime_s, request_memory_mib (its first), used_default,
+        peak_memory_mib, submit_s, wait_s, starts, kills, slot_memory_mib (its last), finished and abandoned."""
+        jobs, records = self._state.jobs, self._state.attempts
+        first = records[records["number"] == 1]
+        sizes_mib, (waits_s, slots_mib) = jobs["size_mib"].astype(np.float64), np.full((2, len(jobs)), np.nan)
+        sizes_mib[first["job"]], slots_mib[records["job"]] = first["request_mib"], records["slot_mib"]
+        sizes_mib[np.isin(jobs["fate"], [Fate.NO_REQUEST, Fate.REJECTED])] = np.nan
+        waits_s[first["job"]] = first["start_s"] - jobs["submit_s"][first["job"]]
+        table = pd.DataFrame(
+            {
+                "job": self._job_names,
+                **{name: self._jobs[name].array.take(jobs["row"]) for name in ("user", "cpus", "runtime_s")},
+                "request_memory_mib": sizes_mib,
+                "used_default": self._intake.used_default[jobs["row"]],
+                "peak_memory_mib": jobs["peak_mib"],
+                "submit_s": jobs["submit_s"],
+                "wait_s": waits_s,
+                "starts": jobs["starts"].astype(np.int64),
+                "kills": np.bincount(records["job"][self._outcomes == Outcome.KILLED], minlength=len(jobs)),
+                "slot_memory_mib": slots_mib,
+                "finished": jobs["fate"] == Fate.FINISHED,
+                "abandoned": _IS_ABANDONED[jobs["fate"]],
+            }
+        )
+        return table.set_axis(jobs["row"])[jobs["fate"] != Fate.NOT_SUBMITTED]
+
+    @cached_property
+    def occupancy(self) -> pd.DataFrame:
+        """The attempts as numbers, cut to the window: row (of the jobs table), machine_row, start_s, end_s, cpus,
+        slot_memory_mib, fitted_memory_mib, and peak_memory_mib, which is no more than a limit lets it be."""
+        records, (start_s, end_s) = self._state.attempts, self._spans_s
+        return pd.DataFrame(
+            {
+                "row": self._rows_of_attempts,
+                "machine_row": self.pool.slots["machine_row"].to_numpy()[records["slot"]],
+                "start_s": start_s + self.window[0],
+                "end_s": end_s + self.window[0],
+                "cpus": self._of_attempts("cpus"),
+                "slot_memory_mib": records["slot_mib"],
+                "fitted_memory_mib": records["fitted_mib"],
+                "peak_memory_mib": np.where(np.isnan(self._peaks_mib), np.nan, records["peak_mib"]),
+            }
+        )
 
     def _against_ram(self) -> dict[str, Any]:
         machines, hosts = self._state.machines, self.pool.machines

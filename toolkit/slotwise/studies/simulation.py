@@ -15,27 +15,37 @@ from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
+from slotwise.stopping import raise_if_stopped
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.caveats import caveats
 from slotwise.studies.default_users import find_default_users, without_requests
 from slotwise.studies.encoding import encode
 from slotwise.studies.forms import describe
 from slotwise.studies.intake import Intake, queued
-from slotwise.studies.pool import Pool
+from slotwise.studies.pool import Pool, build_pool
 from slotwise.studies.programs import Programs, compile_rules
+from slotwise.studies.result import Inputs
 
 
 @dataclass(frozen=True)
 class Simulation:
     """A policy, machines and jobs, ready to be replayed."""
 
+    inputs: Inputs
     policy: Policy
+    presume_default: bool
     assumptions: Assumptions
     pool: Pool
     intake: Intake
     problem: Problem
     settings: Array
     notes: tuple[str, ...]
+
+    def under(self, policy: Policy, machines: pd.DataFrame | None = None) -> "Simulation":
+        """The same jobs under another policy."""
+        baseline = self.inputs.policies.get("baseline")
+        pool = build_pool(policy, self.pool.classes if machines is None else machines, baseline)
+        return prepare(policy, pool, self.inputs.tables["jobs"], baseline, self.presume_default, self.assumptions)
 
 
 def prepare(
@@ -49,6 +59,8 @@ def prepare(
     """The other arguments are those of `replay`."""
     if not isinstance(assumptions, Assumptions | None):
         raise InputError(f"{excerpt(assumptions)} is not a set of assumptions", "Make one with Assumptions(...)")
+    raise_if_stopped()
+    inputs = Inputs.of(policy, pool.classes, jobs if isinstance(jobs, pd.DataFrame) else None, baseline=baseline)
     assumptions, jobs = assumptions or Assumptions(), checked_jobs(jobs)
     if not pool.slots["cpus"].any():
         raise InputError(f"the policy leaves the pool no usable slot. {pool.notes[0][:-1]}", "Mend the slot layout")
@@ -73,7 +85,9 @@ def prepare(
     problem.jobs["fate"][intake.rejections.notna()] = Fate.REJECTED
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
     settings = _settings(config, assumptions, programs, problem)
-    return Simulation(policy, assumptions, pool, intake, problem, settings, tuple(notes))
+    return Simulation(
+        inputs, policy, presume_default, assumptions, pool, intake, problem, settings, tuple(dict.fromkeys(notes))
+    )
 
 
 def _settings(config: Config, assumptions: Assumptions, programs: Programs, problem: Problem) -> Array:

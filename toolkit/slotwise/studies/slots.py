@@ -6,6 +6,7 @@ from slotwise.inputs.remarks import notes_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.studies.pool import build_pool
+from slotwise.studies.result import Inputs, marked
 
 
 def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = None) -> pd.DataFrame:
@@ -31,5 +32,5 @@ def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = N
         table["gpus"] = every["gpus"]
     if (is_known := pool.machines["knows_disk"].to_numpy()[every["machine_row"]]).any():
         table["disk_kib"] = every["disk_kib"].astype("Int64").where(is_known)
-    table.attrs["notes"] = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes]
-    return table
+    notes = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes]
+    return marked(table, "slots", Inputs.of(policy, machines, baseline=baseline), notes)

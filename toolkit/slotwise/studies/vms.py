@@ -1,6 +1,7 @@
 """How many VMs a policy lets each machine run."""
 
 import math
+import warnings
 from numbers import Real
 
 import numpy as np
@@ -8,12 +9,16 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.engine.state import CPUS, MEMORY
-from slotwise.errors import InputError, excerpt
+from slotwise.errors import InputError, InputWarning, excerpt
+from slotwise.inputs.remarks import notes_of
 from slotwise.policy.policy import Policy
+from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.rules.matching import slot_checks_memory
 from slotwise.studies.demand import run_recorded
 from slotwise.studies.pool import Pool, build_pool
+from slotwise.studies.result import Inputs, marked
 from slotwise.studies.simulation import prepare
+from slotwise.studies.vm_formulas import VM_KNOBS, as_typed, installers_words, mended, with_words_as_meant
 
 _FILLING_S = 10**8
 
@@ -24,10 +29,23 @@ def vms(policy: Policy, machines: pd.DataFrame, vm_memory_mib: int) -> pd.DataFr
     Columns: name, count, vms_that_fit, vm_memory_left_mib (of VM_MEMORY), host_memory_left_mib (of the RAM), and
     limited_by, which names all that stands in the way of one more VM: VM_MEMORY, VM_MAX_NUMBER, cpus, memory, or
     else policy, such as a START that refuses it.
+
+    A formula in the Windows installer's words, RAM and NUMBER_OF_PROCESSORS, is taken as it was meant. The columns
+    as_typed and line_to_use then say what HTCondor does with it, and what to write.
     """
     if not isinstance(vm_memory_mib, Real) or not 1 <= vm_memory_mib <= 2**31:
         raise InputError(f"{excerpt(vm_memory_mib)} is not the size of a VM", "Give a positive number of MiB")
-    return vms_in(policy, build_pool(policy, machines), math.ceil(vm_memory_mib))
+    remarks = installers_words(policy, VM_KNOBS) if isinstance(policy, Policy) else {}
+    meant = with_words_as_meant(policy) if remarks else policy
+    pool = build_pool(meant, machines)
+    table = vms_in(meant, pool, math.ceil(vm_memory_mib))
+    if remarks:
+        table["as_typed"] = "; ".join(as_typed(policy, knob) for knob in remarks)
+        table["line_to_use"] = "\n".join(f"{knob} = {mended(policy, knob)}" for knob in remarks)
+        warnings.warn(" ".join(remarks.values()), InputWarning, stacklevel=2)
+    table.attrs["vm_memory_mib"] = math.ceil(vm_memory_mib)
+    notes = [*remarks.values(), *notes_of(machines), *unmodelled_lines(policy), *pool.notes]
+    return marked(table, "vms", Inputs.of(policy, machines, vm_memory=math.ceil(vm_memory_mib)), notes)
 
 
 def vms_in(policy: Policy, pool: Pool, vm_memory_mib: int) -> pd.DataFrame:

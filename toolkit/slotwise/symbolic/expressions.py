@@ -8,7 +8,8 @@ from typing import Any
 import sympy
 
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import Apply, Attribute, Expr, Literal, Variable, nodes
+from slotwise.classad.simplify import number_type
+from slotwise.classad.tree import UNDEFINED_LITERAL, Apply, Attribute, Expr, Literal, Variable, apply, nodes
 from slotwise.classad.unparser import unparse
 
 MAX_NODES = 150
@@ -67,15 +68,18 @@ def _upright(name: str) -> str:
 def _applied(tree: Apply) -> Any:
     match tree.name, tree.operands:
         case "ifthenelse", (condition, when_true, when_false):
-            return sympy.Piecewise((to_sympy(when_true), _condition(condition)), (to_sympy(when_false), True))
+            return _either(_condition(condition), to_sympy(when_true), to_sympy(when_false))
         case "quantize", (value, Apply("{}", rungs)) if 0 < len(rungs) <= _MAX_SHOWN_RUNGS:
             amount, sizes = to_sympy(value), [to_sympy(rung) for rung in rungs]
-            beyond = _rounded_up(amount, sizes[-1])
+            beyond = _rounded_up(amount, sizes[-1], True)
             if len(sizes) == 1 and amount.is_positive:
                 return beyond
             return sympy.Piecewise(*((size, _relation("<=", amount, size)) for size in sizes), (beyond, True))
         case "quantize", (value, step) if not (isinstance(step, Apply) and step.name == "{}"):
-            return _rounded_up(to_sympy(value), to_sympy(step))
+            return _rounded_up(to_sympy(value), to_sympy(step), number_type(tree) is float)
+        case "?:", (preferred, fallback):
+            is_set = _condition(apply("=!=", preferred, UNDEFINED_LITERAL))
+            return _either(is_set, to_sympy(preferred), to_sympy(fallback))
         case (("min" | "max"), (Apply("{}", items),)) if items:
             return (sympy.Min if tree.name == "min" else sympy.Max)(*map(to_sympy, items), evaluate=False)
         case name, _ if name in _RELATIONS or name in ("&&", "||", "!", "=?=", "=!="):
@@ -84,14 +88,17 @@ def _applied(tree: Apply) -> Any:
     match tree.name, operands:
         case name, [left, right] if name in _ARITHMETIC:
             return _ARITHMETIC[name](left, right)
-        case "/", [left, right] if not right.is_zero:
-            return _toward_zero(left / right) if left.is_integer and right.is_integer else left / right
+        case "/", [left, right] if not right.is_zero and number_type(tree):
+            return trunc(left / right) if number_type(tree) is int else left / right
+        case "%", [left, right] if not right.is_zero:
+            is_plain = left.is_nonnegative and right.is_nonnegative
+            return sympy.Mod(left, right) if is_plain else left - right * trunc(left / right)
         case "neg", [operand]:
             return -operand
         case "int", [operand]:
-            return _toward_zero(operand)
+            return trunc(operand)
         case "real", [operand]:
-            return sympy.Float(1) * operand
+            return operand
         case "floor", [operand]:
             return sympy.floor(operand)
         case (("ceil" | "ceiling"), [operand]):
@@ -101,14 +108,32 @@ def _applied(tree: Apply) -> Any:
     return sympy.Function(tree.name)(*operands) if tree.name.isidentifier() else sympy.Symbol(unparse(tree))
 
 
-def _rounded_up(amount: Any, step: Any) -> Any:
-    return amount if step.is_zero else step * sympy.ceiling(amount / step)
+def _either(condition: Any, when_true: Any, when_false: Any) -> Any:
+    """SymPy's merging of nested cases can take minutes, so they stay as they are written."""
+    if condition in (sympy.true, sympy.false):
+        return when_true if condition == sympy.true else when_false
+    return sympy.Piecewise((when_true, condition), (when_false, True), evaluate=False)
 
 
-def _toward_zero(number: Any) -> Any:
-    if number.is_nonnegative:
-        return sympy.floor(number)
-    return sympy.ceiling(number) if number.is_nonpositive else sympy.Function("trunc", integer=True)(number)
+class trunc(sympy.Function):  # SymPy prints a function under the name of its class.
+    """Rounding toward zero, as in a ClassAd's division."""
+
+    is_integer = True
+
+    @classmethod
+    def eval(cls, number: Any) -> Any:
+        if number.is_nonnegative:
+            return sympy.floor(number)
+        return sympy.ceiling(number) if number.is_nonpositive else None
+
+
+def _rounded_up(amount: Any, step: Any, is_ceiling: bool) -> Any:
+    """Below zero, HTCondor's arithmetic on integers is no ceiling."""
+    if step.is_zero:
+        return amount
+    if (step.is_nonnegative and (is_ceiling or amount.is_nonnegative)) or not (amount.is_integer and step.is_integer):
+        return step * sympy.ceiling(amount / step)
+    return step * trunc((amount + step - 1) / step)
 
 
 def _relation(name: str, left: Any, right: Any) -> Any:
@@ -125,4 +150,6 @@ def _condition(tree: Expr) -> Any:
             return sympy.Not(_condition(operand))
         case Apply(name, (left, right)) if name in _RELATIONS or name in ("=?=", "=!="):
             return _relation({"=?=": "==", "=!=": "!="}.get(name, name), to_sympy(left), to_sympy(right))
+        case Apply("isundefined", (operand,)):
+            return _condition(apply("=?=", operand, UNDEFINED_LITERAL))
     return sympy.Symbol(unparse(tree))

@@ -1,14 +1,15 @@
-"""Results as HTML for a notebook."""
+"""Pages as HTML, for a notebook, for the explorer and for a report."""
 
-from collections.abc import Iterable
+import base64
+import re
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
+from pathlib import Path
 
-from slotwise.studies.ledger import LINES, UNITS
-from slotwise.studies.run import Run
-from slotwise.views import wording
+from slotwise.studies.result import Result
+from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles, page_of
 
-_LEFT = 'style="text-align:left"'
-_BAR_PX = 120
+STYLE = (Path(__file__).parent / "page.css").read_text(encoding="utf-8")
 
 
 def as_text(text: object) -> str:
@@ -16,41 +17,55 @@ def as_text(text: object) -> str:
     return escape(str(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
-def bullets(heading: str, sentences: Iterable[str]) -> str:
-    items = "".join(f"<li>{as_text(sentence)}</li>" for sentence in sentences)
-    return f"<b>{heading}</b><ul>{items}</ul>" if items else ""
+def with_code(text: str) -> str:
+    return re.sub(r"`([^`]*)`", r"<code>\1</code>", as_text(text))
 
 
-def fine_print(run: Run) -> str:
-    return (
-        bullets("Jobs that did not finish", wording.unfinished_sentences(run))
-        + bullets("Notes", [wording.against_ram(run), *run.notes])
-        + bullets("Assumptions", run.assumptions.sentences())
-    )
+def as_image(svg: str, description: str, css_class: str) -> str:
+    """Inside an image nothing can run, and nothing can be fetched."""
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+    return f'<img class="{css_class}" alt="{escape(description)}" src="{source}">'
 
 
-def run_as_html(run: Run) -> str:
-    summary = "".join(
-        f"<tr><td {_LEFT}>{label}</td><td>{escape(value)}</td></tr>" for label, value in wording.summary_rows(run)
-    )
-    tables = "".join(
-        f"<div>{table}</div>" for table in (f"<table>{summary}</table>", *(_ledger(run, each) for each in UNITS))
-    )
-    return (
-        f"<p><b>{as_text(wording.title(run))}</b></p>"
-        f'<div style="display:flex;flex-wrap:wrap;gap:0 24px">{tables}</div>{fine_print(run)}'
-    )
+def _for_mathjax(math: Math) -> str:
+    return rf"\({escape(math.latex)}\)"
 
 
-def _ledger(run: Run, resource: str) -> str:
-    rows = "".join(
-        f'<tr title="{escape(LINES[line])}"><td {_LEFT}>{label}</td><td>{escape(wording.amount(amount))}</td>'
-        f"<td>{escape(wording.percent(share))}</td>"
-        f'<td><div style="height:10px;width:{share * _BAR_PX:.0f}px;'
-        f'background:{wording.LINE_COLOURS[line]}"></div></td></tr>'
-        for line, label, amount, share in wording.ledger_rows(run, resource)
-    )
-    head = (
-        f"<tr><th {_LEFT}>{wording.RESOURCE_NAMES[resource]}</th><th>{UNITS[resource]}</th><th>share</th><th></th></tr>"
-    )
-    return f"<table>{head}{rows}</table>"
+def _row(tag: str, cells: Sequence[str], numbers: Sequence[int]) -> str:
+    classes = [' class="number"' if position in numbers else "" for position in range(len(cells))]
+    return f"<tr>{''.join(f'<{tag}{own}>{with_code(cell)}</{tag}>' for own, cell in zip(classes, cells, strict=True))}</tr>"
+
+
+def _drawn(block: Block, typeset: Callable[[Math], str]) -> str:
+    match block:
+        case Heading(text):
+            return f"<h4>{with_code(text)}</h4>"
+        case Text(text, style):
+            return f'<p class="{style}">{with_code(text)}</p>'
+        case Bullets(items):
+            return f"<ul>{''.join(f'<li>{with_code(item)}</li>' for item in items)}</ul>"
+        case Code(text):
+            return f"<pre>{as_text(text.rstrip())}</pre>"
+        case Math():
+            return f'<div class="math">{typeset(block)}</div>'
+        case Table(headers, rows, numbers):
+            head = f"<thead>{_row('th', headers, numbers)}</thead>" if any(headers) else ""
+            return f"<table>{head}<tbody>{''.join(_row('td', row, numbers) for row in rows)}</tbody></table>"
+        case Tiles(items):
+            tiles = ("<div><small>{}</small><b>{}</b><small>{}</small></div>".format(*map(as_text, i)) for i in items)
+            return f'<div class="tiles">{"".join(tiles)}</div>'
+        case Chart():
+            import vl_convert
+
+            spec = block.spec()
+            return as_image(vl_convert.vegalite_to_svg(spec), " ".join(spec["title"]["text"]), "chart")
+    return '<hr class="page-break">'
+
+
+def blocks_as_html(blocks: Iterable[Block], typeset: Callable[[Math], str] = _for_mathjax) -> str:
+    return f'<div class="slotwise-page">{"".join(_drawn(block, typeset) for block in blocks)}</div>'
+
+
+def as_html(result: Result) -> str:
+    page = page_of(result)
+    return f"<style>{STYLE}</style>{blocks_as_html([Text(page.title, 'title'), *page.blocks])}"

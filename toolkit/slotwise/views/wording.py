@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from slotwise.errors import counted, first_few
+from slotwise.figures import amount, duration
 from slotwise.studies.ledger import WASTE_IN_SLOTS
 from slotwise.studies.run import Run
 
@@ -25,26 +26,6 @@ LINE_COLOURS = {
 RESOURCE_NAMES = {"memory": "Memory", "cpus": "Cores"}
 
 
-def amount(value: float) -> str:
-    """Whole numbers from 100, and three significant digits below."""
-    if value == 0 or abs(value) >= 100:
-        return f"{value:,.0f}"
-    return f"{value:.3g}" if abs(value) >= 1e-3 else "<0.001"
-
-
-def percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "none"
-    for unit, size_s in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size_s:
-            return f"{seconds / size_s:,.1f} {unit}"
-    return f"{seconds:.0f} s"
-
-
 class Figure(NamedTuple):
     label: str
     of: Callable[[Run], float | None]
@@ -61,10 +42,13 @@ HEADLINE = [
 ]
 
 
+def pool_of(run: Run) -> str:
+    return f"{counted(len(run.pool.machines), 'machine')} with {counted(run.pool.slots['cpus'].sum(), 'core')}"
+
+
 def title(run: Run) -> str:
-    pool = f"{counted(len(run.pool.machines), 'machine')} with {counted(run.pool.slots['cpus'].sum(), 'core')}"
     return (
-        f"{counted(run.summary['jobs'], 'job')} on {pool}, over {duration(run.window[1] - run.window[0])} "
+        f"{counted(run.summary['jobs'], 'job')} on {pool_of(run)}, over {duration(run.window[1] - run.window[0])} "
         f"(HTCondor {run.policy.release}, {run.demand} demand, seed {run.seed})"
     )
 

@@ -5,33 +5,41 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from slotwise import figures
 from slotwise.studies.ledger import LINES, UNITS
 from slotwise.studies.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
 
-_NEVER_SHOWN = {"memory": {"draining"}, "cpus": {"draining", "unmeasured", "over_request", "default"}}
+_NOT_OF_CORES = {"unmeasured", "over_request", "default"}
 _NOT_WASTE = ("used", "unmeasured", "idle", "scheduling")
 _POLICIES = ["baseline", "proposal"]
 _ROOM_FOR_LABELS = 1.6
 
 
-def ledger_panel(baseline: Run, proposal: Run, resource: str) -> Panel:
-    rows = []
-    for policy, run in zip(_POLICIES, (baseline, proposal), strict=True):
-        entries = wording.ledger_rows(run, resource)
-        for line in (line for line in LINES if line not in _NEVER_SHOWN[resource]):
-            own = [entry for entry in entries if entry[0] == line]
-            amount, share = sum(entry[2] for entry in own), sum(entry[3] for entry in own)
-            parts = "; ".join(f"{label}: {wording.amount(part)}" for _, label, part, _ in own if label != line)
-            meaning = f"{LINES[line]}. {parts}".strip()
-            rows.append((policy, line, amount, wording.amount(amount), wording.percent(share), meaning))
+def amounts_of(run: Run) -> pd.Series:
+    """By resource and line."""
+    return run.ledger.groupby(["resource", "line"], sort=False)["amount"].sum()
+
+
+def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str) -> Panel:
+    """Takes results of `amounts_of`."""
+    sides = {
+        name: side[resource] for name, side in zip(_POLICIES, (baseline, proposal), strict=True) if side is not None
+    }
+    hidden = _NOT_OF_CORES if resource == "cpus" else set()
+    hidden = hidden if any(side["draining"] for side in sides.values()) else {*hidden, "draining"}
+    rows = [
+        (policy, line, side[line], figures.amount(side[line]), figures.percent(side[line] / side.sum()), meaning)
+        for policy, side in sides.items()
+        for line, meaning in LINES.items()
+        if line not in hidden
+    ]
     table = pd.DataFrame(rows, columns=["policy", "line", "amount", "label", "share", "meaning"])
     table["reach"] = _ROOM_FOR_LABELS * table["amount"].max()
-    waste = table[(table["policy"] == "proposal") & ~table["line"].isin(_NOT_WASTE) & (table["amount"] > 0)]
-    finding = waste.loc[waste["amount"].idxmax(), "line"] if len(waste) else "none"
-    caption = f"Most waste: {finding}"
-    return Panel(table, f"{wording.RESOURCE_NAMES[resource]}, {UNITS[resource]}", caption)
+    waste, name = sides["proposal"].drop(list(_NOT_WASTE)), wording.RESOURCE_NAMES[resource]
+    title = f"{name}: most waste is {waste.idxmax()}" if waste.any() else f"{name}: none is wasted"
+    return Panel(table, title, UNITS[resource] + (". Pale bars are the baseline." if baseline is not None else ""))
 
 
 def ledger_chart(resource: str) -> Any:

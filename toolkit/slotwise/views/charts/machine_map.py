@@ -1,4 +1,4 @@
-"""Each machine's memory as a bar of slots and leftovers, at the replay's busiest moment."""
+"""Each machine's memory as a bar of slots and leftovers, at one moment."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from slotwise import figures
 from slotwise.errors import counted
 from slotwise.studies.run import Run
 from slotwise.views import wording
@@ -24,12 +25,12 @@ _PARTS = {
 }
 
 
-def machine_panels(run: Run) -> tuple[Panel, Panel]:
-    """The memory, and the free cores under it."""
-    moment_s = run.busiest_moment_s()
+def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _MAX_MACHINES) -> tuple[Panel, Panel]:
+    """The memory, and the free cores under it. Without a time, when most jobs wait."""
+    moment_s = run.busiest_moment_s if time_s is None else time_s
     slots = run.slots_at(moment_s)
-    everything = _machines(run, slots)
-    machines = evenly_thinned(everything, _MAX_MACHINES)
+    everything = machines_at(run, slots)
+    machines = evenly_thinned(everything, most_machines)
     # A gap between bars needs a few pixels.
     gap = 0.08 if len(machines) <= _MAX_MACHINES_WITH_SLOTS else -0.15
     machines = machines.assign(left=np.arange(len(machines)) + gap, right=np.arange(len(machines)) + 1 - gap)
@@ -52,17 +53,21 @@ def machine_panels(run: Run) -> tuple[Panel, Panel]:
     parts["outline"] = 0.4 * shows_each_slot
 
     title = (
-        f"At the busiest moment, {counted(everything['free_cpus'].sum(), 'core')} and "
-        f"{wording.amount(everything['free_mib'].sum() / 1024)} GiB are left over"
+        f"{when(run, time_s)}, {counted(everything['free_cpus'].sum(), 'core')} and "
+        f"{figures.amount(everything['free_mib'].sum() / 1024)} GiB are left over"
     )
     bars = (
         "each machine" if len(machines) == len(everything) else f"{len(machines):,} of the {len(everything):,} machines"
     )
     caption = (
-        f"The proposal, {wording.duration(moment_s - run.window[0])} in, when most jobs wait. "
         f"A bar for {bars}, by size, {'with a block for each slot' if shows_each_slot else 'with its slots merged'}."
     )
     return Panel(parts.round(4), title, caption), Panel(_with_size_labels(machines))
+
+
+def when(run: Run, time_s: float | None) -> str:
+    after = figures.duration((run.busiest_moment_s if time_s is None else time_s) - run.window[0])
+    return f"After {after}, when most jobs wait" if time_s is None else f"After {after}"
 
 
 def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +79,7 @@ def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:
     return machines[["machine", "left", "right", "free_cpus", "free_mib"]].assign(**labels)
 
 
-def _machines(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
+def machines_at(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
     """Smallest first, and among equals the busiest."""
     hosts = run.pool.machines
     sizes = run.pool.slots.groupby("machine_row")[["cpus", "memory_mib"]].sum().reindex(hosts.index, fill_value=0)

@@ -1,5 +1,6 @@
 """What the charts have in common."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,9 +8,12 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from slotwise.studies.result import as_plain
+
 ROWS = alt.NamedData("rows")
 INK = "#2B3138"
 BASELINE_COLOUR = "#8A939D"
+POLICY_COLOURS = {"baseline": BASELINE_COLOUR, "proposal": "#0072B2"}
 WHOLE_TICKS = "datum.value % 1 ? '' : format(datum.value, ',')"
 _AXIS_PX = 48
 
@@ -34,6 +38,21 @@ def palette(colours: Mapping[str, str]) -> alt.Scale:
 def evenly_thinned(rows: Any, limit: int) -> Any:
     """At most so many rows of a table or series, with the first and the last."""
     return rows.iloc[np.unique(np.linspace(0, len(rows) - 1, limit).astype(int))]
+
+
+def standalone(chart: Any, panel: Panel, width: int = 680) -> Any:
+    """The chart with its rows and its title in it."""
+    title = alt.Title(
+        textwrap.wrap(panel.title, width // 7),
+        subtitle=textwrap.wrap(panel.caption, width // 6) or alt.Undefined,
+        anchor="start",
+        frame="bounds",
+        fontSize=13,
+        color=INK,
+        subtitleColor="#5B6570",
+        subtitleFontSize=11,
+    )
+    return chart.properties(width=width, title=title, datasets={"rows": as_plain(panel.rows)}, background="white")
 
 
 def finished(chart: Any, height: int | alt.Step) -> Any:

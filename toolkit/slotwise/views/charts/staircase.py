@@ -32,7 +32,7 @@ _SOURCES = {"asked by the user": wording.LINE_COLOURS["used"], "the default": wo
 
 def shown_range_mib(run: Run) -> int:
     """A round figure that takes in most requests, and the default."""
-    sizes, used_default = run.requests["request_memory_mib"], run.requests["used_default"]
+    sizes, used_default = run.jobs["request_memory_mib"], run.jobs["used_default"]
     top_mib = np.nanmax([1000.0, sizes.quantile(0.85), sizes[used_default].median()]) * 1.05
     unit_mib = 2 ** np.floor(np.log2(top_mib) - 1)
     return int(np.ceil(top_mib / unit_mib) * unit_mib)
@@ -49,11 +49,11 @@ def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
     return pd.Series(probe.slot_sizes_mib(largest, requests_mib), requests_mib)
 
 
-def staircase_panel(baseline: pd.Series, proposal: pd.Series, class_name: str) -> Panel:
+def staircase_panel(baseline: pd.Series | None, proposal: pd.Series, class_name: str) -> Panel:
     top_mib = proposal.index[-1]
     lines = {
         "slot = request": pd.Series([0, top_mib], [0, top_mib]),
-        "baseline": _corners(baseline),
+        **({} if baseline is None else {"baseline": _corners(baseline)}),
         "proposal": _corners(proposal),
     }
     table = pd.concat(lines, names=["series", "request_mib"]).rename("slot_mib").reset_index()
@@ -73,7 +73,7 @@ def _corners(sizes_mib: pd.Series) -> pd.Series:
 
 
 def requests_panel(run: Run, top_mib: int) -> Panel:
-    requests, width_mib = run.requests, top_mib / _BINS
+    requests, width_mib = run.jobs[["request_memory_mib", "used_default"]].dropna(), top_mib / _BINS
     bins = (np.ceil(requests["request_memory_mib"].clip(lower=1) / width_mib) - 1).to_numpy(np.int64)
     edges_mib = np.arange(_BINS + 1) * width_mib
     table = pd.concat(
@@ -86,17 +86,19 @@ def requests_panel(run: Run, top_mib: int) -> Panel:
     return Panel(table, caption=f"Off the scale: {counted(beyond, 'job')} with a larger request." if beyond else "")
 
 
-def staircase_chart() -> Any:
+def staircase_chart(has_requests_below: bool = True, has_baseline: bool = True) -> Any:
+    axis = alt.Axis(title=None if has_requests_below else "Request, MiB", labels=not has_requests_below, tickCount=8)
+    series = {name: colour for name, colour in _SERIES.items() if has_baseline or name != "baseline"}
     chart = alt.Chart(ROWS).mark_line(invalid="break-paths-show-domains")
     return finished(
         chart.encode(
-            x=alt.X("request_mib:Q", scale=alt.Scale(nice=False), axis=alt.Axis(title=None, labels=False, tickCount=8)),
+            x=alt.X("request_mib:Q", scale=alt.Scale(nice=False), axis=axis),
             y=alt.Y("slot_mib:Q", axis=aligned_axis("Slot, MiB", tickCount=4)),
-            color=alt.Color("series:N", scale=palette(_SERIES)),
+            color=alt.Color("series:N", scale=palette(series), legend=alt.Undefined if has_baseline else None),
             strokeWidth=alt.condition(alt.datum.series == "proposal", alt.value(2.5), alt.value(1)),
             tooltip=["series:N", "request_mib:Q", "slot_mib:Q"],
         ),
-        140,
+        140 if has_requests_below else 220,
     )
 
 

@@ -1,0 +1,58 @@
+import shlex
+
+import pandas as pd
+import pytest
+
+import slotwise as sw
+from tables import jobs, machine, policy
+
+POOL = pd.DataFrame({"name": ["small", "large"], "count": [10, 4], "cpus": [4, 32], "ram_mib": [8000, 64_000]})
+
+
+def test_each_line_goes_to_its_role_with_what_it_needs():
+    plan = sw.rollout(
+        policy(), policy(MEMORY=9000, CLAIM_WORKLIFE=0, JOB_DEFAULT_REQUESTMEMORY=1, NEGOTIATOR_INTERVAL=30), POOL
+    )
+    assert plan.fragments == {
+        "execute machines": "MEMORY = 9000\nCLAIM_WORKLIFE = 0\n",
+        "submit machines": "JOB_DEFAULT_REQUESTMEMORY = 1\n",
+        "the central manager": "NEGOTIATOR_INTERVAL = 30\n",
+    }
+    assert plan.changes.set_index("knob")["takes_effect"].to_dict() == {
+        "CLAIM_WORKLIFE": "reconfig",
+        "JOB_DEFAULT_REQUESTMEMORY": "the next condor_submit",
+        "MEMORY": "restart",
+        "NEGOTIATOR_INTERVAL": "reconfig",
+    }
+    assert plan.steps["commands"][0] == "condor_restart -peaceful -startd -name small-01 -name large-1"
+    assert plan.batches["batch"].value_counts(sort=False).tolist() == [2, 4, 4, 4]
+    assert plan.steps["step"].iloc[-1] == "The way back"
+
+
+def test_a_reconfig_restarts_nothing():
+    plan = sw.rollout(policy(), policy(CLAIM_WORKLIFE=0), POOL, jobs([100]))
+    assert (plan.needs_restart, plan.costs) == (False, None)
+    assert not plan.steps["commands"].str.contains("condor_restart").any()
+
+
+@pytest.mark.parametrize(
+    "proposal",
+    [
+        policy().updated(where="large", MEMORY=70_000),
+        policy(MEMORY="$(DETECTED_MEMORY) * ($(DETECTED_CPUS) > 4 ? 2 : 1)"),
+    ],
+)
+def test_only_machines_that_change_are_restarted(proposal):
+    assert set(sw.rollout(policy(), proposal, POOL).batches["machine"]) == {f"large-{number}" for number in range(1, 5)}
+
+
+def test_the_costs_of_a_restart_worked_by_hand():
+    """One job of 100 hours on 4 cores is half done on average. Beside it, 3 cores idle."""
+    costs = sw.rollout(policy(), policy(MEMORY=1), machine(4, 8000), jobs([100], runtime_s=360_000)).costs
+    assert list(costs.values()) == pytest.approx([150, 180_000, 50, 1], rel=0.001)
+
+
+def test_a_name_stays_one_word_in_a_command():
+    name = "a'; rm -rf $HOME #"
+    command = sw.rollout(policy(), policy(MEMORY=1), machine(4, 8000).assign(name=name)).steps["commands"][0]
+    assert shlex.split(command)[-2:] == ["-name", name]

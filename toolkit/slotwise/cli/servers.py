@@ -1,0 +1,54 @@
+"""Starting JupyterLab and Voila on loopback, with nothing that reaches for the internet."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+import slotwise as sw
+from slotwise.bundled import NOTEBOOKS
+from slotwise.saving import write_if_absent
+
+_JUPYTER = NOTEBOOKS / ".jupyter"
+
+
+def serve_lab(folder: Path, port: int | None, browser: bool) -> None:
+    first = next((path for path in sorted(folder.glob("01-*.ipynb"))), folder / "explorer.ipynb")
+    write_if_absent(first, (NOTEBOOKS / "explorer.ipynb").read_bytes())
+    # JupyterLab refuses to start as root, as in a container, unless it is told to.
+    options = ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    options += [
+        "--ip=127.0.0.1",
+        f"--ServerApp.root_dir={folder.resolve()}",
+        f"--LabApp.default_url=/lab/tree/{first.name}",
+    ]
+    _serve("jupyterlab", options, port, browser, {})
+
+
+def serve_app(study: Path | None, port: int | None, browser: bool) -> None:
+    if study:
+        sw.Study.open(study)
+    # The token goes by the environment, since other users can read a command line.
+    environment = {"JUPYTER_TOKEN": os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24)}
+    environment["SLOTWISE_STUDY"] = str(study.resolve()) if study else ""
+    environment["SLOTWISE_FOLDER"] = str(Path.cwd())
+    options = [str(NOTEBOOKS / "app.ipynb"), "--Voila.ip=127.0.0.1", "--token", "--template=offline"]
+    _serve("voila", options, port, browser, environment)
+
+
+def _serve(module: str, options: list[str], port: int | None, browser: bool, environment: dict[str, str]) -> None:
+    sw.replay(sw.samples.policy(), sw.samples.machines(), sw.samples.jobs().head(1))  # A first compile shows here.
+    for name in ("JUPYTER_CONFIG_PATH", "JUPYTER_PATH"):
+        environment[name] = os.pathsep.join(filter(None, [os.environ.get(name), str(_JUPYTER)]))
+    options += [f"--port={port}"] * (port is not None) + ["--no-browser"] * (not browser)
+    with subprocess.Popen([sys.executable, "-m", module, *options], env=os.environ | environment) as server:
+        signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+        while server.poll() is None:
+            with suppress(KeyboardInterrupt):  # The server gets Ctrl-C too, and may ask before it stops.
+                server.wait()
+    raise typer.Exit(server.returncode)

@@ -1,0 +1,162 @@
+"""Today's policy replayed, beside what the history recorded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from slotwise.figures import in_unit, listed
+from slotwise.policy.policy import Policy
+from slotwise.studies import ledger
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.history import column_of, doubts, high_level
+from slotwise.studies.mismatch import likely_causes
+from slotwise.studies.noise import seeds_from, side_by_side
+from slotwise.studies.pool import build_pool
+from slotwise.studies.replay import run
+from slotwise.studies.result import Inputs, Result
+from slotwise.studies.run import Run
+from slotwise.studies.simulation import prepare
+
+_FIGURES = {
+    # A history is one run, and real runs of one policy differ by 5% in slots and by 19% in waits.
+    "slot size": ("MiB", 0.08),
+    "wait": ("s", 0.25),
+    "busy cores": ("", 0.10),
+    "kills": ("", 0.25),
+}
+_STEPS = 60
+_MOST_SIZES = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest(Result):
+    study = "backtest"
+    parts = ("agrees", "verdict", "causes", "table", "busy_cores", "slot_sizes", "notes")
+
+    inputs: Inputs
+    agrees: bool | None
+    """None if the history records nothing to hold the replay against."""
+    verdict: str
+    causes: dict[str, str]
+    """The likely causes of a mismatch, likeliest first, each with its evidence."""
+    table: pd.DataFrame
+    """figure, unit, recorded, replayed (a mean over seeds), tolerance, agrees."""
+    busy_cores: pd.DataFrame
+    """time_s, recorded, replayed."""
+    slot_sizes: pd.DataFrame
+    """The commonest sizes: slot_memory_mib, and the number of jobs recorded and replayed."""
+    notes: list[str]
+    run: Run
+
+
+def backtest(
+    policy: Policy,
+    machines: pd.DataFrame,
+    jobs: pd.DataFrame,
+    *,
+    seed: int = 0,
+    seeds: int = 10,
+    assumptions: Assumptions | None = None,
+) -> Backtest:
+    """Replay a history under the policy that it ran under, and say whether the two agree, and if not, why."""
+    simulation = prepare(policy, build_pool(policy, machines), jobs, policy, True, assumptions)
+    history, numbers = simulation.intake.jobs, seeds_from(seed, seeds)
+    first, recorded = run(simulation, "recorded", None, numbers[0]), _recorded(history)
+    replayed = pd.DataFrame(
+        side_by_side(lambda number: _replayed(run(simulation, "recorded", None, number), history), numbers)
+    )
+    table = _side_by_side(recorded, replayed, float(simulation.settings["cycle_s"][0]))
+    missed = table[~table["agrees"]]
+    causes = likely_causes(
+        first, history, dict(zip(missed["figure"], missed["replayed"] > missed["recorded"], strict=True))
+    )
+    agrees = False if causes or len(missed) else True if len(table) else None
+    return Backtest(
+        Inputs.of(policy, machines, jobs, seed=seed, seeds=seeds),
+        agrees,
+        _verdict(agrees, table, causes),
+        causes,
+        table,
+        _busy_cores(first, history),
+        _slot_sizes(first, history),
+        [*doubts(history, simulation.pool), *first.notes],
+        first,
+    )
+
+
+def _recorded(history: pd.DataFrame) -> dict[str, float]:
+    start_s, outcomes = column_of(history, "recorded_start_s"), column_of(history, "recorded_outcome")
+    started = history.assign(start_s=start_s, end_s=start_s + history["runtime_s"])[start_s.notna()]
+    return {
+        "slot size": column_of(history, "recorded_slot_mib").mean(),
+        "wait": (start_s - history["submit_s"]).mean(),
+        "busy cores": _busy_level(started) if len(started) else np.nan,
+        "kills": (outcomes == "killed").sum() if outcomes.notna().any() else np.nan,
+    }
+
+
+def _replayed(replay: Run, history: pd.DataFrame) -> dict[str, float]:
+    """Over the jobs for which the history has the figure. A history shows a kill only if the job ended with it."""
+    jobs, attempts = replay.jobs, replay.occupancy
+    has_slot, has_start = (column_of(history, f"recorded_{name}").notna() for name in ("slot_mib", "start_s"))
+    return {
+        "slot size": jobs["slot_memory_mib"][has_slot].mean(),
+        "wait": jobs["wait_s"][has_start].mean(),
+        "busy cores": _busy_level(attempts[has_start.to_numpy()[attempts["row"]]]),
+        "kills": (jobs["abandoned"] & (jobs["kills"] > 0)).sum(),
+    }
+
+
+def _busy_level(spans: pd.DataFrame) -> float:
+    """The cores that are busy in the busiest quarter of the time."""
+    cpus, start_s, end_s = (spans[name].to_numpy(np.float64) for name in ("cpus", "start_s", "end_s"))
+    return high_level(cpus, start_s, end_s, 0.25)
+
+
+def _side_by_side(recorded: dict[str, float], replayed: pd.DataFrame, cycle_s: float) -> pd.DataFrame:
+    # A submit brings a real cycle forward, and a replay's cycles are evenly spaced.
+    slack = {"slot size": 0, "wait": cycle_s, "busy cores": 1, "kills": 1}
+    rows = []
+    for figure, (unit, share) in _FIGURES.items():
+        if not np.isnan(recorded[figure]):
+            ours = replayed[figure]
+            tolerance = max(share * abs(recorded[figure]), 3 * np.nan_to_num(ours.std()), slack[figure])
+            agrees = bool(abs(ours.mean() - recorded[figure]) <= tolerance)
+            rows.append((figure, unit, recorded[figure], ours.mean(), tolerance, agrees))
+    columns = ["figure", "unit", "recorded", "replayed", "tolerance", "agrees"]
+    return pd.DataFrame(rows, columns=columns).astype({"agrees": bool})
+
+
+def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str]) -> str:
+    if agrees is None:
+        return "This history cannot tell: it records no start times, slot sizes or outcomes."
+    if agrees:
+        return f"The replay agrees with the history, in {listed(table['figure'].tolist())}."
+    gaps = [
+        f"{row.figure} {in_unit(row.replayed, row.unit)} against {in_unit(row.recorded, row.unit)}"
+        for row in table[~table["agrees"]].itertuples()
+    ]
+    cause = f"The likely cause: {next(iter(causes))}." if causes else "No one cause stands out."
+    return f"The replay does not agree with the history{': ' if gaps else ''}{listed(gaps)}. {cause}"
+
+
+def _busy_cores(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
+    start_s = column_of(history, "recorded_start_s")
+    started = history.assign(start_s=start_s, end_s=start_s + history["runtime_s"])[start_s.notna()]
+    first_s = replay.window[0]
+    step_s = (np.nanmax([replay.window[1], started["end_s"].max()]) - first_s) / _STEPS
+    table = pd.DataFrame({"time_s": first_s + step_s * (np.arange(_STEPS) + 0.5)})
+    for name, spans in {"recorded": started, "replayed": replay.occupancy}.items():
+        starts_s, ends_s = (np.maximum(spans[edge].to_numpy(np.float64) - first_s, 0) for edge in ("start_s", "end_s"))
+        cores = ledger.by_bin(spans["cpus"].to_numpy(np.float64), starts_s, ends_s, step_s, _STEPS) / step_s
+        table[name] = cores if len(spans) else np.nan
+    return table
+
+
+def _slot_sizes(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
+    recorded = column_of(history, "recorded_slot_mib").dropna()
+    replayed = replay.jobs["slot_memory_mib"].reindex(recorded.index)
+    counts = pd.DataFrame({"recorded": recorded.value_counts(), "replayed": replayed.value_counts()}).fillna(0)
+    commonest = counts.loc[counts.max(axis="columns").nlargest(_MOST_SIZES).index].sort_index()
+    return commonest.astype(np.int64).rename_axis("slot_memory_mib").reset_index()

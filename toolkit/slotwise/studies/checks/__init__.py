@@ -1,0 +1,1 @@
+"""The tests that `check` makes. Each yields findings for a Site."""

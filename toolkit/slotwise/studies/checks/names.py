@@ -1,0 +1,168 @@
+"""Names that lead nowhere."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from slotwise.classad.functions import is_known
+from slotwise.classad.tree import Apply, Attribute, nodes
+from slotwise.classad.unparser import unparse
+from slotwise.errors import excerpt
+from slotwise.policy.config import HOST_FACTS, Config
+from slotwise.policy.knobs import canonical, daemon_of, knob_named, unmodelled_topic
+from slotwise.policy.macros import names_without_default
+from slotwise.policy.statements import Assignment, flattened
+from slotwise.policy.unmodelled import OTHER_ROLE, omissions
+from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.studies.checks.finding import ERROR, NOTE, WARNING, Finding, finding
+from slotwise.studies.checks.site import Expression, Site, found_in, macros_behind
+
+SIZE_KNOBS = (DEFAULT_REQUEST, MODIFY_MEMORY, "CONSUMPTION_MEMORY", "CGROUP_HARD_MEMORY_LIMIT_EXPR")
+_MEMORY_KNOBS = (
+    *(*SIZE_KNOBS, "MEMORY", "RESERVED_MEMORY", "VM_MEMORY", "VM_MAX_NUMBER", "CLAIM_WORKLIFE", "PREEMPT", "WANT_HOLD"),
+    *("CGROUP_MEMORY_LIMIT_POLICY", "MUST_MODIFY_REQUEST_EXPRS", "SLOT_TYPE_1", "SLOT_TYPE_1_PARTITIONABLE"),
+    *("NUM_SLOTS_TYPE_1", "SYSTEM_PERIODIC_HOLD", "SYSTEM_PERIODIC_REMOVE", "SYSTEM_PERIODIC_RELEASE"),
+)
+_OF_JOBS = ("RequestMemory", "RequestCpus", "MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW", "ImageSize")
+_OF_SLOTS = ("Memory", "Cpus", "TotalSlotMemory", "TotalSlotCpus", "TotalMemory", "TotalCpus", "DetectedMemory")
+_ATTRIBUTES = {name.lower(): name for name in (*_OF_JOBS, *_OF_SLOTS)}
+_NEAR_BUT_REAL = ("gpusmemoryusage", "cpususage", "gpusmemorymb", "totalvirtualmemory", "originalmemory", "requestswap")
+_FUNCTIONS = ("quantize", "ifthenelse", "ceiling", "floor", "round", "isundefined", "int", "real", "max", "min", "pow")
+
+
+def names(site: Site) -> Iterator[Finding]:
+    for config in [*site.configs.values()][:1] + [
+        config for name, config in site.configs.items() if site.policy.classes_of([name])
+    ]:
+        for knob in _MEMORY_KNOBS:
+            yield from _unset_macros(config, knob)
+    yield from _misspelt_knobs(site)
+    for expression in site.expressions:
+        yield from _in_expression(expression)
+    for omission in omissions(site.policy):
+        knob = re.split(r"\s*=", omission.line)[0]
+        if omission.reason.startswith(OTHER_ROLE):
+            fix = f"Move it to the config of {omission.reason.removeprefix(OTHER_ROLE)}."
+            yield finding(
+                "wrong-role",
+                knob,
+                omission.place,
+                f"Here it has no effect: {omission.reason}.",
+                f"{excerpt(omission.line)} is never read.",
+                fix,
+            )
+        else:
+            message = f"{omission.lead}: {omission.reason}."
+            yield finding(
+                "not-modelled",
+                knob,
+                omission.place,
+                message,
+                f"The line is {excerpt(omission.line)}.",
+                "Judge its effect yourself.",
+            )
+
+
+def _unset_macros(config: Config, knob: str) -> Iterator[Finding]:
+    daemon = daemon_of(knob)
+    for holder in macros_behind(config, knob):
+        place = config.place(holder, daemon)
+        for macro in (
+            names_without_default(config.raw(holder, daemon) or "") if place.line or holder in config.settings else ()
+        ):
+            if config.raw(macro, daemon) is None and macro.upper() not in (*config.settings, "DOLLAR"):
+                meant = difflib.get_close_matches(macro.upper(), [*HOST_FACTS, *config.settings], 1, 0.75)
+                example = f"{knob} comes to {excerpt(config.description(knob) or '')}."
+                fix = f"You may have meant $({meant[0]})." if meant else f"Define {macro}, or write $({macro}:default)."
+                message = f"$({macro}) is not set, so HTCondor leaves it out."
+                yield finding("unknown-name", holder, place, message, example, fix, ERROR if meant else WARNING)
+
+
+def _misspelt_knobs(site: Site) -> Iterator[Finding]:
+    statements = [each for each in flattened(site.policy.statements) if isinstance(each, Assignment)]
+    read = set(re.findall(r"[\w.]+", " ".join(each.value for each in statements).upper()))
+    for each in statements:
+        prefix, _, name = each.name.upper().rpartition(".")
+        example = f"{excerpt(f'{each.name} = {each.value}')} changes nothing."
+        if canonical(name) != name:
+            fix = f"In a config file, write {canonical(name)}."
+            yield finding(
+                "installer-name", name, each.place, "Only the Windows installer reads this name.", example, fix
+            )
+        elif knob := knob_named(name):
+            if (
+                prefix in ("STARTD", "SCHEDD", "NEGOTIATOR", "SUBMIT", "STARTER")
+                and name in _MEMORY_KNOBS
+                and prefix not in (knob.daemon, knob.also_read_by)
+            ):
+                message = f"Only the {knob.daemon} subsystem reads {name}."
+                yield finding(
+                    "wrong-role", each.name, each.place, message, example, f"Write {knob.daemon}.{name}, or no prefix."
+                )
+        elif (
+            name not in read
+            and not unmodelled_topic(name)
+            and (meant := difflib.get_close_matches(name, _MEMORY_KNOBS, 1, 0.9))
+        ):
+            yield finding(
+                "unknown-name",
+                name,
+                each.place,
+                "HTCondor has no such knob, and nothing reads it.",
+                example,
+                f"You may have meant {meant[0]}.",
+            )
+
+
+def _in_expression(expression: Expression) -> Iterator[Finding]:
+    knob, config, lacking = expression.knob, expression.config, {name.lower() for name in expression.lacking}
+
+    def found(code: str, word: str, message: str, fix: str, severity: str = "") -> Finding:
+        example = f"For a job of 2,048 MiB that uses 4,096, {knob} is {expression.value(2048, 4096 * 1024)}."
+        return found_in(config, knob, code, message, example, fix, about=rf"\b{re.escape(word)}\b", severity=severity)
+
+    for node in nodes(expression.written):
+        if (
+            isinstance(node, Apply)
+            and node.name.isidentifier()
+            and not is_known(node.name)
+            and node.name not in ("neg", "pos")
+        ):
+            meant = difflib.get_close_matches(node.name, _FUNCTIONS, 1)
+            fix = f"You may have meant {meant[0]}." if meant else "Use one of HTCondor's built-in functions."
+            yield found("unknown-name", node.name, f"There is no function `{node.name}`.", fix)
+        if not isinstance(node, Attribute) or (name := node.name.lower()) not in lacking:
+            continue
+        own, other = (
+            (expression.target, expression.my) if node.scope == "target" else (expression.my, expression.target)
+        )
+        if name in own or (name in other and not node.scope):
+            continue
+        if name in other:
+            right = f"{'MY' if node.scope == 'target' else 'TARGET'}.{node.name}"
+            yield found(
+                "wrong-ad", node.name, f"`{unparse(node)}` is sought in the ad that lacks it.", f"Write `{right}`."
+            )
+        elif name in _ATTRIBUTES:
+            fix = "Use RequestMemory or MemoryProvisioned." if "PERIODIC" in knob else "Use the slot's own attributes."
+            yield found("wrong-ad", node.name, f"`{node.name}` is in an ad that {knob} does not see.", fix)
+        elif config.raw(node.name, daemon_of(knob)) is not None and node.name.isupper():
+            yield found(
+                "unknown-name", node.name, f"`{node.name}` is a macro, not an attribute.", f"Write $({node.name})."
+            )
+        elif name not in _NEAR_BUT_REAL and (meant := difflib.get_close_matches(name, _ATTRIBUTES, 1, 0.84)):
+            yield found(
+                "unknown-name",
+                node.name,
+                f"There is no attribute `{node.name}`.",
+                f"You may have meant {_ATTRIBUTES[meant[0]]}.",
+            )
+        elif knob in SIZE_KNOBS and not isinstance(expression.value(), int | float):
+            message = f"Neither HTCondor nor the inputs give an attribute `{node.name}`."
+            yield found(
+                "unknown-name", node.name, message, f"Check its spelling, or write `({node.name} ?: 0)`.", WARNING
+            )
+        elif expression.is_limit and "mem" in name:
+            message = f"The inputs lack `{node.name}`, so this limit is checked without it."
+            yield found("unknown-name", node.name, message, "Give jobs that have it.", NOTE)

@@ -1,0 +1,222 @@
+"""Two policies, or two scenarios, on the same jobs: what differs, and whether it is more than noise."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotwise.errors import InputError, counted
+from slotwise.figures import in_unit
+from slotwise.inputs.tables import checked_jobs
+from slotwise.policy.policy import Policy
+from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.studies.alone import alone
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.default_users import find_default_users
+from slotwise.studies.demand import DEMANDS, saturated_window
+from slotwise.studies.history import doubts
+from slotwise.studies.measures import FIGURES, KILLS, WAIT, figures_of, size_classes
+from slotwise.studies.noise import LESS, MORE, differences, seeds_from, side_by_side
+from slotwise.studies.pool import build_pool
+from slotwise.studies.replay import run
+from slotwise.studies.result import Inputs, Result, Scenario
+from slotwise.studies.risk import RISK_SEEDS, Risk, overruns, risk_of
+from slotwise.studies.run import Run
+from slotwise.studies.simulation import Simulation, prepare
+from slotwise.studies.touched import touched
+from slotwise.studies.verdict import judged
+
+_LEAST_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """Its tables give `baseline` and `proposal` as means over the seeds, their `difference`, its `noise` (half the
+    width of a 99% interval), the `relative` difference, and the `change`: more, less or no clear change."""
+
+    study = "compare"
+    parts = (
+        *("verdict", "judgement", "table", "touched", "unknown_kills", "ledger", "by_size", "by_user"),
+        *("risk", "baseline_risk", "notes"),
+    )
+
+    inputs: Inputs
+    verdict: str
+    judgement: str
+    """better, worse, mixed, no clear change, or cannot tell."""
+    table: pd.DataFrame
+    """A row for each `figure`."""
+    touched: pd.DataFrame
+    """Each changed knob, and the number of jobs that it touches."""
+    unknown_kills: int
+    """Jobs with no measured peak whose slot shrinks."""
+    ledger: pd.DataFrame
+    """By demand, resource and line."""
+    by_size: pd.DataFrame
+    """Mean waits in seconds, by the size that jobs ask for under the baseline."""
+    by_user: pd.DataFrame
+    """Likewise by user, with the change in abandoned jobs, and the `effect`: gains, loses or nothing."""
+    risk: Risk
+    baseline_risk: Risk
+    notes: list[str]
+    presume_default: bool
+    baseline: Run
+    proposal: Run
+    """The first seed's replays under recorded demand."""
+
+    def figure(self, name: str) -> pd.Series:
+        """One row of `table`, such as "mean_wait_s"."""
+        return self.table.set_index("figure").loc[name]
+
+
+class _Sample(NamedTuple):
+    """What is kept of one seed's two replays."""
+
+    figures: pd.Series
+    ledger: pd.Series
+    waits_by_size: pd.Series
+    waits_by_user: pd.Series
+    abandoned_by_user: pd.Series
+    overruns: list[pd.DataFrame]
+
+
+def compare(
+    baseline: Policy | Scenario,
+    proposal: Policy | Scenario,
+    machines: pd.DataFrame | None = None,
+    jobs: pd.DataFrame | None = None,
+    *,
+    seed: int = 0,
+    seeds: int = 10,
+    presume_default: bool = True,
+    assumptions: Assumptions | None = None,
+) -> Comparison:
+    """Replay both under recorded demand, for waits and kills, and under saturated demand, for finished work.
+
+    Give two policies with the machines and jobs, or two Scenarios. The jobs are taken to have run under the baseline.
+    """
+    scenarios = [_scenario(side, machines, jobs) for side in (baseline, proposal)]
+    today, numbers = scenarios[0].policy, seeds_from(seed, seeds)
+    sides = [
+        prepare(
+            each.policy, build_pool(each.policy, each.machines, today), each.jobs, today, presume_default, assumptions
+        )
+        for each in scenarios
+    ]
+    firsts = side_by_side(lambda side: run(side, "recorded", None, numbers[0]), sides)
+    before_alone, after_alone = side_by_side(alone, sides)
+    are_same_jobs = sides[0].intake.jobs["job"].equals(sides[1].intake.jobs["job"])
+    slots_mib = before_alone["slot_memory_mib"] if are_same_jobs else None
+    sizes = [size_classes(each.jobs) for each in (firsts[0], firsts[0 if are_same_jobs else 1])]
+    before, after = (_samples(side, sides[0], numbers, own, slots_mib) for side, own in zip(sides, sizes, strict=True))
+
+    def compared(part: str, least_share: float | pd.Series = _LEAST_SHARE) -> pd.DataFrame:
+        frames = (pd.DataFrame([getattr(sample, part) for sample in side]) for side in (before, after))
+        old, new = (frame.reset_index(drop=True) for frame in frames)
+        return differences(old, new, least_share)
+
+    inputs = _inputs(*scenarios, seed=seed, seeds=seeds)
+    old_risk, new_risk = (
+        risk_of(side.inputs, [table for each in samples for table in each.overruns], side.intake.jobs, side.assumptions)
+        for side, samples in zip(sides, (before, after), strict=True)
+    )
+    described = pd.DataFrame(list(FIGURES.values()), list(FIGURES))
+    table = described[["label", "unit", "demand"]].join(compared("figures", described["least_share"]))
+    knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone)
+    unmeasured = sides[1].intake.jobs["peak_memory_mib"].isna()
+    unknown_kills = int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum()) if are_same_jobs else 0
+    is_only_policy = len(inputs.tables) == 2
+    judgement, verdict = judged(table, knobs if is_only_policy else knobs[:0], unknown_kills, old_risk, new_risk)
+    notes = [*doubts(sides[0].intake.jobs, sides[0].pool), *_other_reading(sides[1], firsts[1])]
+    return Comparison(
+        inputs,
+        verdict,
+        judgement,
+        table.rename_axis("figure").reset_index(),
+        knobs,
+        unknown_kills,
+        compared("ledger").rename_axis(["demand", "resource", "line"]).reset_index(),
+        _with_counts(compared("waits_by_size"), sizes[0], "size"),
+        _by_user(compared("waits_by_user"), compared("abandoned_by_user", 0), firsts[0].jobs["user"]),
+        new_risk,
+        old_risk,
+        list(dict.fromkeys([*notes, *firsts[0].notes, *firsts[1].notes])),
+        presume_default,
+        *firsts,
+    )
+
+
+def _scenario(side: Policy | Scenario, machines: pd.DataFrame | None, jobs: pd.DataFrame | None) -> Scenario:
+    if isinstance(side, Scenario):
+        return side
+    if machines is None or jobs is None:
+        raise InputError("a policy needs machines and jobs", "Give both, or two Scenario(policy, machines, jobs)")
+    return Scenario(side, machines, jobs)
+
+
+def _inputs(before: Scenario, after: Scenario, **options: int) -> Inputs:
+    inputs = Inputs.of(after.policy, before.machines, before.jobs, baseline=before.policy, **options)
+    pairs = {"new-machines": (before.machines, after.machines), "new-jobs": (before.jobs, after.jobs)}
+    return replace(
+        inputs, tables={**inputs.tables, **{name: new for name, (old, new) in pairs.items() if not new.equals(old)}}
+    )
+
+
+def _samples(
+    side: Simulation, today: Simulation, numbers: range, sizes: pd.Series, slots_mib: pd.Series | None
+) -> list[_Sample]:
+    # Both sides are measured for the same span after their first submit.
+    shift_s = side.problem.jobs["submit_s"].min() - today.problem.jobs["submit_s"].min()
+    start_s, end_s = saturated_window(today.problem)
+    windows = {"recorded": None, "saturated": (start_s + shift_s, end_s + shift_s)}
+
+    def sample(number: int) -> _Sample:
+        runs = {demand: run(side, demand, windows[demand], number) for demand in DEMANDS}
+        jobs = runs["recorded"].jobs
+        by_user = jobs.groupby("user")
+        ledgers = {
+            demand: each.ledger.groupby(["resource", "line"], sort=False)["amount"].sum()
+            for demand, each in runs.items()
+        }
+        return _Sample(
+            pd.Series({name: value for each in runs.values() for name, value in figures_of(each).items()}),
+            pd.concat(ledgers),
+            jobs["wait_s"].groupby(sizes).mean(),
+            by_user["wait_s"].mean(),
+            by_user["abandoned"].sum(),
+            [overruns(each, slots_mib) for each in runs.values() if number in numbers[:RISK_SEEDS]],
+        )
+
+    return side_by_side(sample, numbers)
+
+
+def _with_counts(table: pd.DataFrame, groups: pd.Series, name: str) -> pd.DataFrame:
+    table.insert(0, "jobs", groups.value_counts().reindex(table.index, fill_value=0))
+    return table.rename_axis(name).reset_index().astype({name: str})
+
+
+def _by_user(waits: pd.DataFrame, abandoned: pd.DataFrame, users: pd.Series) -> pd.DataFrame:
+    """A user whose jobs no longer finish loses, whatever becomes of the waits."""
+    changes = [(table["change"] == change) for table in (abandoned, waits) for change in (MORE, LESS)]
+    waits["abandoned_difference"] = abandoned["difference"]
+    waits["effect"] = np.select(changes, ["loses", "gains"] * 2, "")
+    return _with_counts(waits, users, "user").sort_values("jobs", ascending=False, kind="stable", ignore_index=True)
+
+
+def _other_reading(proposal: Simulation, first: Run) -> list[str]:
+    today = proposal.inputs.policies["baseline"]
+    if not (proposal.presume_default and today.differs_in(DEFAULT_REQUEST, proposal.policy)):
+        return []
+    users = find_default_users(checked_jobs(proposal.inputs.tables["jobs"]), today)
+    if not users.presumed.any():
+        return []
+    typed = figures_of(
+        run(replace(proposal, presume_default=False).under(proposal.policy), "recorded", None, first.seed)
+    )
+    presumed = figures_of(first)
+    return [
+        f"If the {counted(users.presumed.sum(), 'job')} that asked for exactly {users.number_mib:,} MiB had it typed "
+        f"in, the new default passes them by: in one replay the mean wait is then {in_unit(typed[WAIT], 's')} and not "
+        f"{in_unit(presumed[WAIT], 's')}, with {typed[KILLS]:,.0f} kills and not {presumed[KILLS]:,.0f}."
+    ]

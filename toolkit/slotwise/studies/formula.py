@@ -1,0 +1,227 @@
+"""A knob as mathematics: what it is, what it comes to on a machine, and what holds for every request."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.ad import as_tree
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.parser import parse
+from slotwise.classad.simplify import for_reading, reduced
+from slotwise.classad.tree import Apply, Expr, Literal, Variable, all_of, apply, holds, substituted, variables
+from slotwise.classad.unparser import unparse
+from slotwise.classad.values import Value
+from slotwise.errors import InputError, excerpt
+from slotwise.policy.knobs import knob_named
+from slotwise.policy.policy import Policy, host_facts
+from slotwise.studies.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
+from slotwise.studies.quantities import QUANTITIES, knob_trees, name_of
+from slotwise.studies.result import Inputs, Result
+from slotwise.studies.symbols import JOB, REQUEST, Stage, over_symbols
+from slotwise.studies.vm_formulas import installers_words
+from slotwise.symbolic.expressions import to_sympy, typeset
+from slotwise.symbolic.search import LARGEST, Search, UndecidedError
+
+_MOST_AVERAGED = 2**22
+_ANY_MACHINE = pd.DataFrame({"name": ["machine"], "cpus": 1, "ram_mib": 1024})
+
+
+def formula(policy: Policy, knob: str, submit_text: str | None = None) -> "Formula":
+    """A knob in SymPy. Or one of these: slot, jobs_per_machine, stranded_cores, overcommit_factor and vm_budget.
+
+    In those, RequestMemory is what the user asks for. With `submit_text` it is what that job asks for.
+    """
+    if not isinstance(policy, Policy):
+        raise InputError(f"{excerpt(policy)} is not a Policy", "Make one with Policy.read or Policy.parse")
+    return Formula(policy, name_of(knob, Stage(policy, None)), submit_text)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Formula(Result):
+    study = "formula"
+    parts = ("name", "meaning", "text", "latex", "notes")
+
+    policy: Policy
+    name: str
+    submit_text: str | None = None
+    machine: Mapping[str, Any] | None = None
+    values: Mapping[str, Value] = field(default_factory=dict)
+
+    def on(self, machine: Any) -> "Formula":
+        """With the hardware filled in, from a row of a machines table, or a mapping with `cpus` and `ram_mib`."""
+        host_facts(machine)
+        row = machine.iloc[0] if getattr(machine, "ndim", 1) == 2 else machine
+        return replace(self, machine=dict(row))
+
+    def given(self, **values: Any) -> "Formula":
+        """With attributes filled in, such as RequestCpus=8."""
+        return replace(
+            self, values={**self.values, **{name.lower(): value_of(as_tree(at)) for name, at in values.items()}}
+        )
+
+    def at(self, **values: Any) -> Value:
+        """Its value by the real evaluator. A job has one core, and lacks every other attribute that is not given."""
+        filled = self.given(**{"RequestCpus": self.values.get("requestcpus", 1), **values})
+        return value_of(filled._trees[1])
+
+    @cached_property
+    def expr(self) -> Any:
+        """The SymPy expression. Its symbols are positive integers, named as HTCondor names them."""
+        return to_sympy(self._shown)
+
+    @property
+    def text(self) -> str:
+        """As a ClassAd expression."""
+        return unparse(self._shown)
+
+    @property
+    def latex(self) -> str:
+        return typeset(self._shown)
+
+    @property
+    def meaning(self) -> str:
+        knob = knob_named(self.name)
+        return QUANTITIES[self.name].meaning if self.name in QUANTITIES else knob.meaning if knob else ""
+
+    @property
+    def notes(self) -> list[str]:
+        return [] if self.name in QUANTITIES else [*installers_words(self.policy, [self.name]).values()]
+
+    @property
+    def inputs(self) -> Inputs:  # type: ignore[override]
+        return Inputs.of(self.policy, pd.DataFrame([self.machine]) if self.machine else None, knob=self.name)
+
+    def same_as(self, other: "Formula | Policy", time_limit_s: float = TIME_LIMIT_S) -> Proof:
+        """Whether both have the same effect for every request from 1 MiB, and every value of the other symbols."""
+        other = replace(self, policy=other) if isinstance(other, Policy) else other
+        if not isinstance(other, Formula):
+            raise InputError(f"{excerpt(other)} is not a formula", "Make one with formula(policy, knob)")
+        ours, theirs = (
+            each.on(one.machine) if one.machine and not each.machine else each
+            for each, one in ((self, other), (other, self))
+        )
+        first, second = ours._trees[1], theirs._trees[1]
+        same = apply("||", apply("=?=", first, second), holds(apply("==", first, second)))
+        return prove("the two are the same", same, {"this": first, "the other": second}, time_limit_s)
+
+    def never_below_request(self, time_limit_s: float = TIME_LIMIT_S) -> Proof:
+        """Whether a slot is never smaller than what the user asked for."""
+        size = self._size
+        return prove(
+            "a slot is never below its request", _never(apply("<", size, REQUEST)), {"the slot": size}, time_limit_s
+        )
+
+    def never_falls(self, time_limit_s: float = TIME_LIMIT_S) -> Proof:
+        """Whether a larger request never gets a smaller slot."""
+        size = self._size
+        following = substituted(size, lambda each: apply("+", each, Literal(1)) if each == REQUEST else each)
+        shown = {"the slot": size, "that for 1 MiB more": following}
+        return prove(
+            "a larger request never gets a smaller slot", _never(apply("<", following, size)), shown, time_limit_s
+        )
+
+    def worst_waste(self, up_to_mib: int | None = None, time_limit_s: float = TIME_LIMIT_S) -> Any:
+        """The most by which a slot exceeds its request, in MiB; infinite if that grows without end.
+
+        For a step that is still a symbol, it is a SymPy expression.
+        """
+        if (step := self._step) is not None and variables(step) and up_to_mib is None:
+            return to_sympy(for_reading(step)) - 1
+        waste, top = apply("-", self._size, REQUEST), _checked_top(up_to_mib, LARGEST) or LARGEST // 2
+        self._refuse_open(lambda name: name.lower() not in JOB)
+        try:
+            search = Search(ranges_of(waste, top), time_limit_s)
+            worst = search.largest(waste, 0)
+            wider = Search(ranges_of(waste), time_limit_s)
+            grows = up_to_mib is None and wider.example(apply(">", waste, Literal(worst)), is_smallest=False)
+        except UndecidedError:
+            raise InputError("the worst waste is unknown", "Give up_to_mib or a longer time_limit_s") from None
+        return math.inf if grows else worst
+
+    def mean_waste(self, up_to_mib: int | None = None) -> Any:
+        """Likewise the mean, for requests spread evenly from 1 MiB: over whole steps, or up to a size."""
+        if (step := self._step) is not None and up_to_mib is None:
+            mean = (to_sympy(for_reading(step)) - 1) / 2
+            return mean if variables(step) else float(mean)
+        top = _checked_top(up_to_mib or (self.machine or {}).get("ram_mib"), _MOST_AVERAGED)
+        if top is None:
+            raise InputError("this formula has no one step, so its mean depends on the requests", "Give up_to_mib")
+        sizes = self.sizes_mib(top)
+        return float((sizes - sizes.index).mean())
+
+    def sizes_mib(self, up_to_mib: int) -> pd.Series:
+        """Its value for each request up to a size, for a one-core job. NaN where it has none."""
+        from slotwise.classad import vm
+        from slotwise.classad.columns import Columns
+        from slotwise.classad.vectorised import as_numbers, evaluate_rows
+
+        one_core = self.given(RequestCpus=self.values.get("requestcpus", 1))
+        one_core._refuse_open(lambda name: name != REQUEST.name)
+        requests = np.arange(1, (_checked_top(up_to_mib, _MOST_AVERAGED) or 1) + 1)
+        column = {REQUEST: np.column_stack([np.full_like(requests, vm.INTEGER), requests])}
+        return pd.Series(
+            as_numbers(evaluate_rows([one_core._size], Columns(len(requests), {}), column))[:, 0], requests
+        )
+
+    @cached_property
+    def _trees(self) -> tuple[Expr, Expr]:
+        stage = Stage(self.policy, self.machine)
+        if self.name in QUANTITIES:
+            tree = QUANTITIES[self.name].tree(stage, self._request(stage))
+            trees = tree, tree
+        else:
+            trees = knob_trees(stage, self.name)
+        read = frozenset().union(*map(variables, trees))
+        known: dict[Variable, Value] = {
+            each: self.values[each.name.lower()] for each in read if each.name.lower() in self.values
+        }
+        return reduced(trees[0], known), reduced(trees[1], known)
+
+    def _request(self, stage: Stage) -> Expr:
+        if self.submit_text is None:
+            return stage.transformed()
+        from slotwise.studies.explain import explain
+
+        ad = {name: parse(text) for name, text in explain(self.policy, _ANY_MACHINE, self.submit_text).ad.items()}
+        fixed = {name: ad[name] for name in ("requestcpus", "requestmemory") if name in ad}
+        return over_symbols(ad.get("requestmemory", parse("undefined")), ad | JOB | fixed, stage.slot_kinds[-1][2])
+
+    @property
+    def _shown(self) -> Expr:
+        return reduced(for_reading(self._trees[0]), {})
+
+    @property
+    def _size(self) -> Expr:
+        if self.submit_text is not None or not (
+            ("REQUESTMEMORY" in self.name[-13:] and "MODIFY" in self.name)
+            or self.name in ("slot", "CONSUMPTION_MEMORY")
+        ):
+            raise InputError(f"{self.name} does not turn any request into a slot", 'Ask formula(policy, "slot")')
+        return self._trees[1]
+
+    @property
+    def _step(self) -> Expr | None:
+        match for_reading(self._size):
+            case Apply("quantize", (value, Apply("{}", (step,)) | step)) if value == REQUEST:
+                is_step = REQUEST not in variables(step) and not (isinstance(step, Apply) and step.name == "{}")
+                return step if is_step and (variables(step) or value_of(apply(">", step, Literal(0))) is True) else None
+        return None
+
+    def _refuse_open(self, is_refused: Any) -> None:
+        if names := sorted(each.name for each in variables(self._size) if is_refused(each.name)):
+            raise InputError(f"that depends on {', '.join(names)}", "Fill them in with .on(machine) or .given(...)")
+
+
+def _never(test: Expr) -> Expr:
+    return all_of(apply("!", holds(test)))
+
+
+def _checked_top(up_to_mib: Any, most: int) -> int | None:
+    if up_to_mib is not None and not (isinstance(up_to_mib, int | np.integer) and 1 <= up_to_mib <= most):
+        raise InputError(f"{excerpt(up_to_mib)} is no largest request", f"Give a whole number from 1 to {most:,}")
+    return None if up_to_mib is None else int(up_to_mib)

@@ -1,0 +1,132 @@
+"""A study in one file, which opens to the same figures. docs/formats.md describes the file."""
+
+import io
+import itertools
+import json
+import zipfile
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from slotwise.errors import InputError, Place
+from slotwise.inputs.tables import checked_jobs, checked_machines
+from slotwise.policy.policy import Policy
+from slotwise.policy.statements import Scope, config_lines
+from slotwise.saving import AnyPath, as_path, write_whole
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.compare import Comparison, compare
+from slotwise.studies.result import Scenario
+
+FORMAT, VERSION = "slotwise-study", 1
+MAX_UNPACKED_BYTES = 2**32
+_INDEX = "study.json"
+_CHECKS = {"machines": checked_machines, "jobs": checked_jobs}
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A baseline and a proposal with their inputs, and all else that decides their comparison."""
+
+    baseline: Scenario
+    proposal: Scenario
+    seed: int = 0
+    seeds: int = 10
+    presume_default: bool = True
+    assumptions: Assumptions = field(default_factory=Assumptions)
+
+    @classmethod
+    def of(cls, result: Comparison) -> "Study":
+        policies, tables, options = result.inputs.policies, result.inputs.tables, result.inputs.options
+        baseline = Scenario(policies["baseline"], tables["machines"], tables["jobs"])
+        proposal = Scenario(policies["config"], *(tables.get(f"new-{kind}", tables[kind]) for kind in _CHECKS))
+        return cls(
+            baseline, proposal, options["seed"], options["seeds"], result.presume_default, result.baseline.assumptions
+        )
+
+    def compare(self) -> Comparison:
+        return compare(
+            self.baseline,
+            self.proposal,
+            seed=self.seed,
+            seeds=self.seeds,
+            presume_default=self.presume_default,
+            assumptions=self.assumptions,
+        )
+
+    def save(self, path: AnyPath) -> None:
+        """The file holds the names and the whole configs, as they are."""
+        write_whole(as_path(path), self.as_bytes())
+
+    def as_bytes(self) -> bytes:
+        index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": self.seed, "seeds": self.seeds}
+        index |= {"presume_default": self.presume_default, "assumptions": asdict(self.assumptions)}
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for side, scenario in (("baseline", self.baseline), ("proposal", self.proposal)):
+                index[side] = {"policy": _policy_entry(scenario.policy)}
+                for kind, checked in _CHECKS.items():
+                    table = getattr(scenario, kind)
+                    is_shared = side == "proposal" and table.equals(getattr(self.baseline, kind))
+                    index[side][kind] = index["baseline"][kind] if is_shared else f"{side}-{kind}.parquet"
+                    if not is_shared:
+                        archive.writestr(index[side][kind], _as_parquet(checked(table), kind))
+            archive.writestr(_INDEX, json.dumps(index, indent=1, default=int))
+        return content.getvalue()
+
+    @classmethod
+    def open(cls, path: AnyPath) -> "Study":
+        place = Place(str(file := as_path(path)))
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return cls._read(archive, place)
+        except InputError as error:
+            raise InputError(error.cause, error.next_step, place) from None
+        except FileNotFoundError:
+            raise InputError("cannot be read (No such file)", "Check the path", place) from None
+        except (OSError, zipfile.BadZipFile, ValueError, KeyError, TypeError, RecursionError, NotImplementedError):
+            raise InputError("is no saved study, or is damaged", "Give a file that Study.save wrote", place) from None
+
+    @classmethod
+    def _read(cls, archive: zipfile.ZipFile, place: Place) -> "Study":
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB", "Save a shorter history")
+        index = json.loads(archive.read(_INDEX))
+        if index["format"] != FORMAT or index["version"] != VERSION:
+            raise InputError("it was saved by a later Slotwise", "Upgrade Slotwise")
+        sides = index["baseline"], index["proposal"]
+        tables = {
+            name: pd.read_parquet(io.BytesIO(archive.read(name)))
+            for name in {side[kind] for side in sides for kind in _CHECKS}
+        }
+        baseline, proposal = (
+            Scenario(_policy_from(side["policy"]), tables[side["machines"]], tables[side["jobs"]]) for side in sides
+        )
+        return cls(
+            baseline,
+            proposal,
+            index["seed"],
+            index["seeds"],
+            index["presume_default"],
+            Assumptions(**index["assumptions"]),
+        )
+
+
+def _policy_entry(policy: Policy) -> dict[str, Any]:
+    parts = [
+        {"role": scope.role, "class": scope.machine_class, "text": "\n".join(config_lines(statements))}
+        for scope, statements in itertools.groupby(policy.statements, lambda statement: statement.scope)
+    ]
+    return {"release": policy.release, "parts": parts, "classes": policy.execute_classes}
+
+
+def _policy_from(entry: dict[str, Any]) -> Policy:
+    parts = [(Scope(part["role"], part["class"]), part["text"]) for part in entry["parts"]]
+    return Policy.of_parts(parts, entry["release"], tuple(entry["classes"]))
+
+
+def _as_parquet(table: pd.DataFrame, kind: str) -> bytes:
+    try:
+        return table.to_parquet(index=False, compression="zstd")
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise InputError(f"the {kind} table cannot be saved ({error.args[-1]})", "Give that column one type") from None

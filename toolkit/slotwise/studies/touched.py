@@ -1,0 +1,58 @@
+"""How many jobs each changed knob touches."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from slotwise.errors import InputError
+from slotwise.inputs.tables import is_vm
+from slotwise.policy.knobs import knob_named, unmodelled_topic
+from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.studies.alone import alone, differing_jobs
+from slotwise.studies.replay import run
+from slotwise.studies.run import Run
+from slotwise.studies.simulation import Simulation
+
+CANNOT_TELL = "this history cannot tell"
+_ACTS_ON_EACH_JOB = re.compile(
+    r"(SLOT_TYPE_\d+_)?(MODIFY_REQUEST|MUST_MODIFY|CONSUMPTION|JOB_TRANSFORM|SUBMIT_|CGROUP|BASE_CGROUP|PREEMPT$|"
+    r"WANT_HOLD|SYSTEM_PERIODIC|SYSTEM_MAX|SCHEDD_ROUND|APPEND_REQ).*"
+)
+
+
+def touched(today: Simulation, proposal: Simulation, before: Run, after: Run, by_itself: pd.DataFrame) -> pd.DataFrame:
+    """knob, baseline, proposal, jobs, reading. The runs share a seed, and `by_itself` is the proposal's `alone`."""
+    rows, count = [], len(proposal.intake.jobs)
+    is_any_different = not before.occupancy.equals(after.occupancy)
+    for name, (old, new) in today.policy.diff(proposal.policy).items():
+        knob = name.rpartition(".")[2]
+        if unmodelled_topic(knob) and not knob_named(knob):
+            rows.append((name, old, new, np.nan, "not modelled"))
+            continue
+        if knob_named(knob) is None or knob != name:
+            continue  # A macro or a prefixed line shows in the knobs that read it.
+        if knob == DEFAULT_REQUEST:
+            jobs = int(proposal.intake.used_default.sum())
+        elif knob.startswith("VM_"):
+            jobs = int(is_vm(proposal.intake.jobs).sum())
+        elif _ACTS_ON_EACH_JOB.fullmatch(knob) and is_any_different:
+            jobs = _treated_otherwise(proposal, knob, old, by_itself, before, after)
+        else:
+            jobs = count * is_any_different
+        rows.append((name, old, new, jobs, f"touches {jobs:,} of {count:,} jobs" if jobs else CANNOT_TELL))
+    return pd.DataFrame(rows, columns=["knob", "baseline", "proposal", "jobs", "reading"]).astype({"jobs": "Int64"})
+
+
+def _treated_otherwise(
+    proposal: Simulation, knob: str, old: str | None, by_itself: pd.DataFrame, before: Run, after: Run
+) -> int:
+    """With the knob set back. A job alone tries only its best machine, so the replays have the last word."""
+    try:
+        undone = proposal.policy.overridden({knob: old})
+        if jobs := differing_jobs(alone(proposal, undone), by_itself):
+            return jobs
+        before = run(proposal.under(undone), "recorded", None, after.seed)
+    except InputError:  # Its old text differed between machines.
+        pass
+    return differing_jobs(before.jobs, after.jobs) if len(before.jobs) == len(after.jobs) else len(after.jobs)

@@ -1,0 +1,142 @@
+"""The charts, as `slotwise.charts`. Each is an Altair chart whose title states its finding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from slotwise.errors import InputError, excerpt
+from slotwise.inputs.tables import checked_jobs
+from slotwise.policy.policy import Policy
+from slotwise.studies.backtest import Backtest
+from slotwise.studies.compare import Comparison
+from slotwise.studies.formula import Formula
+from slotwise.studies.ledger import UNITS
+from slotwise.studies.measures import WORK
+from slotwise.studies.recommend import Recommendation
+from slotwise.studies.run import Run
+from slotwise.studies.sweep import Sweep, overcommit_sweep
+from slotwise.views.charts import choices, leftovers, over_time, usage, vms, waits
+from slotwise.views.charts import ledger as ledgers
+from slotwise.views.charts import machine_map as maps
+from slotwise.views.charts import staircase as stairs
+from slotwise.views.charts.panel import Panel, standalone
+
+__all__ = [
+    *("busy_cores", "free_resources", "ledger", "ledger_over_time", "machine_map", "request_against_use"),
+    *("risk_against_overcommit", "slot_sizes", "staircase", "sweep", "trade_off", "vm_budgets", "waits_by_size"),
+]
+_MOMENTS, _MACHINES_A_MOMENT = 12, 300
+
+if alt.renderers.active == "default":  # Altair's own choice fetches Vega from the internet.
+    alt.renderers.enable("jupyter", offline=True)
+
+
+def _sides(result: Run | Comparison) -> tuple[Run | None, Run]:
+    if not isinstance(result, Run | Comparison):
+        raise InputError(f"a {type(result).__name__} cannot be charted so", "Give a result of replay or compare")
+    return (None, result) if isinstance(result, Run) else (result.baseline, result.proposal)
+
+
+def _checked(resource: str) -> str:
+    if resource not in UNITS:
+        raise InputError(f"there is no resource {excerpt(resource)}", 'Choose "memory" or "cpus"')
+    return resource
+
+
+def ledger(result: Run | Comparison, resource: str = "memory") -> Any:
+    """Where the memory, or the `cpus`, went under recorded demand."""
+    before, after = (run and ledgers.amounts_of(run) for run in _sides(result))
+    if isinstance(result, Comparison):
+        means = result.ledger.set_index(["demand", "resource", "line"]).loc["recorded"]
+        before, after = means["baseline"], means["proposal"]
+    return standalone(ledgers.ledger_chart(_checked(resource)), ledgers.ledger_panel(before, after, resource))
+
+
+def ledger_over_time(result: Run | Comparison, resource: str = "memory") -> Any:
+    """The ledger's lines as shares of each stretch of time."""
+    return standalone(over_time.timeline_chart(), over_time.timeline_panel(_sides(result)[1], _checked(resource)))
+
+
+def machine_map(result: Run | Comparison, time_s: float | None = None, has_slider: bool = True) -> Any:
+    """Each machine's slots and leftovers at one time, or else with a slider that starts where most jobs wait."""
+    run = _sides(result)[1]
+    if time_s is not None or not has_slider:
+        return standalone(maps.machine_memory_chart(), maps.machine_panels(run, time_s)[0])
+    moments_s = np.sort([*np.linspace(*run.window, _MOMENTS + 1)[1:-1], run.busiest_moment_s])
+    panels = [maps.machine_panels(run, moment_s, _MACHINES_A_MOMENT)[0] for moment_s in moments_s]
+    rows = pd.concat([panel.rows.assign(moment=number) for number, panel in enumerate(panels)])
+    first = int(np.searchsorted(moments_s, run.busiest_moment_s))
+    moment = alt.param(
+        name="moment", value=first, bind=alt.binding_range(min=0, max=_MOMENTS - 1, step=1, name="Moment ")
+    )
+    chart = maps.machine_memory_chart().add_params(moment).transform_filter(alt.datum.moment == moment)
+    chart = standalone(chart, Panel(rows, "", panels[first].caption))
+    chart.title.text = alt.ExprRef(f"{[panel.title for panel in panels]}[moment]")
+    return chart
+
+
+def free_resources(result: Run | Comparison, time_s: float | None = None) -> Any:
+    """Free cores against free memory, with the waiting jobs' shapes over it."""
+    return standalone(leftovers.leftovers_chart(), leftovers.leftovers_panel(_sides(result)[1], time_s))
+
+
+def staircase(
+    result: Run | Comparison | Formula, up_to_mib: int | None = None, machine_class: str | None = None
+) -> Any:
+    """The slot that each request gets on an empty machine: of the class with most cores, unless one is named."""
+    if isinstance(result, Formula):
+        panel = stairs.staircase_panel(
+            None, result.sizes_mib(up_to_mib or 4096), str((result.machine or {}).get("name", "machine"))
+        )
+        return standalone(stairs.staircase_chart(False, False), panel)
+    before, after = _sides(result)
+    top_mib, name = up_to_mib or stairs.shown_range_mib(after), machine_class or after.pool.largest_classes[0]
+    old, new = (run and stairs.staircase(run, name, top_mib) for run in (before, after))
+    return standalone(stairs.staircase_chart(False, before is not None), stairs.staircase_panel(old, new, name))
+
+
+def request_against_use(jobs: pd.DataFrame | Run | Comparison) -> Any:
+    """What jobs ask for against their peaks. From a replay, it includes the jobs that took the default."""
+    table = checked_jobs(jobs) if isinstance(jobs, pd.DataFrame) else _sides(jobs)[1].jobs
+    return standalone(usage.usage_chart(), usage.usage_panel(table))
+
+
+def waits_by_size(result: Run | Comparison) -> Any:
+    """Mean waits by the cores and memory that jobs ask for."""
+    table = result.by_size if isinstance(result, Comparison) else waits.waits_of(*_sides(result))
+    return standalone(waits.waits_chart("baseline" in table), waits.waits_panel(table))
+
+
+def risk_against_overcommit(
+    policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame, factors: Sequence[float] | None = None
+) -> Any:
+    """The risk of running out of RAM, and the work gained, with MEMORY at each multiple of the RAM."""
+    return standalone(choices.risk_chart(), choices.risk_panel(overcommit_sweep(policy, machines, jobs, factors)))
+
+
+def trade_off(result: Recommendation) -> Any:
+    """Finished work against waits, for each policy that a recommendation tried."""
+    return standalone(choices.trade_off_chart(), choices.trade_off_panel(result))
+
+
+def sweep(result: Sweep, figure: str = WORK) -> Any:
+    """One figure of a sweep: a line for one knob, and a heat map for more."""
+    return choices.sweep_chart(result, figure)
+
+
+def vm_budgets(table: pd.DataFrame, baseline: pd.DataFrame | None = None) -> Any:
+    """The VMs that fit on each class, from one or two results of `vms`."""
+    return standalone(vms.vms_chart(baseline is not None), vms.vms_panel(baseline, table, table.attrs["vm_memory_mib"]))
+
+
+def busy_cores(result: Backtest) -> Any:
+    """A backtest's busy cores, recorded and replayed."""
+    return standalone(over_time.busy_cores_chart(), over_time.busy_cores_panel(result))
+
+
+def slot_sizes(result: Backtest) -> Any:
+    """A backtest's slot sizes, recorded and replayed."""
+    return standalone(over_time.slot_sizes_chart(), over_time.slot_sizes_panel(result))

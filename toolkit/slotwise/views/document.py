@@ -1,0 +1,110 @@
+"""A page as a list of blocks. A terminal, a notebook and a report each draw the same page in their own way.
+
+Text is always text. A part in backquotes is shown as code.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from slotwise.studies.result import Result
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    style: str = ""
+    """`lead` for a verdict, `aside` for small print."""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    is_config: bool = False
+
+
+@dataclass(frozen=True)
+class Math:
+    latex: str
+    text: str
+    """For where nothing can be typeset."""
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numbers: Sequence[int] = ()
+    """The columns that are set flush right."""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A few figures, large: each a label, a value and a line under it."""
+
+    items: Sequence[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    """A function of `slotwise.charts`. It is called only where a chart can be shown."""
+    arguments: tuple[Any, ...]
+
+    edit: Callable[[Any], Any] = lambda spec: spec
+
+    def spec(self) -> Any:
+        chart = getattr(import_module("slotwise.views.charts.gallery"), self.name)(*self.arguments)
+        return self.edit(chart.to_dict(validate=False))
+
+
+@dataclass(frozen=True)
+class PageBreak:
+    pass
+
+
+Block: TypeAlias = Heading | Text | Bullets | Code | Math | Table | Tiles | Chart | PageBreak
+Column: TypeAlias = str | tuple[str, Callable[[Any], str]]
+"""A column of text by its name, or a column of numbers with the way to write them."""
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    blocks: Sequence[Block]
+
+
+def page_of(result: Result) -> Page:
+    return import_module(f"slotwise.views.pages.{result.study}").page(result)
+
+
+def section(heading: str, sentences: Iterable[str]) -> list[Block]:
+    """Nothing, if there is nothing to say."""
+    items = list(sentences)
+    return [Heading(heading), Bullets(items)] if items else []
+
+
+def table_of(frame: pd.DataFrame, columns: Mapping[str, Column], limit: int | None = None) -> list[Block]:
+    """`columns` is by header."""
+    shown = frame.head(limit) if limit else frame
+    cells = [
+        shown[column].astype(str).fillna("") if isinstance(column, str) else map(column[1], shown[column[0]])
+        for column in columns.values()
+    ]
+    numbers = [position for position, column in enumerate(columns.values()) if not isinstance(column, str)]
+    table = Table(list(columns), list(zip(*cells, strict=True)), numbers)
+    rest = [Text(f"These are {len(shown):,} of {len(frame):,} rows.", "aside")] if len(shown) < len(frame) else []
+    return [table, *rest] if len(frame) else []

@@ -1,0 +1,99 @@
+"""How a slider's position becomes a knob's text, and how a knob's text is read back as a position."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import Apply, Attribute, Literal
+from slotwise.errors import InputError
+from slotwise.policy.config import Config
+from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit import DEFAULT_REQUEST, default_request
+
+_NUMBER = r"\d+(?:\.\d*)?|\.\d+"
+_FACTOR_FIRST = re.compile(rf"\s*(?P<factor>{_NUMBER})\s*\*\s*(?P<base>.+)", re.DOTALL)
+_FACTOR_LAST = re.compile(rf"(?P<base>.+?)\s*\*\s*(?P<factor>{_NUMBER})\s*", re.DOTALL)
+_LARGEST_FACTOR = 10
+_RAM = "$(DETECTED_MEMORY)"
+
+
+@dataclass(frozen=True)
+class Dial:
+    knob: str
+    label: str
+    low: float
+    high: float
+    step: float
+    write: Callable[[float, str], str]
+    """From a position and the knob's text so far."""
+    position: Callable[[Config], float | None]
+    """None for a formula that no position stands for."""
+
+
+def _default_position(config: Config) -> float | None:
+    request = default_request(config)
+    return request.value if isinstance(request, Literal) and isinstance(request.value, int) else None
+
+
+def _quantum_text(quantum_mib: float, _: str) -> str:
+    return f"quantize(RequestMemory, {{{quantum_mib:.0f}}})" if quantum_mib else "RequestMemory"
+
+
+def _quantum_position(config: Config) -> float | None:
+    match parse(config.text(MODIFY_MEMORY) or "RequestMemory"):
+        case Attribute(name) if name.lower() == "requestmemory":
+            return 0
+        case Apply("quantize", (Attribute(), Apply("{}", (step,)) | step)) if isinstance(mib := value_of(step), int):
+            return mib
+    return None
+
+
+def _is_product(text: str) -> bool:
+    """Whether a factor at either end scales all of the text. In `2 * RAM - 100` it does not."""
+    try:
+        tree = parse(re.sub(r"\$\w*\([\w.]+\)", "macro", text))
+    except InputError:
+        return False
+    return isinstance(tree, Apply) and tree.name == "*"
+
+
+def _factor_and_base(text: str) -> tuple[float, str] | None:
+    """For a formula of the site's own that is a factor times something. `2500 * cores` has no such factor."""
+    scaled = _is_product(text) and (_FACTOR_FIRST.fullmatch(text) or _FACTOR_LAST.fullmatch(text))
+    return (float(scaled["factor"]), scaled["base"]) if scaled and float(scaled["factor"]) <= _LARGEST_FACTOR else None
+
+
+def _overcommit_text(factor: float, text: str) -> str:
+    _, base = _factor_and_base(text) or (1, _RAM)
+    return f"{round(factor, 2):g} * {base}"
+
+
+def _overcommit_position(config: Config) -> float:
+    if scaled := _factor_and_base(config.raw("MEMORY") or ""):
+        return scaled[0]
+    ram_mib = int(config.facts["DETECTED_MEMORY"])
+    return (config.integer("MEMORY") or ram_mib) / ram_mib
+
+
+def _whole(knob: str, label: str, high: int, step: int, if_unset: int = 0) -> Dial:
+    def position(config: Config) -> int | None:
+        number = config.integer(knob, if_unset)
+        return number if number >= 0 else None
+
+    return Dial(knob, label, 0, max(high // step, 1) * step, step, lambda number, _: f"{number:.0f}", position)
+
+
+def dials(ram_mib: int, cpus: int) -> list[Dial]:
+    """The hardware is a typical machine's, and sets the sliders' ranges."""
+    vm_step = 64 if ram_mib <= 16384 else 512
+    return [
+        Dial(DEFAULT_REQUEST, "Default request, MiB", 128, 8192, 128, lambda mib, _: f"{mib:.0f}", _default_position),
+        Dial(MODIFY_MEMORY, "Quantization step, MiB", 0, 4096, 32, _quantum_text, _quantum_position),
+        Dial("MEMORY", "Overcommit factor", 0.5, 4, 0.05, _overcommit_text, _overcommit_position),
+        _whole("RESERVED_MEMORY", "Reserve, MiB", min(ram_mib // 2, 16384), 128),
+        _whole("CLAIM_WORKLIFE", "Claim life, seconds", 14_400, 300, -1),
+        _whole("VM_MEMORY", "VMMEMORY, MiB a machine", ram_mib, vm_step),
+        _whole("VM_MAX_NUMBER", "VMMAXNUMBER", cpus, 1),
+    ]

@@ -1,0 +1,1 @@
+"""Each study's result as a page."""

@@ -1,0 +1,155 @@
+"""A comparison: the verdict first, and then what it rests on."""
+
+from typing import Any
+
+import pandas as pd
+
+from slotwise.errors import counted
+from slotwise.figures import amount, duration, in_unit, percent_range, rough_percent, signed
+from slotwise.studies.compare import Comparison
+from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
+from slotwise.studies.noise import UNCLEAR
+from slotwise.views import wording
+from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, section, table_of
+from slotwise.views.pages import risk
+
+_MOST_USERS = 5
+METHOD = (
+    "Figures are means over {seeds} seeds, and ± is the 99% band of the scheduling noise. Waits and kills are for the "
+    "jobs as they came. Finished work is for a queue that never runs dry."
+)
+
+
+def page(result: Comparison) -> Page:
+    blocks = [*opening(result), *figures(result), Chart("ledger", (result,)), *affected(result), *at_risk(result)]
+    return Page(title(result), [*blocks, *ledger(result), *fine_print(result)])
+
+
+def title(result: Comparison) -> str:
+    run = result.baseline
+    return f"{counted(run.summary['jobs'], 'job')} on {wording.pool_of(run)}, under HTCondor {result.proposal.policy.release}"
+
+
+def change(row: Any, unit: str = "") -> str:
+    """A difference with its band."""
+    if row["change"] == UNCLEAR:
+        return UNCLEAR if row["difference"] else "no change"
+    sign = "+" if row["difference"] > 0 else "−"
+    if row["baseline"] and unit:
+        return f"{sign}{rough_percent(abs(row['relative']))} ±{rough_percent(row['noise'] / row['baseline'])}"
+    return f"{sign}{in_unit(abs(row['difference']), unit)} ±{in_unit(row['noise'], unit)}"
+
+
+def tiles(result: Comparison) -> Tiles:
+    items = []
+    for name in (WORK, WAIT, KILLS, ABANDONED):
+        row = result.figure(name)
+        before = duration(row["baseline"]) if row["unit"] == "s" else amount(row["baseline"])
+        items.append(
+            (
+                row["label"],
+                change(row, row["unit"] if name != ABANDONED else ""),
+                f"{before} → {in_unit(row['proposal'], row['unit'])}",
+            )
+        )
+    after, before = (
+        percent_range(each.low, each.high) if each.high else "none" for each in (result.risk, result.baseline_risk)
+    )
+    return Tiles(
+        [
+            *items,
+            ("Time out of RAM", after, f"today: {before}")
+            if result.risk.is_known
+            else ("Time out of RAM", "unknown", "no usage figures"),
+        ]
+    )
+
+
+def opening(result: Comparison) -> list[Block]:
+    rows = [
+        [
+            f"`{row.knob}`",
+            *(f"`{text}`" if isinstance(text, str) else "not set" for text in (row.baseline, row.proposal)),
+            row.reading,
+        ]
+        for row in result.touched.itertuples()
+    ]
+    others = [
+        f"The proposal has other {name.removeprefix('new-')}."
+        for name in result.inputs.tables
+        if name.startswith("new-")
+    ]
+    if result.baseline.policy.release != result.proposal.policy.release:
+        others.append(f"The baseline is HTCondor {result.baseline.policy.release}.")
+    changes = [Table(["knob", "today", "proposal", ""], rows)] * bool(rows) + [Text(" ".join(others))] * bool(others)
+    method = Text(METHOD.format(seeds=result.inputs.options["seeds"]), "aside")
+    return [
+        Text(result.verdict, "lead"),
+        tiles(result),
+        method,
+        Heading("The change"),
+        *(changes or [Text("Nothing that Slotwise reads differs.")]),
+    ]
+
+
+def figures(result: Comparison) -> list[Block]:
+    rows = [
+        (
+            row["label"],
+            in_unit(row["baseline"], row["unit"]),
+            in_unit(row["proposal"], row["unit"]),
+            change(row, row["unit"]),
+        )
+        for row in result.table.to_dict("records")
+    ]
+    return [Heading("The figures"), Table(["", "today", "proposal", "change"], rows, [1, 2, 3])]
+
+
+def affected(result: Comparison) -> list[Block]:
+    users = result.by_user
+    counts = users["effect"].value_counts()
+    summary = f"Of {counted(len(users), 'user')}, {counts.get('gains', 0):,} clearly gain and {counts.get('loses', 0):,} clearly lose."
+    shown = pd.concat([users[users["effect"] == effect].head(_MOST_USERS) for effect in ("loses", "gains")])
+    shown = shown.assign(wait=[change(row, "s") for row in shown.to_dict("records")])
+    columns = {
+        "user": "user",
+        "": "effect",
+        "jobs": ("jobs", amount),
+        "wait today": ("baseline", duration),
+        "proposal": ("proposal", duration),
+        "change": ("wait", str),
+        "abandoned jobs": ("abandoned_difference", signed),
+    }
+    return [Heading("Who is affected"), Text(summary), *table_of(shown, columns), Chart("waits_by_size", (result,))]  # type: ignore[arg-type]
+
+
+def at_risk(result: Comparison) -> list[Block]:
+    return [Heading("Risk"), Text(result.risk.verdict), *risk.by_class(result.risk)]
+
+
+def ledger(result: Comparison) -> list[Block]:
+    table = result.ledger[result.ledger["demand"] == "saturated"]
+    rows = [
+        (
+            wording.RESOURCE_NAMES[row["resource"]],
+            row["line"],
+            amount(row["baseline"]),
+            amount(row["proposal"]),
+            change(row),
+        )
+        for row in table[(table["baseline"] > 0) | (table["proposal"] > 0)].to_dict("records")
+    ]
+    lead = Text("With a queue that never runs dry, over the same window, in GiB-hours and core-hours.", "aside")
+    return [
+        Heading("The ledger, line by line"),
+        lead,
+        Table(["", "line", "today", "proposal", "change"], rows, [2, 3, 4]),
+    ]
+
+
+def fine_print(result: Comparison) -> list[Block]:
+    return [
+        *section("Jobs that do not finish under the proposal", wording.unfinished_sentences(result.proposal)),
+        *section("Notes", result.notes),
+        *section("Assumptions", [*result.proposal.assumptions.sentences(), *result.risk.notes]),
+    ]

@@ -1,0 +1,51 @@
+"""What a file holds."""
+
+from slotwise.errors import counted
+from slotwise.figures import amount, duration, percent
+from slotwise.studies.profile import HEADROOM, Profile
+from slotwise.views.document import Block, Chart, Heading, Page, Text, Tiles, section, table_of
+
+
+def page(result: Profile) -> Page:
+    summary = result.summary
+    if "machines" in summary:
+        title = f"{counted(summary['machines'], 'machine')} with {counted(summary['cores'], 'core')} and {amount(summary['ram_mib'] / 1024)} GiB"
+        columns = {"machines": ("machines", amount), "cores": ("cpus", amount), "GiB": ("ram_gib", amount)}
+        return Page(title, [*table_of(result.hardware, columns, 20), *section("Notes", result.notes)])
+    tiles = [
+        ("Rows read", f"{summary['rows_read']:,}", f"{summary['rows_left_out']:,} left out"),
+        (
+            "With measured usage",
+            percent(summary["share_with_usage"]),
+            f"{summary['peaks_that_are_lower_bounds']:,} only a lower bound",
+        ),
+        ("Time span", duration(summary["span_s"]), f"{amount(summary['core_hours'])} core-hours"),
+    ]
+    blocks: list[Block] = [Tiles(tiles)]
+    blocks += section(
+        "Left out", (f"{counted(row.rows, 'row')}: {row.reason}." for row in result.left_out.itertuples())
+    )
+    if len(result.users):
+        users = table_of(
+            result.users,
+            {
+                "user": "user",
+                "jobs": ("jobs", amount),
+                "unused GiB-hours": ("unused_gib_hours", amount),
+                "asks, MiB": ("request_memory_mib", amount),
+                "largest peak": ("largest_peak_mib", amount),
+                "should ask": ("should_request_mib", amount),
+                "frees GiB-hours": ("freed_gib_hours", amount),
+            },
+            10,
+        )
+        method = (
+            f"The last four columns are for the request under which the user leaves most unused. The advice is its "
+            f"largest peak and {HEADROOM - 1:.0%} more. There is none where a job was killed, or came close to its request."
+        )
+        blocks += [Heading("Who holds most unused memory"), *users, Text(method, "aside")]
+        blocks += [Chart("request_against_use", (result.inputs.tables["jobs"],))]
+    return Page(
+        f"{counted(summary['jobs'], 'job')} of {counted(summary['users'], 'user')}",
+        [*blocks, *section("Notes", result.notes)],
+    )

@@ -1,0 +1,74 @@
+"""A recommendation."""
+
+import re
+
+from slotwise.figures import amount, duration, percent, signed
+from slotwise.studies.measures import KILLS, WAIT, WORK
+from slotwise.studies.recommend import Recommendation
+from slotwise.studies.trial import RISK_HIGH
+from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
+from slotwise.views.pages import compare
+
+
+def page(result: Recommendation) -> Page:
+    blocks = [*opening(result), *reasons(result)]
+    if result.config:
+        blocks += [*compare.affected(result.comparison), *compare.at_risk(result.comparison)]
+    return Page(
+        f"A recommendation for {compare.title(result.comparison)}", [*blocks, *compare.fine_print(result.comparison)]
+    )
+
+
+def opening(result: Recommendation) -> list[Block]:
+    limits = f"The limit on risk is {result.limits.max_risk:.1%} of a machine's time, if all peaks coincide."
+    pick: list[Block] = (
+        [compare.tiles(result.comparison), Heading("The pick"), Code(result.config, True)] if result.config else []
+    )
+    return [Text(result.verdict, "lead"), *pick, Text(" ".join([*result.notes, limits]), "aside")]
+
+
+def _in_short(changes: str) -> str:
+    """A factor for each band of RAM reads better as a list."""
+    factors = re.sub(r"ifThenElse\(\$\(DETECTED_MEMORY\) <= \d+, ([\d.]+), ", r"\1, ", changes)
+    return "`" + re.sub(r"= ((?:[\d.]+, )+[\d.]+)\)+", r"= (\1 by RAM)", factors) + "`"
+
+
+def reasons(result: Recommendation) -> list[Block]:
+    contributions = table_of(
+        result.contributions,
+        {
+            "knob": "knob",
+            "finished core-hours": (WORK, signed),
+            "mean wait": (WAIT, lambda seconds: "+" * bool(seconds > 0) + duration(seconds)),
+            "kills": (KILLS, signed),
+            "risk": (RISK_HIGH, "{:+.1%}".format),
+        },
+    )
+    front = table_of(
+        result.trade_off.query("is_on_front or is_today or is_pick").assign(
+            changes=lambda table: table["changes"].map(_in_short)
+        ),
+        {
+            "changes": "changes",
+            "finished core-hours": (WORK, amount),
+            "mean wait": (WAIT, duration),
+            "risk": (RISK_HIGH, percent),
+            "ruled out by": "breach",
+        },
+        8,
+    )
+    advice = table_of(
+        result.advice,
+        {
+            "user": "user",
+            "cores": ("cpus", amount),
+            "request_memory": ("request_memory_mib", amount),
+            "retry_request_memory": ("retry_request_memory", str),
+            "jobs that retry": ("share_retried", percent),
+            "saves GiB-hours": ("saved_gib_hours", amount),
+        },
+    )
+    blocks: list[Block] = [Heading("What each line contributes"), *contributions] if contributions else []
+    blocks += [Heading("The trade-off"), Chart("trade_off", (result,)), *front]
+    retries = Text("Lost runs are counted. retry_request_memory needs HTCondor 25.2.", "aside")
+    return [*blocks, Heading("Advice for users"), *advice, retries] if advice else blocks

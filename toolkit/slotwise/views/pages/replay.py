@@ -1,0 +1,26 @@
+"""A replay."""
+
+from slotwise.figures import amount, percent
+from slotwise.studies.ledger import LINES, UNITS
+from slotwise.studies.run import Run
+from slotwise.views import wording
+from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, section
+
+
+def page(run: Run) -> Page:
+    blocks: list[Block] = [Table(["", ""], wording.summary_rows(run), [1]), Chart("ledger", (run,))]
+    for resource, unit in UNITS.items():
+        rows = [
+            (label, amount(total), percent(share), LINES[line])
+            for line, label, total, share in wording.ledger_rows(run, resource)
+        ]
+        blocks += [Heading(wording.RESOURCE_NAMES[resource]), Table(["line", unit, "share", ""], rows, [1, 2])]
+    return Page(wording.title(run), [*blocks, Text(wording.against_ram(run)), *fine_print(run)])
+
+
+def fine_print(run: Run) -> list[Block]:
+    return [
+        *section("Jobs that did not finish", wording.unfinished_sentences(run)),
+        *section("Notes", run.notes),
+        *section("Assumptions", run.assumptions.sentences()),
+    ]

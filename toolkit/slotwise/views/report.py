@@ -1,0 +1,101 @@
+"""A result as one file to hand on: a web page, a PDF, a workbook or a table."""
+
+import io
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.saving import AnyPath, as_path, write_whole
+from slotwise.studies.result import Result, as_result
+from slotwise.views.document import Math, Page
+from slotwise.views.dossier import dossier
+from slotwise.views.notebook import STYLE, as_image, blocks_as_html
+from slotwise.views.pdf import as_pdf, math_svg
+from slotwise.views.privacy import Disguise
+
+_FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".csv": "csv"}
+_MOST_SHEET_ROWS = 1_048_575
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_BODY = "body { font: 15px system-ui, sans-serif; color: #2b3138; background: white; margin: 32px auto; max-width: 920px; padding: 0 16px; } h1 { font-size: 1.25em; }"
+
+
+def report(result: Result | pd.DataFrame, path: AnyPath, *, keep_names: bool = False, table: str | None = None) -> Path:
+    """Write any study as .html or .pdf, all of its tables as .xlsx, or one of them as .csv.
+
+    User and host names are replaced unless `keep_names` is set. A failure leaves an earlier file as it was.
+    """
+    file = as_path(path)
+    write_whole(file, report_bytes(result, file, keep_names, table))
+    return file
+
+
+def format_of(file: Path) -> str:
+    if file.suffix.lower() not in _FORMATS:
+        raise InputError("its ending names no format", "Use .html, .pdf, .xlsx or .csv", Place(str(file)))
+    return _FORMATS[file.suffix.lower()]
+
+
+def report_bytes(
+    result: Result | pd.DataFrame, file: Path, keep_names: bool = False, table: str | None = None
+) -> bytes:
+    kind, result = format_of(file), as_result(result)
+    disguise = Disguise(result.inputs, keep_names)
+    if kind in ("html", "pdf"):
+        page = dossier(result, file.name)
+        page = Page(disguise.text(page.title), disguise.blocks(page.blocks))
+        return as_pdf(page) if kind == "pdf" else _as_web_page(page).encode()
+    tables = {name: each for name, each in result.tables().items() if len(each.columns)}
+    if not tables or (table and table not in tables):
+        raise InputError(
+            f"this result has no table {excerpt(table or '')}", f"Choose from {', '.join(tables) or 'another'}"
+        )
+    names = [table] if table else list(tables)[: 1 if kind == "csv" else None]
+    hidden = {name: disguise.table(tables[name]) for name in names}
+    return _as_workbook(hidden, file) if kind == "xlsx" else _as_csv(hidden[names[0]])
+
+
+def _as_web_page(page: Page) -> str:
+    def typeset(math: Math) -> str:
+        svg = math_svg(math)
+        return as_image(svg, math.text, "formula") if svg else f"<code>{escape(math.text)}</code>"
+
+    title = escape(page.title)
+    return (
+        f'<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><title>{title}</title>'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<meta name="viewport" content="width=device-width">'
+        f"<style>{_BODY}{STYLE}</style></head><body><h1>{title}</h1>{blocks_as_html(page.blocks, typeset)}</body></html>"
+    )
+
+
+def _with_text_as(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
+    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    return table.assign(
+        **{name: table[name].astype("str").str.replace(pattern, replacement, regex=True) for name in texts}
+    )
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    return _with_text_as(table, r"^(\s*[=+\-@]|[\t\r])", r"'\1").to_csv(index=False).encode()
+
+
+def _as_workbook(tables: dict[str, pd.DataFrame], file: Path) -> bytes:
+    if long := [name for name, table in tables.items() if len(table) > _MOST_SHEET_ROWS]:
+        raise InputError(f"`{long[0]}` has more rows than a sheet", "Choose one table, or write .csv", Place(str(file)))
+    content: Any = io.BytesIO()
+    with pd.ExcelWriter(content, engine="openpyxl") as workbook:
+        for name, table in tables.items():
+            _with_text_as(table, r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "?").to_excel(
+                workbook, sheet_name=name[:31], index=False
+            )
+            for column in workbook.sheets[name[:31]].columns:
+                column[0].parent.column_dimensions[column[0].column_letter].width = max(
+                    len(str(column[0].value)) + 2, 12
+                )
+                for cell in (cell for cell in column if cell.data_type in "fe"):
+                    cell.data_type = "s"  # openpyxl takes text that starts with `=` for a formula.
+    return content.getvalue()
