@@ -9,7 +9,7 @@ _USERS = 50
 
 
 def workload(
-    machine_count: int, job_count: int, load: float = 0.95, seed: int = 1
+    machine_count: int, job_count: int, load: float = 0.95, sizes: int = 0, seed: int = 1
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Poisson arrivals that offer `load` of the cores. 15% of the jobs take 8 cores, and 3% exceed their request."""
     random = np.random.default_rng(seed)
@@ -19,6 +19,8 @@ def workload(
     cpus = np.where(random.random(job_count) < 0.15, 8, 1)
     runtime_s = random.lognormal(np.log(3600), 1.0, job_count).clip(60, 48 * 3600).astype(np.int64)
     request_mib = cpus * random.choice(list(_MIB_PER_CORE), job_count, p=list(_MIB_PER_CORE.values()))
+    if sizes:  # As many different requests.
+        request_mib = cpus * random.integers(1000, 1000 + sizes // 2, job_count)
     exceeds = random.random(job_count) < 0.03
     share_used = np.where(exceeds, random.uniform(1.05, 1.8, job_count), random.beta(3, 3, job_count))
     mean_gap_s = (cpus * runtime_s).mean() / (load * machines["cpus"].sum())

@@ -1,19 +1,17 @@
-"""JupyterLab on loopback, driven in Chromium with every other address blocked."""
+"""`slotwise lab` and `slotwise app` on loopback, driven in Chromium with every other address blocked."""
 
-import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
 
-NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 PATIENCE_S = 240
 
 
@@ -23,36 +21,30 @@ def find_chromium():
 
 
 @contextmanager
-def _lab(folder):
-    """Started as `make lab` does, but with no trace outside the folder. Yields the address of the notebook."""
-    token, runtime = secrets.token_hex(), folder / ".runtime"
+def server(host, folder):
+    """With no trace outside the folder. Yields the address without its token, and the token."""
+    token, runtime, log = secrets.token_hex(), folder / ".runtime", folder / ".log"
     homes = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
-    environment = os.environ | dict.fromkeys(homes, str(runtime))
-    environment |= {"JUPYTER_TOKEN": token, "JUPYTER_CONFIG_PATH": str(NOTEBOOKS / ".jupyter")}
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser"]
-    command += ["--allow-root", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=True"]
-    with (folder / ".log").open("w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+    environment = os.environ | dict.fromkeys(homes, str(runtime)) | {"JUPYTER_TOKEN": token}
+    runtime.mkdir(exist_ok=True)
+    (runtime / "jupyter_lab_config.json").write_text('{"LabApp": {"expose_app_in_browser": true}}')
+    command = [sys.executable, "-c", "from slotwise.cli import app; app()", host, "--no-browser"]
+    with log.open("w") as output:
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + PATIENCE_S
-        while "Use Control-C" not in (folder / ".log").read_text():
-            assert server.poll() is None and time.monotonic() < deadline, (folder / ".log").read_text()
+        while not (port := re.search(r"http://(?:127.0.0.1|localhost):(\d+)/", log.read_text())):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
-        port = json.loads(next(runtime.glob("jpserver-*.json")).read_text())["port"]
-        yield f"http://127.0.0.1:{port}/lab/tree/explorer.ipynb?token={token}"
+        yield f"http://127.0.0.1:{port[1]}/", token
     finally:
-        server.terminate()
-        server.wait(60)
+        process.terminate()
+        process.wait(60)
 
 
 @contextmanager
-def explorer_page(folder, replacements=None, size=(1280, 1700)):
-    """The shipped notebook, run. Yields the page, and a list of the requests that tried to leave the machine."""
-    notebook = (NOTEBOOKS / "explorer.ipynb").read_text()
-    for old, new in (replacements or {}).items():
-        assert old in notebook
-        notebook = notebook.replace(old, new)
-    (folder / "explorer.ipynb").write_text(notebook)
+def explorer_page(host, folder, size=(1280, 1500), **page_options):
+    """The explorer in "lab" or "app". Yields the page, and a list of the requests that tried to leave the machine."""
     strays = []
 
     def guard(route):
@@ -62,14 +54,16 @@ def explorer_page(folder, replacements=None, size=(1280, 1700)):
             strays.append(route.request.url)
             route.abort()
 
-    with _lab(folder) as address, sync_playwright() as playwright:
+    with server(host, folder) as (address, token), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium())
-        page = browser.new_page(viewport={"width": size[0], "height": size[1]})
+        page = browser.new_page(viewport={"width": size[0], "height": size[1]}, **page_options)
         page.set_default_timeout(PATIENCE_S * 1000)
         page.route("**/*", guard)
-        page.goto(address)
-        page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-        page.wait_for_selector(".slotwise-vms .mark-text text")
+        page.goto(f"{address}{'lab/tree/explorer.ipynb' if host == 'lab' else ''}?token={token}")
+        if host == "lab":
+            kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus"
+            page.wait_for_function(f"{kernel} == 'idle'")
+            page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.wait_for_selector(".slotwise-memory .mark-text text")
         yield page, strays
         browser.close()

@@ -1,7 +1,9 @@
 import json
+import re
 import subprocess
 import sys
 
+import pypdf
 import pytest
 from typer.testing import CliRunner
 
@@ -65,3 +67,46 @@ def test_a_mistake_gets_one_line_and_status_2(arguments, message):
 def test_importing_loads_no_heavy_library():
     code = "import sys, slotwise.cli; print(*{'numba', 'pandas', 'sympy', 'altair'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+CHANGE = ["--set", "JOB_DEFAULT_REQUESTMEMORY=2048"]
+STUDIES = {
+    "replay": HISTORY,
+    "slots": [],
+    "vms": ["--set", "VM_MEMORY=4096"],
+    "explain": [],
+    "formula": [],
+    "check": HISTORY,
+    "profile": HISTORY,
+    "backtest": HISTORY,
+    "risk": [*HISTORY, "--set", "MEMORY=2 * $(DETECTED_MEMORY)"],
+    "compare": [*HISTORY, *CHANGE, "--seeds", 3],
+    "sweep": [*HISTORY, "--vary", "JOB_DEFAULT_REQUESTMEMORY=512;2048"],
+    "recommend": HISTORY,
+    "rollout": [*HISTORY, "--set", "RESERVED_MEMORY=512"],
+}
+
+
+@pytest.mark.parametrize("command", STUDIES)
+def test_each_study_prints_text_and_json_and_is_reported_without_names(command, tmp_path):
+    arguments = [command, *POOL, *STUDIES[command], "--report"]
+    as_text, as_json = slotwise(*arguments, tmp_path / "a.html"), slotwise(*arguments, tmp_path / "a.pdf", "--json")
+    assert (as_text.exception, as_json.exception) == (None, None)
+    assert as_text.stdout.count("\n") > 2
+    assert len(json.loads(as_json.stdout)) > 1
+    printed = " ".join(page.extract_text() for page in pypdf.PdfReader(tmp_path / "a.pdf").pages)
+    assert "Slotwise" in printed
+    assert not re.search(r"\b(alice|bob|node0\d)\b", printed + (tmp_path / "a.html").read_text(encoding="utf-8"))
+
+
+def test_check_fails_on_an_error_and_with_strict_on_a_warning():
+    overcommit = ["check", *POOL, "--set", "MEMORY=2 * $(DETECTED_MEMORY)"]
+    commands = [overcommit, [*overcommit, "--strict"], ["check", *POOL, "--set", "JOB_DEFAULT_REQUESTMEMORY=2000GB"]]
+    assert [slotwise(*command).exit_code for command in commands] == [0, 1, 1]
+
+
+def test_a_saved_study_gives_the_same_report(tmp_path):
+    first = slotwise("report", tmp_path / "a.csv", *POOL, *HISTORY, *CHANGE, "--seeds", 3, "--save", tmp_path / "study")
+    second = slotwise("report", tmp_path / "b.csv", "--study", tmp_path / "study")
+    assert (first.exception, second.exception) == (None, None)
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()

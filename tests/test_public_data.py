@@ -45,5 +45,5 @@ def test_nearly_all_jobs_start_and_the_rest_are_listed(jobs):
 def test_the_default_request_control_has_an_effect(jobs):
     explorer = sw.explore(policy(), CM5, jobs)
     killed_before = explorer.run.summary["attempts_killed"]
-    explorer.controls["JOB_DEFAULT_REQUESTMEMORY"].slider.value = 4096
+    explorer.knobs.controls["JOB_DEFAULT_REQUESTMEMORY"].slider.value = 4096
     assert explorer.run.summary["attempts_killed"] < killed_before

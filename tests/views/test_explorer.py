@@ -3,7 +3,7 @@ import json
 import pytest
 
 import slotwise as sw
-from tables import PARTITIONABLE, jobs, machine, policy
+from tables import jobs, machine, policy
 
 DEFAULT, MODIFY = "JOB_DEFAULT_REQUESTMEMORY", "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 TODAY = policy(MEMORY="1.5 * quantize($(DETECTED_MEMORY), 1000)")
@@ -23,7 +23,8 @@ def explorer(shared):
 
 
 def rows(explorer, panel):
-    return json.loads(explorer.board.panels[panel]["rows"])
+    explorer.results.view.value = "Machines" if panel == "machines" else "Overview"
+    return json.loads(explorer.results.board.panels[panel]["rows"])
 
 
 @pytest.mark.parametrize(
@@ -37,12 +38,12 @@ def rows(explorer, panel):
     ],
 )
 def test_a_slider_writes_the_knobs_text(explorer, knob, position, text):
-    before = explorer.board.panels
-    explorer.controls[knob].slider.value = position
+    before = explorer.results.board.panels
+    explorer.knobs.controls[knob].slider.value = position
     assert explorer.proposal.to_config(since=TODAY) == f"{knob} = {text}\n"
-    assert explorer.controls[knob].text.value == text
-    assert explorer.controls[knob].slider.value == position
-    assert explorer.board.panels != before
+    assert explorer.knobs.controls[knob].text.value == text
+    assert explorer.knobs.controls[knob].slider.value == position
+    assert explorer.results.board.panels != before
 
 
 @pytest.mark.parametrize(
@@ -50,14 +51,14 @@ def test_a_slider_writes_the_knobs_text(explorer, knob, position, text):
     [(DEFAULT, "20GB", 20480), (MODIFY, "quantize(RequestMemory, 100)", 100), ("MEMORY", "128728", 2)],
 )
 def test_typed_text_moves_the_slider(explorer, knob, text, position):
-    explorer.controls[knob].text.value = text
-    assert explorer.controls[knob].slider.value == position
+    explorer.knobs.controls[knob].text.value = text
+    assert explorer.knobs.controls[knob].slider.value == position
 
 
 @pytest.mark.parametrize("text", ["quantize(RequestMemory, {1024, 8192})", "RequestMemory * Group", "Missing ?: 6000"])
 def test_a_formula_that_no_slider_can_express_is_kept(explorer, text):
-    explorer.controls[MODIFY].text.value = text
-    assert explorer.proposal.expand(MODIFY) == explorer.controls[MODIFY].text.value == text
+    explorer.knobs.controls[MODIFY].text.value = text
+    assert explorer.proposal.expand(MODIFY) == explorer.knobs.controls[MODIFY].text.value == text
 
 
 @pytest.mark.parametrize(
@@ -77,11 +78,15 @@ def test_a_formula_that_no_slider_can_express_is_kept(explorer, text):
     ],
 )
 def test_a_mistyped_formula_shows_its_error_and_keeps_the_picture(explorer, knob, text, message):
-    explorer.controls["VM_MEMORY"].slider.value = 2048
-    picture, proposal = explorer.board.panels, explorer.proposal
-    explorer.controls[knob].text.value = text
-    assert message in explorer.controls[knob].error.value
-    assert (explorer.board.panels, explorer.proposal, explorer.controls[knob].text.value) == (picture, proposal, text)
+    explorer.knobs.controls["VM_MEMORY"].slider.value = 2048
+    picture, proposal = explorer.results.board.panels, explorer.proposal
+    explorer.knobs.controls[knob].text.value = text
+    assert message in explorer.knobs.controls[knob].error.value
+    assert (explorer.results.board.panels, explorer.proposal, explorer.knobs.controls[knob].text.value) == (
+        picture,
+        proposal,
+        text,
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +99,7 @@ def test_a_mistyped_formula_shows_its_error_and_keeps_the_picture(explorer, knob
     ],
 )
 def test_the_overcommit_slider_changes_the_factor_that_it_shows(explorer, typed, position, dragged):
-    control = explorer.controls["MEMORY"]
+    control = explorer.knobs.controls["MEMORY"]
     control.text.value = typed
     assert control.slider.value == pytest.approx(position)
     control.slider.value = 2.6
@@ -102,7 +107,7 @@ def test_the_overcommit_slider_changes_the_factor_that_it_shows(explorer, typed,
 
 
 def test_the_charts_hold_the_runs_figures(explorer):
-    explorer.controls[MODIFY].slider.value = 2048
+    explorer.knobs.controls[MODIFY].slider.value = 2048
     ledger = {(row["policy"], row["line"]): row["amount"] for row in rows(explorer, "memory")}
     assert ledger["proposal", "over_request"] == pytest.approx(60 * (5200 - 100) / 1024)
     assert ledger["baseline", "default"] == pytest.approx(8 * (128 - 100) / 1024)
@@ -112,20 +117,66 @@ def test_the_charts_hold_the_runs_figures(explorer):
 
 
 def test_the_default_reaches_jobs_that_asked_for_its_number_and_the_other_reading_is_shown(explorer):
-    explorer.controls[DEFAULT].slider.value = 1024
+    explorer.knobs.controls[DEFAULT].slider.value = 1024
     assert (explorer.run.attempts["request_memory_mib"] == 1024).sum() == 8
-    assert "typed it themselves" in explorer.figures.value
-
-
-def test_a_sample_inventory_brings_its_jobs_but_keeps_the_users_policy():
-    today = policy(PARTITIONABLE, "7.8")
-    explorer = sw.explore(today)
-    explorer.pickers["Machines"].value = "overcommit"
-    assert explorer.run.summary["jobs"] == len(sw.samples.jobs("overcommit"))
-    assert explorer.proposal == today
+    explorer.wait()
+    explorer.results.view.value = "Notes"
+    assert "typed" in explorer.results.text.value
 
 
 def test_a_knob_that_a_prefixed_line_overrides_still_takes_effect():
     explorer = sw.explore(policy("STARTD.MEMORY = 10000"), NODES, jobs([10**6]))
-    explorer.controls["MEMORY"].slider.value = 2
+    explorer.knobs.controls["MEMORY"].slider.value = 2
     assert list(sw.slots(explorer.proposal, NODES)["memory_mib"]) == [128_728] * 2
+
+
+def test_config_text_and_controls_follow_each_other(explorer):
+    explorer.knobs.config.text.value = f"{DEFAULT} = 3GB"
+    assert explorer.knobs.controls[DEFAULT].slider.value == 3072
+    explorer.knobs.controls[MODIFY].slider.value = 512
+    assert explorer.knobs.config.text.value == f"{DEFAULT} = 3GB\n{MODIFY} = quantize(RequestMemory, {{512}})"
+
+
+def test_one_drag_is_one_step_back(explorer):
+    explorer.knobs.controls[DEFAULT].text.value = "2000"
+    for position in (256, 384, 512):
+        explorer.knobs.controls[MODIFY].slider.value = position
+    explorer.undo()
+    assert explorer.proposal.to_config(since=TODAY) == f"{DEFAULT} = 2000\n"
+
+
+def test_a_pinned_proposal_is_the_baseline():
+    explorer = sw.explore(TODAY, NODES, JOBS)
+    explorer.knobs.controls[MODIFY].slider.value = 512
+    proposal = explorer.proposal
+    explorer.pin()
+    assert explorer.baseline == explorer.proposal == proposal
+
+
+def test_only_the_last_edit_gets_its_verdict(explorer):
+    for position in (4096, 8192, 256):
+        explorer.knobs.controls[MODIFY].slider.value = position
+    assert explorer.comparison.proposal.policy.expand(MODIFY) == "quantize(RequestMemory, {256})"
+    assert "99% band" in explorer.results.headline.value
+
+
+def test_a_finding_appears_beside_its_control(explorer):
+    explorer.knobs.controls["MEMORY"].slider.value = 3
+    explorer.wait()
+    assert "warning" in explorer.knobs.controls["MEMORY"].findings.value
+
+
+@pytest.mark.parametrize("name", [*sw.samples.cases(), "gpu", "library"])
+def test_every_view_of_a_sample_draws(name):
+    explorer = sw.explore(TODAY, NODES, JOBS)
+    explorer.loader.picker.value = name
+    for view in explorer.results.view.options:
+        explorer.results.view.value = view
+        assert explorer.error.value == ""
+    assert not explorer.loaded.machines.equals(NODES)
+
+
+def test_a_file_that_cannot_be_read_leaves_the_inputs(explorer, tmp_path):
+    explorer.loader.paths["jobs"].value = str(tmp_path / "absent.txt")
+    assert "absent.txt" in explorer.error.value
+    assert len(explorer.loaded.jobs) == len(JOBS)

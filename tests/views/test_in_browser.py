@@ -1,7 +1,9 @@
-"""The shipped notebook in JupyterLab, on a real pool's output, used with mouse and keyboard."""
+"""The explorer in JupyterLab and in the app, used with mouse and keyboard."""
 
 import os
 import re
+import urllib.error
+import urllib.request
 
 import pytest
 from playwright.sync_api import expect
@@ -9,39 +11,54 @@ from playwright.sync_api import expect
 from browser import PATIENCE_S, explorer_page, find_chromium
 from recorded import SAMPLES
 
-REAL_POOL = {
-    "today = None": "today = sw.Policy(release='25.7')",
-    "machines = None": f"machines = sw.read_machines('{(SAMPLES / 'condor_status_long.txt').as_posix()}')",
-    "jobs = None": f"jobs = sw.read_jobs('{(SAMPLES / 'condor_history_long.txt').as_posix()}')",
-}
 PATIENCE_MS = PATIENCE_S * 1000 / 4
+pytestmark = pytest.mark.xdist_group("browser")
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+@pytest.fixture(scope="module", params=["lab", "app"])
+def host(request, tmp_path_factory):
     if not find_chromium():
         reason = "Chromium is not on the PATH; install it, or set CHROMIUM to a browser like it"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    with explorer_page(tmp_path_factory.mktemp("lab"), REAL_POOL) as (page, strays):
+    with explorer_page(request.param, tmp_path_factory.mktemp(request.param)) as (page, strays):
+        page.get_by_text("Inputs:").click()
+        enter(page.get_by_placeholder("as condor_version prints it"), "25.7")
+        enter(page.get_by_placeholder("Path of condor_status"), str(SAMPLES / "condor_status_long.txt"))
+        expect(page.get_by_text("Inputs:")).to_contain_text("condor_status_long", timeout=PATIENCE_MS)
+        enter(page.get_by_placeholder("Path of condor_history"), str(SAMPLES / "condor_history_long.txt"))
+        expect(page.get_by_text("Inputs:")).to_contain_text("condor_history_long", timeout=PATIENCE_MS)
         yield page
         assert strays == []
 
 
 @pytest.fixture
-def page(lab):
-    lab.get_by_role("button", name="Back to the baseline").click()
-    expect(lab.locator(".slotwise-config")).to_contain_text("No change yet", timeout=PATIENCE_MS)
-    lab.wait_for_function("!document.querySelector('.slotwise-board[aria-busy=true]')")
-    return lab
+def page(host):
+    press(host, "Reset")
+    expect(config(host)).to_have_value("", timeout=PATIENCE_MS)
+    expect(host.locator(".slotwise-headline")).to_contain_text("today's policy", timeout=PATIENCE_MS)
+    host.wait_for_function("!document.querySelector('.slotwise-board[aria-busy=true]')")
+    return host
+
+
+def press(page, label):
+    page.locator(".slotwise").get_by_role("button", name=label, exact=True).click()
+
+
+def enter(box, text):
+    box.fill(text)
+    box.press("Enter")
+
+
+def config(page):
+    return page.locator(".slotwise-config textarea")
 
 
 def control(page, knob):
     return page.locator(f".slotwise-control.slotwise-{knob.lower()}")
 
 
-def type_formula(page, knob, text):
-    control(page, knob).get_by_role("textbox").fill(text)
-    control(page, knob).get_by_role("textbox").press("Enter")
+def expect_in_config(page, text):
+    expect(config(page)).to_have_value(re.compile(re.escape(text)), timeout=PATIENCE_MS)
 
 
 def drag(page, knob):
@@ -58,60 +75,79 @@ def drag(page, knob):
     )
 
 
-CONTROLS = [
-    ("JOB_DEFAULT_REQUESTMEMORY", "1500 * RequestCpus", "memory"),
-    ("MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory, {1024, 3000})", "memory"),
-    ("MEMORY", "$(DETECTED_MEMORY) + 9000", "memory"),
-    ("VM_MEMORY", "$(DETECTED_MEMORY) / 2", "vms"),
-]
+KNOBS = {
+    "JOB_DEFAULT_REQUESTMEMORY": "1500 * RequestCpus",
+    "MODIFY_REQUEST_EXPR_REQUESTMEMORY": "quantize(RequestMemory, {1024, 3000})",
+    "MEMORY": "$(DETECTED_MEMORY) + 9000",
+}
 
 
 @pytest.mark.parametrize("by_mouse", [True, False], ids=["dragged", "typed"])
-@pytest.mark.parametrize(("knob", "formula", "chart"), CONTROLS, ids=[knob for knob, _, _ in CONTROLS])
-def test_a_control_changes_its_charts_figures(page, knob, formula, chart, by_mouse):
-    figures = page.locator(f".slotwise-panel.slotwise-{chart} svg .mark-text.role-mark")
+@pytest.mark.parametrize("knob", KNOBS)
+def test_a_control_changes_the_ledgers_figures(page, knob, by_mouse):
+    figures = page.locator(".slotwise-panel.slotwise-memory svg .mark-text.role-mark")
     before = figures.text_content()
     if by_mouse:
         drag(page, knob)
     else:
-        type_formula(page, knob, formula)
+        enter(control(page, knob).get_by_role("textbox"), KNOBS[knob])
+        expect(control(page, knob).locator("mjx-container")).to_be_visible(timeout=PATIENCE_MS)
+    expect_in_config(page, f"{knob} = {'' if by_mouse else KNOBS[knob]}")
     expect(figures).not_to_have_text(before, timeout=PATIENCE_MS)
-    expect(page.locator(".slotwise-config")).to_contain_text(f"{knob} = {'' if by_mouse else formula}")
-    expect(control(page, knob).locator("mjx-container")).to_be_visible(timeout=PATIENCE_MS)
 
 
-def test_the_staircase_and_the_machines_are_redrawn(page):
-    shapes = [page.locator(f".slotwise-{chart} svg .role-mark").first for chart in ("staircase", "machines")]
-    before = [shape.inner_html() for shape in shapes]
-    type_formula(page, "MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory, {3000})")
-    expect(page.locator(".slotwise-staircase")).to_contain_text("up to 2,999 MiB", timeout=PATIENCE_MS)
-    page.wait_for_function("!document.querySelector('.slotwise-board[aria-busy=true]')")
-    assert all(shape.inner_html() != old for shape, old in zip(shapes, before, strict=True))
+def test_the_vm_budget_changes_its_chart(page):
+    page.get_by_text("Virtual machines").click()
+    drag(page, "VM_MEMORY")
+    chart = page.locator(".slotwise-panel.slotwise-vms")
+    enter(control(page, "VM_MEMORY").get_by_role("textbox"), "100")
+    expect_in_config(page, "VM_MEMORY = 100")
+    before = chart.text_content()
+    enter(control(page, "VM_MEMORY").get_by_role("textbox"), "$(DETECTED_MEMORY) / 2")
+    expect(chart).not_to_have_text(before, timeout=PATIENCE_MS)
 
 
 def test_a_mistyped_formula_shows_its_error_and_keeps_the_picture(page):
-    picture = page.locator(".slotwise-board").inner_html()
-    type_formula(page, "MEMORY", "1.5 * (<b>")
+    picture = page.locator(".slotwise-board").text_content()
+    enter(control(page, "MEMORY").get_by_role("textbox"), "1.5 * (<b>")
     expect(control(page, "MEMORY").locator(".slotwise-error")).to_contain_text("(<b>", timeout=PATIENCE_MS)
-    assert page.locator(".slotwise-board").inner_html() == picture
+    assert page.locator(".slotwise-board").text_content() == picture
 
 
-@pytest.mark.parametrize(
-    ("knob", "text"),
-    [
-        ("JOB_DEFAULT_REQUESTMEMORY", "2000"),
-        ("MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory, {100})"),
-        ("MEMORY", "1.33 * $(DETECTED_MEMORY)"),
-        ("VM_MEMORY", "$(DETECTED_MEMORY) / 3"),
-    ],
-)
-def test_a_value_between_a_sliders_stops_stays_as_typed(page, knob, text):
-    config = page.locator(".slotwise-config")
-    type_formula(page, knob, text)
-    expect(config).to_contain_text(f"{knob} = ", timeout=PATIENCE_MS)
-    # Once a later edit has come back, so has anything that the slider sent by itself.
-    other = "MEMORY" if knob == "VM_MEMORY" else "VM_MEMORY"
-    type_formula(page, other, "32000 + 0")
-    expect(config).to_contain_text("32000 + 0", timeout=PATIENCE_MS)
-    expect(config).to_contain_text(f"{knob} = {text}")
-    expect(control(page, knob).locator(".widget-readout")).to_be_hidden()
+def test_values_between_the_sliders_stops_stay_as_typed(page):
+    typed = dict(zip(KNOBS, ["2000", "quantize(RequestMemory, {100})", "1.33 * $(DETECTED_MEMORY)"], strict=True))
+    for knob, text in typed.items():
+        enter(control(page, knob).get_by_role("textbox"), text)
+        expect_in_config(page, f"{knob} = {text}")
+    expect(page.locator(".slotwise-headline")).to_contain_text("99% band", timeout=PATIENCE_MS)
+    assert config(page).input_value().splitlines() == [f"{knob} = {text}" for knob, text in typed.items()]
+
+
+def test_nothing_is_served_without_the_token(page):
+    address = re.match(r"http://[^/]+/", page.url)[0]
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}api/kernels/0-0-0-0-0")
+
+
+def write_history(path, least_bytes):
+    """Synthetic: a real job's ad over and over, as jobs that ask for 6000 MiB and use a tenth. Returns their number."""
+    ads = (SAMPLES / "condor_history_long.txt").read_text().split("\n\n")
+    ad = next(ad for ad in ads if "\nJobStatus = 4" in ad and "\nRequestCpus = 1\n" in ad)
+    own = {"RequestMemory": 6000, "ResidentSetSize_RAW": 614_400, "ResidentSetSize": 750_000, "ProcId": 0}
+    ad = re.sub(rf"(?m)^({'|'.join(own)}|ClusterId|GlobalJobId) = .*\n", "", ad + "\n")
+    ad += "".join(f"{name} = {value}\n" for name, value in own.items())
+    count = least_bytes // len(ad) + 1
+    path.write_text("".join(f"{ad}ClusterId = {number + 1}\n\n" for number in range(count)))
+    return count
+
+
+def test_from_a_50_mb_upload_to_a_recommendation_and_its_report(page, tmp_path):
+    count = write_history(tmp_path / "month.txt", 50 * 2**20)
+    page.locator(".slotwise-load-jobs input[type=file]").set_input_files(tmp_path / "month.txt")
+    expect(page.locator(".slotwise-headline")).to_contain_text(f"{count:,} jobs", timeout=2 * PATIENCE_MS)
+    press(page, "Recommend")
+    press(page, "Take the recommendation")
+    expect_in_config(page, "MEMORY = ")
+    with page.expect_download() as download:
+        press(page, "Report")
+    assert "more work" in download.value.path().read_text(encoding="utf-8")

@@ -4,7 +4,7 @@ Work on text, and anything else that the VM does not know, must read only fixed 
 ahead of time, once for each distinct input, and the code looks the answer up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from slotwise.classad import vm
 from slotwise.classad.columns import Columns, tagged
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.lowering import OPS, lowered
+from slotwise.classad.peephole import Known, result_tag, shortcut
 from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, variables
 from slotwise.classad.unparser import unparse
 from slotwise.classad.vm import Array, Op, Tagged
@@ -20,6 +21,7 @@ from slotwise.errors import InputError, excerpt
 
 MAX_FOLDED_CELLS = 2_000_000
 
+_FEW_INPUTS = 8
 _REGISTER = "register"
 """The owner of the variables that stand for an operand that is compiled already."""
 
@@ -48,7 +50,11 @@ class NotCompilableError(InputError):
 class Assembler:
     """Compiles trees into one image. Equal subtrees share a register, and are computed once in a program."""
 
-    def __init__(self, changing: Sequence[Variable], rows: Columns, columns: Columns) -> None:
+    def __init__(
+        self, changing: Sequence[Variable], rows: Columns, columns: Columns, integers: Container[Variable] = ()
+    ) -> None:
+        """`integers` are those of the changing variables that are never anything else."""
+        self._known = [Known(vm.INTEGER if variable in integers else None) for variable in changing]
         self._changing, self._rows, self._columns = frozenset(changing), rows, columns
         self._registers: list[Tagged] = [(vm.UNDEFINED, 0)] * len(changing)
         self._register_of: dict[Expr, int | None] = {variable: index for index, variable in enumerate(changing)}
@@ -115,11 +121,19 @@ class Assembler:
         for side in (self._rows, self._columns):
             if isinstance(tree, Variable) and tree in side.columns and side.is_numeric(tree):
                 return self._table(read, side.distinct_numbers(tree))
+        if self._has_few_inputs(tree) and (register := self._folded(tree)) is not None:
+            return register
         if isinstance(tree, Apply) and (outline := self._outline(tree)) is not None:
             register = self._emitted(outline)
             if register is not None:
                 return register
         return None if self._changes(tree) else self._folded(tree)
+
+    def _has_few_inputs(self, tree: Expr) -> bool:
+        """Then a table is quick to make, and one look-up takes the place of all its instructions."""
+        read = variables(tree)
+        sides = [side for side in (self._rows, self._columns) if len(read) == 1 and read <= side.columns.keys()]
+        return not self._changes(tree) and any(side.distinct_count(read) <= _FEW_INPUTS for side in sides)
 
     def _outline(self, tree: Apply) -> Apply | None:
         """The tree with registers for operands. Lists, and choices between lists, keep their shape."""
@@ -147,7 +161,12 @@ class Assembler:
             return None
         operands = [self._emitted(operand) for operand in outline.operands]
         registers = [register for register in operands if register is not None]
-        return self._instruction(op, *registers) if len(registers) == len(operands) else None
+        if len(registers) < len(operands):
+            return None
+        known = [self._known[register] for register in registers]
+        if (result := shortcut(op, known)) is not None:
+            return registers[result] if isinstance(result, int) else self._constant(result)
+        return self._instruction(op, result_tag(op, known), *registers)
 
     def _folded(self, tree: Expr) -> int | None:
         rows, columns = self._rows.distinct(variables(tree)), self._columns.distinct(variables(tree))
@@ -170,13 +189,16 @@ class Assembler:
         offset, width = self._cell_count, int(self._columns.keys(read).max(initial=0)) + 1
         self._tables.append(cells)
         self._cell_count += len(cells)
-        return self._instruction(Op.LOAD, offset, self._rows.key_set(read), self._columns.key_set(read), width)
+        tag = int(cells[0, 0]) if len(cells) and (cells[:, 0] == cells[0, 0]).all() else None
+        return self._instruction(Op.LOAD, tag, offset, self._rows.key_set(read), self._columns.key_set(read), width)
 
     def _constant(self, value: Tagged) -> int:
         self._registers.append(value)
+        self._known.append(Known(value[0], value))
         return len(self._registers) - 1
 
-    def _instruction(self, op: Op, *operands: int) -> int:
+    def _instruction(self, op: Op, tag: int | None, *operands: int) -> int:
         result = self._constant((vm.UNDEFINED, 0))
+        self._known[result] = Known(tag)
         self._instructions[result] = (op, result, *operands, 0, 0, 0)[:6]
         return result

@@ -13,6 +13,8 @@ from slotwise.classad.tree import Variable
 from slotwise.classad.values import ERROR, UNDEFINED, Value
 from slotwise.classad.vm import Array, Tagged
 
+_MOST_CODES = 2**40
+
 
 def tagged(value: Value) -> Tagged | None:
     """The value as a register holds it; None for text, lists and ads, which the VM does not know."""
@@ -34,13 +36,33 @@ def untagged(tag: int, bits: int) -> Value:
 
 def groups(length: int, columns: Sequence[Any]) -> tuple[Array, Array]:
     """Number the distinct combinations of the columns' values: each row's group, and each group's first row."""
-    numbers = np.zeros(length, np.int64)
-    for column in columns:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        if len(distinct) > 1:
-            numbers = pd.factorize(numbers * len(distinct) + codes)[0]
-    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
-    return numbers, first_rows
+    numbers, span = None, 1
+    for codes, count in filter(None, map(_codes, columns)):
+        if numbers is not None and span * count > _MOST_CODES:
+            numbers, distinct = pd.factorize(numbers)
+            span = len(distinct)
+        numbers, span = codes if numbers is None else numbers * count + codes, span * count
+    if numbers is None:
+        return np.broadcast_to(np.int64(0), length), np.arange(min(length, 1))
+    if span > length:
+        numbers, distinct = pd.factorize(numbers)
+        span = len(distinct)
+    firsts = np.full(span, length)
+    firsts[numbers[::-1]] = np.arange(length - 1, -1, -1)  # Of the writes to one place, the last one stays.
+    order = np.argsort(firsts)
+    return np.argsort(order)[numbers], firsts[order[: np.count_nonzero(firsts < length)]]
+
+
+def _codes(column: Any) -> tuple[Array, int] | None:
+    """A number from 0 for each cell, and how many there can be. None if all cells are the same."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu" and len(cells := np.asarray(column)):
+        least, most = (cells[0], cells[0]) if cells.strides == (0,) else (cells.min(), cells.max())
+        if (count := int(most) - int(least) + 1) <= len(cells):
+            return (cells.astype(np.int64, copy=False) - int(least), count) if count > 1 else None
+    if not pd.notna(column).any():
+        return None
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return (codes, len(distinct)) if len(distinct) > 1 else None
 
 
 class Columns:
@@ -64,8 +86,15 @@ class Columns:
         """For each row, a number that it shares with the rows that agree on the variables."""
         return self._groups[self.key_set(variables)][0]
 
+    def distinct_count(self, variables: frozenset[Variable]) -> int:
+        return len(self._groups[self.key_set(variables)][1])
+
     def key_matrix(self) -> Array:
-        return np.array([keys for keys, _ in self._groups], np.int32)
+        matrix = np.zeros((len(self._groups), self.length), np.int32)  # Pages that stay zero take no memory.
+        for row, (keys, firsts) in zip(matrix, self._groups, strict=True):
+            if len(firsts) > 1:
+                row[:] = keys
+        return matrix
 
     def distinct(self, variables: frozenset[Variable]) -> list[dict[Variable, Value]]:
         """The values of the variables, once for each key."""

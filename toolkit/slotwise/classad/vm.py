@@ -232,14 +232,18 @@ def _reduced(op: int, so_far: Tagged, item: Tagged) -> Tagged:
 def execute(image: Any, start: int, stop: int, row: int, column: int) -> None:
     """Run a stretch of an image's code, with its tables read at one row and one column."""
     registers, code = image.registers, image.code
-    for counter in range(start, stop):
-        op, a, b, c = code[counter, 0], code[counter, 2], code[counter, 3], code[counter, 4]
+    for counter in range(np.uint64(start), np.uint64(stop)):
+        # Unsigned, so that numba does not look out for indices that count from the end.
+        op, place = code[counter, 0], np.uint64(code[counter, 1])
+        a, b, c = np.uint64(code[counter, 2]), np.uint64(code[counter, 3]), np.uint64(code[counter, 4])
         if op == Op.LOAD:
-            cell = a + image.row_keys[b, row] * code[counter, 5] + image.column_keys[c, column]
+            cell = np.int64(a) + image.row_keys[b, row] * code[counter, 5] + image.column_keys[c, column]
             result = image.cells[cell, 0], image.cells[cell, 1]
         else:
             first, second = (registers[a, 0], registers[a, 1]), (registers[b, 0], registers[b, 1])
-            if op == Op.SELECT:
+            if Op.LESS <= op <= Op.MULTIPLY and first[0] == INTEGER and second[0] == INTEGER:  # the commonest case
+                result = _compared(op, first[1], second[1]) if op < Op.ADD else _on_integers(op, first[1], second[1])
+            elif op == Op.SELECT:
                 result = _truth(*first)
                 if result[0] == BOOLEAN:
                     result = second if result[1] else (registers[c, 0], registers[c, 1])
@@ -260,4 +264,4 @@ def execute(image: Any, start: int, stop: int, row: int, column: int) -> None:
                 result = _stepped(op, first, second, (registers[c, 0], registers[c, 1]))
             else:
                 result = _reduced(op, first, second)
-        registers[code[counter, 1], 0], registers[code[counter, 1], 1] = result
+        registers[place, 0], registers[place, 1] = result

@@ -119,12 +119,14 @@ def _start(state: State, job_index: int, claim_index: int, reused: bool) -> None
     attempt.job, attempt.slot, attempt.start_s, attempt.reused = job_index, claim.slot, tally.now_s, reused
     _describe_fit(state, job, claim, attempt)
     job.starts += 1
-    job.fate, attempt.number = Fate.RUNNING.value, job.starts
+    # Put right if it is stopped or cut off. Most jobs finish, and their records are then not fetched again.
+    job.fate, attempt.number = Fate.FINISHED.value, job.starts
     if state.settings[0].tracks_lives:
         life = state.lives[job_index]
         life.entered_s, life.last_slot_mib = tally.now_s, claim.size[MEMORY]
         timers.cancel_timer(state, timers.owner_for(state, job))
-    attempt.end_s = tally.now_s + foresee_end_s(state, job, claim)
+    claim.lane = job.lane
+    attempt.end_s = claim.end_s = tally.now_s + foresee_end_s(state, job, claim)
     attempt.outcome, attempt.peak_mib = _outcome_of(claim.ending).value, claim.peak_mib
     _occupy_machine(state, claim, state.lanes[job.lane], 1)
     timers.set_timer(state, claim_index, attempt.end_s)
@@ -150,19 +152,18 @@ def end_attempt(state: State, claim_index: int) -> None:
     ledger.catch_up(state)
     claim, tally = state.claims[claim_index], state.tally[0]
     attempt, slot = state.attempts[claim.attempt], state.slots[claim.slot]
-    job, is_draining = state.jobs[attempt.job], state.machines[slot.machine].is_draining
-    _occupy_machine(state, claim, state.lanes[job.lane], -1)
-    if tally.now_s < attempt.end_s:
+    is_draining = state.machines[slot.machine].is_draining
+    _occupy_machine(state, claim, state.lanes[claim.lane], -1)
+    if tally.now_s < claim.end_s:
         attempt.end_s, attempt.outcome, claim.ending = tally.now_s, Outcome.EVICTED.value, Ending.DRAINED.value
 
     successor = NONE
     if claim.ending == Ending.FINISHED:
-        job.fate = Fate.FINISHED.value
         is_young = slot.worklife_s < 0 or (slot.worklife_s > 0 and tally.now_s - claim.born_s <= slot.worklife_s)
         if is_young and not is_draining:
             successor = first_job_for(state, Rule.REUSE.value, claim.user, claim.slot, claim.known_size)
     else:
-        schedd.take_back(state, job, claim, attempt.end_s - attempt.start_s)
+        schedd.take_back(state, state.jobs[attempt.job], claim, attempt.end_s - attempt.start_s)
     if successor != NONE:
         _start(state, successor, claim_index, True)
     else:

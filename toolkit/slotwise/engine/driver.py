@@ -1,5 +1,6 @@
 """Setting up the engine's state, and running it to the end."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,15 @@ from slotwise.classad.bytecode import Image
 from slotwise.classad.vm import Array
 from slotwise.engine import state as layout
 from slotwise.engine.claims import BEST_PRIORITY
-from slotwise.engine.loop import advance
+from slotwise.engine.loop import advance, seat_jobs
+from slotwise.engine.seating import Jobs
 from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, SCRATCH_ROWS, State
 from slotwise.progress import announced, progress
 from slotwise.stopping import raise_if_stopped
 
 # Between batches Python can see Ctrl-C.
 _EVENTS_PER_BATCH = 20_000
+_COMPILING = "Compiling the replay. That is done once, and takes about a minute."
 
 
 @dataclass(frozen=True)
@@ -23,45 +26,39 @@ class Problem:
 
     image: Image
     programs: Array
-    jobs: Array
+    jobs: Jobs
     lanes: Array
     slots: Array
     slot_kinds: Array
     machines: Array
 
 
-def simulate(problem: Problem, settings: Array, start_s: float, random: np.random.Generator) -> State:
-    """Replay from `start_s`. The problem is left as it was."""
+def simulate(problem: Problem, rows: Array, settings: Array, start_s: float, random: np.random.Generator) -> State:
+    """Replay these rows of the jobs, in this order, from `start_s`. The problem is left as it was."""
     raise_if_stopped()
-    state = _initial_state(problem, settings, start_s, random)
-    if not advance.signatures:  # type: ignore[attr-defined]
-        _compile(state)
+    state, precedence = _initial_state(problem, rows, settings, start_s, random), problem.jobs.precedence
+    order = np.argsort(precedence[rows], kind="stable") if len(precedence) > 1 else np.zeros(0, np.int64)
+    with nullcontext() if advance.signatures else announced(_COMPILING):
+        seat_jobs(state, problem.jobs, rows, order)
+        advance(state, 0)
     with progress("Replaying") as report:
         while not advance(state, _EVENTS_PER_BATCH):
             raise_if_stopped()
             tally, span_s = state.tally[0], settings["stop_at_s"][0] - start_s
             report(max(min(tally["attempts"] / len(state.jobs), 0.99), (tally["now_s"] - start_s) / max(span_s, 1)))
             if len(state.attempts) - tally["attempts"] <= len(state.claims):
-                attempts = np.concatenate([state.attempts, np.zeros_like(state.attempts)], dtype=layout.ATTEMPT)
+                attempts = np.zeros(len(state.attempts) * 3 // 2 + 2, layout.ATTEMPT)
+                attempts.view(np.uint8)[: state.attempts.nbytes] = state.attempts.view(np.uint8)
                 state = state._replace(attempts=attempts)
     return state._replace(attempts=state.attempts[: state.tally["attempts"][0]])
 
 
-def _compile(state: State) -> None:
-    with announced("Compiling the replay. That is done once, and takes about a minute."):
-        advance(state, 0)
-
-
-def _initial_state(problem: Problem, settings: Array, start_s: float, random: np.random.Generator) -> State:
-    jobs, lanes, slots, machines = (
-        problem.jobs.copy(),
-        problem.lanes.copy(),
-        problem.slots.copy(),
-        problem.machines.copy(),
-    )
-    jobs["index"] = np.arange(len(jobs))
-    lane_jobs = _seat_jobs(jobs, lanes)
-    jobs["usage_kib"], lanes["kind_cycle"] = NONE, NONE
+def _initial_state(
+    problem: Problem, rows: Array, settings: Array, start_s: float, random: np.random.Generator
+) -> State:
+    lanes, slots, machines = problem.lanes.copy(), problem.slots.copy(), problem.machines.copy()
+    jobs = np.zeros(len(rows), layout.JOB)
+    _lay_out_lanes(lanes, np.bincount(problem.jobs.lane[rows], minlength=len(lanes)))
     slots["free"], machines["vm_free"], machines["since_s"] = slots["size"], machines["vm_size"], start_s
 
     slots["ad_due_s"] = start_s
@@ -90,7 +87,7 @@ def _initial_state(problem: Problem, settings: Array, start_s: float, random: np
         jobs=jobs,
         lives=np.zeros(len(jobs), layout.LIFE),
         lanes=lanes,
-        lane_jobs=lane_jobs,
+        lane_jobs=np.empty(len(jobs), np.int64),
         trees=np.full(2 * lanes["width"].sum(), ENDLESS, np.int64),
         users=users,
         user_lanes=np.zeros(len(lanes), np.int64),
@@ -101,8 +98,9 @@ def _initial_state(problem: Problem, settings: Array, start_s: float, random: np
         claims=claims,
         timers=np.zeros(timer_owners + 1, layout.TIMER),
         timer_places=np.zeros(timer_owners, np.int64),
+        offer_tree=np.zeros(4 * len(slots), layout.OFFER),
         candidates=np.zeros(len(slots), layout.CANDIDATE),
-        attempts=np.zeros(len(jobs) + 2 * len(claims), layout.ATTEMPT),
+        attempts=np.zeros(len(jobs) * 9 // 8 + 2 * len(claims), layout.ATTEMPT),
         free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),
         scratch=np.zeros((SCRATCH_ROWS, max(len(slots), len(users))), np.int64),
         front=np.zeros((len(lanes) + 1, len(layout.RESOURCES)), np.int64),
@@ -113,15 +111,10 @@ def _starts(lengths: Array) -> Array:
     return np.cumsum(lengths) - lengths
 
 
-def _seat_jobs(jobs: Array, lanes: Array) -> Array:
-    """Give each job its place in its lane, and each lane its tree. A requeue lane has the same places as its source."""
-    counts = np.bincount(jobs["lane"], minlength=len(lanes))
-    precedence = jobs["precedence"].astype(np.int64)
-    lane_jobs = np.lexsort((precedence, jobs["lane"])) if precedence.any() else np.argsort(jobs["lane"], kind="stable")
-    jobs["place"][lane_jobs] = np.arange(len(jobs)) - np.repeat(_starts(counts), counts)
+def _lay_out_lanes(lanes: Array, counts: Array) -> None:
+    """Give each lane room for its jobs, and its tree. A requeue lane has the same places as its source."""
     lanes["jobs"], lanes["width"] = _starts(counts), 2 ** np.ceil(np.log2(np.maximum(counts, 1)))
     sources = np.flatnonzero(counts)
     for field in ("jobs", "width"):
         lanes[field][lanes["requeue_lane"][sources]] = lanes[field][sources]
-    lanes["tree"] = 2 * _starts(lanes["width"])
-    return lane_jobs + precedence[lane_jobs] * (layout.INDEX_MASK + 1)
+    lanes["tree"], lanes["kind_cycle"] = 2 * _starts(lanes["width"]), NONE

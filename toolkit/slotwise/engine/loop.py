@@ -1,15 +1,17 @@
 """The event loop: submissions, timers, negotiation cycles and condor_defrag's polls, in order of time."""
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numba
 
 from slotwise.classad.digest import source_digest
-from slotwise.classad.vm import compiled
+from slotwise.classad.vm import Array, compiled
 from slotwise.engine import defrag, ledger, schedd, timers
 from slotwise.engine.claims import end_attempt
 from slotwise.engine.negotiator import negotiate
+from slotwise.engine.reference import by_reference
+from slotwise.engine.seating import Jobs, seat
 from slotwise.engine.state import CPUS, NONE, Fate, State
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
@@ -73,6 +75,9 @@ def _close_the_books(state: State) -> None:
     if until_s < math.inf:
         tally.now_s = until_s
         ledger.catch_up(state)
+    for claim in state.claims:
+        if claim.is_in_use:
+            state.jobs[state.attempts[claim.attempt].job].fate = Fate.RUNNING.value
     for machine in state.machines:
         ledger.add_to_peaks(state, machine, 0.0)
 
@@ -106,12 +111,16 @@ def _advance(state: State, events: int) -> bool:
     return False
 
 
-def _cached_entry(digest: str) -> Callable[[State, int], bool]:
+def _cached_entries(digest: str) -> tuple[Any, Any]:
+    def seat_jobs(state: State, columns: Jobs, rows: Array, order: Array) -> bool:
+        seat(by_reference(state), columns, rows, order)
+        return len(digest) > 0
+
     def advance(state: State, events: int) -> bool:
-        return _advance(state, events) and len(digest) > 0
+        return _advance(by_reference(state), events) and len(digest) > 0
 
-    return numba.njit(advance, cache=True, nogil=True)
+    return numba.njit(seat_jobs, cache=True, nogil=True), numba.njit(advance, cache=True, nogil=True)
 
 
-advance = _cached_entry(source_digest())
-"""Run at most so many events, and say whether the replay is over. Also returns early when `attempts` needs room."""
+seat_jobs, advance = _cached_entries(source_digest())
+"""`advance` runs so many events, or fewer if `attempts` needs room, and says whether the replay is over."""

@@ -91,9 +91,7 @@ def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tup
 
     used, limited, matches, to_skip = 0.0, False, 0, 0
     previous, job_index = (NONE, NONE, NONE, NONE, NONE), _next_job(state, user)
-    while job_index != NONE and tally.first_offer != NONE:
-        if used >= limit:
-            return matched, matches, True
+    while job_index != NONE and tally.offers and used < limit:
         job = state.jobs[job_index]
         lane, request = state.lanes[job.lane], _request_of(state, job)
         repeats = request == previous
@@ -119,7 +117,7 @@ def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tup
                 matched = _claim(state, job_index, slot_index, user_index, matched)
         lane.cursor = queues.first_place(state.trees, lane, job.place + 1, lane.ceiling_mib)
         previous, job_index = request, _next_job(state, user)
-    return matched, matches, limited
+    return matched, matches, limited or (used >= limit and user.waiting_lanes > 0)
 
 
 @compiled
@@ -143,13 +141,13 @@ def _hand_out_leftovers(state: State, count: int) -> None:
 def negotiate(state: State) -> int:
     """Run a cycle, and return the number of matches."""
     unclaimed_weight = offers.gather_offers(state)
-    if state.tally[0].first_offer == NONE:
+    if not state.tally[0].offers:
         return 0
     count, usage, other_shares = _gather_submitters(state)
     submitters, matches, matched = state.scratch[SUBMITTERS], 0, 0
     # Those who want less than their share leave it to the others, in further rounds.
     for _ in range(len(state.claims) + len(state.slots) + len(state.users)):  # Refused claims could go round for ever.
-        if count == 0 or state.tally[0].first_offer == NONE:
+        if count == 0 or not state.tally[0].offers:
             break
         shares, still_limited, matches_before = other_shares, 0, matches
         for index in range(count):

@@ -1,6 +1,6 @@
 """The slots on offer in a cycle, and the one that a job gets.
 
-Offers are a linked list, best first by the negotiator's ranks, and a matched slot leaves it. A slot with a consumption
+Offers are indexed best first by the negotiator's ranks, and a matched slot is withdrawn. A slot with a consumption
 policy stays, so in a pool that has one each kind of request gets a *match list* of its own, as in the real negotiator.
 """
 
@@ -9,9 +9,23 @@ import math
 import numpy as np
 
 from slotwise.classad.vm import Array, compiled
+from slotwise.engine import index
 from slotwise.engine.chance import descending, sort_by
 from slotwise.engine.questions import ask_now, has_room_but_for_memory, has_room_to_consume, is_true, number, room_mib
-from slotwise.engine.state import CPUS, DISK, GPUS, KEYS, MEMORY, NONE, ORDER, SLOT_RESOURCES, Rule, State
+from slotwise.engine.state import (
+    CPUS,
+    DISK,
+    ENDLESS,
+    GPUS,
+    KEYS,
+    MEMORY,
+    NONE,
+    OFFERS,
+    ORDER,
+    SLOT_RESOURCES,
+    Rule,
+    State,
+)
 
 _LEAST_WEIGHT = 1e-3
 
@@ -49,8 +63,8 @@ def _high_half(rank: float) -> int:
 
 @compiled
 def gather_offers(state: State) -> float:
-    """Link the slots that have something to offer, best first. Returns the weight of all that is unclaimed."""
-    keys, offers, count, total_weight = state.scratch[KEYS], state.scratch[ORDER], 0, 0.0
+    """List the slots that have something to offer, best first. Returns the weight of all that is unclaimed."""
+    keys, offers, count, total_weight = state.scratch[KEYS], state.scratch[OFFERS], 0, 0.0
     skips_draining = state.tally[0].draining and not state.settings[0].starts_while_draining
     for slot_index in state.slot_order:
         slot = state.slots[slot_index]
@@ -65,51 +79,63 @@ def gather_offers(state: State) -> float:
                 offers[count] = slot_index
                 count += 1
     sort_by(offers, keys, count)
-    state.tally[0].first_offer = offers[0] if count else NONE
-    for index in range(count):
-        state.slots[offers[index]].next_offer = offers[index + 1] if index + 1 < count else NONE
+    index.build(state, count)
     return total_weight
-
-
-@compiled
-def _unlink(state: State, previous: int, slot_index: int) -> None:
-    if previous == NONE:
-        state.tally[0].first_offer = state.slots[slot_index].next_offer
-    else:
-        state.slots[previous].next_offer = state.slots[slot_index].next_offer
 
 
 @compiled
 def take_best_offer(state: State, job: Array, allowance: float) -> tuple[int, float, bool]:
     """The job's best slot or NONE; what the match costs; whether one was passed over only for the submitter's limit."""
-    tally, lane, ranks_read_job = state.tally[0], state.lanes[job.lane], state.settings[0].ranks_read_job
-    best, before_best, best_ranks = NONE, NONE, (0.0, 0.0, 0.0)
-    previous, slot_index, limited, next_largest_mib = NONE, tally.first_offer, False, 0
-    while slot_index != NONE:
+    lane, ranks_read_job = state.lanes[job.lane], state.settings[0].ranks_read_job
+    cpus, least_mib = lane.needs[CPUS], job.size_mib if lane.size_binds else 1
+    best, best_ranks, limited, was_refused = NONE, (0.0, 0.0, 0.0), False, False
+    place = index.next_offer(state, 0, cpus, least_mib)
+    while place != NONE:
+        slot_index = state.scratch[OFFERS, place]
         slot = state.slots[slot_index]
-        if best != NONE and not ranks_read_job and not (lane.ranks_slots and slot.rank_before == best_ranks[0]):
+        if best != NONE and not ranks_read_job and slot.rank_before != best_ranks[0]:
             break
-        if has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free):
-            if job.size_mib > room_mib(lane, slot.shown) or job.disk_kib > slot.shown[DISK]:
-                next_largest_mib = max(next_largest_mib, room_mib(lane, slot.shown))
-            elif is_true(state, ask_now(state, Rule.MATCH.value, job, slot_index, slot.shown), 0):
-                if slot.weight > allowance:
-                    limited = True
-                else:
-                    ranks = _ranks(state, job, slot_index) if ranks_read_job or lane.ranks_slots else best_ranks
-                    if best == NONE or ranks > best_ranks:
-                        best, before_best, best_ranks = slot_index, previous, ranks
-        previous, slot_index = slot_index, slot.next_offer
-
+        if (
+            has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free)
+            and job.disk_kib <= slot.shown[DISK]
+        ):
+            if not is_true(state, ask_now(state, Rule.MATCH.value, job, slot_index, slot.shown), 0):
+                was_refused = True
+            elif slot.weight > allowance:
+                limited = True
+            elif not (ranks_read_job or lane.ranks_slots):
+                best = place
+                break
+            else:
+                ranks = _ranks(state, job, slot_index)
+                if best == NONE or ranks > best_ranks:
+                    best, best_ranks = place, ranks
+        place = index.next_offer(state, place + 1, cpus, least_mib)
     if best != NONE:
-        _unlink(state, before_best, best)
-        return best, state.slots[best].weight, False
-    if lane.alike:  # Only a job that fits one of the slots that were too small for this one can still match.
-        lane.ceiling_mib = next_largest_mib
+        index.withdraw(state, best)
+        return state.scratch[OFFERS, best], state.slots[state.scratch[OFFERS, best]].weight, False
+    if lane.alike:
+        lane.ceiling_mib = max(
+            _largest_passed_over_mib(state, job), (job.size_mib - 1) * (was_refused and lane.reads_size)
+        )
         if not limited:
             kind = state.lanes[lane.kind]
-            kind.kind_ceiling_mib, kind.kind_cycle = next_largest_mib, tally.cycle
+            kind.kind_ceiling_mib, kind.kind_cycle = lane.ceiling_mib, state.tally[0].cycle
     return NONE, 0.0, limited
+
+
+@compiled
+def _largest_passed_over_mib(state: State, job: Array) -> int:
+    """Of the offers that were too small for this job. Only a job of the lane that fits one of those can still match."""
+    lane, largest_mib = state.lanes[job.lane], 0
+    place = index.next_offer(state, 0, lane.needs[CPUS], 1)
+    while place != NONE and largest_mib < ENDLESS:
+        slot = state.slots[state.scratch[OFFERS, place]]
+        is_too_small = job.size_mib > room_mib(lane, slot.shown) or job.disk_kib > slot.shown[DISK]
+        if is_too_small and has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free):
+            largest_mib = room_mib(lane, slot.shown)
+        place = index.next_offer(state, place + 1, lane.needs[CPUS], largest_mib + 1)
+    return largest_mib
 
 
 @compiled
@@ -129,17 +155,15 @@ def _ranks_of(candidate: Array) -> tuple[float, float, float]:
 def list_matches(state: State, job: Array) -> None:
     """Make the match list for this job and those like it that follow. `candidates` is by slot."""
     keys, order, count = state.scratch[KEYS], state.scratch[ORDER], 0
-    slot_index = state.tally[0].first_offer
-    while slot_index != NONE:
+    for slot_index in state.scratch[OFFERS, : state.tally[0].offers]:
         if _matches(state, job, slot_index):
             candidate = state.candidates[slot_index]
             candidate.before, candidate.own, candidate.after = _ranks(state, job, slot_index)
             order[count] = slot_index
             count += 1
-        slot_index = state.slots[slot_index].next_offer
     for rank in range(2, -1, -1):
-        for index in range(count):
-            keys[index] = descending(_ranks_of(state.candidates[order[index]])[rank])
+        for place in range(count):
+            keys[place] = descending(_ranks_of(state.candidates[order[place]])[rank])
         sort_by(order, keys, count)
     state.tally[0].candidates[0], state.tally[0].candidates[1] = 0, count
 
@@ -166,11 +190,11 @@ def _return_to_list(state: State, job: Array, slot_index: int) -> None:
     span, order, candidate = state.tally[0].candidates, state.scratch[ORDER], state.candidates[slot_index]
     candidate.before, candidate.own, candidate.after = _ranks(state, job, slot_index)
     span[0] -= 1
-    index = span[0]
-    while index + 1 < span[1] and _ranks_of(candidate) > _ranks_of(state.candidates[order[index + 1]]):
-        order[index] = order[index + 1]
-        index += 1
-    order[index] = slot_index
+    place = span[0]
+    while place + 1 < span[1] and _ranks_of(candidate) > _ranks_of(state.candidates[order[place + 1]]):
+        order[place] = order[place + 1]
+        place += 1
+    order[place] = slot_index
 
 
 @compiled

@@ -69,7 +69,19 @@ def program_for(state: State, rule: int, job: Array, slot_index: int) -> Array:
 @compiled
 def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_budget: Array) -> Array:
     """Run a rule for a job on a slot that shows these sizes. Returns the program, for reading its results."""
-    program, registers = program_for(state, rule, job, slot_index), state.image.registers
+    program = program_for(state, rule, job, slot_index)
+    if program.reads_changing:
+        _set_changing(state, job, sizes, vm_budget)
+    if program.reads_seldom_read:
+        _set_seldom_read(state, job, slot_index)
+    if program.start < program.stop:
+        execute(state.image, program.start, program.stop, job.row, np.int64(slot_index))  # type: ignore[arg-type]
+    return program
+
+
+@compiled
+def _set_changing(state: State, job: Array, sizes: Array, vm_budget: Array) -> None:
+    registers = state.image.registers
     for resource in range(SLOT_RESOURCES):
         set_register(registers, resource, vm.INTEGER, sizes[resource])
     set_register(registers, VM_MEMORY, vm.INTEGER, vm_budget[0])
@@ -78,11 +90,6 @@ def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_b
     _set_integer(registers, _USAGE, job.usage_kib != NONE, job.usage_kib)
     set_register(registers, _STARTS, vm.INTEGER, job.starts)
     set_register(registers, _RETRIES, vm.INTEGER, job.retries)
-    if program.reads_seldom_read:
-        _set_seldom_read(state, job, slot_index)
-    if program.start < program.stop:
-        execute(state.image, program.start, program.stop, job.row, slot_index)
-    return program
 
 
 @compiled
@@ -110,7 +117,8 @@ def number(state: State, program: Array, index: int, otherwise: float) -> float:
 
 @compiled
 def is_true(state: State, program: Array, index: int) -> bool:
-    return number(state, program, index, 0.0) != 0
+    tag, bits = answer(state, program, index)
+    return bits != 0 if tag < vm.REAL else number(state, program, index, 0.0) != 0
 
 
 @compiled
@@ -150,15 +158,17 @@ def first_job_for(state: State, rule: int, user_index: int, slot_index: int, siz
         lane = state.lanes[state.user_lanes[position]]
         if not has_room_but_for_memory(lane, sizes, vm_budget):
             continue
-        place = queues.first_place(state.trees, lane, 0, room_mib(lane, sizes))
+        most_mib = room_mib(lane, sizes)
+        place = queues.first_place(state.trees, lane, 0, most_mib)
         while place != NONE and state.lane_jobs[lane.jobs + place] < first:
             candidate = state.lane_jobs[lane.jobs + place]
             job = state.jobs[candidate & INDEX_MASK]
             has_disk = job.disk_kib <= sizes[DISK]
             if has_disk and is_true(state, ask(state, rule, job, slot_index, sizes, vm_budget), 0):
                 first = candidate
-            elif has_disk and lane.alike:
+            elif has_disk and lane.alike and not lane.reads_size:
                 break
             else:
-                place = queues.first_place(state.trees, lane, place + 1, room_mib(lane, sizes))
+                most_mib = job.size_mib - 1 if has_disk and lane.alike else most_mib
+                place = queues.first_place(state.trees, lane, place + 1, most_mib)
     return NONE if first == ENDLESS else first & INDEX_MASK

@@ -56,7 +56,7 @@ def _prospects(state: State, job: Array) -> Fate:
                 fate = fate if fate == Fate.REFUSED else Fate.UNMATCHED
             elif not state.settings[0].backlog_cpus:
                 holds_for_lane = lane.alike and lane.most_disk_kib <= slot.size[DISK]
-                lane.feasible_mib = room_mib(lane, slot.size) if holds_for_lane else 0
+                lane.feasible_mib = (job.size_mib if lane.reads_size else room_mib(lane, slot.size)) * holds_for_lane
                 return Fate.WAITING
             elif is_true(state, ask_if_empty(state, Rule.CARVE.value, job, slot_index), 0):
                 return Fate.WAITING

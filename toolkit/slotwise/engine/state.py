@@ -21,8 +21,8 @@ INDEX_MASK = 2**32 - 1
 """An entry of `lane_jobs` is a job's index, with its `precedence` in the bits above. Least goes first."""
 
 # Rows of `scratch`.
-KEYS, ORDER, SUBMITTERS, MATCHED_SLOTS, MATCHED_USERS = range(5)
-SCRATCH_ROWS = 5
+KEYS, ORDER, OFFERS, SUBMITTERS, MATCHED_SLOTS, MATCHED_USERS = range(6)
+SCRATCH_ROWS = 6
 
 # Columns of the ledger of what is free. STRANDED + a resource is "stranded for want of that resource".
 IDLE, DRAINING, SCHEDULING, FRAGMENT, STRANDED = range(5)
@@ -93,7 +93,9 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 
 _SIZES = ("i8", SLOT_RESOURCES)
 
-PROGRAM = _record(start="i8", stop="i8", results=("i4", MAX_RESULTS), reads_seldom_read="?", reads_clock="?")
+PROGRAM = _record(
+    start="i8", stop="i8", results=("i4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
+)
 
 JOB = _record(
     submit_s="f8",
@@ -106,7 +108,6 @@ JOB = _record(
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
     row="i4",  # in the image's tables
     index="i4",  # in `jobs` and `lives`
-    precedence="i4",  # 0 for the highest JobPrio
     lane="i4",
     place="i4",  # in its lane
     starts="i4",
@@ -144,6 +145,7 @@ LANE = _record(  # One user's jobs that differ, as far as matching goes, only in
     position="i4",  # in `user_lanes`, while jobs wait
     cursor="i4",  # the place of the job to try next
     alike="?",  # whether a refusal of one job holds for all that are as large or larger
+    reads_size="?",  # whether a smaller job may be accepted where a larger one that fits is refused
     size_binds="?",  # whether a slot must have the job's size; if not, MATCH decides
     ranks_slots="?",
     is_policed="?",  # whether periodic expressions apply
@@ -170,7 +172,6 @@ SLOT = _record(
     rank_after="f4",
     machine="i4",
     form="i4",
-    next_offer="i4",
     partitionable="?",
     offers_leftovers="?",
     has_consumption_policy="?",
@@ -205,7 +206,9 @@ CLAIM = _record(
     weight="f8",
     peak_mib="f8",
     usage_kib="i8",  # to record if the attempt is stopped
+    end_s="f8",  # as foreseen
     attempt="i8",
+    lane="i4",
     slot="i4",
     user="i4",
     next_spare="i4",
@@ -216,7 +219,12 @@ CLAIM = _record(
     is_retiring="?",
 )
 
-TIMER = _record(at_s="f8", owner="i8")  # The owner is a claim, or the number of claims plus a job.
+TIMER = _record(
+    at_s="f8",
+    number="u4",  # Of timers that are due together, the one that was set first goes first.
+    owner="i4",  # a claim, or the number of claims plus a job
+)
+OFFER = _record(cpus="i4", mib="i4")
 
 CANDIDATE = _record(before="f8", own="f8", after="f8")
 
@@ -225,8 +233,8 @@ ATTEMPT = _record(
     end_s="f8",
     request_mib="f8",
     peak_mib="f8",  # as far as a limit lets it get
-    slot_mib="i8",
-    fitted_mib="i8",  # what the slot would be if it were made for this attempt
+    slot_mib="i4",
+    fitted_mib="i4",  # what the slot would be if it were made for this attempt
     slot_cpus="i4",
     fitted_cpus="i4",
     job="i4",
@@ -278,7 +286,9 @@ TALLY = _record(
     timers="i8",
     draining="i8",  # machines
     spare_claim="i8",
-    first_offer="i8",
+    offers="i8",  # that are left in this cycle
+    offer_width="i8",  # the leaves of their tree
+    timers_set="i8",
     trial_sizes=_SIZES,
     candidates=("i8", 2),  # where the match list starts and stops
     random="u8",
@@ -310,6 +320,8 @@ class State(NamedTuple):
     """A heap, from index 1."""
     timer_places: Array
     """By owner; 0 if it has none."""
+    offer_tree: Array
+    """See `index`."""
     candidates: Array
     """See `offers`."""
     attempts: Array

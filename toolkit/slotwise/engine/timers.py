@@ -2,33 +2,45 @@
 
 import math
 
+import numpy as np
+
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine.state import State
 
+_BRANCHES = 4
+
 
 @compiled
-def _settle(heap: Array, places: Array, count: int, place: int, at_s: float, owner: int) -> None:
+def _is_before(timer: Array, at_s: float, number: int) -> bool:
+    return timer.at_s < at_s or (timer.at_s == at_s and timer.number < number)
+
+
+@compiled
+def _settle(state: State, place: int, at_s: float, number: np.int64, owner: np.int64) -> None:
     """Fill the gap at `place` with this timer, moving others until the heap is in order."""
+    heap, places, count = state.timers, state.timer_places, state.tally[0].timers
     while True:
-        other = place >> 1
-        if place == 1 or heap[other].at_s <= at_s:
-            other = 2 * place
-            other += other < count and heap[other + 1].at_s < heap[other].at_s
-            if other > count or heap[other].at_s >= at_s:
+        other = (place + _BRANCHES - 2) // _BRANCHES
+        if place == 1 or _is_before(heap[other], at_s, number):
+            other = _BRANCHES * (place - 1) + 2
+            for child in range(other + 1, min(other + _BRANCHES, count + 1)):
+                other = child if _is_before(heap[child], heap[other].at_s, heap[other].number) else other
+            if other > count or not _is_before(heap[other], at_s, number):
                 break
         heap[place] = heap[other]
         places[heap[place].owner] = place
         place = other
-    heap[place].at_s, heap[place].owner, places[owner] = at_s, owner, place
+    heap[place].at_s, heap[place].number, heap[place].owner, places[owner] = at_s, number, owner, place
 
 
 @compiled
 def set_timer(state: State, owner: int, at_s: float) -> None:
     tally, place = state.tally[0], state.timer_places[owner]
+    tally.timers_set += 1
     if not place:
         tally.timers += 1
         place = tally.timers
-    _settle(state.timers, state.timer_places, tally.timers, place, at_s, owner)
+    _settle(state, place, at_s, tally.timers_set, np.int64(owner))
 
 
 @compiled
@@ -39,7 +51,7 @@ def cancel_timer(state: State, owner: int) -> None:
         tally.timers -= 1
         state.timer_places[owner] = 0
         if place <= tally.timers:
-            _settle(state.timers, state.timer_places, tally.timers, place, last.at_s, last.owner)
+            _settle(state, place, last.at_s, np.int64(last.number), np.int64(last.owner))
 
 
 @compiled

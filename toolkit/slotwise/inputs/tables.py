@@ -116,11 +116,13 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
         jobs["job"] = row_numbers
     elif jobs["job"].isna().any():
         jobs["job"] = jobs["job"].astype(str).fillna(row_numbers.astype(str))
-    jobs["user"] = jobs["user"].astype(str).fillna("user") if "user" in jobs else "user"
-    for name in ("request_memory_mib", "peak_memory_mib"):
-        jobs[name] = jobs.get(name, np.nan)
+    codes, users = pd.factorize(jobs["user"]) if "user" in jobs else (np.zeros(len(jobs), np.int64), [])
+    jobs["user"] = pd.array([*map(str, users), "user"], "str").take(codes)
+    for name in {"request_memory_mib", "peak_memory_mib"} - set(jobs):
+        jobs[name] = np.nan
     for name in {"peak_memory_mib", "vm_memory_mib"} & set(jobs):
-        jobs[name] = jobs[name].where(jobs[name] > 0)  # Zero means not measured, and no VM.
+        if (is_zero := jobs[name].to_numpy() == 0).any():  # That means not measured, and no VM.
+            jobs[name] = jobs[name].mask(is_zero)
     return _in_order(jobs, JOB_COLUMNS)
 
 
@@ -142,7 +144,7 @@ def attributes_of(
     columns = {
         name.lower(): (name, cells) for source in (unless_given, given, always) for name, cells in source.items()
     }
-    return pd.DataFrame(dict(columns.values()))
+    return pd.DataFrame(dict(columns.values()), copy=False)
 
 
 def _in_order(table: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:
@@ -161,7 +163,9 @@ def _checked(table: pd.DataFrame, columns: dict[str, Column], origin: Origin) ->
     clean = table.set_axis(names, axis="columns").reset_index(drop=True)
     for name in names:
         if name in columns or name.endswith(EXPRESSION_SUFFIX):
-            clean[name] = _converted(clean[name], name, columns.get(name, Column("text")), origin)
+            cells = clean[name]
+            if (converted := _converted(cells, name, columns.get(name, Column("text")), origin)) is not cells:
+                clean[name] = converted
     return clean
 
 
@@ -197,6 +201,10 @@ def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> p
     if cells.dtype.kind not in "biuf":
         cells = cells.astype(str).str.strip()
         cells = cells.where(cells != "")
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "if" and column.kind in ("whole", "real"):
+        sound = _if_sound(cells.to_numpy(), column)
+        if sound is not None:
+            return cells if sound.dtype == cells.dtype else pd.Series(sound, copy=False)
     if column.required:
         refuse_any(cells.isna(), "is empty", "Fill it in, or remove the row")
     if column.kind == "text":
@@ -212,6 +220,16 @@ def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> p
     if column.kind == "whole":
         refuse_any(numbers % 1 > 0, "is not a whole number", "Round it")
     return numbers.astype(np.int64) if column.kind == "whole" and numbers.notna().all() else numbers
+
+
+def _if_sound(numbers: Any, column: Column) -> Any:
+    """The usual column, settled in two passes. None if it needs a closer look."""
+    least, most = (
+        (numbers.min(), numbers.max()) if column.required else (np.fmin.reduce(numbers), np.fmax.reduce(numbers))
+    )
+    if not column.least <= least <= most <= column.most or (column.kind == "whole" and numbers.dtype.kind == "f"):
+        return None
+    return numbers.astype(np.int64 if column.kind == "whole" else np.float64, copy=False)
 
 
 def _parsable(cells: pd.Series, name: str, origin: Origin) -> pd.Series:

@@ -1,9 +1,12 @@
 """What a policy does to each job when no other job is in its way. There is no noise in that."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from slotwise.policy.policy import Policy
+from slotwise.studies.encoding import column
 from slotwise.studies.replay import run
 from slotwise.studies.simulation import Simulation
 
@@ -19,8 +22,9 @@ def alone(simulation: Simulation, policy: Policy | None = None) -> pd.DataFrame:
         classes = classes.groupby([classes["cpus"], classes["ram_mib"] // 1024]).head(1)
     spaced = simulation.under(policy, classes)
     spaced.settings["poll_s"] = 0
-    gaps_s = 3 * spaced.problem.jobs["runtime_s"] + 3 * spaced.settings["cycle_s"]
-    spaced.problem.jobs["submit_s"] = np.cumsum(gaps_s) - gaps_s
+    gaps_s = 3 * spaced.problem.jobs.runtime_s + 3 * spaced.settings["cycle_s"]
+    jobs = spaced.problem.jobs._replace(submit_s=column(np.cumsum(gaps_s) - gaps_s))
+    spaced = replace(spaced, problem=replace(spaced.problem, jobs=jobs))
     return run(spaced, "recorded", None, 0).jobs[_TREATMENT]
 
 

@@ -167,7 +167,7 @@ def _samples(
     side: Simulation, today: Simulation, numbers: range, sizes: pd.Series, slots_mib: pd.Series | None
 ) -> list[_Sample]:
     # Both sides are measured for the same span after their first submit.
-    shift_s = side.problem.jobs["submit_s"].min() - today.problem.jobs["submit_s"].min()
+    shift_s = side.problem.jobs.submit_s.min() - today.problem.jobs.submit_s.min()
     start_s, end_s = saturated_window(today.problem)
     windows = {"recorded": None, "saturated": (start_s + shift_s, end_s + shift_s)}
 

@@ -1,7 +1,6 @@
 """The two kinds of demand: jobs as they arrived, and a stream of them that never lets the queue run dry."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,32 +18,32 @@ Window = tuple[float, float]
 
 def run_recorded(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
     """Without a window, measure from the first submit until the last attempt ends."""
-    problem = replace(problem, jobs=problem.jobs[np.argsort(problem.jobs["submit_s"], kind="stable")])
-    first_s, last_s = map(float, problem.jobs["submit_s"][[0, -1]])
+    rows = np.argsort(problem.jobs.submit_s, kind="stable")
+    first_s, last_s = map(float, problem.jobs.submit_s[rows[[0, -1]]])
     if window is not None:
-        return _simulate(problem, settings, first_s, window, window[1], seed), window
-    state = _simulate(problem, settings, first_s, (first_s, math.inf), math.inf, seed)
+        return _simulate(problem, rows, settings, first_s, window, window[1], seed), window
+    state = _simulate(problem, rows, settings, first_s, (first_s, math.inf), math.inf, seed)
     end_s = float(state.attempts["end_s"].max(initial=first_s))
     if end_s == first_s:  # Nothing ran, and the ledger still needs a span.
         end_s = max(last_s, first_s + float(settings["cycle_s"][0]))
     if not math.isclose(state.tally["measured_s"][0], end_s - first_s):  # Jobs waited in vain after the last one ended.
-        state = _simulate(problem, settings, first_s, (first_s, end_s), math.inf, seed)
+        state = _simulate(problem, rows, settings, first_s, (first_s, end_s), math.inf, seed)
     return state, (first_s, end_s)
 
 
 def saturated_window(problem: Problem) -> Window:
     """The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself."""
-    cpus, runtime_s = problem.lanes["needs"][problem.jobs["lane"], CPUS], problem.jobs["runtime_s"]
+    cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
     work = max(float(cpus @ runtime_s), 1.0)
     warm_up_s = max(2 * float(cpus @ runtime_s**2) / work, _LEAST_WARM_UP_S)
-    start_s = float(problem.jobs["submit_s"].min()) + warm_up_s
+    start_s = float(problem.jobs.submit_s.min()) + warm_up_s
     return start_s, start_s + max(work / int(problem.slots["size"][:, CPUS].sum()), 2 * warm_up_s)
 
 
 def run_saturated(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
     """Jobs are drawn at random, and admitted so that as many cores wait as the pool has."""
-    cpus, runtime_s = problem.lanes["needs"][problem.jobs["lane"], CPUS], problem.jobs["runtime_s"]
-    pool_cpus, start_s = int(problem.slots["size"][:, CPUS].sum()), float(problem.jobs["submit_s"].min())
+    cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
+    pool_cpus, start_s = int(problem.slots["size"][:, CPUS].sum()), float(problem.jobs.submit_s.min())
     work = max(float(cpus @ runtime_s), 1.0)
     window = window or saturated_window(problem)
     settings = settings.copy()
@@ -54,7 +53,7 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
     while True:
         # A longer stream starts with the shorter one, so its length does not change the result.
         rows = (np.random.default_rng([seed, 1]).random(length) * len(cpus)).astype(np.int64)
-        state = _simulate(replace(problem, jobs=problem.jobs[rows]), settings, start_s, window, window[1], seed)
+        state = _simulate(problem, rows, settings, start_s, window, window[1], seed)
         nothing_can_run = len(state.attempts) == 0 and length >= 10 * len(cpus)
         if state.tally["submitted"][0] < length or nothing_can_run:
             return state._replace(jobs=state.jobs[: state.tally["submitted"][0]]), window
@@ -66,9 +65,11 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
 DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}
 
 
-def _simulate(problem: Problem, settings: Array, start_s: float, measured: Window, stop_s: float, seed: int) -> State:
+def _simulate(
+    problem: Problem, rows: Array, settings: Array, start_s: float, measured: Window, stop_s: float, seed: int
+) -> State:
     random, settings = np.random.default_rng(seed), settings.copy()
     settings["first_cycle_s"] = start_s + random.random() * settings["cycle_s"]
     settings["measure_from_s"], settings["measure_until_s"] = measured
     settings["stop_at_s"] = stop_s
-    return simulate(problem, settings, start_s, random)
+    return simulate(problem, rows, settings, start_s, random)

@@ -1,33 +1,33 @@
 """The pool and the jobs as the engine's arrays."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from slotwise.classad import vm
-from slotwise.classad.columns import Columns, groups
+from slotwise.classad.columns import groups
 from slotwise.classad.vm import Array
 from slotwise.engine import state
 from slotwise.engine.driver import Problem
+from slotwise.engine.seating import Jobs
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
 from slotwise.studies.forms import Side
+from slotwise.studies.intake import Intake
+from slotwise.studies.lanes import lanes_of
 from slotwise.studies.pool import Pool
 from slotwise.studies.programs import Programs
 
-_MAX_DISK_SIZES = 16
-
 
 def encode(
-    pool: Pool, jobs: pd.DataFrame, job_side: Side[JobForm], slot_side: Side[SlotForm], programs: Programs
+    pool: Pool, intake: Intake, job_side: Side[JobForm], slot_side: Side[SlotForm], programs: Programs
 ) -> Problem:
-    """The jobs are in the order of the table's rows."""
-    job_records = _job_records(jobs)
-    job_records["disk_kib"] = job_side.columns.columns[var.REQUEST_DISK]
-    lanes, job_records["lane"] = _lanes(jobs, job_side, programs)
+    lanes, lane_of_job = lanes_of(intake.jobs, job_side, programs.traits)
     slots, machines = _slot_records(pool, slot_side), _machine_records(pool)
     told_apart = frozenset().union(*(traits.matching_reads | traits.request_reads for traits in programs.traits))
     kinds = [slots["form"], slot_side.columns.keys(told_apart), *slots["size"].T]
-    return Problem(programs.image, programs.table, job_records, lanes, slots, groups(len(slots), kinds)[1], machines)
+    jobs = _job_columns(intake, job_side, lane_of_job)
+    return Problem(programs.image, programs.table, jobs, lanes, slots, groups(len(slots), kinds)[1], machines)
 
 
 def needed_peak_mib(jobs: pd.DataFrame) -> Array:
@@ -38,64 +38,30 @@ def needed_peak_mib(jobs: pd.DataFrame) -> Array:
     return np.where(jobs["peak_is_lower_bound"], np.fmax(peak, jobs["recorded_slot_mib"].to_numpy() + 1), peak)
 
 
-def _job_records(jobs: pd.DataFrame) -> Array:
-    records = np.zeros(len(jobs), state.JOB)
-    records["row"] = np.arange(len(jobs))
-    records["submit_s"], records["runtime_s"] = jobs["submit_s"], jobs["runtime_s"]
-    records["evicted_after_s"] = jobs["evicted_after_s"].fillna(np.inf) if "evicted_after_s" in jobs else np.inf
+def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array) -> Jobs:
+    jobs, precedence = intake.jobs, np.zeros(1, np.int64)
     if priority := next((name for name in jobs if name.lower() == "jobprio"), None):
         priorities = pd.to_numeric(jobs[priority], errors="coerce").fillna(0).to_numpy(np.float64)
-        records["precedence"] = np.unique(-priorities, return_inverse=True)[1]
-    records["peak_mib"] = needed_peak_mib(jobs)
-    records["request_tag"] = np.where(jobs["request_memory_mib"].isna(), vm.UNDEFINED, vm.INTEGER)
-    records["request_bits"] = np.ceil(jobs["request_memory_mib"].fillna(0))  # as condor_submit rounds
-    return records
-
-
-def _needs(columns: Columns) -> Array:
-    needs = np.zeros((columns.length, len(state.RESOURCES)), np.int64)
-    for resource, request in [
-        (state.CPUS, var.REQUEST_CPUS),
-        (state.DISK, var.REQUEST_DISK),
-        (state.GPUS, var.REQUEST_GPUS),
-        (state.VM_MEMORY, var.REQUEST_VM_MEMORY),
-    ]:
-        needs[:, resource] = columns.columns[request].to_numpy(np.int64, na_value=0)
-    needs[:, state.VM_COUNT] = needs[:, state.VM_MEMORY] > 0
-    return needs
-
-
-def _lanes(jobs: pd.DataFrame, side: Side[JobForm], programs: Programs) -> tuple[Array, Array]:
-    """Where matching reads a request, a lane holds one request only, and jobs that have run get a lane beside it."""
-    traits, needs = programs.traits, _needs(side.columns)
-    reads = frozenset().union(
-        *(each.matching_reads | (frozenset() if each.alike else each.request_reads) for each in traits)
+        precedence = np.unique(-priorities, return_inverse=True)[1] if np.ptp(priorities) else precedence
+    disk_kib = side.columns.columns[var.REQUEST_DISK]
+    return Jobs(
+        submit_s=column(jobs["submit_s"]),
+        runtime_s=column(jobs["runtime_s"]),
+        evicted_after_s=column(jobs["evicted_after_s"].fillna(np.inf) if "evicted_after_s" in jobs else [np.inf]),
+        peak_mib=column(needed_peak_mib(jobs)),
+        request_mib=column(jobs["request_memory_mib"]),
+        disk_kib=column(disk_kib if "request_disk_kib" in jobs else disk_kib[:1], np.int64),
+        lane=column(lane_of_job, np.int32),
+        precedence=column(precedence, np.int64),
+        is_rejected=column(intake.rejections.notna(), np.bool_),
     )
-    reads |= {var.REQUEST_CPUS, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY}
-    disk_kib = needs[:, state.DISK]
-    # In real histories every job has a disk request of its own, and a lane for each would be slow.
-    disk_band = disk_kib if len(pd.unique(disk_kib)) <= _MAX_DISK_SIZES else np.log2(np.maximum(disk_kib, 1)) // 1
-    alike = np.array([each.alike for each in traits])[side.form_of_row]
-    requests = np.where(alike, 0, jobs["request_memory_mib"])
-    kind_of_job, _ = groups(len(jobs), [side.form_of_row, side.columns.keys(reads), requests, disk_band])
-    user_of_job = pd.factorize(jobs["user"])[0]
-    lane_of_job, first_jobs = groups(len(jobs), [kind_of_job, user_of_job])
 
-    with_twin = np.flatnonzero(~alike[first_jobs])
-    rows = np.concatenate([first_jobs, first_jobs[with_twin]])
-    lanes = np.zeros(len(rows), state.LANE)
-    lanes["needs"], lanes["user"], lanes["form"] = needs[rows], user_of_job[rows], side.form_of_row[rows]
-    disk_of_kind = pd.Series(disk_kib).groupby(kind_of_job).agg(["min", "max"]).to_numpy()
-    lanes["needs"][:, state.DISK], lanes["most_disk_kib"] = disk_of_kind[kind_of_job[rows]].T
-    lanes["size_binds"] = np.array([each.size_binds for each in traits])[lanes["form"]]
-    lanes["ranks_slots"] = np.array([each.ranks_slots for each in traits])[lanes["form"]]
-    lanes["is_policed"] = np.array([each.is_policed for each in traits])[lanes["form"]]
-    lanes["kind"] = lanes["requeue_lane"] = np.arange(len(lanes))
-    fresh = slice(len(first_jobs))
-    kind_of_lane, first_lanes = groups(len(first_jobs), [kind_of_job[first_jobs]])
-    lanes["alike"][fresh], lanes["kind"][fresh] = True, first_lanes[kind_of_lane]
-    lanes["requeue_lane"][with_twin] = len(first_jobs) + np.arange(len(with_twin))
-    return lanes, lane_of_job
+
+def column(cells: Any, dtype: type = np.float64) -> Array:
+    """Always of one kind of array, since numba would compile again for another."""
+    array: Array = np.ascontiguousarray(cells, dtype).view()
+    array.flags.writeable = False
+    return array
 
 
 def _slot_records(pool: Pool, side: Side[SlotForm]) -> Array:

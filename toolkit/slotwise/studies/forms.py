@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from slotwise.classad.columns import Columns, groups
@@ -31,6 +30,7 @@ from slotwise.studies.submitted import (
     submitted_image_kib,
     whole_if_gappy,
     whole_numbers,
+    whole_numbers_or,
 )
 
 _Form = TypeVar("_Form")
@@ -149,7 +149,7 @@ def _job_form(kind: Submitted) -> JobForm:
 def _request_columns(jobs: pd.DataFrame, assumptions: Assumptions) -> dict[Variable, pd.Series]:
     return {
         var.REQUEST_CPUS: jobs["cpus"],
-        var.REQUEST_DISK: whole_numbers(jobs, "request_disk_kib").fillna(1).astype(np.int64),
+        var.REQUEST_DISK: whole_numbers_or(jobs, "request_disk_kib", 1),
         var.REQUEST_GPUS: whole_numbers(jobs, "request_gpus"),
         var.REQUEST_VM_MEMORY: whole_numbers(jobs, "vm_memory_mib"),
         var.SUBMITTED_IMAGE_KIB: submitted_image_kib(jobs, assumptions.image_size_kib),

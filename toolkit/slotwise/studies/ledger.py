@@ -40,8 +40,8 @@ Entries = dict[tuple[str, str, str], Array]
 
 def slot_shares(attempts: Array, cpus: Array, peak_mib: Array, used_default: Array, lost: Array) -> Entries:
     """How each attempt's slot divides into lines, in MiB and cores. The arguments have a row for each attempt."""
-    size, fitted = attempts["slot_mib"], attempts["fitted_mib"]
-    requested = np.clip(np.nan_to_num(attempts["request_mib"]), 0, fitted)
+    size, fitted = attempts["slot_mib"].astype(np.float64), attempts["fitted_mib"].astype(np.float64)
+    requested = np.minimum(np.fmax(attempts["request_mib"], 0), fitted)
     measured = ~np.isnan(peak_mib)
     used = np.where(measured, np.fmin(peak_mib, size), requested)
     unused = np.maximum(requested - used, 0)

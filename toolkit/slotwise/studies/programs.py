@@ -59,8 +59,12 @@ class FormTraits:
     """Each job has one request, and no slot with less memory takes it."""
     ranks_slots: bool = False
     is_policed: bool = False
-    matching_reads: frozenset[Variable] = frozenset()
+    matching: frozenset[Expr] = frozenset()
     request_reads: frozenset[Variable] = frozenset()
+
+    @property
+    def matching_reads(self) -> frozenset[Variable]:
+        return frozenset().union(*map(variables, self.matching))
 
     @property
     def alike(self) -> bool:
@@ -80,7 +84,7 @@ class Programs:
 
 
 def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) -> Programs:
-    compiler = _Compiler(config, Assembler(var.CHANGING, jobs.columns, slots.columns))
+    compiler = _Compiler(config, Assembler(var.CHANGING, jobs.columns, slots.columns, _integers(config, jobs.forms)))
     table = np.zeros((len(jobs.forms), len(slots.forms), len(Rule)), PROGRAM)
     traits = [FormTraits(size_binds=_size_binds(form, slots.forms)) for form in jobs.forms]
     negotiator_ranks: list[set[tuple[Expr, Expr]]] = [set() for _ in slots.forms]
@@ -90,12 +94,12 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
             for rule, trees in rules.items():
                 program, read = compiler.assembler.program(*trees), frozenset().union(*map(variables, trees))
                 results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
-                flags = not _SELDOM_READ.isdisjoint(read), var.NOW_S in read
+                flags = not _CHANGING.isdisjoint(read), not _SELDOM_READ.isdisjoint(read), var.NOW_S in read
                 table[row, column, rule] = (program.start, program.stop, results, *flags)
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
             its_traits.ranks_slots |= bool(variables(own))
-            its_traits.matching_reads |= variables(rules[Rule.MATCH][0]) | variables(rules[Rule.REUSE][0])
+            its_traits.matching |= {rules[Rule.MATCH][0], rules[Rule.REUSE][0]}
             its_traits.is_policed = Rule.WHILE_RUNNING in rules
             its_traits.request_reads |= variables(rules[Rule.REQUEST][0])
     ranks_read_job = any(
@@ -109,6 +113,19 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
     )
     image = compiler.assembler.image()
     return Programs(image, table, traits, ranks_read_job, compiler.periodic, compiler.defrag, compiler.notes())
+
+
+def _integers(config: Config, forms: list[JobForm]) -> set[Variable]:
+    """A request is always an integer if each job has a number, or a whole default, and no retry changes it."""
+
+    def is_whole(form: JobForm) -> bool:
+        is_number = form.request == var.REQUEST_MEMORY or (
+            isinstance(form.request, Literal) and type(form.request.value) is int
+        )
+        return is_number and form.retry == var.REQUEST_MEMORY
+
+    are_whole = config.release.has_request_memory and all(map(is_whole, forms))
+    return {*var.CHANGING[:6], var.STARTS, var.RETRIES, *[var.REQUEST_MEMORY] * are_whole}
 
 
 def _reads(tree: Expr, owner: str) -> bool:

@@ -67,7 +67,7 @@ def prove(claim: str, test: Expr, shown: Mapping[str, Expr], time_limit_s: float
 
 
 def _by_trying(failure: Expr, up_to_mib: int) -> dict[Variable, Value] | None:
-    """For what z3 cannot take, such as pow. Between two tried requests a smaller counterexample is sought by halving."""
+    """For what z3 cannot take, such as pow. A smaller counterexample is sought by halving between tried requests."""
     if variables(failure) != {REQUEST}:
         return None
 

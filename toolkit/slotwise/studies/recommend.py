@@ -83,7 +83,8 @@ def recommend(
         pick, comparison, refused = _confirmed(search, held_out, limits, seed)
         contributions = _contributions(search, pick, held_out)
     notes = [
-        f"It was tuned on {counted(len(tuning.jobs), 'job')}, and is reported on the {len(held_out.jobs):,} after them.",
+        f"It was tuned on {counted(len(tuning.jobs), 'job')}, "
+        f"and is reported on the {len(held_out.jobs):,} after them.",
         *refused,
     ]
     if first.jobs["peak_memory_mib"].notna().mean() < options.LEAST_MEASURED:

@@ -204,7 +204,10 @@ def _check(changes: pd.DataFrame, canaries: pd.DataFrame, needs_restart: bool) -
             f"ask the slots: TotalMemory should be {totals}. Watch the holds for a day before you go on."
         )
         return what, f"condor_status {names} {_QUERY}\n{holds}"
-    texts = f"condor_config_val -startd -name {_quoted(canaries['machine'].iloc[0])} {' '.join(map(_quoted, changes['knob']))}"
+    texts = (
+        f"condor_config_val -startd -name {_quoted(canaries['machine'].iloc[0])} "
+        f"{' '.join(map(_quoted, changes['knob']))}"
+    )
     slots = f"condor_status {names} -constraint DynamicSlot -af Name Memory"
     return (
         "Slots that are carved from now on follow the change. Watch the holds for a day before you go on.",

@@ -1,5 +1,7 @@
 """The result of a replay."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -41,6 +43,7 @@ _REASONS = {
 _CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE)
 _IS_ABANDONED = ~np.isin(list(Fate), [Fate.FINISHED, *_CUT_OFF])
 _HELD = (Fate.HELD, Fate.HELD_BY_STARTD, Fate.HELD_BY_SCHEDD)
+_ATTEMPTS_AT_ONCE = 2**14
 _RAM_CAVEAT = "The replay kills no job for a machine's physical RAM; a real machine would swap or kill."
 
 
@@ -77,7 +80,7 @@ class Run(Result):
                 "end_s": np.minimum(records["end_s"], self.window[1]),
                 "request_memory_mib": records["request_mib"],
                 "slot_cpus": records["slot_cpus"].astype(np.int64),
-                "slot_memory_mib": records["slot_mib"],
+                "slot_memory_mib": records["slot_mib"].astype(np.int64),
                 "reused": records["reused"],
                 "outcome": pd.array(_OUTCOMES, dtype="str").take(self._outcomes),
             }
@@ -86,8 +89,11 @@ class Run(Result):
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """All that the pool advertised over the window, each part in exactly one line."""
-        start_s, end_s = self._spans_s
-        seconds = {key: float(amounts @ (end_s - start_s)) for key, amounts in self._shares.items()}
+        seconds: dict[tuple[str, str, str], float] = defaultdict(float)
+        for shares, start_s, end_s in self._shares():
+            lengths_s = end_s - start_s
+            for key, amounts in shares.items():
+                seconds[key] += float(np.einsum("i,i", amounts, lengths_s))
         seconds |= {key: float(bins.sum()) for key, bins in ledger.free_seconds(self._state.free_seconds).items()}
         return ledger.ledger_table(seconds, self._capacity)
 
@@ -97,7 +103,10 @@ class Run(Result):
         bin_s = float(self._state.tally["bin_s"][0])
         count = min(int(np.ceil(self._duration_s / bin_s)), len(self._state.free_seconds))
         edges_s = np.minimum(self.window[0] + bin_s * np.arange(count + 1), self.window[1])
-        entries = {key: ledger.by_bin(amounts, *self._spans_s, bin_s, count) for key, amounts in self._shares.items()}
+        entries: Entries = defaultdict(float)
+        for shares, start_s, end_s in self._shares():
+            for key, amounts in shares.items():
+                entries[key] = entries[key] + ledger.by_bin(amounts, start_s, end_s, bin_s, count)
         entries |= ledger.free_seconds(self._state.free_seconds[:count])
         frames = [
             pd.DataFrame({"start_s": edges_s[:-1], "end_s": edges_s[1:]}).assign(
@@ -131,8 +140,8 @@ class Run(Result):
     def summary(self) -> dict[str, Any]:
         """The run in a few figures. Waits are until a job's first start; a figure that does not exist is None."""
         jobs, records = self._state.jobs, self._state.attempts
-        first = records[records["number"] == 1]
-        waits_s = first["start_s"] - jobs["submit_s"][first["job"]]
+        first = np.flatnonzero(records["number"] == 1)
+        waits_s = records["start_s"][first] - jobs["submit_s"][records["job"][first]]
         start_s, end_s = self._spans_s
         abandoned = np.flatnonzero(_IS_ABANDONED[jobs["fate"]])
         abandoned_cpus = self._jobs["cpus"].to_numpy()[jobs["row"][abandoned]]
@@ -174,9 +183,11 @@ class Run(Result):
     def busiest_moment_s(self) -> float:
         """The start after which most jobs were left waiting; among equals, the one with most memory in slots."""
         records = self._state.attempts
-        first = records[records["number"] == 1]
+        first = self._first_attempts("job", "start_s")
         moments_s = np.unique(np.maximum(records["start_s"], self.window[0]))
-        waiting = _level(moments_s, np.ones(len(first)), self._state.jobs["submit_s"][first["job"]], first["start_s"])
+        waiting = _level(
+            moments_s, np.ones(len(first["job"])), self._state.jobs["submit_s"][first["job"]], first["start_s"]
+        )
         in_slots_mib = _level(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
         return float(moments_s[np.lexsort((in_slots_mib, waiting))[-1]]) if len(records) else self.window[0]
 
@@ -185,10 +196,12 @@ class Run(Result):
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """Each submitted job, under its row in the jobs table: job, user, cpus, runtime_s, request_memory_mib (its first), used_default,
+        """Each submitted job, under its row in the jobs table.
+
+        Columns: job, user, cpus, runtime_s, request_memory_mib (its first), used_default,
         peak_memory_mib, submit_s, wait_s, starts, kills, slot_memory_mib (its last), finished and abandoned."""
         jobs, records = self._state.jobs, self._state.attempts
-        first = records[records["number"] == 1]
+        first = self._first_attempts("job", "request_mib", "start_s")
         sizes_mib, (waits_s, slots_mib) = jobs["size_mib"].astype(np.float64), np.full((2, len(jobs)), np.nan)
         sizes_mib[first["job"]], slots_mib[records["job"]] = first["request_mib"], records["slot_mib"]
         sizes_mib[np.isin(jobs["fate"], [Fate.NO_REQUEST, Fate.REJECTED])] = np.nan
@@ -253,6 +266,11 @@ class Run(Result):
     def _jobs(self) -> pd.DataFrame:
         return self._intake.jobs
 
+    def _first_attempts(self, *fields: str) -> dict[str, Array]:
+        records = self._state.attempts
+        first = np.flatnonzero(records["number"] == 1)
+        return {name: records[name][first] for name in fields}
+
     def _of_attempts(self, column: str) -> Array:
         return self._jobs[column].to_numpy()[self._rows_of_attempts]
 
@@ -287,11 +305,15 @@ class Run(Result):
         )
         return start_s, end_s
 
-    @cached_property
-    def _shares(self) -> Entries:
-        used_default = self._intake.used_default[self._rows_of_attempts]
-        lost = np.isin(self._outcomes, [Outcome.KILLED, Outcome.EVICTED])
-        return ledger.slot_shares(self._state.attempts, self._of_attempts("cpus"), self._peaks_mib, used_default, lost)
+    def _shares(self) -> Iterator[tuple[Entries, Array, Array]]:
+        """The attempts' lines and spans, in pieces that stay in the processor's cache."""
+        attempts, jobs, cpus = self._state.attempts, self._state.jobs, self._jobs["cpus"].to_numpy()
+        for first in range(0, len(attempts), _ATTEMPTS_AT_ONCE):
+            some = attempts[first : first + _ATTEMPTS_AT_ONCE]
+            rows, peaks_mib = jobs["row"][some["job"]], jobs["peak_mib"][some["job"]]
+            lost = (some["outcome"] != Outcome.FINISHED) & (some["end_s"] <= self.window[1])
+            start_s, end_s = (np.clip(some[name], *self.window) - self.window[0] for name in ("start_s", "end_s"))
+            yield ledger.slot_shares(some, cpus[rows], peaks_mib, self._intake.used_default[rows], lost), start_s, end_s
 
     @cached_property
     def _capacity(self) -> dict[str, float]:

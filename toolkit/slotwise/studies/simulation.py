@@ -8,7 +8,7 @@ import pandas as pd
 from slotwise.classad.tree import FALSE
 from slotwise.classad.vm import Array
 from slotwise.engine.driver import Problem
-from slotwise.engine.state import SETTINGS, Fate
+from slotwise.engine.state import SETTINGS
 from slotwise.errors import InputError, counted, excerpt
 from slotwise.inputs.remarks import notes_of
 from slotwise.inputs.tables import checked_jobs
@@ -81,8 +81,7 @@ def prepare(
     intake = queued(policy, jobs, baseline, assumptions)
     job_side, slot_side = describe(config, pool, intake.jobs, assumptions)
     programs = compile_rules(config, job_side, slot_side)
-    problem = encode(pool, intake.jobs, job_side, slot_side, programs)
-    problem.jobs["fate"][intake.rejections.notna()] = Fate.REJECTED
+    problem = encode(pool, intake, job_side, slot_side, programs)
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
     settings = _settings(config, assumptions, programs, problem)
     return Simulation(

@@ -153,11 +153,20 @@ def whole_if_gappy(column: pd.Series) -> pd.Series:
 
 def whole_numbers(jobs: pd.DataFrame, name: str) -> pd.Series:
     """A column rounded up, with gaps where it has no number. All gaps if there is no such column."""
-    numbers = pd.to_numeric(jobs[name], errors="coerce") if name in jobs else pd.Series(np.nan, jobs.index)
-    return np.ceil(numbers.astype(np.float64)).astype("Int64")
+    if name not in jobs:
+        return pd.Series(
+            pd.arrays.IntegerArray(np.zeros(len(jobs), np.int64), np.ones(len(jobs), bool)), jobs.index, copy=False
+        )
+    return np.ceil(pd.to_numeric(jobs[name], errors="coerce").astype(np.float64)).astype("Int64")
+
+
+def whole_numbers_or(jobs: pd.DataFrame, name: str, if_unknown: int) -> pd.Series:
+    if name not in jobs:
+        return pd.Series(np.broadcast_to(np.int64(if_unknown), len(jobs)), jobs.index, copy=False)
+    return whole_numbers(jobs, name).fillna(if_unknown).astype(np.int64)
 
 
 def submitted_image_kib(jobs: pd.DataFrame, if_unknown_kib: int) -> pd.Series:
     columns = (column_named(jobs, name) for name in ("ImageSize", "ExecutableSize_RAW", "ExecutableSize"))
     column = next((column for column in columns if column in jobs), "")
-    return whole_numbers(jobs, column).fillna(if_unknown_kib).astype(np.int64)
+    return whole_numbers_or(jobs, column, if_unknown_kib)

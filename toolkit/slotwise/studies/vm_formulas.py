@@ -32,7 +32,8 @@ def installers_words(policy: Policy, knobs: Iterable[str]) -> dict[str, str]:
             continue
         if as_meant(text) != text and not has_own:
             remarks[knob] = (
-                f"RAM and NUMBER_OF_PROCESSORS mean nothing to HTCondor: with {knob} as typed, {as_typed(policy, knob)}. "
+                f"RAM and NUMBER_OF_PROCESSORS mean nothing to HTCondor: "
+                f"with {knob} as typed, {as_typed(policy, knob)}. "
                 f"The figures are for what was meant, `{as_meant(text)}`. The line to use is "
                 f"`{knob} = {mended(policy, knob)}`"
                 + (", since this is one budget for all of a machine's VMs." if is_per_core(policy, knob) else ".")

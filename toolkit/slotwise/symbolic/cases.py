@@ -106,7 +106,9 @@ class Encoder:
                 return _strict(
                     lambda a, b: self._binary(name, a, b), name == "quantize", self.cases(left), self.cases(right)
                 )
-            case (("floor" | "ceil" | "ceiling"), (Apply("/", (top, Literal(float(step)))),)) if self._is_exact(top, step):
+            case (("floor" | "ceil" | "ceiling"), (Apply("/", (top, Literal(float(step)))),)) if self._is_exact(
+                top, step
+            ):
                 return _strict(lambda case: self._in_steps(tree.name, case, int(step)), True, self.cases(top))
             case name, (operand,) if name in ("!", "neg", "int", "real", "floor", "ceil", "ceiling", "round"):
                 refuses_undefined = name in ("floor", "ceil", "ceiling", "round")

@@ -33,7 +33,8 @@ def _for_mathjax(math: Math) -> str:
 
 def _row(tag: str, cells: Sequence[str], numbers: Sequence[int]) -> str:
     classes = [' class="number"' if position in numbers else "" for position in range(len(cells))]
-    return f"<tr>{''.join(f'<{tag}{own}>{with_code(cell)}</{tag}>' for own, cell in zip(classes, cells, strict=True))}</tr>"
+    tagged = (f"<{tag}{own}>{with_code(cell)}</{tag}>" for own, cell in zip(classes, cells, strict=True))
+    return f"<tr>{''.join(tagged)}</tr>"
 
 
 def _drawn(block: Block, typeset: Callable[[Math], str]) -> str:

@@ -19,7 +19,10 @@ from slotwise.views.privacy import Disguise
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".csv": "csv"}
 _MOST_SHEET_ROWS = 1_048_575
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_BODY = "body { font: 15px system-ui, sans-serif; color: #2b3138; background: white; margin: 32px auto; max-width: 920px; padding: 0 16px; } h1 { font-size: 1.25em; }"
+_BODY = (
+    "body { font: 15px system-ui, sans-serif; color: #2b3138; background: white; margin: "
+    "32px auto; max-width: 920px; padding: 0 16px; } h1 { font-size: 1.25em; }"
+)
 
 
 def report(result: Result | pd.DataFrame, path: AnyPath, *, keep_names: bool = False, table: str | None = None) -> Path:
@@ -67,7 +70,8 @@ def _as_web_page(page: Page) -> str:
         f'<!DOCTYPE html><html lang="en"><head><meta charset="utf-8"><title>{title}</title>'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width">'
-        f"<style>{_BODY}{STYLE}</style></head><body><h1>{title}</h1>{blocks_as_html(page.blocks, typeset)}</body></html>"
+        f"<style>{_BODY}{STYLE}</style></head>"
+        f"<body><h1>{title}</h1>{blocks_as_html(page.blocks, typeset)}</body></html>"
     )
 
 

@@ -13,7 +13,7 @@ def command(
     port: Annotated[int | None, typer.Option(help="Without it: the first free one from 8888.")] = None,
     browser: Annotated[bool, typer.Option(help="Whether to open a browser.")] = True,
 ) -> None:
-    """Open the explorer in JupyterLab, or a folder that holds the workshop. It writes explorer.ipynb if there is none."""
+    """Open the explorer in JupyterLab, or a folder that holds the workshop. Writes explorer.ipynb if absent."""
     from slotwise.cli.servers import serve_lab
 
     with plain_errors():

@@ -50,7 +50,10 @@ def _without_a_value(expression: Expression) -> Iterator[Finding]:
             value is not UNDEFINED or knob in SIZE_KNOBS or var.USAGE_KIB in variables(expression.bound)
         ):
             effect = "gives no size" if knob in SIZE_KNOBS else "is neither true nor false"
-            fix = "Guard what a job may lack, as in `MemoryUsage =!= UNDEFINED && ...`, and check each function's arguments."
+            fix = (
+                "Guard what a job may lack, as in `MemoryUsage =!= UNDEFINED && ...`, "
+                "and check each function's arguments."
+            )
             severity = WARNING if value is UNDEFINED and knob not in SIZE_KNOBS else ERROR
             example = f"For a job of 2,048 MiB {state}, it is {value}."
             yield found_in(

@@ -16,7 +16,10 @@ def restarts(site: Site) -> Iterator[Finding]:
     baseline = site.baseline.under(site.policy.release)
     for name, (old, new) in baseline.diff(site.policy).items():
         if "." not in name and (knob := knob_named(name)) and knob.needs_restart:
-            example = f"After condor_reconfig, condor_config_val shows {_shown(new)}, and the slots still follow {_shown(old)}."
+            example = (
+                f"After condor_reconfig, condor_config_val shows {_shown(new)}, "
+                f"and the slots still follow {_shown(old)}."
+            )
             fix = "Run `condor_restart -peaceful -startd`. `slotwise rollout` plans it."
             yield found_in(
                 site.any_config, name, "needs-restart", "The startd reads it only when it starts.", example, fix

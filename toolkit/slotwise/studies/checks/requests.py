@@ -85,7 +85,10 @@ def _default(site: Site) -> Iterator[Finding]:
         if size <= kind.memory_mib if isinstance(size, int | float) else not slot_checks_memory(kind.startd):
             sizes.append(size)
     if not sizes:
-        example = f"It asks for {size}{' MiB' * isinstance(size, int | float)}, and the largest slot has {site.largest_slot_mib:,}."
+        example = (
+            f"It asks for {size}{' MiB' * isinstance(size, int | float)}, "
+            f"and the largest slot has {site.largest_slot_mib:,}."
+        )
         yield found_in(
             config,
             DEFAULT_REQUEST,
@@ -107,7 +110,10 @@ def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding]:
     users = find_default_users(site.jobs, site.baseline or site.policy)
     peaks_mib = site.jobs["peak_memory_mib"][users.certain].dropna()
     if (killed := int((peaks_mib > slot_mib).sum())) > 0.05 * len(peaks_mib):
-        example = f"{killed:,} of the {counted(len(peaks_mib), 'job')} that asked for nothing use more than their slot of {slot_mib:,} MiB."
+        example = (
+            f"{killed:,} of the {counted(len(peaks_mib), 'job')} that asked for "
+            f"nothing use more than their slot of {slot_mib:,} MiB."
+        )
         fix = f"{np.ceil(peaks_mib.quantile(0.95) / 128) * 128:,.0f} would hold 95% of them."
         yield found_in(
             site.policy.config,

@@ -81,7 +81,10 @@ def _released(site: Site, requests: list[Expr]) -> Iterator[Finding]:
     for hold in _holds(site) if knob else ():
         lives = [life for life in (_life(site, request, hold) for request in requests) if len(life.requests_mib) > 1]
         if lives and all(max(life.requests_mib) == life.requests_mib[0] for life in lives):
-            example = f"A job of {lives[-1].requests_mib[0]:,} MiB that is held with code {hold[0]} is released, and asks for the same."
+            example = (
+                f"A job of {lives[-1].requests_mib[0]:,} MiB that is held with "
+                f"code {hold[0]} is released, and asks for the same."
+            )
             fix = f"Leave code {hold[0]} out, or let the request grow, as retry_request_memory does."
             yield found_in(
                 config, knob or _RELEASE, "retry-never-grows", "Releasing a job repeats its failure.", example, fix
@@ -97,7 +100,10 @@ def _released(site: Site, requests: list[Expr]) -> Iterator[Finding]:
                 "Add `&& NumJobStarts < 4`.",
             )
         for life in (life for life in lives if life.outgrows):
-            example = f"After {counted(len(life.requests_mib) - 1, 'run')} it asks for {life.requests_mib[-1]:,} MiB, and the largest slot has {site.largest_slot_mib:,}."
+            example = (
+                f"After {counted(len(life.requests_mib) - 1, 'run')} it asks for {life.requests_mib[-1]:,} MiB, "
+                f"and the largest slot has {site.largest_slot_mib:,}."
+            )
             fix = f"Cap the request with `min({{..., {site.largest_slot_mib}}})`, and bound the releases."
             yield found_in(
                 config,
@@ -140,7 +146,10 @@ def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding]:
     if follows_usage and (limit_mib is None or limit_mib > site.largest_slot_mib):
         knob = next((knob for knob, mib in stops.items() if mib and mib == limit_mib), DEFAULT_REQUEST)
         is_stock = knob == DEFAULT_REQUEST and DEFAULT_REQUEST not in config.settings
-        example = f"A job that is evicted at {site.largest_slot_mib + 1:,} MiB needs a slot of that size, and the largest has {site.largest_slot_mib:,}."
+        example = (
+            f"A job that is evicted at {site.largest_slot_mib + 1:,} MiB needs a slot "
+            f"of that size, and the largest has {site.largest_slot_mib:,}."
+        )
         message = "What a job needs of a slot follows its usage, and no limit keeps that within the slots."
         if limit_mib is None or (knob in on_memory and threshold_mib(on_memory[knob], 2 * _TYPED_MIB) == limit_mib):
             yield found_in(
@@ -158,7 +167,10 @@ def _of_the_jobs(site: Site) -> Iterator[Finding]:
     assert site.jobs is not None
     config, peaks_mib = site.policy.config, site.jobs["peak_memory_mib"]
     if too_large := int((peaks_mib > site.largest_slot_mib).sum()):
-        example = f"{counted(too_large, 'job')} of the history used up to {peaks_mib.max():,.0f} MiB, and the largest slot has {site.largest_slot_mib:,}."
+        example = (
+            f"{counted(too_large, 'job')} of the history used up to {peaks_mib.max():,.0f} MiB, "
+            f"and the largest slot has {site.largest_slot_mib:,}."
+        )
         yield found_in(
             site.kinds[0].config,
             "SLOT_TYPE_1",

@@ -88,7 +88,10 @@ def risk_panel(table: pd.DataFrame) -> Panel:
     safe = rows[rows[RISK_HIGH].cummax() <= SMALL_RISK]
     title = f"Even at a factor of {rows['factor'].iloc[0]:g}, machines may run out of RAM"
     if len(safe):
-        title = f"Up to a factor of {safe['factor'].iloc[-1]:g} the risk stays under {SMALL_RISK:.0%}, with {rough_percent(max(safe['gain'].iloc[-1], 0))} more work"
+        title = (
+            f"Up to a factor of {safe['factor'].iloc[-1]:g} the risk stays under {SMALL_RISK:.0%}, "
+            f"with {rough_percent(max(safe['gain'].iloc[-1], 0))} more work"
+        )
     caption = (
         "From peaks that are independent (lower edge) to peaks that coincide. Labels: the change in finished work."
     )

@@ -38,7 +38,10 @@ def timeline_panel(run: Run, resource: str) -> Panel:
     times = (edges_s - run.window[0]) / size_s
     table = table.assign(bottom=table["top"] - table["share"], start=times[table["step"]], end=times[table["step"] + 1])
     used = shares.filter(["used", "unmeasured"]).sum(axis="columns")
-    title = f"{wording.RESOURCE_NAMES[resource]} over time: jobs use {figures.rough_percent(used.mean())} on average, and {figures.rough_percent(used.max())} at most"
+    title = (
+        f"{wording.RESOURCE_NAMES[resource]} over time: jobs use {figures.rough_percent(used.mean())} "
+        f"on average, and {figures.rough_percent(used.max())} at most"
+    )
     return Panel(
         table.drop(columns="step").round(4), title, f"Shares of what the pool advertises, by {unit} since the start."
     )

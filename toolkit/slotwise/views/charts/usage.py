@@ -32,7 +32,10 @@ def usage_panel(jobs: pd.DataFrame) -> Panel:
     )
     ends = np.array([binned.min(axis=None), binned.max(axis=None)])
     diagonal = pd.DataFrame({"request_mib": ends, "peak_mib": ends})
-    title = f"The median job uses {rough_percent(np.median(peak / request))} of its request, and {rough_percent(np.mean(peak > request))} use more"
+    title = (
+        f"The median job uses {rough_percent(np.median(peak / request))} of its request, "
+        f"and {rough_percent(np.mean(peak > request))} use more"
+    )
     return Panel(
         pd.concat([table, diagonal]), title, f"{counted(len(known), 'job')}. On the line, use equals the request."
     )

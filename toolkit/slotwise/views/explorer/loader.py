@@ -131,7 +131,8 @@ class Loader(widgets.Accordion):
         parts = [f"{_PARTS[part][0].lower()}: {source}" for part, source in self._sources.items()]
         same = set(self._sources.values())
         self.titles = (
-            f"Inputs: {same.pop() if len(same) == 1 else '; '.join(parts)}; HTCondor {getattr(self.scenario.policy, 'release', '')}",
+            f"Inputs: {same.pop() if len(same) == 1 else '; '.join(parts)}; "
+            f"HTCondor {getattr(self.scenario.policy, 'release', '')}",
         )
 
     def _quietly(self, widget: Any, **traits: Any) -> None:

@@ -121,7 +121,10 @@ def _headline(picture: Picture, comparison: Comparison | None) -> list[Block]:
         else "From one replay. The verdict and its noise bands follow…"
     )
     if picture.is_preview:
-        lead = f"A preview on the first {len(picture.today.jobs):,} of {len(picture.history.scenario.jobs):,} jobs. The full result follows…"
+        lead = (
+            f"A preview on the first {len(picture.today.jobs):,} of "
+            f"{len(picture.history.scenario.jobs):,} jobs. The full result follows…"
+        )
     return [Text(lead, "lead"), picture.tiles(), Text(f"{wording.title(picture.proposal)}.", "aside")]
 
 

@@ -27,7 +27,10 @@ def page(result: Comparison) -> Page:
 
 def title(result: Comparison) -> str:
     run = result.baseline
-    return f"{counted(run.summary['jobs'], 'job')} on {wording.pool_of(run)}, under HTCondor {result.proposal.policy.release}"
+    return (
+        f"{counted(run.summary['jobs'], 'job')} on {wording.pool_of(run)}, "
+        f"under HTCondor {result.proposal.policy.release}"
+    )
 
 
 def change(row: Any, unit: str = "") -> str:
@@ -108,7 +111,10 @@ def figures(result: Comparison) -> list[Block]:
 def affected(result: Comparison) -> list[Block]:
     users = result.by_user
     counts = users["effect"].value_counts()
-    summary = f"Of {counted(len(users), 'user')}, {counts.get('gains', 0):,} clearly gain and {counts.get('loses', 0):,} clearly lose."
+    summary = (
+        f"Of {counted(len(users), 'user')}, {counts.get('gains', 0):,} "
+        f"clearly gain and {counts.get('loses', 0):,} clearly lose."
+    )
     shown = pd.concat([users[users["effect"] == effect].head(_MOST_USERS) for effect in ("loses", "gains")])
     shown = shown.assign(wait=[change(row, "s") for row in shown.to_dict("records")])
     columns = {

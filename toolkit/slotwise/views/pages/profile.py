@@ -9,7 +9,10 @@ from slotwise.views.document import Block, Chart, Heading, Page, Text, Tiles, se
 def page(result: Profile) -> Page:
     summary = result.summary
     if "machines" in summary:
-        title = f"{counted(summary['machines'], 'machine')} with {counted(summary['cores'], 'core')} and {amount(summary['ram_mib'] / 1024)} GiB"
+        title = (
+            f"{counted(summary['machines'], 'machine')} with {counted(summary['cores'], 'core')} "
+            f"and {amount(summary['ram_mib'] / 1024)} GiB"
+        )
         columns = {"machines": ("machines", amount), "cores": ("cpus", amount), "GiB": ("ram_gib", amount)}
         return Page(title, [*table_of(result.hardware, columns, 20), *section("Notes", result.notes)])
     tiles = [
@@ -41,7 +44,8 @@ def page(result: Profile) -> Page:
         )
         method = (
             f"The last four columns are for the request under which the user leaves most unused. The advice is its "
-            f"largest peak and {HEADROOM - 1:.0%} more. There is none where a job was killed, or came close to its request."
+            f"largest peak and {HEADROOM - 1:.0%} more. There is none where "
+            f"a job was killed, or came close to its request."
         )
         blocks += [Heading("Who holds most unused memory"), *users, Text(method, "aside")]
         blocks += [Chart("request_against_use", (result.inputs.tables["jobs"],))]

@@ -1,0 +1,66 @@
+"""Whichever fast paths its expressions allow, the engine gives what trying every job on every slot gives."""
+
+import os
+import random
+
+import pandas as pd
+import pytest
+
+import slotwise as sw
+from plain_replay import PlainReplay
+from tables import policy
+
+STARTS = [
+    "true",
+    "DynamicSlot =?= true || TARGET.RequestCpus >= 2 || Cpus >= 3",
+    "DynamicSlot =?= true || Memory - TARGET.RequestMemory >= 1500 || TARGET.RequestCpus > 1",
+    "TARGET.RequestMemory > 2000 || TotalMemory < 12000",
+    "DynamicSlot =?= true || TARGET.RequestMemory * 3 >= Memory || Cpus > 1",
+    'TARGET.Owner != "u1" || TotalMemory > 9000',
+    "TARGET.RequestMemory % 2 == 0 || TotalMemory > 9000",
+    "Memory >= 1000",
+]
+PRE_RANKS = [None, None, "Memory", "0", "TARGET.RequestMemory - Memory", "-(Memory % (TARGET.RequestMemory + 1))"]
+MODIFY = ["quantize(RequestMemory, {128})", "quantize(RequestMemory, {1024, 3000})", "RequestMemory + 700"]
+
+
+def scenario(seed):
+    draw = random.Random(seed)
+    knobs = {"START": draw.choice(STARTS), "CLAIM_WORKLIFE": draw.choice([0, 1200, -1])}
+    knobs["MODIFY_REQUEST_EXPR_REQUESTMEMORY"] = draw.choice(MODIFY)
+    if rank := draw.choice(PRE_RANKS):
+        knobs["NEGOTIATOR_PRE_JOB_RANK"] = rank
+    is_static = draw.random() < 0.15
+    shapes = [(8, 32768), (4, 8192), *draw.choices([(4, 8192), (8, 16384), (2, 10000)], k=draw.randrange(3))]
+    machines = pd.DataFrame(shapes, columns=["cpus", "ram_mib"]).assign(name=list("abcd")[: len(shapes)])
+    sizes = [draw.randrange(300, 4000) for _ in range(draw.choice([2, 5, 60]))]
+    span_s, users = draw.choice([100, 3000, 20_000]), ["u1", "u2", "u3", "u4"][: draw.randint(1, 4)]
+    requirements = draw.choice([["true"], ["true", "TARGET.TotalMemory > 9000"]])
+    ranks = draw.choice([["0"], ["0", "TARGET.TotalMemory"]])
+    jobs = pd.DataFrame(
+        {
+            "submit_s": draw.randrange(span_s),
+            "runtime_s": draw.choice([600, draw.randrange(30, 3000)]),
+            "cpus": 1 if is_static else draw.choice([1, 1, 1, 2, 4]),
+            "request_memory_mib": draw.choice(sizes),
+            "peak_memory_mib": draw.choice([100] * 9 + [2500]),
+            "user": draw.choice(users),
+            "requirements_expr": draw.choice(requirements),
+            "rank_expr": draw.choice(ranks),
+        }
+        for _ in range(60)
+    )
+    site = policy("use FEATURE : StaticSlots" * is_static, **knobs)
+    # The engine sets aside at once a job that nothing could run; the plain replay would keep it waiting.
+    judge = PlainReplay(site, machines, jobs, seed)
+    empty = [judge.slot_ad(slot, slot.free) for slot in judge.slots]
+    can_run = [any(judge.matches(job, ad) for ad in empty) for job in jobs.itertuples()]
+    return site, machines, jobs[can_run].reset_index(drop=True)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SLOTWISE_PLAIN_SEEDS", "60"))))
+def test_the_engine_equals_the_plain_replay_attempt_by_attempt(seed):
+    site, machines, jobs = scenario(seed)
+    attempts = sw.replay(site, machines, jobs, seed=seed).attempts
+    columns = ["job", "machine", "start_s", "slot_memory_mib", "outcome"]
+    assert list(attempts[columns].itertuples(index=False, name=None)) == PlainReplay(site, machines, jobs, seed).run()

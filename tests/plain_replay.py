@@ -1,0 +1,194 @@
+"""The replay with no fast path: every job is tried on every slot, and the tree-walker evaluates each expression.
+
+It covers matching, ranks, fair share, leftovers, carving, claim reuse and the cgroup limit under 25.7's defaults. It
+draws on chance where the engine does, so that the two can be compared attempt by attempt.
+"""
+
+import math
+from collections import defaultdict
+from types import SimpleNamespace
+
+import numpy as np
+
+import slotwise as sw
+
+CYCLE_S, HALF_LIFE_S, AD_DELAY_S, FRUITLESS_CYCLES = 60, 86400, 1, 20
+
+
+class PlainReplay:
+    def __init__(self, policy, machines, jobs, seed):
+        self.policy, self.now_s, self.attempts, self.claims = policy, jobs["submit_s"].min(), [], []
+        self.unsubmitted = list(jobs.sort_values("submit_s", kind="stable").itertuples())
+        self.waiting = defaultdict(list)
+        self.users = {name: SimpleNamespace(priority=0.5, usage=0, at_s=self.now_s) for name in jobs["user"]}
+        ram_mib = dict(zip(machines["name"], machines["ram_mib"], strict=True))
+        slots = [
+            SimpleNamespace(row=row, free=np.array([row.cpus, row.memory_mib]), ad_due_s=self.now_s, unseen=0)
+            for row in sw.slots(policy, machines).itertuples()
+        ]
+        for slot in slots:
+            slot.fixed = {"SlotID": slot.row.slot, "TotalMemory": int(ram_mib[slot.row.machine]), "Rank": 0}
+        random = np.random.default_rng(seed)
+        self.first_cycle_s = self.now_s + random.random() * CYCLE_S
+        self.chance = int(random.integers(2**63))
+        self.slots = [slots[index] for index in random.permutation(len(slots))]
+        self.cycle, self.next_cycle, self.fruitless_cycles = -1, None, 0
+
+    def run(self):
+        """Returns (job, machine, start_s, slot_memory_mib, outcome) for each attempt."""
+        while self.unsubmitted or self.claims or self.next_cycle is not None:
+            submit_s = self.unsubmitted[0].submit_s if self.unsubmitted else math.inf
+            ending = min(self.claims, key=lambda claim: (claim.end_s, claim.attempt), default=None)
+            cycle_s = math.inf if self.next_cycle is None else self.first_cycle_s + self.next_cycle * CYCLE_S
+            self.now_s = min(submit_s, ending.end_s if ending else math.inf, cycle_s)
+            if self.now_s == submit_s:
+                job = self.unsubmitted.pop(0)
+                self.waiting[job.user].append(job)
+                self.wake()
+            elif ending and self.now_s == ending.end_s:
+                self.end(ending)
+                self.wake()
+            else:
+                self.run_cycle()
+        return self.attempts
+
+    def wake(self):
+        self.fruitless_cycles = 0
+        if self.next_cycle is None and any(self.waiting.values()):
+            self.next_cycle = max(self.cycle + 1, math.ceil((self.now_s - self.first_cycle_s) / CYCLE_S))
+
+    def run_cycle(self):
+        self.cycle, self.next_cycle, before = self.next_cycle, None, len(self.attempts)
+        if any(self.waiting.values()):
+            matches = self.negotiate()
+            self.fruitless_cycles = 0 if len(self.attempts) > before else self.fruitless_cycles + 1
+            has_news = any(self.now_s < slot.ad_due_s for slot in self.slots)
+            if any(self.waiting.values()) and (has_news or (matches and self.fruitless_cycles < FRUITLESS_CYCLES)):
+                self.next_cycle = self.cycle + 1
+
+    def below(self, limit):
+        self.chance = (self.chance * 6364136223846793005 + 1442695040888963407) % 2**64
+        return (self.chance >> 33) % limit
+
+    def slot_ad(self, slot, sizes, is_claimed=False):
+        is_dynamic = {"DynamicSlot": True} if is_claimed and slot.row.kind == "partitionable" else {}
+        return slot.fixed | {"Cpus": int(sizes[0]), "Memory": int(sizes[1])} | is_dynamic
+
+    def job_ad(self, job):
+        return {"RequestCpus": int(job.cpus), "RequestMemory": int(job.request_memory_mib), "Owner": job.user}
+
+    def accepts(self, slot_ad, job_ad):
+        fits = job_ad["RequestCpus"] <= slot_ad["Cpus"] and job_ad["RequestMemory"] <= slot_ad["Memory"]
+        return fits and sw.evaluate(self.policy.expand("START"), slot_ad, job_ad) is True
+
+    def matches(self, job, slot_ad):
+        job_ad = self.job_ad(job)
+        return self.accepts(slot_ad, job_ad) and sw.evaluate(job.requirements_expr, job_ad, slot_ad) is True
+
+    def ranks(self, job, slot_ad):
+        job_ad = self.job_ad(job)
+        before, after = (self.policy.expand(f"NEGOTIATOR_{when}_JOB_RANK") for when in ("PRE", "POST"))
+        own = float(sw.evaluate(job.rank_expr, job_ad, slot_ad))
+        return np.float32(sw.evaluate(before, slot_ad, job_ad)), own, np.float32(sw.evaluate(after, slot_ad, job_ad))
+
+    def decay(self, user):
+        kept = 0.5 ** ((self.now_s - user.at_s) / HALF_LIFE_S)
+        user.priority, user.at_s = max(0.5, kept * user.priority + (1 - kept) * user.usage), self.now_s
+
+    def negotiate(self):
+        shown = [(slot, np.maximum(slot.free - slot.unseen * (self.now_s < slot.ad_due_s), 0)) for slot in self.slots]
+        offers = [(slot, self.slot_ad(slot, sizes)) for slot, sizes in shown if sizes.all()]
+        if not offers:
+            return 0
+        submitters, other_shares, pie = [], 0.0, sum(sizes[0] for _, sizes in shown)
+        for name, user in self.users.items():
+            if self.waiting[name] or user.usage:
+                self.decay(user)
+                user.charged, pie = user.usage, pie + user.usage
+            if self.waiting[name]:
+                submitters.append(name)
+                other = self.below(len(submitters))
+                submitters[-1], submitters[other] = submitters[other], name
+            elif user.usage:
+                other_shares += 1 / user.priority
+        submitters.sort(key=lambda name: self.users[name].priority)
+        offer_count, opened = len(offers), []
+        while submitters and offers:
+            shares, count_before = other_shares, len(offers)
+            for name in submitters:
+                shares += 1 / self.users[name].priority
+            limited = [name for name in submitters if self.take_turn(name, pie, shares, offers, opened)]
+            if limited == submitters and len(offers) == count_before and not other_shares:
+                break
+            submitters, other_shares = limited, 0.0
+        self.hand_out_leftovers(opened)
+        return offer_count - len(offers)
+
+    def take_turn(self, name, pie, shares, offers, opened):
+        """Returns whether the submitter's limit kept a job from a slot."""
+        user, used, limited = self.users[name], 0, False
+        limit = pie / user.priority / shares - user.charged
+        for job in list(self.waiting[name]):
+            if used >= limit:
+                break
+            matching = [index for index, (_, ad) in enumerate(offers) if self.matches(job, ad)]
+            allowed = [index for index in matching if not used or offers[index][1]["Cpus"] <= limit - used]
+            limited |= bool(matching) and not allowed
+            if allowed:
+                slot, ad = offers.pop(max(allowed, key=lambda index: self.ranks(job, offers[index][1])))
+                used, user.charged = used + ad["Cpus"], user.charged + ad["Cpus"]
+                if self.claim(job, slot) and slot.row.kind == "partitionable":
+                    opened.append((slot, name))
+        return limited or (used >= limit and bool(self.waiting[name]))
+
+    def hand_out_leftovers(self, opened):
+        while opened:
+            still_open = []
+            for index in range(len(opened)):
+                other = index + self.below(len(opened) - index)
+                (slot, name), opened[other] = opened[other], opened[index]
+                job = self.first_job(name, self.slot_ad(slot, slot.free))
+                if job and self.claim(job, slot):
+                    still_open.append((slot, name))
+            opened = still_open
+
+    def first_job(self, name, slot_ad):
+        return next((job for job in self.waiting[name] if self.matches(job, slot_ad)), None)
+
+    def claim(self, job, slot):
+        sizes, raw = slot.free.copy(), self.job_ad(job)
+        if slot.row.kind == "partitionable":
+            ad = self.slot_ad(slot, slot.free)
+            edit = sw.evaluate(self.policy.expand("MODIFY_REQUEST_EXPR_REQUESTMEMORY"), raw, ad)
+            edit_stands = self.accepts(ad, raw | {"RequestMemory": edit})
+            sizes = np.array([job.cpus, edit if edit_stands else raw["RequestMemory"]])
+            if not self.accepts(self.slot_ad(slot, sizes, is_claimed=True), raw):
+                return False
+        self.claims.append(SimpleNamespace(slot=slot, sizes=sizes, user=job.user, born_s=self.now_s))
+        self.hold(self.claims[-1], 1)
+        self.start(job, self.claims[-1])
+        return True
+
+    def hold(self, claim, sign):
+        claim.slot.free -= sign * claim.sizes
+        self.decay(self.users[claim.user])
+        self.users[claim.user].usage += sign * int(claim.sizes[0])
+
+    def start(self, job, claim):
+        self.waiting[job.user].remove(job)
+        claim.is_killed, claim.attempt = job.peak_memory_mib > claim.sizes[1], len(self.attempts)
+        claim.end_s = self.now_s + job.runtime_s * (0.5 if claim.is_killed else 1)
+        outcome = "killed" if claim.is_killed else "finished"
+        self.attempts.append((job.Index, claim.slot.row.machine, self.now_s, int(claim.sizes[1]), outcome))
+
+    def end(self, claim):
+        slot, worklife_s = claim.slot, int(self.policy.expand("CLAIM_WORKLIFE"))
+        is_reusable = not claim.is_killed and (worklife_s < 0 or self.now_s - claim.born_s <= worklife_s)
+        if job := is_reusable and self.first_job(claim.user, self.slot_ad(slot, claim.sizes, is_claimed=True)):
+            self.start(job, claim)
+            return
+        if self.now_s >= slot.ad_due_s:
+            slot.ad_due_s, slot.unseen = self.now_s + AD_DELAY_S, 0
+        slot.unseen = slot.unseen + claim.sizes
+        self.claims = [other for other in self.claims if other is not claim]
+        self.hold(claim, -1)

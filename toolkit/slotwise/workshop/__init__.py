@@ -1,0 +1,1 @@
+"""The half-day course: its files, and the checks of its exercises."""

@@ -1,0 +1,31 @@
+"""The course as files. The bundled lessons hold the solutions, and a learner's copy is made from them."""
+
+import json
+from pathlib import Path
+
+from slotwise.bundled import NOTEBOOKS
+from slotwise.saving import as_path, write_if_absent
+
+_LESSONS = NOTEBOOKS / "workshop"
+_BLANK = 'answer = ""  # Your answer goes between the quotes.'
+
+
+def for_learner(lesson: Path) -> bytes:
+    notebook = json.loads(lesson.read_bytes())
+    for cell in notebook["cells"]:
+        if "solution" in cell["metadata"].get("tags", []):
+            cell["source"], cell["metadata"] = [_BLANK], {}
+    return json.dumps(notebook, indent=1).encode()
+
+
+def copy_out(folder: Path, with_solutions: bool) -> tuple[int, int]:
+    """Returns how many files were written, and how many were there already and kept."""
+    lessons = sorted(_LESSONS.glob("*.ipynb"))
+    files = {lesson.name: for_learner(lesson) for lesson in lessons}
+    copies = {f"cases/{case.name}": case for case in (NOTEBOOKS / "cases").glob("*.ipynb")}
+    copies |= {"explorer.ipynb": NOTEBOOKS / "explorer.ipynb", "cheat-sheet.md": _LESSONS / "cheat-sheet.md"}
+    if with_solutions:
+        copies |= {f"solutions/{path.name}": path for path in (*lessons, _LESSONS / "teachers-guide.md")}
+    files |= {name: path.read_bytes() for name, path in copies.items()}
+    written = sum(write_if_absent(as_path(folder) / name, content) for name, content in files.items())
+    return written, len(files) - written
