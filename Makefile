@@ -3,7 +3,7 @@ BIN := .venv/bin
 # JupyterLab refuses to start as root, as in a container, unless it is told to.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test lint bench
+.PHONY: lab test lint docs trust picture bench
 
 lab: .venv/installed
 	@echo "Getting the replay ready. The first time, it takes about a minute to compile."
@@ -12,7 +12,8 @@ lab: .venv/installed
 		--LabApp.default_url=/lab/tree/notebooks/explorer.ipynb $(LAB_OPTIONS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/python -c "import slotwise as sw; sw.replay(*sw.samples.case('image-size'))"  # One compile for all workers.
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,8 +21,22 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
-	$(BIN)/python benchmarks/replay_speed.py
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+trust: .venv/installed-dev
+	$(BIN)/python tests/agreement.py
+
+picture: .venv/installed-dev
+	$(BIN)/python tests/picture.py
+
+bench: .venv/installed-dev .venv/peers/installed
+	$(BIN)/python benchmarks/all_speeds.py .venv/peers/bin/python
+
+.venv/peers/installed:
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet lapis-sim==0.4.2 simpy
+	touch $@
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Slotwise needs Python 3.11 or later: try make PYTHON=python3.12')"

@@ -20,6 +20,7 @@ dependencies:
   - sympy>=1.14
   - typer>=0.20
   - vl-convert-python>=1.9
+  - voila>=0.5.11
   - pip
   - pip:
-      - .
+      - .  # This also brings pcre2, typst, z3-solver and ziamath.

@@ -1,31 +1,31 @@
-"""Time the public call, from DataFrames to ledger: python benchmarks/replay_speed.py"""
+"""Times one case's public call, from DataFrames to ledger, and prints JSON: python benchmarks/replay_speed.py 0"""
 
+import json
+import resource
 import statistics
 import sys
 import time
 
 import slotwise as sw
-from workload import workload
-
-MACHINES, JOBS, REPEATS, TARGET_S = 100, 100_000, 7, 1.0
+from cases import CASES, Case
 
 
-def main() -> int:
-    machines, jobs = workload(MACHINES, JOBS)
-    sw.replay(sw.Policy(release="25.7"), machines, jobs[:10])  # Compile, or load from the cache.
-    seconds = []
-    for repeat in range(REPEATS):
+def measure(case: Case) -> dict[str, float]:
+    machines, jobs = case.tables()
+    site = sw.Policy.parse(case.config, release="25.7")
+    sw.replay(site, machines[:4], jobs[:10])  # Compile, or load from the cache.
+    wall_s, cpu_s = [], []
+    for repeat in range(7 if len(jobs) <= 10**5 else 3 if len(jobs) <= 10**6 else 1):
         # A new policy each time, so that no cached work counts.
-        formula = f"quantize(RequestMemory, {{{128 + repeat}}})"
-        started = time.perf_counter()
-        run = sw.replay(sw.Policy(release="25.7").updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY=formula), machines, jobs)
-        booked = run.ledger["share"].sum() / 2
-        seconds.append(time.perf_counter() - started)
-    median_s = statistics.median(seconds)
-    print(f"{run.summary['jobs_started']:,} synthetic jobs on {MACHINES} machines; {booked:.1%} of capacity booked")
-    print(f"median {median_s:.3f} s, from {min(seconds):.3f} to {max(seconds):.3f} s; the target is {TARGET_S:g} s")
-    return int(median_s >= TARGET_S)
+        policy = site.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY=f"quantize(RequestMemory, {{{125 + repeat}}})")
+        before = time.perf_counter(), time.process_time()
+        ledger = sw.replay(policy, machines, jobs).ledger
+        wall_s.append(time.perf_counter() - before[0])
+        cpu_s.append(time.process_time() - before[1])
+        assert abs(ledger["share"].sum() - 2) < 1e-6
+    figures = {"wall_s": statistics.median(wall_s), "cpu_s": statistics.median(cpu_s), "jobs": len(jobs)}
+    return figures | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    print(json.dumps(measure(CASES[int(sys.argv[1])])))

@@ -1,6 +1,7 @@
-"""Whole replays beside real pools that ran the same jobs. To print the errors: python tests/agreement.py"""
+"""Whole replays beside real pools that ran the same jobs. `make trust` writes the errors into the manual."""
 
 import json
+from pathlib import Path
 
 import pandas as pd
 
@@ -36,6 +37,18 @@ def timeline_error(path):
     return mean_figures(policy, machines, jobs)["makespan_s"] / case["observed"]["makespan"] - 1
 
 
+def as_markdown():
+    trials = pd.DataFrame({name: trial_errors(name) for name in POLICIES}).T
+    lines = ["| Policy | Makespan | Mean wait | Mean slot |", "|---|---|---|---|"]
+    lines += [f"| {name} | {' | '.join(map('{:+.1%}'.format, errors))} |" for name, errors in trials.iterrows()]
+    lines += [f"| mean size of the error | {' | '.join(map('{:.1%}'.format, trials.abs().mean()))} |", ""]
+    others = sorted(map(timeline_error, TIMELINES))
+    lines += [f"On {len(others)} smaller runs, the makespan is off by {others[0]:+.1%} to {others[-1]:+.1%}."]
+    return "\n".join(lines)
+
+
 if __name__ == "__main__":
-    print(pd.DataFrame({name: trial_errors(name) for name in POLICIES}).T.map("{:+.1%}".format), end="\n\n")
-    print(pd.Series({path.stem: f"{timeline_error(path):+.1%}" for path in TIMELINES}).to_string())
+    page, mark = Path(__file__).parents[1] / "docs" / "trust.md", "<!-- make trust -->"
+    before, _, after = page.read_text(encoding="utf-8").split(mark)
+    print(figures := as_markdown())
+    page.write_text(mark.join([before, f"\n\n{figures}\n\n", after]), encoding="utf-8")

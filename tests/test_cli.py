@@ -76,7 +76,7 @@ STUDIES = {
     "vms": ["--set", "VM_MEMORY=4096"],
     "explain": [],
     "formula": [],
-    "check": HISTORY,
+    "check": [*HISTORY, "--set", "MEMORY=2 * $(DETECTED_MEMORY)"],
     "profile": HISTORY,
     "backtest": HISTORY,
     "risk": [*HISTORY, "--set", "MEMORY=2 * $(DETECTED_MEMORY)"],

@@ -12,7 +12,7 @@ from tables import policy
 
 STARTS = [
     "true",
-    "DynamicSlot =?= true || TARGET.RequestCpus >= 2 || Cpus >= 3",
+    "DynamicSlot =?= true || TARGET.RequestCpus >= 2 || Cpus >= 3 || SlotID > 1",
     "DynamicSlot =?= true || Memory - TARGET.RequestMemory >= 1500 || TARGET.RequestCpus > 1",
     "TARGET.RequestMemory > 2000 || TotalMemory < 12000",
     "DynamicSlot =?= true || TARGET.RequestMemory * 3 >= Memory || Cpus > 1",
@@ -42,13 +42,13 @@ def scenario(seed):
             "submit_s": draw.randrange(span_s),
             "runtime_s": draw.choice([600, draw.randrange(30, 3000)]),
             "cpus": 1 if is_static else draw.choice([1, 1, 1, 2, 4]),
-            "request_memory_mib": draw.choice(sizes),
+            "request_memory_mib": draw.choice(sizes) if number else 1000,
             "peak_memory_mib": draw.choice([100] * 9 + [2500]),
             "user": draw.choice(users),
             "requirements_expr": draw.choice(requirements),
             "rank_expr": draw.choice(ranks),
         }
-        for _ in range(60)
+        for number in range(60)
     )
     site = policy("use FEATURE : StaticSlots" * is_static, **knobs)
     # The engine sets aside at once a job that nothing could run; the plain replay would keep it waiting.

@@ -11,7 +11,7 @@ from tables import policy
 
 @pytest.fixture(scope="module")
 def study():
-    today = policy("if version >= 23\nRESERVED_MEMORY = 512\nendif\nuse POLICY : Hold_If_Memory_Exceeded")
+    today = policy("if version >= 23.0\nRESERVED_MEMORY = 512\nendif\nuse POLICY : Hold_If_Memory_Exceeded")
     machines = sw.read_machines(SAMPLES / "condor_status_long.txt")
     history = sw.read_jobs(SAMPLES / "condor_history_long.txt")
     proposal = today.updated(JOB_DEFAULT_REQUESTMEMORY=4096).updated(where=machines["name"][0], MEMORY=40_000)

@@ -11,7 +11,7 @@ from bs4 import BeautifulSoup
 import slotwise as sw
 from tables import jobs, machine, policy
 
-SCRIPT, TYPST, FORMULA = "<script>alert(1)</script>", '#panic("x") $a_b$ *c*', "=HYPERLINK(A1)"
+SCRIPT, TYPST, FORMULA = "<script>alert(1)</script>", "#panic(1) $a_b$ *c*", "=HYPERLINK(A1)"
 TODAY = policy("SEC_PASSWORD_FILE = /etc/hush")
 PROPOSAL = TODAY.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY="quantize(RequestMemory, {4096})")
 
@@ -36,7 +36,7 @@ def comparison():
 
 @pytest.fixture(scope="module")
 def marked_up():
-    start = f'Owner != "{SCRIPT}" && Owner != "#panic(1)"'
+    start = f'Owner != "{SCRIPT}" && Owner != "{TYPST}"'
     return compared([SCRIPT, TYPST, FORMULA], "<img src=x>", PROPOSAL.updated(START=start))
 
 
@@ -71,8 +71,7 @@ def test_a_page_needs_no_network_and_runs_nothing(marked_up, tmp_path):
 
 def test_markup_stays_text_in_a_pdf(marked_up, tmp_path):
     text = text_of(sw.report(marked_up, tmp_path / "report.pdf", keep_names=True))
-    assert "$a_b$ *c*" in text
-    assert "#panic(1)" in text
+    assert f'Owner != "{TYPST}"' in text
 
 
 def test_a_formula_stays_text_in_a_spreadsheet(marked_up, tmp_path):

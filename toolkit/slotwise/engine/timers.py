@@ -11,7 +11,7 @@ _BRANCHES = 4
 
 
 @compiled
-def _is_before(timer: Array, at_s: float, number: int) -> bool:
+def _is_before(timer: Array, at_s: float, number: np.int64) -> bool:
     return timer.at_s < at_s or (timer.at_s == at_s and timer.number < number)
 
 

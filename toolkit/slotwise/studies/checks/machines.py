@@ -70,7 +70,7 @@ def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding
             r"\d\.\d+ *\*|\* *\d\.\d+", config.raw("MEMORY") or ""
         )
         if is_factor:
-            message = f"Machines advertise {(memory_mib - reserved_mib) / ram_mib:.2f} times their RAM."
+            message = "Machines advertise more memory than they have."
             yield found_in(
                 config,
                 "MEMORY",

@@ -109,8 +109,8 @@ def risk_chart() -> Any:
     )
     y = alt.Y(
         f"{RISK_HIGH}:Q",
-        scale=alt.Scale(domain=[0, 1.1]),
-        axis=aligned_axis("Time out of RAM", format="%", values=[0, 0.25, 0.5, 0.75, 1]),
+        scale=alt.Scale(domain={"unionWith": [0, 0.02]}, padding=16, nice=False),
+        axis=aligned_axis("Time out of RAM", format=".1~%", tickCount=5),
     )
     band = base.mark_area(color=_RED, opacity=0.2).encode(y=y, y2=f"{RISK_LOW}:Q")
     line = base.mark_line(color=_RED, point=alt.OverlayMarkDef(color=_RED)).encode(y=y)

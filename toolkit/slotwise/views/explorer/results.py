@@ -43,9 +43,7 @@ class Results(widgets.VBox):
             description="VM size, MiB", min=1, max=2**22, step=128, style=style, layout=widgets.Layout(width="190px")
         )
         self.is_busiest = widgets.Checkbox(True, description="When most jobs wait", indent=False, layout=fitted)
-        self.moment = widgets.FloatSlider(
-            0.5, min=0, max=0.995, step=0.005, description="Time", readout_format=".0%", style=style
-        )
+        self.moment = widgets.IntSlider(50, min=0, max=99, description="Time, %", style=style)
         self._options = {
             OVERVIEW: [self.machine_class],
             MACHINES: [self.is_busiest, self.moment],
@@ -70,7 +68,7 @@ class Results(widgets.VBox):
         self._quietly(self.view, value=OVERVIEW if self.view.value == DETAILS else self.view.value)
 
     def show(self, picture: Picture, comparison: Comparison | None) -> None:
-        view, moment = self.view.value, None if self.is_busiest.value else self.moment.value
+        view, moment = self.view.value, None if self.is_busiest.value else self.moment.value / 100
         panels = picture.panels(view, self.class_name, self.vm_size.value, moment) | self._risk_panels(picture, view)
         headline, text = (
             blocks_as_html(_headline(picture, comparison)),

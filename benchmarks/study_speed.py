@@ -1,0 +1,60 @@
+"""Times the studies and the start of a process, and prints each figure as JSON."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import slotwise as sw
+from workload import workload
+
+STOCK = sw.Policy(release="25.7")
+FIRST_REPLAY = "import slotwise as sw; s = sw.samples; sw.replay(s.policy(), s.machines(), s.jobs()).ledger"
+
+
+def seconds(call: Callable[[], object]) -> float:
+    before_s = time.perf_counter()
+    call()
+    return time.perf_counter() - before_s
+
+
+def process_s(code: str) -> float:
+    command = [sys.executable, "-c", code]
+    return statistics.median(
+        seconds(lambda: subprocess.run(command, capture_output=True, check=True)) for _ in range(3)
+    )
+
+
+def check_s() -> float:
+    machines, _ = workload(1000, 10)
+    machines = machines.assign(cpus=32, ram_mib=65536 + 4096 * (np.arange(1000) % 50))
+    sw.check(STOCK, machines[:1])
+    return seconds(lambda: sw.check(STOCK.updated(MEMORY="1.2 * $(DETECTED_MEMORY)"), machines))
+
+
+def sweep_speedup() -> float:
+    machines, jobs = workload(100, 100_000)
+    grid = {"CLAIM_WORKLIFE": [0, 600, 1200, 3600], "RESERVED_MEMORY": [0, 1024]}
+    sw.replay(STOCK, machines, jobs[:10])
+    one_s, two_s = (
+        seconds(lambda workers=workers: sw.sweep(STOCK, machines, jobs, grid, seeds=2, workers=workers))
+        for workers in (1, 2)
+    )
+    return one_s / two_s
+
+
+if __name__ == "__main__":
+    tables = workload(100, 100_000)
+    figures = {
+        "import": process_s("import slotwise"),
+        "help": process_s("from slotwise.cli import app; app(['--help'])"),
+        "first_replay": process_s(FIRST_REPLAY),
+        "check": check_s(),
+        "sweep": sweep_speedup(),
+        "recommend": seconds(lambda: sw.recommend(STOCK, *tables)),
+    }
+    print(json.dumps(figures))

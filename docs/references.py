@@ -1,0 +1,95 @@
+"""The manual's reference pages, made from the code whenever MkDocs builds the site."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import typer
+from mkdocs.structure.files import File
+
+import slotwise as sw
+from slotwise.cli import app
+from slotwise.policy.knobs import KNOBS
+from slotwise.studies.checks.finding import CODES
+from slotwise.studies.formula import Formula
+from slotwise.studies.result import Result
+
+
+def _text(words: str) -> str:
+    return "`".join(part if index % 2 else escape(part) for index, part in enumerate(words.split("`")))
+
+
+def _call(name: str, function: Any, level: int) -> str:
+    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    signature = inspect.Signature([each for each in parameters if each.name != "self"])
+    described = re.sub(r"(?m)^    (\w+): ", r"- `\1`: ", inspect.getdoc(function) or "").replace("Args:\n", "")
+    return f"{'#' * level} {name}\n\n`{name}{signature}`\n\n{_text(described)}\n"
+
+
+def _class(owner: type) -> Iterator[str]:
+    described = inspect.getdoc(owner) or ""
+    is_written = not described.startswith(f"{owner.__name__}(")  # A dataclass with no docstring makes one up.
+    yield f"## {owner.__name__}\n\n{_text(described) * is_written}\n"
+    if fields := [f"`{name}`" for name in inspect.get_annotations(owner) if not name.startswith("_")]:
+        yield f"Fields: {', '.join(fields)}.\n"
+    for name, member in vars(owner).items():
+        if name.startswith("_"):
+            continue
+        if isinstance(member, property | cached_property):
+            yield f"### {name}\n\n{_text(inspect.getdoc(member) or '')}\n"
+        elif inspect.isroutine(member):
+            yield _call(name, getattr(owner, name), 3)
+
+
+def api() -> Iterator[str]:
+    yield "# Python\n"
+    public = {name: getattr(sw, name) for name in dir(sw)}
+    yield from (_call(name, each, 2) for name, each in public.items() if inspect.isfunction(each))
+    for module_name in ("charts", "samples"):
+        for name, each in vars(module := public[module_name]).items():
+            if inspect.isfunction(each) and each.__module__ == module.__name__ and not name.startswith("_"):
+                yield _call(f"{module_name}.{name}", each, 2)
+    for owner in dict.fromkeys([*filter(inspect.isclass, public.values()), Formula, *Result.__subclasses__()]):
+        yield from _class(owner)
+
+
+def command() -> Iterator[str]:
+    yield "# The command\n"
+    subcommands = typer.main.get_command(app).commands
+    shared = {}
+    for name, subcommand in subcommands.items():
+        yield f"## slotwise {name}\n\n{_text(subcommand.help)}\n"
+        panels = {getattr(each, "rich_help_panel", None): None for each in subcommand.params}
+        for each in subcommand.params:
+            line = f"- `{each.opts[0]}`: {_text(each.help or '')}"
+            line += f" By default `{each.default}`." * (each.default not in (None, False))
+            if panel := getattr(each, "rich_help_panel", None):
+                shared.setdefault(panel, {})[line] = None
+            else:
+                yield line
+        yield "".join(f"\nAlso see [{panel.lower()}](#{panel.lower()})." for panel in panels if panel) + "\n"
+    for panel, lines in shared.items():
+        yield f"## {panel}\n\n" + "\n".join(lines) + "\n"
+
+
+def knobs() -> Iterator[str]:
+    yield "# Knobs\n"
+    for knob in sorted(KNOBS.values(), key=lambda each: each.name):
+        yield f"## `{knob.name}`\n\n{_text(knob.meaning)}{f', in {knob.unit}' * bool(knob.unit)}.\n"
+        yield f"- Read by {knob.daemon}; {'needs a restart' if knob.needs_restart else 'needs no restart'}."
+        yield f"- From {knob.since}{f', and gone in {knob.until}' * bool(knob.until)}."
+        yield from (f"- Default from {since}: `{text or ' '}`" for since, text in knob.defaults.items())
+        yield f"- Source: `{knob.source}`\n"
+
+
+def findings() -> Iterator[str]:
+    yield "# Findings of check\n\n| Code | Usually | Means |\n|---|---|---|"
+    yield from (f"| `{code}` | {severity} | {_text(meaning)} |" for code, (severity, meaning) in CODES.items())
+
+
+def on_files(files: Any, config: Any) -> None:
+    for page in (api, command, knobs, findings):
+        files.append(File.generated(config, f"{page.__name__}.md", content="\n".join(page())))

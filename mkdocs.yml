@@ -1,0 +1,23 @@
+site_name: Slotwise
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false  # It would come from the internet.
+hooks: [docs/references.py]
+exclude_docs: "*.py"
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - recipes.md
+  - explorer.md
+  - studies.md
+  - ledger.md
+  - glossary.md
+  - inputs.md
+  - formats.md
+  - trust.md
+  - performance.md
+  - development.md
+  - Reference: [api.md, command.md, knobs.md, findings.md]

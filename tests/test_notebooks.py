@@ -1,0 +1,22 @@
+"""The lessons, with their solutions, and the five cases, each in a kernel of its own."""
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from slotwise.bundled import NOTEBOOKS
+
+LESSONS = sorted((NOTEBOOKS / "workshop").glob("*.ipynb"))
+CASES = sorted((NOTEBOOKS / "cases").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("path", LESSONS + CASES, ids=lambda path: path.stem)
+def test_it_runs_and_its_solutions_are_right(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert [each for each in outputs if each.output_type == "error" or each.get("name") == "stderr"] == []
+    assert not any("<script" in each.get("data", {}).get("text/html", "") for each in outputs), "it needs a network"
+    verdicts = {cell.outputs[-1].data["text/plain"] for cell in cells if cell.source.startswith("check_answer")}
+    assert verdicts == ({"Right."} if path in LESSONS else set())
