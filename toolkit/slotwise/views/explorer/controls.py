@@ -28,6 +28,20 @@ def styled(widget: Any, *classes: str) -> Any:
     return widget
 
 
+class Quietly:
+    """Sets a widget's traits. Its observers ask `is_on`, to tell that from what the user does."""
+
+    is_on = False
+
+    def __call__(self, widget: Any, **traits: Any) -> None:
+        self.is_on = True
+        try:
+            for name, value in traits.items():
+                setattr(widget, name, value)
+        finally:
+            self.is_on = False
+
+
 def _heading(label: str, effect: str, detail: str) -> Any:
     return widgets.HTML(
         f'<span class="slotwise-effect">{effect}</span><b>{label}</b><div class="slotwise-knob">{detail}</div>'
@@ -62,7 +76,7 @@ class Control(_Commented):
     """Calls `on_edit` with the knob's new text when the user moves the slider or types, and says which."""
 
     def __init__(self, dial: Dial, on_edit: Callable[["Control", str, bool], None]) -> None:
-        self.dial, self._on_edit, self._following = dial, on_edit, False
+        self.dial, self._on_edit, self._quietly = dial, on_edit, Quietly()
         self._good_text, self._shown = "", ("", "")
         knob, is_whole = KNOBS[dial.knob], dial.step >= 1
         slider = widgets.IntSlider if is_whole else widgets.FloatSlider
@@ -96,20 +110,15 @@ class Control(_Commented):
         return abs(steps - round(steps)) > 1e-6
 
     def _edited(self, text: str, by_slider: bool) -> None:
-        if self._following:
+        if self._quietly.is_on:
             return
         if by_slider:
             self._set(self.text, value=text)
         self._on_edit(self, text, not by_slider)
 
     def _set(self, widget: Any, **traits: Any) -> None:
-        self._following = True
-        try:
-            with widget.hold_sync():  # Sent together, so that the browser never fits an old value to new stops.
-                for name, value in traits.items():
-                    setattr(widget, name, value)
-        finally:
-            self._following = False
+        with widget.hold_sync():  # Sent together, so that the browser never fits an old value to new stops.
+            self._quietly(widget, **traits)
 
     def follow(self, policy: Policy, config: Config, reading: str) -> None:
         """Show a policy that is known to work. `config` is that policy on the chosen machine."""

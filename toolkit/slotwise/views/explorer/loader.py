@@ -15,7 +15,7 @@ from slotwise.inputs import samples
 from slotwise.inputs.readers import read_jobs, read_machines
 from slotwise.policy.policy import Policy
 from slotwise.studies.result import Scenario
-from slotwise.views.explorer.controls import WIDE, styled
+from slotwise.views.explorer.controls import WIDE, Quietly, styled
 from slotwise.views.explorer.transfer import Transfer
 
 _YOURS, _LOADED = "As passed to explore()", "Your files"
@@ -32,7 +32,7 @@ class Loader(widgets.Accordion):
     """`on_load` may raise InputError, and all then stays as it was. `guard` shows errors on the page."""
 
     def __init__(self, given: dict[str, Any], on_load: Callable[[Scenario], None], guard: Guard) -> None:
-        self._on_load, self._is_quiet = on_load, False
+        self._on_load, self._quietly = on_load, Quietly()
         self._given = {part: value for part, value in given.items() if value is not None}
         options = [(f"Synthetic: {description}", name) for name, description in samples.DESCRIPTIONS.items()]
         options += [(f"Case: {title}", name) for name, title in samples.cases().items()]
@@ -92,7 +92,7 @@ class Loader(widgets.Accordion):
         self._loaded = self.scenario, self._sources
 
     def _load_path(self, part: str, change: Any) -> None:
-        if (path := change.new.strip().strip("\"'")) and not self._is_quiet:
+        if (path := change.new.strip().strip("\"'")) and not self._quietly.is_on:
             try:
                 self.load(part, path)
             except InputError:
@@ -115,7 +115,7 @@ class Loader(widgets.Accordion):
         return Scenario(**parts), {part: "yours" if part in given else f"synthetic {name}" for part in _PARTS}
 
     def _pick(self, change: Any) -> None:
-        if not self._is_quiet:
+        if not self._quietly.is_on:
             self._use(*self._picked(change.new))
 
     def _set_release(self, change: Any) -> None:
@@ -134,11 +134,3 @@ class Loader(widgets.Accordion):
             f"Inputs: {same.pop() if len(same) == 1 else '; '.join(parts)}; "
             f"HTCondor {getattr(self.scenario.policy, 'release', '')}",
         )
-
-    def _quietly(self, widget: Any, **traits: Any) -> None:
-        self._is_quiet = True
-        try:
-            for name, value in traits.items():
-                setattr(widget, name, value)
-        finally:
-            self._is_quiet = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
@@ -16,7 +15,7 @@ from slotwise.views.document import Block, Text
 from slotwise.views.explorer.actions import Actions
 from slotwise.views.explorer.background import Background
 from slotwise.views.explorer.board import Board
-from slotwise.views.explorer.controls import styled
+from slotwise.views.explorer.controls import Quietly, styled
 from slotwise.views.explorer.picture import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, charts
 from slotwise.views.notebook import blocks_as_html
 from slotwise.views.pages import compare as compare_page
@@ -31,7 +30,7 @@ class Results(widgets.VBox):
     """`redraw` is called when the user asks for another view."""
 
     def __init__(self, actions: Actions, background: Background, redraw: Callable[[], None]) -> None:
-        self._background, self._is_quiet = background, False
+        self._background, self._quietly = background, Quietly()
         self._risk: tuple[Picture, Panel] | None = None
         self.headline, self.text, self.board = styled(widgets.HTML(), "headline"), widgets.HTML(), Board(charts())
         self.view = styled(
@@ -53,7 +52,7 @@ class Results(widgets.VBox):
         self._option_box, self._details = styled(widgets.HBox(), "options"), actions.details
         self.moment.observe(lambda _: self._quietly(self.is_busiest, value=False), "value")
         for each in (self.view, self.machine_class, self.vm_size, self.is_busiest, self.moment):
-            each.observe(lambda _: None if self._is_quiet else redraw(), "value")
+            each.observe(lambda _: None if self._quietly.is_on else redraw(), "value")
         super().__init__([self.headline, self.view, self._option_box, self.board, self.text, self._details])
         styled(self, "results")
 
@@ -98,14 +97,6 @@ class Results(widgets.VBox):
             self.board.show({"risk": panel})
 
         yield show
-
-    def _quietly(self, widget: Any, **traits: Any) -> None:
-        self._is_quiet = True
-        try:
-            for name, value in traits.items():
-                setattr(widget, name, value)
-        finally:
-            self._is_quiet = False
 
 
 def _headline(picture: Picture, comparison: Comparison | None) -> list[Block]:
