@@ -56,3 +56,9 @@ def test_a_name_stays_one_word_in_a_command():
     name = "a'; rm -rf $HOME #"
     command = sw.rollout(policy(), policy(MEMORY=1), machine(4, 8000).assign(name=name)).steps["commands"][0]
     assert shlex.split(command)[-2:] == ["-name", name]
+
+
+def test_a_vm_budget_is_checked_by_what_is_left_of_it():
+    steps = sw.rollout(policy(), policy(VM_MEMORY=1024), machine(2, 2048)).steps.to_csv()
+    assert "-af Name VM_Memory" in steps
+    assert "DynamicSlot" not in steps

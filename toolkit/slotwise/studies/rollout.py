@@ -208,11 +208,16 @@ def _check(changes: pd.DataFrame, canaries: pd.DataFrame, needs_restart: bool) -
         f"condor_config_val -startd -name {_quoted(canaries['machine'].iloc[0])} "
         f"{' '.join(map(_quoted, changes['knob']))}"
     )
-    slots = f"condor_status {names} -constraint DynamicSlot -af Name Memory"
-    return (
-        "Slots that are carved from now on follow the change. Watch the holds for a day before you go on.",
-        f"{texts}\n{slots}\n{holds}",
-    )
+    is_for_vms = changes["knob"].str.startswith("VM_")
+    queries = {
+        "Jobs that start from now on follow the change.": "-constraint DynamicSlot -af Name Memory"
+        * (not is_for_vms.all()),
+        "VM_Memory and VM_AvailNum show what is left for VMs.": "-af Name VM_Memory VM_AvailNum"
+        * bool(is_for_vms.any()),
+    }
+    queries = {what: f"condor_status {names} {options}" for what, options in queries.items() if options}
+    what = " ".join([*queries, "Watch the holds for a day before you go on."])
+    return what, "\n".join([texts, *queries.values(), holds])
 
 
 def _quoted(name: str) -> str:

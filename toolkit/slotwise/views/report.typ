@@ -19,7 +19,7 @@
   } else if part.kind == "aside" {
     block(text(size: 8pt, fill: faint, runs(part.text)))
   } else if part.kind == "text" {
-    block(sticky: part.text.last().ends-with(":"), runs(part.text))
+    block(sticky: true, runs(part.text))
   } else if part.kind == "bullets" {
     list(..part.items.map(runs))
   } else if part.kind == "code" {

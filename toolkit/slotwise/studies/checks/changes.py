@@ -18,7 +18,7 @@ def restarts(site: Site) -> Iterator[Finding]:
         if "." not in name and (knob := knob_named(name)) and knob.needs_restart:
             example = (
                 f"After condor_reconfig, condor_config_val shows {_shown(new)}, "
-                f"and the slots still follow {_shown(old)}."
+                f"and the slots still follow {_shown(old) if old else 'the default'}."
             )
             fix = "Run `condor_restart -peaceful -startd`. `slotwise rollout` plans it."
             yield found_in(

@@ -38,7 +38,9 @@ def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str)
     table = pd.DataFrame(rows, columns=["policy", "line", "amount", "label", "share", "meaning"])
     table["reach"] = _ROOM_FOR_LABELS * table["amount"].max()
     waste, name = sides["proposal"].drop(list(_NOT_WASTE)), wording.RESOURCE_NAMES[resource]
-    title = f"{name}: most waste is {waste.idxmax()}" if waste.any() else f"{name}: none is wasted"
+    title = f"{name}: most waste is {waste.idxmax()}"
+    if waste.sum() <= 0.002 * sides["proposal"].sum():
+        title = f"{name}: {'next to none' if waste.any() else 'none'} is wasted"
     return Panel(table, title, UNITS[resource] + (". Pale bars are the baseline." if baseline is not None else ""))
 
 

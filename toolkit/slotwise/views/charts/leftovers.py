@@ -28,11 +28,13 @@ def leftovers_panel(run: Run, time_s: float | None = None) -> Panel:
         machines["free_mib"].to_numpy()[:, None] >= least_mib.to_numpy()
     )
     useless = int(machines["free_cpus"][~fits.any(axis=1)].sum())
-    finding = (
-        f"{counted(useless, 'free core')} fit none of {counted(len(waiting), 'waiting job')}"
-        if len(waiting)
-        else "no job waits"
-    )
+    queue = counted(len(waiting), "waiting job")
+    if waiting.empty:
+        finding = "no job waits"
+    elif useless:
+        finding = f"{counted(useless, 'free core')} fit none of {queue}"
+    else:
+        finding = f"{'no free core is stranded' if machines['free_cpus'].any() else 'no core is free'}, with {queue}"
     return Panel(
         table, f"{when(run, time_s)}, {finding}", "A job fits the machines that lie above it and to its right."
     )
