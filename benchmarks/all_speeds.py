@@ -92,6 +92,7 @@ def lines(peers_python: str) -> Iterator[str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     yield f"Measured on {len(os.sched_getaffinity(0))} cores of {processor}, with Python {platform.python_version()}.\n"
+    figures_of(sys.executable, "replay_speed.py", 0)  # A first compile would count in the peak memory.
     plain = figures_of(sys.executable, "replay_speed.py", 0)
     yield from peer_rows(peers_python, plain)
     yield from replay_rows(plain)

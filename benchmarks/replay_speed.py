@@ -1,13 +1,13 @@
 """Times one case's public call, from DataFrames to ledger, and prints JSON: python benchmarks/replay_speed.py 0"""
 
 import json
-import resource
 import statistics
 import sys
 import time
 
 import slotwise as sw
 from cases import CASES, Case
+from peers.peak_memory import peak_gb
 
 
 def measure(case: Case) -> dict[str, float]:
@@ -24,7 +24,7 @@ def measure(case: Case) -> dict[str, float]:
         cpu_s.append(time.process_time() - before[1])
         assert abs(ledger["share"].sum() - 2) < 1e-6
     figures = {"wall_s": statistics.median(wall_s), "cpu_s": statistics.median(cpu_s), "jobs": len(jobs)}
-    return figures | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
+    return figures | {"gb": peak_gb()}
 
 
 if __name__ == "__main__":

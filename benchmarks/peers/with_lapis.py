@@ -1,7 +1,6 @@
 """Replays the work in unpatched LAPIS, with its statistics off, and prints its figures as JSON."""
 
 import json
-import resource
 import sys
 import time
 from collections import Counter
@@ -13,6 +12,7 @@ from lapis.job import Job
 from lapis.pool import StaticPool
 from lapis.scheduler import CondorJobScheduler
 from lapis.simulator import Simulator
+from peak_memory import peak_gb
 
 
 def job_of(row: dict[str, int]) -> Job:
@@ -40,4 +40,4 @@ if __name__ == "__main__":
     with redirect_stdout(sys.stderr):
         simulator.run()
     figures = {"cpu_s": time.process_time() - before_s, "jobs": sum(bool(job.successful) for job in jobs)}
-    print(json.dumps(figures | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}))
+    print(json.dumps(figures | {"gb": peak_gb()}))

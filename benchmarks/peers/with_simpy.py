@@ -1,13 +1,13 @@
 """Replays the work in a bare SimPy model, first come and best fit, and prints its figures as JSON."""
 
 import json
-import resource
 import sys
 import time
 from collections import deque
 from pathlib import Path
 
 import simpy
+from peak_memory import peak_gb
 
 CYCLE_S = 60
 
@@ -50,4 +50,4 @@ if __name__ == "__main__":
     pool.clock.process(pool.cycles(deque(work["jobs"])))
     pool.clock.run()
     figures = {"cpu_s": time.process_time() - before_s, "jobs": pool.started}
-    print(json.dumps(figures | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}))
+    print(json.dumps(figures | {"gb": peak_gb()}))

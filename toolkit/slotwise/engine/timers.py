@@ -12,24 +12,24 @@ _BRANCHES = 4
 
 @compiled
 def _is_before(timer: Array, at_s: float, number: np.int64) -> bool:
-    return timer.at_s < at_s or (timer.at_s == at_s and timer.number < number)
+    return (timer.at_s < at_s) | ((timer.at_s == at_s) & (timer.number < number))  # A branch would be slower.
 
 
 @compiled
 def _settle(state: State, place: int, at_s: float, number: np.int64, owner: np.int64) -> None:
     """Fill the gap at `place` with this timer, moving others until the heap is in order."""
     heap, places, count = state.timers, state.timer_places, state.tally[0].timers
-    while True:
-        other = (place + _BRANCHES - 2) // _BRANCHES
-        if place == 1 or _is_before(heap[other], at_s, number):
-            other = _BRANCHES * (place - 1) + 2
-            for child in range(other + 1, min(other + _BRANCHES, count + 1)):
-                other = child if _is_before(heap[child], heap[other].at_s, heap[other].number) else other
-            if other > count or not _is_before(heap[other], at_s, number):
-                break
+    # The gap sinks to a leaf and the timer then rises, which asks fewer questions: most timers belong near the bottom.
+    while _BRANCHES * (place - 1) + 2 <= count:
+        other = _BRANCHES * (place - 1) + 2
+        for child in range(other + 1, min(other + _BRANCHES, count + 1)):
+            other += (child - other) * _is_before(heap[child], heap[other].at_s, heap[other].number)
         heap[place] = heap[other]
-        places[heap[place].owner] = place
-        place = other
+        places[heap[place].owner], place = place, other
+    while place > 1 and not _is_before(heap[(place + _BRANCHES - 2) // _BRANCHES], at_s, number):
+        other = (place + _BRANCHES - 2) // _BRANCHES
+        heap[place] = heap[other]
+        places[heap[place].owner], place = place, other
     heap[place].at_s, heap[place].number, heap[place].owner, places[owner] = at_s, number, owner, place
 
 
