@@ -7,7 +7,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
 lab: .venv/installed
 	@echo "Getting the replay ready. The first time, it takes about a minute to compile."
-	$(BIN)/python -c "import slotwise; slotwise.explore()"
+	$(BIN)/python -c "import slotwise as sw; sw.replay(*sw.samples.case('image-size'))"
 	JUPYTER_CONFIG_PATH="$(CURDIR)/notebooks/.jupyter" $(BIN)/python -m jupyterlab $(AS_ROOT) \
 		--LabApp.default_url=/lab/tree/notebooks/explorer.ipynb $(LAB_OPTIONS)
 

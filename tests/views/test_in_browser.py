@@ -69,7 +69,7 @@ def drag(page, knob):
     page.mouse.move(box["x"] + 90, box["y"], steps=4)
     page.mouse.up()
     # Positions on the way are sent too. The drag is over when the text has caught up with the last one.
-    position = float(control(page, knob).locator(".widget-readout").inner_text())
+    position = float(handle.get_attribute("aria-valuetext"))
     expect(control(page, knob).get_by_role("textbox")).to_have_value(
         re.compile(rf"\b{position:g}(?![\d.])"), timeout=PATIENCE_MS
     )

@@ -72,7 +72,7 @@ def _slot_records(pool: Pool, side: Side[SlotForm]) -> Array:
     slots["worklife_s"] = np.array([startd.claim_worklife_s for startd in pool.startds])[startd_of_slot]
     slots["has_consumption_policy"] = np.array([bool(startd.consumption) for startd in pool.startds])[startd_of_slot]
     slots["offers_leftovers"] = np.array([startd.offers_leftovers for startd in pool.startds])[startd_of_slot]
-    slots["offers_leftovers"] &= ~slots["has_consumption_policy"]
+    slots["offers_leftovers"] &= slots["partitionable"] & ~slots["has_consumption_policy"]
     slots["hides_carved_size"] = slots["partitionable"] & (not pool.startds[0].release.schedd_knows_slot_size)
     return slots
 

@@ -42,7 +42,7 @@ class Results(widgets.VBox):
             description="VM size, MiB", min=1, max=2**22, step=128, style=style, layout=widgets.Layout(width="190px")
         )
         self.is_busiest = widgets.Checkbox(True, description="When most jobs wait", indent=False, layout=fitted)
-        self.moment = widgets.IntSlider(50, min=0, max=99, description="Time, %", style=style)
+        self.moment = widgets.IntSlider(50, min=0, max=99, description="or at time, %", style=style)
         self._options = {
             OVERVIEW: [self.machine_class],
             MACHINES: [self.is_busiest, self.moment],
