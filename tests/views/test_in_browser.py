@@ -68,10 +68,15 @@ def drag(page, knob):
     page.mouse.down()
     page.mouse.move(box["x"] + 90, box["y"], steps=4)
     page.mouse.up()
-    # Positions on the way are sent too. The drag is over when the text has caught up with the last one.
-    position = float(handle.get_attribute("aria-valuetext"))
-    expect(control(page, knob).get_by_role("textbox")).to_have_value(
-        re.compile(rf"\b{position:g}(?![\d.])"), timeout=PATIENCE_MS
+    # Positions on the way are sent too. The drag is over when the verdict is in, and the text is where the handle is.
+    expect(page.locator(".slotwise-headline")).to_contain_text("99% band", timeout=PATIENCE_MS)
+    page.wait_for_function(
+        """(box) => {
+          const position = Number(box.querySelector(".noUi-handle").getAttribute("aria-valuetext"));
+          return box.querySelector("input").value.match(/[\\d.]+/g)?.map(Number).includes(position);
+        }""",
+        arg=control(page, knob).element_handle(),
+        timeout=PATIENCE_MS,
     )
 
 
