@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+COMPILE := $(BIN)/python -c "import slotwise as sw; sw.replay(*sw.samples.case('image-size'))"
 # JupyterLab refuses to start as root, as in a container, unless it is told to.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
@@ -7,12 +8,12 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
 lab: .venv/installed
 	@echo "Getting the replay ready. The first time, it takes about a minute to compile."
-	$(BIN)/python -c "import slotwise as sw; sw.replay(*sw.samples.case('image-size'))"
+	$(COMPILE)
 	JUPYTER_CONFIG_PATH="$(CURDIR)/notebooks/.jupyter" $(BIN)/python -m jupyterlab $(AS_ROOT) \
 		--LabApp.default_url=/lab/tree/notebooks/explorer.ipynb $(LAB_OPTIONS)
 
 test: .venv/installed-dev
-	$(BIN)/python -c "import slotwise as sw; sw.replay(*sw.samples.case('image-size'))"  # One compile for all workers.
+	$(COMPILE)  # One compile for all workers.
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-dev

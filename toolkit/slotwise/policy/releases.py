@@ -54,10 +54,6 @@ class Release:
         return self.version >= (7, 1, 4)
 
     @property
-    def has_partitionable_slots(self) -> bool:
-        return self.version >= (7, 1, 4)
-
-    @property
     def built_in_request(self) -> str | None:
         """The request that condor_submit filled in before JOB_DEFAULT_REQUESTMEMORY existed."""
         if not self.has_request_memory or self.version >= (7, 7, 6):

@@ -153,7 +153,7 @@ class Choice(_Commented):
     """Calls `on_choice` with the lines of what the user picks."""
 
     def __init__(self, preset: Preset, on_choice: Callable[["Choice", dict[str, str]], None]) -> None:
-        self.preset, self._on_choice, self._following = preset, on_choice, False
+        self.preset, self._on_choice, self._quietly = preset, on_choice, Quietly()
         self._lines: dict[str, dict[str, str]] = {}
         self.picker = widgets.Dropdown(layout=WIDE, tooltip=preset.label)
         super().__init__()
@@ -166,7 +166,7 @@ class Choice(_Commented):
         )
 
     def _picked(self, change: Any) -> None:
-        if not self._following and change.new != _AS_TYPED:
+        if not self._quietly.is_on and change.new != _AS_TYPED:
             self._on_choice(self, self._lines[change.new])
 
     def reset(self, today: Policy) -> None:
@@ -178,9 +178,7 @@ class Choice(_Commented):
             label for label, lines in self._lines.items() if {name.upper(): lines[name] for name in lines} == own
         )
         label = next(matches, _AS_TYPED)
-        self._following = True
-        self.picker.options = tuple(dict.fromkeys([*self._lines, label]))
-        self.picker.value, self._following = label, False
+        self._quietly(self.picker, options=tuple(dict.fromkeys([*self._lines, label])), value=label)
 
 
 def _formula(policy: Policy, config: Config, knob: str) -> str:

@@ -10,7 +10,7 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, Statement, config_lines
 from slotwise.studies.checks.finding import Finding
 from slotwise.views.explorer import presets
-from slotwise.views.explorer.controls import Choice, ConfigBox, Control, styled
+from slotwise.views.explorer.controls import Choice, ConfigBox, Control, Quietly, styled
 from slotwise.views.explorer.dials import dials
 from slotwise.views.explorer.picture import History, Picture
 
@@ -27,7 +27,7 @@ _FOLDED = {
 
 class Knobs(widgets.VBox):
     def __init__(self, on_edit: OnEdit) -> None:
-        self._on_edit, self._is_following = on_edit, False
+        self._on_edit, self._quietly = on_edit, Quietly()
         self._history: History
         self._edits: Edits = ()
         self.controls = {dial.knob: Control(dial, self._set_knob) for dial in dials(1, 1)}
@@ -55,13 +55,11 @@ class Knobs(widgets.VBox):
         config, readings = picture.config_on(class_name), picture.readings(class_name)
         for knob, control in self.controls.items():
             control.follow(policy, config, readings.get(knob, ""))
+        assigned = {each.name.upper().rpartition(".")[2]: each.value for each in edits if isinstance(each, Assignment)}
         for choice in self.choices.values():
-            choice.follow(
-                {each.name.upper().rpartition(".")[2]: each.value for each in edits if isinstance(each, Assignment)}
-            )
+            choice.follow(assigned)
         if source is not self.config and not self.config.error.value:
-            self._is_following, self.config.text.value = True, "\n".join(config_lines(edits))
-            self._is_following = False
+            self._quietly(self.config.text, value="\n".join(config_lines(edits)))
 
     def forgive(self) -> None:
         for each in (*self.controls.values(), *self.choices.values(), self.config):
@@ -108,7 +106,7 @@ class Knobs(widgets.VBox):
         self._on_edit(lambda: self._with(choice.preset.knobs, lines), choice, False)
 
     def _type(self, change: Any) -> None:
-        if not self._is_following:
+        if not self._quietly.is_on:
             self._on_edit(
                 lambda: Policy.parse(change.new, self._history.scenario.policy.release).statements, self.config, True
             )
