@@ -1,35 +1,27 @@
 """Evaluating an expression for a whole column of inputs: the VM in a loop."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import numba
 import numpy as np
 
 from slotwise.classad import vm
 from slotwise.classad.bytecode import Assembler, Image
 from slotwise.classad.columns import Columns
-from slotwise.classad.digest import source_digest
+from slotwise.classad.entry_points import entry_point
 from slotwise.classad.tree import Expr, Variable
 from slotwise.classad.vm import Array, execute
 
 
-def _cached_loop(digest: str) -> Callable[..., Any]:
-    def loop(image: Image, start: int, stop: int, results: Array, inputs: Array, values: Array) -> str:
-        for row in range(len(values)):
-            for register in range(inputs.shape[1]):
-                image.registers[register, 0] = inputs[row, register, 0]
-                image.registers[register, 1] = inputs[row, register, 1]
-            execute(image, start, stop, row, 0)
-            for index, register in enumerate(results):
-                values[row, index, 0] = image.registers[register, 0]
-                values[row, index, 1] = image.registers[register, 1]
-        return digest
-
-    return numba.njit(loop, cache=True, nogil=True)
-
-
-_loop = _cached_loop(source_digest())
+@entry_point
+def _loop(image: Image, start: int, stop: int, results: Array, inputs: Array, values: Array) -> None:
+    for row in range(len(values)):
+        for register in range(inputs.shape[1]):
+            image.registers[register, 0] = inputs[row, register, 0]
+            image.registers[register, 1] = inputs[row, register, 1]
+        execute(image, start, stop, row, 0)
+        for index, register in enumerate(results):
+            values[row, index, 0] = image.registers[register, 0]
+            values[row, index, 1] = image.registers[register, 1]
 
 
 def evaluate_rows(trees: Sequence[Expr], fixed: Columns, changing: Mapping[Variable, Array] | None = None) -> Array:

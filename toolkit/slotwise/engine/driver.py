@@ -1,5 +1,7 @@
 """Setting up the engine's state, and running it to the end."""
 
+import math
+import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -10,13 +12,13 @@ from slotwise.classad.vm import Array
 from slotwise.engine import state as layout
 from slotwise.engine.claims import BEST_PRIORITY
 from slotwise.engine.loop import advance, seat_jobs
-from slotwise.engine.seating import Jobs
-from slotwise.engine.state import CPUS, ENDLESS, MEMORY, NONE, SCRATCH_ROWS, State
+from slotwise.engine.state import CPUS, EMPTY, MEMORY, NONE, SCRATCH_ROWS, JobColumns, State
 from slotwise.progress import announced, progress
 from slotwise.stopping import raise_if_stopped
 
-# Between batches Python can see Ctrl-C.
-_EVENTS_PER_BATCH = 20_000
+# Between batches Python can see Ctrl-C. But after each one the replay has to wait for its turn in the interpreter.
+_LEAST_BATCH_EVENTS, _MOST_BATCH_EVENTS, _BATCH_S = 20_000, 320_000, 0.1
+_CLAIMS_ENDING_PER_TICK = 2
 _COMPILING = "Compiling the replay. That is done once, and takes about a minute."
 
 
@@ -26,7 +28,7 @@ class Problem:
 
     image: Image
     programs: Array
-    jobs: Jobs
+    jobs: JobColumns
     lanes: Array
     slots: Array
     slot_kinds: Array
@@ -39,11 +41,14 @@ def simulate(problem: Problem, rows: Array, settings: Array, start_s: float, ran
     state, precedence = _initial_state(problem, rows, settings, start_s, random), problem.jobs.precedence
     order = np.argsort(precedence[rows], kind="stable") if len(precedence) > 1 else np.zeros(0, np.int64)
     with nullcontext() if advance.signatures else announced(_COMPILING):
-        seat_jobs(state, problem.jobs, rows, order)
+        seat_jobs(state, rows, order)
         advance(state, 0)
     with progress("Replaying") as report:
-        while not advance(state, _EVENTS_PER_BATCH):
+        events, before_s = _LEAST_BATCH_EVENTS, time.perf_counter()
+        while not advance(state, events):
             raise_if_stopped()
+            took_s, before_s = max(time.perf_counter() - before_s, 1e-6), time.perf_counter()
+            events = int(np.clip(events * _BATCH_S / took_s, _LEAST_BATCH_EVENTS, _MOST_BATCH_EVENTS))
             tally, span_s = state.tally[0], settings["stop_at_s"][0] - start_s
             report(max(min(tally["attempts"] / len(state.jobs), 0.99), (tally["now_s"] - start_s) / max(span_s, 1)))
             if len(state.attempts) - tally["attempts"] <= len(state.claims):
@@ -78,17 +83,22 @@ def _initial_state(
     tally["cycle"], tally["next_cycle"], tally["random"] = NONE, NONE, random.integers(2**63)
     tally["next_poll_s"], tally["last_ad_due_s"] = np.inf, start_s
     timer_owners = len(claims) + (len(jobs) if settings["tracks_lives"][0] else 0)
+    settings = settings.copy()
+    ends_per_s = len(claims) / max(problem.jobs.runtime_s.mean(), 1.0)
+    settings["ticks_per_s"] = 2.0 ** min(round(math.log2(ends_per_s / _CLAIMS_ENDING_PER_TICK)), 10)
     tally["unlabelled"] = slots["size"][:, [CPUS, MEMORY]].sum(axis=0)
     return State(
         image=problem.image._replace(registers=problem.image.registers.copy()),
         programs=problem.programs,
         settings=settings,
         tally=tally,
+        columns=problem.jobs,
         jobs=jobs,
-        lives=np.zeros(len(jobs), layout.LIFE),
+        submits_s=np.empty(len(jobs)),
+        lives=np.zeros(len(jobs) if settings["tracks_lives"][0] else 1, layout.LIFE),
         lanes=lanes,
         lane_jobs=np.empty(len(jobs), np.int64),
-        trees=np.full(2 * lanes["width"].sum(), ENDLESS, np.int64),
+        trees=np.full(2 * lanes["width"].sum(), EMPTY, np.int32),
         users=users,
         user_lanes=np.zeros(len(lanes), np.int64),
         slots=slots,
@@ -96,8 +106,9 @@ def _initial_state(
         slot_kinds=problem.slot_kinds,
         machines=machines,
         claims=claims,
-        timers=np.zeros(timer_owners + 1, layout.TIMER),
-        timer_places=np.zeros(timer_owners, np.int64),
+        timers=np.zeros(timer_owners, layout.TIMER),
+        wheel=np.full(2 << len(claims).bit_length(), NONE, np.int32),
+        heap=np.zeros(timer_owners + 1, layout.HEAP_ENTRY),
         offer_tree=np.zeros(4 * len(slots), layout.OFFER),
         candidates=np.zeros(len(slots), layout.CANDIDATE),
         attempts=np.zeros(len(jobs) * 9 // 8 + 2 * len(claims), layout.ATTEMPT),

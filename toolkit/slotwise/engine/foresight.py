@@ -4,6 +4,7 @@ import math
 
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine.questions import ask_now, is_true, number, program_for
+from slotwise.engine.seating import cell
 from slotwise.engine.state import MEMORY, NONE, Ending, Rule, State
 from slotwise.rules.attributes import Action
 
@@ -48,12 +49,13 @@ def first_action_s(
 @compiled
 def _first_stop_s(state: State, rule: int, job: Array, claim: Array, early_kib: int, peak_kib: int) -> float:
     """The job shows one usage until it reaches its peak, and the peak from then on."""
-    peak_s, recorded_kib = job.runtime_s * state.settings[0].stop_fraction, job.usage_kib
+    runtime_s = state.columns.runtime_s[job.row]
+    peak_s, recorded_kib = runtime_s * state.settings[0].stop_fraction, job.usage_kib
     job.usage_kib = early_kib
     stop_s = first_action_s(state, rule, job, claim.slot, claim.size, 0.0, peak_s)
     if stop_s == math.inf:
         job.usage_kib = peak_kib
-        stop_s = first_action_s(state, rule, job, claim.slot, claim.size, peak_s, job.runtime_s)
+        stop_s = first_action_s(state, rule, job, claim.slot, claim.size, peak_s, runtime_s)
     job.usage_kib = recorded_kib
     return stop_s
 
@@ -72,10 +74,10 @@ def _end_on_the_machine_s(state: State, job: Array, claim: Array, peak_kib: int)
     job.usage_kib = recorded_kib
     claim.usage_kib = int(number(state, verdict, _USAGE_KIB, NONE))
     claim.retirement_s, claim.ending = number(state, verdict, _RETIREMENT_S, 0.0), Ending.FINISHED.value
+    lasts_s = state.columns.runtime_s[job.row]
     if not (is_true(state, verdict, 0) or verdict.reads_clock):
-        return job.runtime_s
+        return lasts_s
 
-    lasts_s = job.runtime_s
     if is_true(state, verdict, _BY_KERNEL):
         lasts_s *= state.settings[0].stop_fraction
         claim.ending, claim.may_retry = Ending.HELD.value, is_true(state, verdict, _MAY_RETRY)
@@ -94,7 +96,8 @@ def _end_on_the_machine_s(state: State, job: Array, claim: Array, peak_kib: int)
 @compiled
 def foresee_end_s(state: State, job: Array, claim: Array) -> float:
     """How long a new attempt lasts. The claim is told why it ends. Of layers that act together, the machine wins."""
-    peak_kib = job.usage_kib if math.isnan(job.peak_mib) else math.ceil(job.peak_mib * 1024)
+    peak_mib, evicted_after_s = state.columns.peak_mib[job.row], cell(state.columns.evicted_after_s, job.row)
+    peak_kib = job.usage_kib if math.isnan(peak_mib) else math.ceil(peak_mib * 1024)
     lasts_s = _end_on_the_machine_s(state, job, claim, peak_kib)
     if state.lanes[job.lane].is_policed:
         rule = Rule.WHILE_RUNNING.value
@@ -106,7 +109,7 @@ def foresee_end_s(state: State, job: Array, claim: Array) -> float:
             claim.ending = Ending.PREEMPTED.value if action == Action.VACATE.value else ending.value
             lasts_s, claim.may_retry = stop_s, False
             _note_hold(state, claim, ruling, 1)
-    if job.starts == 1 and job.evicted_after_s < lasts_s:
-        lasts_s, claim.ending = job.evicted_after_s, Ending.EVICTED.value
-    claim.peak_mib = claim.size[MEMORY] if math.isnan(job.peak_mib) else min(job.peak_mib, claim.usage_kib / 1024)
+    if job.starts == 1 and evicted_after_s < lasts_s:
+        lasts_s, claim.ending = evicted_after_s, Ending.EVICTED.value
+    claim.peak_mib = claim.size[MEMORY] if math.isnan(peak_mib) else min(peak_mib, claim.usage_kib / 1024)
     return lasts_s

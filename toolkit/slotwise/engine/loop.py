@@ -1,17 +1,14 @@
 """The event loop: submissions, timers, negotiation cycles and condor_defrag's polls, in order of time."""
 
 import math
-from typing import Any
 
-import numba
-
-from slotwise.classad.digest import source_digest
+from slotwise.classad.entry_points import entry_point
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine import defrag, ledger, schedd, timers
 from slotwise.engine.claims import end_attempt
 from slotwise.engine.negotiator import negotiate
 from slotwise.engine.reference import by_reference
-from slotwise.engine.seating import Jobs, seat
+from slotwise.engine.seating import seat
 from slotwise.engine.state import CPUS, NONE, Fate, State
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
@@ -23,7 +20,7 @@ def _submit_next(state: State) -> None:
     tally = state.tally[0]
     job = state.jobs[tally.submitted]
     tally.submitted += 1
-    job.submit_s = tally.now_s
+    state.submits_s[job.index] = tally.now_s
     if job.fate != Fate.REJECTED:
         schedd.enqueue(state, job)
 
@@ -54,7 +51,7 @@ def _run_cycle(state: State) -> None:
 
 @compiled
 def _fire_timer(state: State) -> None:
-    owner = state.timers[1].owner
+    owner = int(state.heap[1].owner)
     timers.cancel_timer(state, owner)
     if owner < len(state.claims):
         end_attempt(state, owner)
@@ -90,7 +87,7 @@ def _advance(state: State, events: int) -> bool:
             break
         _keep_up_backlog(state)
         has_submission = tally.submitted < len(state.jobs) and not settings.backlog_cpus
-        submit_s = state.jobs[tally.submitted].submit_s if has_submission else math.inf
+        submit_s = state.submits_s[tally.submitted] if has_submission else math.inf
         timer_s = timers.next_due_s(state)
         cycle_s = math.inf if tally.next_cycle == NONE else settings.first_cycle_s + tally.next_cycle * settings.cycle_s
         next_s = min(submit_s, timer_s, cycle_s, tally.next_poll_s)
@@ -111,16 +108,12 @@ def _advance(state: State, events: int) -> bool:
     return False
 
 
-def _cached_entries(digest: str) -> tuple[Any, Any]:
-    def seat_jobs(state: State, columns: Jobs, rows: Array, order: Array) -> bool:
-        seat(by_reference(state), columns, rows, order)
-        return len(digest) > 0
-
-    def advance(state: State, events: int) -> bool:
-        return _advance(by_reference(state), events) and len(digest) > 0
-
-    return numba.njit(seat_jobs, cache=True, nogil=True), numba.njit(advance, cache=True, nogil=True)
+@entry_point
+def seat_jobs(state: State, rows: Array, order: Array) -> None:
+    seat(by_reference(state), rows, order)
 
 
-seat_jobs, advance = _cached_entries(source_digest())
-"""`advance` runs so many events, or fewer if `attempts` needs room, and says whether the replay is over."""
+@entry_point
+def advance(state: State, events: int) -> bool:
+    """Run so many events, or fewer if `attempts` needs room. Returns whether the replay is over."""
+    return _advance(by_reference(state), events)

@@ -83,6 +83,8 @@ def _claim(state: State, job_index: int, slot_index: int, user_index: int, match
 def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tuple[int, int, bool]:
     """Match a submitter's jobs up to their limit. Returns `matched`, the turn's matches, and if the limit bound."""
     user, tally, settings = state.users[user_index], state.tally[0], state.settings[0]
+    if limit <= 0:
+        return matched, 0, user.waiting_lanes > 0
     for position in range(user.lanes, user.lanes + user.waiting_lanes):
         lane = state.lanes[state.user_lanes[position]]
         kind = state.lanes[lane.kind]

@@ -43,13 +43,18 @@ def _set_integer(registers: Array, register: int, is_defined: bool, value: int) 
 
 
 @compiled
+def life_of(state: State, job: Array) -> Array:
+    return state.lives[job.index if state.settings[0].tracks_lives else 0]
+
+
+@compiled
 def _set_seldom_read(state: State, job: Array, slot_index: int) -> None:
-    registers, life, tally = state.image.registers, state.lives[job.index], state.tally[0]
+    registers, life, tally = state.image.registers, life_of(state, job), state.tally[0]
     # Dates are whole seconds. Counting from the last change of status keeps rounding out of the time since then.
     entered_s = math.floor(life.entered_s)
     since_s = math.floor(tally.now_s - life.entered_s + tally.ahead_s + 1e-6)
     set_register(registers, _NOW, vm.INTEGER, entered_s + since_s)
-    set_register(registers, _QUEUED, vm.INTEGER, math.floor(job.submit_s))
+    set_register(registers, _QUEUED, vm.INTEGER, math.floor(state.submits_s[job.index]))
     set_register(registers, _ENTERED, vm.INTEGER, entered_s)
     set_register(registers, _WALL, vm.REAL, int(np.float64(life.earlier_wall_s).view(np.int64)))
     _set_integer(registers, _LAST_SLOT, life.last_slot_mib > 0, life.last_slot_mib)

@@ -6,7 +6,16 @@ from slotwise.classad import vm
 from slotwise.classad.vm import Array, compiled, real_of
 from slotwise.engine import ledger, queues, timers
 from slotwise.engine.foresight import first_action_s
-from slotwise.engine.questions import answer, ask_if_empty, has_room_to_consume, is_true, number, program_for, room_mib
+from slotwise.engine.questions import (
+    answer,
+    ask_if_empty,
+    has_room_to_consume,
+    is_true,
+    life_of,
+    number,
+    program_for,
+    room_mib,
+)
 from slotwise.engine.state import CPUS, DISK, NONE, Ending, Fate, Rule, State
 from slotwise.rules.attributes import MEMORY_SUBCODE, OUT_OF_RESOURCES_HOLD, STARTD_HOLD, Action
 
@@ -69,8 +78,7 @@ def _prospects(state: State, job: Array) -> Fate:
 def _enter_status(state: State, job: Array, rule: int) -> float:
     """Set the job's timer to the schedd's first periodic pass that will act on it. Returns that action."""
     settings, now_s = state.settings[0], state.tally[0].now_s
-    if settings.tracks_lives:
-        state.lives[job.index].entered_s = now_s
+    life_of(state, job).entered_s = now_s
     if state.lanes[job.lane].is_policed:
         passes = math.floor((now_s - settings.first_cycle_s) / settings.period_s + 1e-9) + 1
         next_pass_s = settings.first_cycle_s + passes * settings.period_s
@@ -97,13 +105,12 @@ def enqueue(state: State, job: Array) -> None:
 @compiled
 def _requeue(state: State, job: Array, was_stopped_by_policy: bool) -> None:
     """A job goes back to its old place in the queue, unless that has too often been in vain."""
-    life = state.lives[job.index]
-    if life.futile_restarts >= state.settings[0].max_futile_restarts or life.drain_evictions > _MAX_DRAIN_EVICTIONS:
+    if job.futile_restarts >= state.settings[0].max_futile_restarts or job.drain_evictions > _MAX_DRAIN_EVICTIONS:
         job.fate = Fate.LOOPING.value
         return
     size_before_mib = job.size_mib
     enqueue(state, job)
-    life.futile_restarts += was_stopped_by_policy and job.size_mib <= size_before_mib
+    job.futile_restarts += was_stopped_by_policy and job.size_mib <= size_before_mib
 
 
 @compiled
@@ -116,7 +123,7 @@ def _fate_of_held(life: Array) -> Fate:
 
 @compiled
 def _hold(state: State, job: Array, code: int, subcode: int) -> None:
-    life = state.lives[job.index]
+    life = life_of(state, job)
     life.hold[0], life.hold[1], life.holds = code, subcode, life.holds + 1
     job.fate = _fate_of_held(life).value
     if _enter_status(state, job, Rule.WHILE_HELD.value) == Action.RELEASE.value:
@@ -126,9 +133,8 @@ def _hold(state: State, job: Array, code: int, subcode: int) -> None:
 @compiled
 def take_back(state: State, job: Array, claim: Array, lasted_s: float) -> None:
     """Deal with a job whose attempt was cut short."""
-    life = state.lives[job.index]
-    life.earlier_wall_s += lasted_s
-    life.drain_evictions += claim.ending == Ending.DRAINED
+    life_of(state, job).earlier_wall_s += lasted_s
+    job.drain_evictions += claim.ending == Ending.DRAINED
     job.usage_kib = max(job.usage_kib, claim.usage_kib)
     job.lane = state.lanes[job.lane].requeue_lane
     if claim.ending == Ending.REMOVED:
@@ -147,7 +153,7 @@ def take_back(state: State, job: Array, claim: Array, lasted_s: float) -> None:
 @compiled
 def act_periodically(state: State, job: Array) -> None:
     """The job's timer is due. It is idle or held."""
-    life, is_idle = state.lives[job.index], job.fate == Fate.WAITING
+    life, is_idle = life_of(state, job), job.fate == Fate.WAITING
     rule = Rule.WHILE_IDLE.value if is_idle else Rule.WHILE_HELD.value
     ruling = program_for(state, rule, job, 0)
     if first_action_s(state, rule, job, 0, state.slots[0].size, 0.0, 0.0) > 0:  # It held only between two passes.
@@ -164,7 +170,7 @@ def act_periodically(state: State, job: Array) -> None:
     if action == Action.REMOVE.value:
         job.fate = Fate.REMOVED_AFTER_KILL.value if job.fate == Fate.HELD else Fate.REMOVED.value
     elif action == Action.HOLD.value:
-        life.futile_restarts += 1
+        job.futile_restarts += 1
         _hold(state, job, int(code), int(min(max(subcode, -(2.0**31)), 2.0**31 - 1)))
     else:
         life.last_hold[0], life.last_hold[1], life.hold[0] = life.hold[0], life.hold[1], 0

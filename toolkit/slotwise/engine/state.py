@@ -15,6 +15,8 @@ SLOT_RESOURCES = 4
 
 NONE = -1
 ENDLESS = 2**62
+EMPTY = 2**31 - 1
+"""A node of `trees` below which no job waits."""
 TIME_BINS = 256
 MAX_RESULTS = 8
 INDEX_MASK = 2**32 - 1
@@ -97,35 +99,31 @@ PROGRAM = _record(
     start="i8", stop="i8", results=("i4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
 )
 
-JOB = _record(
-    submit_s="f8",
-    runtime_s="f8",
-    evicted_after_s="f8",
-    peak_mib="f8",  # NaN if it was not measured
+JOB = _record(  # 64 bytes: one line of the processor's cache.
     request_bits="i8",
     size_mib="i8",  # the request, rounded up
     disk_kib="i8",
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
-    row="i4",  # in the image's tables
-    index="i4",  # in `jobs` and `lives`
+    row="i4",  # in `columns` and the image's tables
+    index="i4",  # in `jobs`, `submits_s` and `lives`
     lane="i4",
     place="i4",  # in its lane
     starts="i4",
     retries="i4",
+    futile_restarts="i4",
+    drain_evictions="i1",
     request_tag="i1",
     fate="i1",
     was_refused="?",
 )
 
-LIFE = _record(  # What few replays need of a job. It stands apart, so that the others never touch its pages.
+LIFE = _record(  # What only rules that read times and holds need of a job.
     entered_s="f8",
     earlier_wall_s="f8",
     last_slot_mib="i8",
     hold=("i4", 2),  # code and subcode
     last_hold=("i4", 2),
     holds="i4",
-    futile_restarts="i4",
-    drain_evictions="i4",
 )
 
 LANE = _record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.
@@ -133,6 +131,8 @@ LANE = _record(  # One user's jobs that differ, as far as matching goes, only in
     most_disk_kib="i8",
     tree="i8",  # where its tree starts in `trees`
     width="i8",  # the leaves of that tree
+    root="i8",  # a node above all jobs that wait, or 0 if none does; the nodes outside it are empty
+    height="i8",  # of that node
     jobs="i8",  # where its jobs start in `lane_jobs`
     feasible_mib="i8",  # a size that is known to fit an empty slot
     ceiling_mib="i8",  # in this turn, no larger job can match
@@ -222,8 +222,13 @@ CLAIM = _record(
 TIMER = _record(
     at_s="f8",
     number="u4",  # Of timers that are due together, the one that was set first goes first.
-    owner="i4",  # a claim, or the number of claims plus a job
+    place="i4",  # in the heap
+    previous="i4",  # on the wheel
+    next="i4",
 )
+
+HEAP_ENTRY = _record(at_s="f8", number="u4", owner="i4")
+
 OFFER = _record(cpus="i4", mib="i4")
 
 CANDIDATE = _record(before="f8", own="f8", after="f8")
@@ -254,6 +259,7 @@ SETTINGS = _record(
     stop_at_s="f8",
     backlog_cpus="i8",  # if not 0, jobs are admitted to keep this many cores waiting
     max_futile_restarts="i8",
+    ticks_per_s="f8",  # of the timers' wheel
     period_s="f8",  # of the periodic expressions
     poll_s="f8",  # of condor_defrag; 0 if it drains nothing
     drain_quotas=("i8", 3),
@@ -283,7 +289,9 @@ TALLY = _record(
     fruitless_cycles="i8",
     submitted="i8",
     attempts="i8",
-    timers="i8",
+    in_heap="i8",  # timers
+    on_wheel="i8",
+    next_tick="i8",
     draining="i8",  # machines
     spare_claim="i8",
     offers="i8",  # that are left in this cycle
@@ -295,15 +303,34 @@ TALLY = _record(
 )
 
 
+class JobColumns(NamedTuple):
+    """By row of the jobs table. A column of one cell stands for every row."""
+
+    submit_s: Array
+    runtime_s: Array
+    evicted_after_s: Array
+    peak_mib: Array
+    """NaN if it was not measured."""
+    request_mib: Array
+    disk_kib: Array
+    lane: Array
+    precedence: Array
+    """0 for the highest JobPrio."""
+    is_rejected: Array
+
+
 class State(NamedTuple):
     image: Image
     programs: Array
     """By job form, slot form and Rule."""
     settings: Array
     tally: Array
+    columns: JobColumns
     jobs: Array
     """In queue order."""
+    submits_s: Array
     lives: Array
+    """Unless the settings say to track them, all jobs share one."""
     lanes: Array
     lane_jobs: Array
     trees: Array
@@ -317,9 +344,9 @@ class State(NamedTuple):
     machines: Array
     claims: Array
     timers: Array
-    """A heap, from index 1."""
-    timer_places: Array
-    """By owner; 0 if it has none."""
+    """By owner: a claim, or the number of claims plus a job."""
+    wheel: Array
+    heap: Array
     offer_tree: Array
     """See `index`."""
     candidates: Array

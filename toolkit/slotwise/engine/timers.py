@@ -1,62 +1,79 @@
-"""What is due when: the end of each attempt, and the next periodic action on a job. An owner has one timer at most."""
+"""What is due when: the end of each attempt, and the next periodic action on a job. An owner has one timer at most.
+
+Most timers wait unsorted on a wheel, in a list for each tick of time, and go into the heap when their tick is next.
+The heap then stays small. No timer on the wheel is due before `next_tick`.
+"""
 
 import math
 
-import numpy as np
-
 from slotwise.classad.vm import Array, compiled
-from slotwise.engine.state import State
+from slotwise.engine import heap
+from slotwise.engine.state import NONE, State
 
-_BRANCHES = 4
-
-
-@compiled
-def _is_before(timer: Array, at_s: float, number: np.int64) -> bool:
-    return (timer.at_s < at_s) | ((timer.at_s == at_s) & (timer.number < number))  # A branch would be slower.
+_UNSET, _ON_WHEEL = 0, -1
+# Turning the wheel to reach a few timers, or a far one, would cost more than the heap does.
+_MOST_TICKS_PER_TIMER, _MOST_LAPS = 128, 16
 
 
 @compiled
-def _settle(state: State, place: int, at_s: float, number: np.int64, owner: np.int64) -> None:
-    """Fill the gap at `place` with this timer, moving others until the heap is in order."""
-    heap, places, count = state.timers, state.timer_places, state.tally[0].timers
-    # The gap sinks to a leaf and the timer then rises, which asks fewer questions: most timers belong near the bottom.
-    while _BRANCHES * (place - 1) + 2 <= count:
-        other = _BRANCHES * (place - 1) + 2
-        for child in range(other + 1, min(other + _BRANCHES, count + 1)):
-            other += (child - other) * _is_before(heap[child], heap[other].at_s, heap[other].number)
-        heap[place] = heap[other]
-        places[heap[place].owner], place = place, other
-    while place > 1 and not _is_before(heap[(place + _BRANCHES - 2) // _BRANCHES], at_s, number):
-        other = (place + _BRANCHES - 2) // _BRANCHES
-        heap[place] = heap[other]
-        places[heap[place].owner], place = place, other
-    heap[place].at_s, heap[place].number, heap[place].owner, places[owner] = at_s, number, owner, place
+def _tick_of(state: State, time_s: float) -> int:
+    return math.floor(time_s * state.settings[0].ticks_per_s)
 
 
 @compiled
-def set_timer(state: State, owner: int, at_s: float) -> None:
-    tally, place = state.tally[0], state.timer_places[owner]
-    tally.timers_set += 1
-    if not place:
-        tally.timers += 1
-        place = tally.timers
-    _settle(state, place, at_s, tally.timers_set, np.int64(owner))
+def _leave_wheel(state: State, timer: Array) -> None:
+    state.tally[0].on_wheel -= 1
+    if timer.previous == NONE:
+        state.wheel[_tick_of(state, timer.at_s) & (len(state.wheel) - 1)] = timer.next
+    else:
+        state.timers[timer.previous].next = timer.next
+    if timer.next != NONE:
+        state.timers[timer.next].previous = timer.previous
 
 
 @compiled
 def cancel_timer(state: State, owner: int) -> None:
-    tally, place = state.tally[0], state.timer_places[owner]
-    if place:
-        last = state.timers[tally.timers]
-        tally.timers -= 1
-        state.timer_places[owner] = 0
-        if place <= tally.timers:
-            _settle(state, place, last.at_s, np.int64(last.number), np.int64(last.owner))
+    timer = state.timers[owner]
+    if timer.place == _ON_WHEEL:
+        _leave_wheel(state, timer)
+    elif timer.place != _UNSET:
+        heap.remove(state, int(timer.place))
+    timer.place = _UNSET
+
+
+@compiled
+def set_timer(state: State, owner: int, at_s: float) -> None:
+    cancel_timer(state, owner)
+    tally, timer, tick, spokes = state.tally[0], state.timers[owner], _tick_of(state, at_s), len(state.wheel)
+    tally.timers_set += 1
+    timer.at_s, timer.number = at_s, tally.timers_set
+    if not tally.on_wheel:
+        tally.next_tick = _tick_of(state, tally.now_s)
+    has_company = (tally.on_wheel + tally.in_heap) * _MOST_TICKS_PER_TIMER > spokes
+    if has_company and tally.next_tick <= tick < tally.next_tick + _MOST_LAPS * spokes:
+        timer.place, timer.previous, timer.next = _ON_WHEEL, NONE, state.wheel[tick & (spokes - 1)]
+        if timer.next != NONE:
+            state.timers[timer.next].previous = owner
+        state.wheel[tick & (spokes - 1)] = owner
+        tally.on_wheel += 1
+    else:
+        heap.push(state, owner)
 
 
 @compiled
 def next_due_s(state: State) -> float:
-    return state.timers[1].at_s if state.tally[0].timers else math.inf
+    """The timer that is due then is at the top of the heap."""
+    tally = state.tally[0]
+    while tally.on_wheel and (not tally.in_heap or _tick_of(state, state.heap[1].at_s) >= tally.next_tick):
+        owner = int(state.wheel[tally.next_tick & (len(state.wheel) - 1)])
+        while owner != NONE:
+            timer = state.timers[owner]
+            if _tick_of(state, timer.at_s) == tally.next_tick:
+                _leave_wheel(state, timer)
+                heap.push(state, owner)
+            owner = int(timer.next)
+        tally.next_tick += 1
+    return state.heap[1].at_s if tally.in_heap else math.inf
 
 
 @compiled

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.vm import Array
 from slotwise.figures import in_unit, listed
 from slotwise.policy.policy import Policy
-from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.history import column_of, doubts, high_level
 from slotwise.studies.mismatch import likely_causes
@@ -149,7 +149,7 @@ def _busy_cores(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"time_s": first_s + step_s * (np.arange(_STEPS) + 0.5)})
     for name, spans in {"recorded": started, "replayed": replay.occupancy}.items():
         starts_s, ends_s = (np.maximum(spans[edge].to_numpy(np.float64) - first_s, 0) for edge in ("start_s", "end_s"))
-        cores = ledger.by_bin(spans["cpus"].to_numpy(np.float64), starts_s, ends_s, step_s, _STEPS) / step_s
+        cores = _by_bin(spans["cpus"].to_numpy(np.float64), starts_s, ends_s, step_s, _STEPS) / step_s
         table[name] = cores if len(spans) else np.nan
     return table
 
@@ -160,3 +160,14 @@ def _slot_sizes(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
     counts = pd.DataFrame({"recorded": recorded.value_counts(), "replayed": replayed.value_counts()}).fillna(0)
     commonest = counts.loc[counts.max(axis="columns").nlargest(_MOST_SIZES).index].sort_index()
     return commonest.astype(np.int64).rename_axis("slot_memory_mib").reset_index()
+
+
+def _by_bin(amounts: Array, start_s: Array, end_s: Array, bin_s: float, bins: int) -> Array:
+    """Amounts that are held from start to end, integrated over each bin. Times count from the first bin."""
+    totals = np.zeros(bins)
+    for sign, times_s in ((1, start_s), (-1, end_s)):
+        index = np.minimum(times_s // bin_s, bins - 1).astype(np.int64)
+        steps = np.bincount(index, amounts, bins)
+        within_own_bin = np.bincount(index, amounts * ((index + 1) * bin_s - times_s), bins)
+        totals += sign * (within_own_bin + (np.cumsum(steps) - steps) * bin_s)
+    return np.maximum(totals, 0)

@@ -56,7 +56,8 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
         state = _simulate(problem, rows, settings, start_s, window, window[1], seed)
         nothing_can_run = len(state.attempts) == 0 and length >= 10 * len(cpus)
         if state.tally["submitted"][0] < length or nothing_can_run:
-            return state._replace(jobs=state.jobs[: state.tally["submitted"][0]]), window
+            submitted = slice(state.tally["submitted"][0])
+            return state._replace(jobs=state.jobs[submitted], submits_s=state.submits_s[submitted]), window
         if length >= MAX_STREAM_JOBS:
             raise InputError(f"this window takes more than {MAX_STREAM_JOBS:,} jobs", "Give a shorter one")
         length = min(4 * length, MAX_STREAM_JOBS)

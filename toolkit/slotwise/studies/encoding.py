@@ -9,7 +9,6 @@ from slotwise.classad.columns import groups
 from slotwise.classad.vm import Array
 from slotwise.engine import state
 from slotwise.engine.driver import Problem
-from slotwise.engine.seating import Jobs
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
 from slotwise.studies.forms import Side
@@ -38,13 +37,13 @@ def needed_peak_mib(jobs: pd.DataFrame) -> Array:
     return np.where(jobs["peak_is_lower_bound"], np.fmax(peak, jobs["recorded_slot_mib"].to_numpy() + 1), peak)
 
 
-def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array) -> Jobs:
+def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array) -> state.JobColumns:
     jobs, precedence = intake.jobs, np.zeros(1, np.int64)
     if priority := next((name for name in jobs if name.lower() == "jobprio"), None):
         priorities = pd.to_numeric(jobs[priority], errors="coerce").fillna(0).to_numpy(np.float64)
         precedence = np.unique(-priorities, return_inverse=True)[1] if np.ptp(priorities) else precedence
     disk_kib = side.columns.columns[var.REQUEST_DISK]
-    return Jobs(
+    return state.JobColumns(
         submit_s=column(jobs["submit_s"]),
         runtime_s=column(jobs["runtime_s"]),
         evicted_after_s=column(jobs["evicted_after_s"].fillna(np.inf) if "evicted_after_s" in jobs else [np.inf]),

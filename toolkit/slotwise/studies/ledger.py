@@ -5,6 +5,7 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.engine import state
+from slotwise.engine.booking import SLOT_LINES, Uses, book_slots
 
 LINES = {
     "used": "what jobs used, at their peak",
@@ -38,27 +39,15 @@ Entries = dict[tuple[str, str, str], Array]
 """By resource, line and limited_by."""
 
 
-def slot_shares(attempts: Array, cpus: Array, peak_mib: Array, used_default: Array, lost: Array) -> Entries:
-    """How each attempt's slot divides into lines, in MiB and cores. The arguments have a row for each attempt."""
-    size, fitted = attempts["slot_mib"].astype(np.float64), attempts["fitted_mib"].astype(np.float64)
-    requested = np.minimum(np.fmax(attempts["request_mib"], 0), fitted)
-    measured = ~np.isnan(peak_mib)
-    used = np.where(measured, np.fmin(peak_mib, size), requested)
-    unused = np.maximum(requested - used, 0)
-    requested_cpus = np.minimum(cpus, attempts["fitted_cpus"])
-    kept = {
-        ("memory", "used"): used * measured,
-        ("memory", "unmeasured"): used * ~measured,
-        ("memory", "over_request"): unused * ~used_default,
-        ("memory", "default"): unused * used_default,
-        ("memory", "rounding"): np.maximum(fitted - np.maximum(requested, used), 0),
-        ("memory", "oversized_slot"): size - np.maximum(fitted, used),
-        ("cpus", "used"): requested_cpus,
-        ("cpus", "rounding"): attempts["fitted_cpus"] - requested_cpus,
-        ("cpus", "oversized_slot"): attempts["slot_cpus"] - attempts["fitted_cpus"],
+def slot_seconds(replayed: state.State, uses: Uses, edges_s: Array) -> Entries:
+    """What was in slots, for each time bin. The edges span the window."""
+    bins = np.zeros((len(edges_s) - 1, len(UNITS), len(SLOT_LINES)))
+    book_slots(bins, edges_s, replayed.attempts, replayed.jobs, uses)
+    return {
+        (resource, line, ""): bins[:, state.RESOURCES.index(resource), column]
+        for resource in UNITS
+        for column, line in enumerate(SLOT_LINES)
     }
-    shares = {(resource, line, ""): amount * ~lost for (resource, line), amount in kept.items()}
-    return shares | {("memory", "lost", ""): size * lost, ("cpus", "lost", ""): attempts["slot_cpus"] * lost}
 
 
 def free_seconds(bins: Array) -> Entries:
@@ -68,17 +57,6 @@ def free_seconds(bins: Array) -> Entries:
         for resource in UNITS
         for line, column in _FREE_LINES.items()
     }
-
-
-def by_bin(amounts: Array, start_s: Array, end_s: Array, bin_s: float, bins: int) -> Array:
-    """Amounts that are held from start to end, integrated over each bin. Times count from the first bin."""
-    totals = np.zeros(bins)
-    for sign, times_s in ((1, start_s), (-1, end_s)):
-        index = np.minimum(times_s // bin_s, bins - 1).astype(np.int64)
-        steps = np.bincount(index, amounts, bins)
-        within_own_bin = np.bincount(index, amounts * ((index + 1) * bin_s - times_s), bins)
-        totals += sign * (within_own_bin + (np.cumsum(steps) - steps) * bin_s)
-    return np.maximum(totals, 0)
 
 
 def ledger_table(seconds: dict[tuple[str, str, str], float], capacity: dict[str, float]) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """The result of a replay."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
+from slotwise.engine.booking import Uses
 from slotwise.engine.state import Fate, Outcome, State
 from slotwise.inputs.remarks import left_out_of
 from slotwise.policy.policy import Policy
 from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.encoding import column
 from slotwise.studies.intake import Intake
 from slotwise.studies.ledger import Entries
 from slotwise.studies.pool import Pool
@@ -43,7 +43,6 @@ _REASONS = {
 _CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE)
 _IS_ABANDONED = ~np.isin(list(Fate), [Fate.FINISHED, *_CUT_OFF])
 _HELD = (Fate.HELD, Fate.HELD_BY_STARTD, Fate.HELD_BY_SCHEDD)
-_ATTEMPTS_AT_ONCE = 2**14
 _RAM_CAVEAT = "The replay kills no job for a machine's physical RAM; a real machine would swap or kill."
 
 
@@ -89,12 +88,8 @@ class Run(Result):
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """All that the pool advertised over the window, each part in exactly one line."""
-        seconds: dict[tuple[str, str, str], float] = defaultdict(float)
-        for shares, start_s, end_s in self._shares():
-            lengths_s = end_s - start_s
-            for key, amounts in shares.items():
-                seconds[key] += float(np.einsum("i,i", amounts, lengths_s))
-        seconds |= {key: float(bins.sum()) for key, bins in ledger.free_seconds(self._state.free_seconds).items()}
+        entries = self._entries(np.array(self.window, np.float64), self._state.free_seconds)
+        seconds = {key: float(bins.sum()) for key, bins in entries.items()}
         return ledger.ledger_table(seconds, self._capacity)
 
     @cached_property
@@ -102,12 +97,8 @@ class Run(Result):
         """The ledger in equal steps of time: start_s, end_s, resource, line, limited_by, amount, unit."""
         bin_s = float(self._state.tally["bin_s"][0])
         count = min(int(np.ceil(self._duration_s / bin_s)), len(self._state.free_seconds))
-        edges_s = np.minimum(self.window[0] + bin_s * np.arange(count + 1), self.window[1])
-        entries: Entries = defaultdict(float)
-        for shares, start_s, end_s in self._shares():
-            for key, amounts in shares.items():
-                entries[key] = entries[key] + ledger.by_bin(amounts, start_s, end_s, bin_s, count)
-        entries |= ledger.free_seconds(self._state.free_seconds[:count])
+        edges_s = np.append(self.window[0] + bin_s * np.arange(count), self.window[1])
+        entries = self._entries(edges_s, self._state.free_seconds[:count])
         frames = [
             pd.DataFrame({"start_s": edges_s[:-1], "end_s": edges_s[1:]}).assign(
                 resource=resource,
@@ -141,10 +132,11 @@ class Run(Result):
         """The run in a few figures. Waits are until a job's first start; a figure that does not exist is None."""
         jobs, records = self._state.jobs, self._state.attempts
         first = np.flatnonzero(records["number"] == 1)
-        waits_s = records["start_s"][first] - jobs["submit_s"][records["job"][first]]
+        waits_s = records["start_s"][first] - self._state.submits_s[records["job"][first]]
         start_s, end_s = self._spans_s
         abandoned = np.flatnonzero(_IS_ABANDONED[jobs["fate"]])
         abandoned_cpus = self._jobs["cpus"].to_numpy()[jobs["row"][abandoned]]
+        abandoned_runtimes_s = self._state.columns.runtime_s[jobs["row"][abandoned]]
         succeeds = records["outcome"] == Outcome.FINISHED
         return {
             "jobs": len(jobs),
@@ -160,7 +152,7 @@ class Run(Result):
             "p95_wait_s": float(np.quantile(waits_s, 0.95)) if len(first) else None,
             "mean_slot_memory_mib": float(records["slot_mib"].mean()) if len(first) else None,
             "finished_core_hours": float((self._of_attempts("cpus") * succeeds) @ (end_s - start_s)) / 3600,
-            "abandoned_core_hours": float(abandoned_cpus @ jobs["runtime_s"][abandoned]) / 3600,
+            "abandoned_core_hours": float(abandoned_cpus @ abandoned_runtimes_s) / 3600,
             "window_start_s": self.window[0],
             "window_end_s": self.window[1],
             "capacity_core_hours": self._capacity["cpus"],
@@ -185,9 +177,7 @@ class Run(Result):
         records = self._state.attempts
         first = self._first_attempts("job", "start_s")
         moments_s = np.unique(np.maximum(records["start_s"], self.window[0]))
-        waiting = _level(
-            moments_s, np.ones(len(first["job"])), self._state.jobs["submit_s"][first["job"]], first["start_s"]
-        )
+        waiting = _level(moments_s, np.ones(len(first["job"])), self._state.submits_s[first["job"]], first["start_s"])
         in_slots_mib = _level(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
         return float(moments_s[np.lexsort((in_slots_mib, waiting))[-1]]) if len(records) else self.window[0]
 
@@ -205,15 +195,15 @@ class Run(Result):
         sizes_mib, (waits_s, slots_mib) = jobs["size_mib"].astype(np.float64), np.full((2, len(jobs)), np.nan)
         sizes_mib[first["job"]], slots_mib[records["job"]] = first["request_mib"], records["slot_mib"]
         sizes_mib[np.isin(jobs["fate"], [Fate.NO_REQUEST, Fate.REJECTED])] = np.nan
-        waits_s[first["job"]] = first["start_s"] - jobs["submit_s"][first["job"]]
+        waits_s[first["job"]] = first["start_s"] - self._state.submits_s[first["job"]]
         table = pd.DataFrame(
             {
                 "job": self._job_names,
                 **{name: self._jobs[name].array.take(jobs["row"]) for name in ("user", "cpus", "runtime_s")},
                 "request_memory_mib": sizes_mib,
                 "used_default": self._intake.used_default[jobs["row"]],
-                "peak_memory_mib": jobs["peak_mib"],
-                "submit_s": jobs["submit_s"],
+                "peak_memory_mib": self._state.columns.peak_mib[jobs["row"]],
+                "submit_s": self._state.submits_s,
                 "wait_s": waits_s,
                 "starts": jobs["starts"].astype(np.int64),
                 "kills": np.bincount(records["job"][self._outcomes == Outcome.KILLED], minlength=len(jobs)),
@@ -280,7 +270,7 @@ class Run(Result):
 
     @cached_property
     def _peaks_mib(self) -> Array:
-        return self._state.jobs["peak_mib"][self._state.attempts["job"]]
+        return self._state.columns.peak_mib[self._rows_of_attempts]
 
     @cached_property
     def _job_names(self) -> pd.Series:
@@ -305,15 +295,10 @@ class Run(Result):
         )
         return start_s, end_s
 
-    def _shares(self) -> Iterator[tuple[Entries, Array, Array]]:
-        """The attempts' lines and spans, in pieces that stay in the processor's cache."""
-        attempts, jobs, cpus = self._state.attempts, self._state.jobs, self._jobs["cpus"].to_numpy()
-        for first in range(0, len(attempts), _ATTEMPTS_AT_ONCE):
-            some = attempts[first : first + _ATTEMPTS_AT_ONCE]
-            rows, peaks_mib = jobs["row"][some["job"]], jobs["peak_mib"][some["job"]]
-            lost = (some["outcome"] != Outcome.FINISHED) & (some["end_s"] <= self.window[1])
-            start_s, end_s = (np.clip(some[name], *self.window) - self.window[0] for name in ("start_s", "end_s"))
-            yield ledger.slot_shares(some, cpus[rows], peaks_mib, self._intake.used_default[rows], lost), start_s, end_s
+    def _entries(self, edges_s: Array, free_seconds: Array) -> Entries:
+        cpus, used_default = column(self._jobs["cpus"], np.int64), column(self._intake.used_default, np.bool_)
+        uses = Uses(cpus, self._state.columns.peak_mib, used_default)
+        return ledger.slot_seconds(self._state, uses, edges_s) | ledger.free_seconds(free_seconds)
 
     @cached_property
     def _capacity(self) -> dict[str, float]:
