@@ -30,7 +30,6 @@ class Image(NamedTuple):
     """All that the VM needs. Its first registers are the changing variables, which the caller fills in."""
 
     code: Array
-    """Rows of: operation, result register, three operands, and for LOAD the table's width."""
     registers: Array
     cells: Array
     row_keys: Array
@@ -85,8 +84,8 @@ class Assembler:
 
     def image(self) -> Image:
         return Image(
-            np.array(self._code, np.int64).reshape(-1, 6),
-            np.array(self._registers, np.int64),
+            np.array(self._code, vm.INSTRUCTION),
+            np.array(self._registers, vm.REGISTER),
             np.concatenate(self._tables),
             self._rows.key_matrix(),
             self._columns.key_matrix(),
@@ -166,7 +165,9 @@ class Assembler:
         known = [self._known[register] for register in registers]
         if (result := shortcut(op, known)) is not None:
             return registers[result] if isinstance(result, int) else self._constant(result)
-        return self._instruction(op, result_tag(op, known), *registers)
+        tag = result_tag(op, known)
+        is_untagged = op in vm.UNTAGGED_OPS and {tag, *(each.tag for each in known)} <= {vm.INTEGER, vm.BOOLEAN}
+        return self._instruction(op + vm.UNTAGGED * is_untagged, tag, *registers)
 
     def _folded(self, tree: Expr) -> int | None:
         rows, columns = self._rows.distinct(variables(tree)), self._columns.distinct(variables(tree))
@@ -197,8 +198,8 @@ class Assembler:
         self._known.append(Known(value[0], value))
         return len(self._registers) - 1
 
-    def _instruction(self, op: Op, tag: int | None, *operands: int) -> int:
-        result = self._constant((vm.UNDEFINED, 0))
+    def _instruction(self, op: int, tag: int | None, *operands: int) -> int:
+        result = self._constant((vm.UNDEFINED if tag is None else tag, 0))
         self._known[result] = Known(tag)
         self._instructions[result] = (op, result, *operands, 0, 0, 0)[:6]
         return result

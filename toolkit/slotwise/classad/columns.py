@@ -44,13 +44,8 @@ def groups(length: int, columns: Sequence[Any]) -> tuple[Array, Array]:
         numbers, span = codes if numbers is None else numbers * count + codes, span * count
     if numbers is None:
         return np.broadcast_to(np.int64(0), length), np.arange(min(length, 1))
-    if span > length:
-        numbers, distinct = pd.factorize(numbers)
-        span = len(distinct)
-    firsts = np.full(span, length)
-    firsts[numbers[::-1]] = np.arange(length - 1, -1, -1)  # Of the writes to one place, the last one stays.
-    order = np.argsort(firsts)
-    return np.argsort(order)[numbers], firsts[order[: np.count_nonzero(firsts < length)]]
+    numbers, distinct = pd.factorize(numbers, size_hint=min(span, length))  # It numbers them as it meets them.
+    return numbers, np.maximum.accumulate(numbers).searchsorted(np.arange(len(distinct)))
 
 
 def _codes(column: Any) -> tuple[Array, int] | None:

@@ -16,12 +16,12 @@ from slotwise.classad.vm import Array, execute
 def _loop(image: Image, start: int, stop: int, results: Array, inputs: Array, values: Array) -> None:
     for row in range(len(values)):
         for register in range(inputs.shape[1]):
-            image.registers[register, 0] = inputs[row, register, 0]
-            image.registers[register, 1] = inputs[row, register, 1]
+            image.registers[register].tag = inputs[row, register, 0]
+            image.registers[register].bits = inputs[row, register, 1]
         execute(image, start, stop, row, 0)
         for index, register in enumerate(results):
-            values[row, index, 0] = image.registers[register, 0]
-            values[row, index, 1] = image.registers[register, 1]
+            values[row, index, 0] = image.registers[register].tag
+            values[row, index, 1] = image.registers[register].bits
 
 
 def evaluate_rows(trees: Sequence[Expr], fixed: Columns, changing: Mapping[Variable, Array] | None = None) -> Array:

@@ -1,12 +1,13 @@
 """The compiled evaluator: straight-line code over registers that hold tagged values.
 
-A register is a row of two integers: a tag, and the value's bits. Every operation is total and free of side effects,
+A register is two integers: a tag, and the value's bits. Every operation is total and free of side effects,
 so both arms of a conditional can be computed and one chosen, and the code needs no jumps.
 """
 
 import math
 from collections.abc import Callable
 from enum import IntEnum, auto
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -22,9 +23,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 INTEGER, BOOLEAN, REAL, UNDEFINED, ERROR = range(5)
 
 
+_compile = partial(numba.njit, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+
+
 def compiled(function: _Function) -> _Function:
     """Compile a function that allocates nothing. Counting references would cost more than the work itself."""
-    return cast(_Function, numba.njit(function, error_model="numpy", _nrt=False, no_cpython_wrapper=True))
+    return cast(_Function, _compile(function, forceinline=False))
+
+
+def inlined(function: _Function) -> _Function:
+    """As `compiled`, for a function whose arguments would cost more to pass than its body does to run."""
+    return cast(_Function, _compile(function, forceinline=True))
 
 
 class Op(IntEnum):
@@ -64,6 +73,16 @@ class Op(IntEnum):
     LEAST = auto()
     GREATEST = auto()
     ACCUMULATE = auto()
+
+
+UNTAGGED = len(Op)
+"""Added to an operation whose operands are known to be whole numbers. Its result's register has its tag already."""
+UNTAGGED_OPS = {Op.SELECT, Op.AND, Op.OR, Op.LESS, Op.LESS_OR_EQUAL, Op.EQUAL, Op.ADD, Op.SUBTRACT, Op.MULTIPLY}
+UNTAGGED_OPS |= {Op.RUNG, Op.LEAST, Op.GREATEST}
+
+REGISTER = np.dtype([("tag", "i8"), ("bits", "i8")], align=True)
+INSTRUCTION = np.dtype([("op", "i8"), *((name, "u4") for name in ("result", "a", "b", "c", "width"))], align=True)
+"""The operands of LOAD are where its table starts, and the sets of keys for its rows and columns."""
 
 
 @compiled
@@ -158,7 +177,7 @@ def _on_bits(op: int, left: int, right: int) -> int:
     return ((left >> 1) & INT_MAX) >> ((right - 1) & 63)
 
 
-@compiled
+@inlined
 def _binary(op: int, left: Tagged, right: Tagged) -> Tagged:
     widest = max(left[0], right[0])
     if widest > REAL:
@@ -228,40 +247,62 @@ def _reduced(op: int, so_far: Tagged, item: Tagged) -> Tagged:
     return _real(real_of(*winner)) if max(so_far[0], item[0]) == REAL else (INTEGER, winner[1])
 
 
+@inlined
+def _on_untagged(op: int, first: int, second: int, third: int) -> int:
+    if op == Op.SELECT:
+        return second if first else third
+    if op == Op.AND:
+        return int((first != 0) & (second != 0))
+    if op == Op.OR:
+        return int((first | second) != 0)
+    if op == Op.LESS:
+        return int(first < second)
+    if op == Op.LESS_OR_EQUAL:
+        return int(first <= second)
+    if op == Op.EQUAL:
+        return int(first == second)
+    if op == Op.RUNG:
+        return second if float(second) >= float(first) else third
+    if op == Op.LEAST:
+        return min(first, second)
+    return max(first, second) if op == Op.GREATEST else _on_integers(op, first, second)[1]
+
+
+@inlined
+def _on_tagged(op: int, first: Tagged, second: Tagged, third: Tagged) -> Tagged:
+    if op == Op.SELECT:
+        condition = _truth(*first)
+        return condition if condition[0] != BOOLEAN else second if condition[1] else third
+    if op == Op.ELVIS:
+        return second if first[0] == UNDEFINED else first
+    if op <= Op.OR:
+        return _logical(int(op == Op.OR), first, second)
+    if op == Op.IS:
+        are_reals = first[0] == REAL and second[0] == REAL
+        return BOOLEAN, int(real_of(*first) == real_of(*second) if are_reals else first == second)
+    if op == Op.HAS_TAG:
+        return BOOLEAN, int(first[0] == second[1])
+    if op < Op.NOT:
+        return _binary(op, first, second)
+    if op < Op.POWER:
+        return _unary(op, *first)
+    return _stepped(op, first, second, third) if op < Op.LEAST else _reduced(op, first, second)
+
+
 @compiled
 def execute(image: Any, start: int, stop: int, row: int, column: int) -> None:
     """Run a stretch of an image's code, with its tables read at one row and one column."""
     registers, code = image.registers, image.code
     for counter in range(np.uint64(start), np.uint64(stop)):
-        # Unsigned, so that numba does not look out for indices that count from the end.
-        op, place = code[counter, 0], np.uint64(code[counter, 1])
-        a, b, c = np.uint64(code[counter, 2]), np.uint64(code[counter, 3]), np.uint64(code[counter, 4])
-        if op == Op.LOAD:
-            cell = np.int64(a) + image.row_keys[b, row] * code[counter, 5] + image.column_keys[c, column]
-            result = image.cells[cell, 0], image.cells[cell, 1]
+        step = code[counter]  # All is unsigned, so that numba does not look out for indices that count from the end.
+        op, place, a, b, c = step.op, step.result, step.a, step.b, step.c
+        if op >= UNTAGGED:
+            registers[place].bits = _on_untagged(op - UNTAGGED, registers[a].bits, registers[b].bits, registers[c].bits)
+        elif op == Op.LOAD:
+            cell = np.int64(a) + image.row_keys[b, row] * step.width + image.column_keys[c, column]
+            registers[place].tag, registers[place].bits = image.cells[cell, 0], image.cells[cell, 1]
         else:
-            first, second = (registers[a, 0], registers[a, 1]), (registers[b, 0], registers[b, 1])
-            if Op.LESS <= op <= Op.MULTIPLY and first[0] == INTEGER and second[0] == INTEGER:  # the commonest case
-                result = _compared(op, first[1], second[1]) if op < Op.ADD else _on_integers(op, first[1], second[1])
-            elif op == Op.SELECT:
-                result = _truth(*first)
-                if result[0] == BOOLEAN:
-                    result = second if result[1] else (registers[c, 0], registers[c, 1])
-            elif op == Op.ELVIS:
-                result = second if first[0] == UNDEFINED else first
-            elif op <= Op.OR:
-                result = _logical(int(op == Op.OR), first, second)
-            elif op == Op.IS:
-                reals = first[0] == REAL and second[0] == REAL
-                result = BOOLEAN, int(real_of(*first) == real_of(*second) if reals else first == second)
-            elif op == Op.HAS_TAG:
-                result = BOOLEAN, int(first[0] == second[1])
-            elif op < Op.NOT:
-                result = _binary(op, first, second)
-            elif op < Op.POWER:
-                result = _unary(op, *first)
-            elif op < Op.LEAST:
-                result = _stepped(op, first, second, (registers[c, 0], registers[c, 1]))
-            else:
-                result = _reduced(op, first, second)
-        registers[place, 0], registers[place, 1] = result
+            first, second, third = registers[a], registers[b], registers[c]
+            registers[place].tag, registers[place].bits = _on_tagged(
+                op, (first.tag, first.bits), (second.tag, second.bits), (third.tag, third.bits)
+            )

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from slotwise.classad.entry_points import entry_point
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine.state import CPUS, MEMORY, Outcome
 
 SLOT_LINES = ("used", "unmeasured", "over_request", "default", "rounding", "oversized_slot", "lost")
@@ -19,7 +19,7 @@ class Uses(NamedTuple):
     used_default: Array
 
 
-@compiled
+@inlined
 def _book(seconds: Array, attempt: Array, uses: Uses, row: int, is_lost: bool, length_s: float) -> None:
     size, fitted = float(attempt.slot_mib), float(attempt.fitted_mib)
     if is_lost:
@@ -39,9 +39,8 @@ def _book(seconds: Array, attempt: Array, uses: Uses, row: int, is_lost: bool, l
     seconds[CPUS, _OVERSIZED] += (attempt.slot_cpus - attempt.fitted_cpus) * length_s
 
 
-@entry_point
-def book_slots(seconds: Array, edges_s: Array, attempts: Array, jobs: Array, uses: Uses) -> None:
-    """Add to `seconds`, which is by time bin, resource and line. The last edge is the end of the window."""
+@compiled
+def _book_all(seconds: Array, edges_s: Array, attempts: Array, rows: Array, uses: Uses) -> None:
     first_bin = 0
     for attempt in attempts:  # They are in the order of their starts.
         while first_bin < len(seconds) and edges_s[first_bin + 1] <= attempt.start_s:
@@ -51,4 +50,10 @@ def book_slots(seconds: Array, edges_s: Array, attempts: Array, jobs: Array, use
             if attempt.end_s <= edges_s[index]:
                 break
             length_s = min(attempt.end_s, edges_s[index + 1]) - max(attempt.start_s, edges_s[index])
-            _book(seconds[index], attempt, uses, jobs[attempt.job].row, is_lost, length_s)
+            _book(seconds[index], attempt, uses, rows[attempt.job], is_lost, length_s)
+
+
+@entry_point
+def book_slots(seconds: Array, edges_s: Array, attempts: Array, rows: Array, uses: Uses) -> None:
+    """Add to `seconds`, which is by time bin, resource and line. The last edge is the end of the window."""
+    _book_all(seconds, edges_s, attempts, rows, uses)

@@ -3,18 +3,31 @@
 import numba
 import numpy as np
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine.state import State
+
+_FEW = 128
 
 
 @numba.njit(_nrt=True, no_cpython_wrapper=True)  # type: ignore[untyped-decorator]
 def sort_by(items: Array, keys: Array, count: int) -> None:
     """Stable, so that the seeded order settles ties. The keys stay where they are."""
-    order = np.argsort(keys[:count], kind="mergesort")
+    order = np.argsort(keys[:count], kind="mergesort") if count > _FEW else np.empty(count, np.int64)
+    for index in range(count if count <= _FEW else 0):
+        order[_count_below(keys[:index], keys[index] + 1) + _count_below(keys[index:count], keys[index])] = index
     for index in range(count):
         order[index] = items[order[index]]
     for index in range(count):
         items[index] = order[index]
+
+
+@inlined
+def _count_below(keys: Array, limit: int) -> int:
+    """It has no branch to mispredict, so a few keys are sorted sooner by counting than by merging."""
+    below = 0
+    for index in range(len(keys)):
+        below += keys[index] < limit
+    return below
 
 
 @compiled

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine import defrag, ledger, queues, schedd, timers
 from slotwise.engine.foresight import foresee_end_s
@@ -54,7 +56,7 @@ def _hold_resources(state: State, claim: Array, sign: int) -> None:
     slot.appraised, claim.is_in_use = False, sign > 0
     defrag.wake_defrag(state)
     update_priority(state, user)
-    user.usage = round(user.usage + sign * claim.weight, 6)  # Rounded, so that it comes back to exactly 0.
+    user.usage = np.rint((user.usage + sign * claim.weight) * 1e6) / 1e6  # So that it comes back to exactly 0.
 
 
 @compiled

@@ -41,7 +41,7 @@ def simulate(problem: Problem, rows: Array, settings: Array, start_s: float, ran
     state, precedence = _initial_state(problem, rows, settings, start_s, random), problem.jobs.precedence
     order = np.argsort(precedence[rows], kind="stable") if len(precedence) > 1 else np.zeros(0, np.int64)
     with nullcontext() if advance.signatures else announced(_COMPILING):
-        seat_jobs(state, rows, order)
+        seat_jobs(state, order)
         advance(state, 0)
     with progress("Replaying") as report:
         events, before_s = _LEAST_BATCH_EVENTS, time.perf_counter()
@@ -94,6 +94,7 @@ def _initial_state(
         tally=tally,
         columns=problem.jobs,
         jobs=jobs,
+        rows=rows,
         submits_s=np.empty(len(jobs)),
         lives=np.zeros(len(jobs) if settings["tracks_lives"][0] else 1, layout.LIFE),
         lanes=lanes,
@@ -109,7 +110,8 @@ def _initial_state(
         timers=np.zeros(timer_owners, layout.TIMER),
         wheel=np.full(2 << len(claims).bit_length(), NONE, np.int32),
         heap=np.zeros(timer_owners + 1, layout.HEAP_ENTRY),
-        offer_tree=np.zeros(4 * len(slots), layout.OFFER),
+        offer_sizes=np.zeros(2 * len(slots) + layout.OFFER_BLOCK, layout.OFFER),
+        offer_tree=np.zeros(4 * (len(slots) // layout.OFFER_BLOCK + 1), layout.OFFER),
         candidates=np.zeros(len(slots), layout.CANDIDATE),
         attempts=np.zeros(len(jobs) * 9 // 8 + 2 * len(claims), layout.ATTEMPT),
         free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),

@@ -109,8 +109,8 @@ def _advance(state: State, events: int) -> bool:
 
 
 @entry_point
-def seat_jobs(state: State, rows: Array, order: Array) -> None:
-    seat(by_reference(state), rows, order)
+def seat_jobs(state: State, order: Array) -> None:
+    seat(by_reference(state), order)
 
 
 @entry_point

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import index
 from slotwise.engine.chance import descending, sort_by
 from slotwise.engine.questions import ask_now, has_room_but_for_memory, has_room_to_consume, is_true, number, room_mib
@@ -30,7 +30,7 @@ from slotwise.engine.state import (
 _LEAST_WEIGHT = 1e-3
 
 
-@compiled
+@inlined
 def weight_of(state: State, slot_index: int, sizes: Array) -> float:
     return max(number(state, ask_now(state, Rule.OFFER.value, state.jobs[0], slot_index, sizes), 0, 1.0), 0.0)
 

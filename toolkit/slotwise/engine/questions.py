@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from slotwise.classad import vm
-from slotwise.classad.vm import Array, Tagged, compiled, execute, real_of
+from slotwise.classad.vm import Array, Tagged, compiled, execute, inlined, real_of
 from slotwise.engine import queues
 from slotwise.engine.state import (
     CPUS,
@@ -34,7 +34,7 @@ _NOW, _QUEUED, _ENTERED, _WALL, _LAST_SLOT, _HOLDS, _HOLD, _, _LAST_HOLD, _, _DR
 
 @compiled
 def set_register(registers: Array, register: int, tag: int, bits: int) -> None:
-    registers[register, 0], registers[register, 1] = tag, bits
+    registers[register].tag, registers[register].bits = tag, bits
 
 
 @compiled
@@ -71,7 +71,7 @@ def program_for(state: State, rule: int, job: Array, slot_index: int) -> Array:
     return state.programs[state.lanes[job.lane].form, state.slots[slot_index].form, rule]
 
 
-@compiled
+@inlined
 def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_budget: Array) -> Array:
     """Run a rule for a job on a slot that shows these sizes. Returns the program, for reading its results."""
     program = program_for(state, rule, job, slot_index)
@@ -84,7 +84,7 @@ def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_b
     return program
 
 
-@compiled
+@inlined
 def _set_changing(state: State, job: Array, sizes: Array, vm_budget: Array) -> None:
     registers = state.image.registers
     for resource in range(SLOT_RESOURCES):
@@ -97,12 +97,12 @@ def _set_changing(state: State, job: Array, sizes: Array, vm_budget: Array) -> N
     set_register(registers, _RETRIES, vm.INTEGER, job.retries)
 
 
-@compiled
+@inlined
 def ask_now(state: State, rule: int, job: Array, slot_index: int, sizes: Array) -> Array:
     return ask(state, rule, job, slot_index, sizes, state.machines[state.slots[slot_index].machine].vm_free)
 
 
-@compiled
+@inlined
 def ask_if_empty(state: State, rule: int, job: Array, slot_index: int) -> Array:
     slot = state.slots[slot_index]
     return ask(state, rule, job, slot_index, slot.size, state.machines[slot.machine].vm_size)
@@ -110,8 +110,8 @@ def ask_if_empty(state: State, rule: int, job: Array, slot_index: int) -> Array:
 
 @compiled
 def answer(state: State, program: Array, index: int) -> Tagged:
-    register = program.results[index]
-    return state.image.registers[register, 0], state.image.registers[register, 1]
+    register = state.image.registers[program.results[index]]
+    return register.tag, register.bits
 
 
 @compiled
@@ -126,7 +126,7 @@ def is_true(state: State, program: Array, index: int) -> bool:
     return bits != 0 if tag < vm.REAL else number(state, program, index, 0.0) != 0
 
 
-@compiled
+@inlined
 def has_room_but_for_memory(lane: Array, sizes: Array, vm_budget: Array) -> bool:
     needs = lane.needs
     return (
@@ -138,7 +138,7 @@ def has_room_but_for_memory(lane: Array, sizes: Array, vm_budget: Array) -> bool
     )
 
 
-@compiled
+@inlined
 def room_mib(lane: Array, sizes: Array) -> int:
     """The largest job of the lane that these sizes could take."""
     return sizes[MEMORY] if lane.size_binds or sizes[MEMORY] == 0 else ENDLESS

@@ -6,11 +6,11 @@ request can change when its job comes back. A short queue spans few leaves, so w
 has covered them all.
 """
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine.state import CPUS, EMPTY, MEMORY, NONE, State
 
 
-@compiled
+@inlined
 def _set_leaf(trees: Array, lane: Array, place: int, size_mib: int) -> None:
     node = lane.width + place
     while node >= lane.root and trees[lane.tree + node] != size_mib:
@@ -25,7 +25,7 @@ def smallest_mib(state: State, lane: Array) -> int:
     return state.trees[lane.tree + lane.root]
 
 
-@compiled
+@inlined
 def first_place(trees: Array, lane: Array, start: int, room_mib: int) -> int:
     """The first place from `start` on whose job waits and fits in the room; NONE if there is none."""
     room_mib, root, node = min(room_mib, EMPTY - 1), lane.root, lane.width + start

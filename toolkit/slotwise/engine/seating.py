@@ -13,9 +13,9 @@ def cell(column: Array, row: int) -> float:
 
 
 @compiled
-def seat(state: State, rows: Array, order: Array) -> None:
-    """`rows` has each job's row, in the order of submission. `order` lists the jobs by precedence, if they differ."""
-    columns = state.columns
+def seat(state: State, order: Array) -> None:
+    """`order` lists the jobs by precedence, if they differ."""
+    columns, rows = state.columns, state.rows
     for index, row in enumerate(rows):
         job, request_mib = state.jobs[index], columns.request_mib[row]
         job.row, job.index, job.lane, job.usage_kib = row, index, columns.lane[row], NONE

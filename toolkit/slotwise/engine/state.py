@@ -19,6 +19,7 @@ EMPTY = 2**31 - 1
 """A node of `trees` below which no job waits."""
 TIME_BINS = 256
 MAX_RESULTS = 8
+OFFER_BLOCK = 16
 INDEX_MASK = 2**32 - 1
 """An entry of `lane_jobs` is a job's index, with its `precedence` in the bits above. Least goes first."""
 
@@ -96,7 +97,7 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 _SIZES = ("i8", SLOT_RESOURCES)
 
 PROGRAM = _record(
-    start="i8", stop="i8", results=("i4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
+    start="i8", stop="i8", results=("u4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
 )
 
 JOB = _record(  # 64 bytes: one line of the processor's cache.
@@ -295,7 +296,7 @@ TALLY = _record(
     draining="i8",  # machines
     spare_claim="i8",
     offers="i8",  # that are left in this cycle
-    offer_width="i8",  # the leaves of their tree
+    offer_blocks="i8",  # the leaves of their tree
     timers_set="i8",
     trial_sizes=_SIZES,
     candidates=("i8", 2),  # where the match list starts and stops
@@ -328,6 +329,8 @@ class State(NamedTuple):
     columns: JobColumns
     jobs: Array
     """In queue order."""
+    rows: Array
+    """Each job's `row` again, close together for the results to read."""
     submits_s: Array
     lives: Array
     """Unless the settings say to track them, all jobs share one."""
@@ -347,6 +350,7 @@ class State(NamedTuple):
     """By owner: a claim, or the number of claims plus a job."""
     wheel: Array
     heap: Array
+    offer_sizes: Array
     offer_tree: Array
     """See `index`."""
     candidates: Array

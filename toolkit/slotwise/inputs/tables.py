@@ -148,7 +148,9 @@ def attributes_of(
 
 
 def _in_order(table: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:
-    return table[[*(name for name in columns if name in table), *(name for name in table if name not in columns)]]
+    given = table.columns.tolist()
+    ordered = [*(name for name in columns if name in given), *(name for name in given if name not in columns)]
+    return table if ordered == given else table[ordered]
 
 
 def _checked(table: pd.DataFrame, columns: dict[str, Column], origin: Origin) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """Telling which jobs used the default request. A history does not say, so it is decided from the baseline policy."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -78,7 +80,7 @@ def _like_the_transformed_default(
 def asked_for_nothing(jobs: pd.DataFrame) -> pd.Series:
     """A VM job with no request asks for its VM's memory, not for the default."""
     given = [name for name in ("request_memory_mib", "request_memory_expr", "vm_memory_mib") if name in jobs]
-    return jobs[given].isna().all(axis="columns")
+    return reduce(operator.and_, (jobs[name].isna() for name in given))
 
 
 def without_requests(jobs: pd.DataFrame, rows: pd.Series) -> pd.DataFrame:

@@ -18,7 +18,7 @@ Window = tuple[float, float]
 
 def run_recorded(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
     """Without a window, measure from the first submit until the last attempt ends."""
-    rows = np.argsort(problem.jobs.submit_s, kind="stable")
+    rows = np.argsort(problem.jobs.submit_s, kind="stable").astype(np.int32)
     first_s, last_s = map(float, problem.jobs.submit_s[rows[[0, -1]]])
     if window is not None:
         return _simulate(problem, rows, settings, first_s, window, window[1], seed), window
@@ -52,12 +52,12 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
     length = int(min(1.5 * expected, _FIRST_STREAM_JOBS)) + 100
     while True:
         # A longer stream starts with the shorter one, so its length does not change the result.
-        rows = (np.random.default_rng([seed, 1]).random(length) * len(cpus)).astype(np.int64)
+        rows = (np.random.default_rng([seed, 1]).random(length) * len(cpus)).astype(np.int32)
         state = _simulate(problem, rows, settings, start_s, window, window[1], seed)
         nothing_can_run = len(state.attempts) == 0 and length >= 10 * len(cpus)
         if state.tally["submitted"][0] < length or nothing_can_run:
-            submitted = slice(state.tally["submitted"][0])
-            return state._replace(jobs=state.jobs[submitted], submits_s=state.submits_s[submitted]), window
+            drawn = slice(state.tally["submitted"][0])
+            return state._replace(jobs=state.jobs[drawn], rows=rows[drawn], submits_s=state.submits_s[drawn]), window
         if length >= MAX_STREAM_JOBS:
             raise InputError(f"this window takes more than {MAX_STREAM_JOBS:,} jobs", "Give a shorter one")
         length = min(4 * length, MAX_STREAM_JOBS)

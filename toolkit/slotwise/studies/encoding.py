@@ -65,7 +65,7 @@ def column(cells: Any, dtype: type = np.float64) -> Array:
 
 def _slot_records(pool: Pool, side: Side[SlotForm]) -> Array:
     slots, startd_of_slot = np.zeros(len(pool.slots), state.SLOT), pool.slots["startd"].to_numpy()
-    slots["size"] = pool.slots[["cpus", "memory_mib", "disk_kib", "gpus"]]
+    slots["size"] = np.column_stack([pool.slots[name] for name in ("cpus", "memory_mib", "disk_kib", "gpus")])
     slots["machine"], slots["form"] = pool.slots["machine_row"], side.form_of_row
     slots["partitionable"] = pool.slots["partitionable"]
     slots["worklife_s"] = np.array([startd.claim_worklife_s for startd in pool.startds])[startd_of_slot]

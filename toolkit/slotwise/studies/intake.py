@@ -93,7 +93,7 @@ class _Desk:
         self._reject_by(np.where(rows, 0, UNTOUCHED), [reason])
 
     def rejections(self, index: pd.Index) -> pd.Series:
-        return pd.Series(pd.array(self._reasons, "string").take(self._reason_of_row), index)
+        return pd.Series(pd.Categorical(self._reasons).take(self._reason_of_row), index)
 
     def transform(
         self, ads: QueueAds, transforms: list[Transform], recorded: list[Transform], old_default: Expr | None

@@ -42,7 +42,7 @@ Entries = dict[tuple[str, str, str], Array]
 def slot_seconds(replayed: state.State, uses: Uses, edges_s: Array) -> Entries:
     """What was in slots, for each time bin. The edges span the window."""
     bins = np.zeros((len(edges_s) - 1, len(UNITS), len(SLOT_LINES)))
-    book_slots(bins, edges_s, replayed.attempts, replayed.jobs, uses)
+    book_slots(bins, edges_s, replayed.attempts, replayed.rows, uses)
     return {
         (resource, line, ""): bins[:, state.RESOURCES.index(resource), column]
         for resource in UNITS

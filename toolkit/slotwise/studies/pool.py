@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.vm import Array
 from slotwise.errors import InputError, counted, excerpt
 from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
 from slotwise.policy.config import Config
@@ -65,7 +66,7 @@ class Pool:
         slots, machine_rows = self.slots, self.slots["machine_row"].to_numpy()
         hosts = self.machines.take(machine_rows).reset_index(drop=True)
         classes = self.classes.take(hosts["class_row"]).reset_index(drop=True)
-        totals = slots[["disk_kib", "gpus"]].groupby(machine_rows).transform("sum")
+        totals = {name: _sums_by(machine_rows, slots[name].to_numpy()) for name in ("disk_kib", "gpus")}
         names = hosts["machine"].tolist()
         from_policy = {
             "Name": [f"slot{number}@{name}" for number, name in zip(slots["slot"].tolist(), names, strict=True)],
@@ -84,6 +85,13 @@ class Pool:
         }
         unless_given = {"Machine": [name.rpartition("@")[2] for name in names], "DetectedCpus": classes["cpus"]}
         return attributes_of(classes, MACHINE_COLUMNS, unless_given, from_policy)
+
+
+def _sums_by(rows: Array, amounts: Array) -> Array:
+    """For each amount, the sum of all in its row."""
+    sums = np.zeros(rows.max(initial=0) + 1, np.int64)
+    np.add.at(sums, rows, amounts)
+    return sums[rows]
 
 
 def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None = None) -> Pool:
@@ -141,7 +149,7 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
     notes += _unmatched(policy, hosts["machine"], memberships)
     is_backfill = slots.pop("backfill") > 0
     problems = tuple((names[0], problem) for problem, names in troubled.items())
-    usable = slots[~is_backfill].reset_index(drop=True)
+    usable = slots[~is_backfill].reset_index(drop=True) if is_backfill.any() else slots
     return Pool(classes, hosts, usable, slots[is_backfill], tuple(startds), problems, tuple(notes))
 
 

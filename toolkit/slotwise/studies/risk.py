@@ -107,7 +107,10 @@ def _verdict(table: pd.DataFrame, low: float, high: float) -> str:
 def overruns(replay: Run, baseline_slots_mib: pd.Series | None = None, with_low_end: bool = True) -> pd.DataFrame:
     """A row for each class. A job with no peak counts at its baseline slot, or else at the slot that it has."""
     pool, attempts = replay.pool, replay.occupancy
-    attempts = attempts[attempts["end_s"] > attempts["start_s"]]
+    counts = attempts["end_s"] > attempts["start_s"]
+    if baseline_slots_mib is None:
+        counts &= replay.passed_ram[attempts["machine_row"]]
+    attempts = attempts[counts]
     stand_in = attempts["slot_memory_mib"]
     if baseline_slots_mib is not None:
         stand_in = attempts["row"].map(baseline_slots_mib).fillna(stand_in)

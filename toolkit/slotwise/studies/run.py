@@ -118,7 +118,7 @@ class Run(Result):
         records = self._state.jobs
         rows = np.flatnonzero(records["fate"] != Fate.FINISHED)
         reasons = pd.Series(records["fate"][rows]).map(_REASONS).astype(str)
-        rejections = self._intake.rejections.array.take(records["row"][rows])
+        rejections = self._intake.rejections.array.take(self._state.rows[rows]).astype("string")
         reasons = reasons.mask(records["fate"][rows] == Fate.REJECTED, reasons + ": " + rejections)
         table = pd.DataFrame(
             {"job": self._job_names.array.take(rows), "starts": records["starts"][rows], "reason": reasons}
@@ -135,8 +135,8 @@ class Run(Result):
         waits_s = records["start_s"][first] - self._state.submits_s[records["job"][first]]
         start_s, end_s = self._spans_s
         abandoned = np.flatnonzero(_IS_ABANDONED[jobs["fate"]])
-        abandoned_cpus = self._jobs["cpus"].to_numpy()[jobs["row"][abandoned]]
-        abandoned_runtimes_s = self._state.columns.runtime_s[jobs["row"][abandoned]]
+        abandoned_cpus = self._jobs["cpus"].to_numpy()[self._state.rows[abandoned]]
+        abandoned_runtimes_s = self._state.columns.runtime_s[self._state.rows[abandoned]]
         succeeds = records["outcome"] == Outcome.FINISHED
         return {
             "jobs": len(jobs),
@@ -199,10 +199,10 @@ class Run(Result):
         table = pd.DataFrame(
             {
                 "job": self._job_names,
-                **{name: self._jobs[name].array.take(jobs["row"]) for name in ("user", "cpus", "runtime_s")},
+                **{name: self._jobs[name].array.take(self._state.rows) for name in ("user", "cpus", "runtime_s")},
                 "request_memory_mib": sizes_mib,
-                "used_default": self._intake.used_default[jobs["row"]],
-                "peak_memory_mib": self._state.columns.peak_mib[jobs["row"]],
+                "used_default": self._intake.used_default[self._state.rows],
+                "peak_memory_mib": self._state.columns.peak_mib[self._state.rows],
                 "submit_s": self._state.submits_s,
                 "wait_s": waits_s,
                 "starts": jobs["starts"].astype(np.int64),
@@ -212,7 +212,7 @@ class Run(Result):
                 "abandoned": _IS_ABANDONED[jobs["fate"]],
             }
         )
-        return table.set_axis(jobs["row"])[jobs["fate"] != Fate.NOT_SUBMITTED]
+        return table.set_axis(self._state.rows)[jobs["fate"] != Fate.NOT_SUBMITTED]
 
     @cached_property
     def occupancy(self) -> pd.DataFrame:
@@ -231,6 +231,11 @@ class Run(Result):
                 "peak_memory_mib": np.where(np.isnan(self._peaks_mib), np.nan, records["peak_mib"]),
             }
         )
+
+    @property
+    def passed_ram(self) -> Array:
+        """For each machine, whether its jobs' peaks ever added up to more than its RAM."""
+        return self._state.machines["above_ram_s"] > 0
 
     def _against_ram(self) -> dict[str, Any]:
         machines, hosts = self._state.machines, self.pool.machines
@@ -266,7 +271,7 @@ class Run(Result):
 
     @cached_property
     def _rows_of_attempts(self) -> Array:
-        return self._state.jobs["row"][self._state.attempts["job"]]
+        return self._state.rows[self._state.attempts["job"]]
 
     @cached_property
     def _peaks_mib(self) -> Array:
@@ -275,7 +280,7 @@ class Run(Result):
     @cached_property
     def _job_names(self) -> pd.Series:
         """For each of the engine's jobs. A saturated stream draws a job many times, so each draw is numbered."""
-        names = self._jobs["job"].take(self._state.jobs["row"]).reset_index(drop=True)
+        names = self._jobs["job"].take(self._state.rows).reset_index(drop=True)
         return names if self.demand == "recorded" else names.astype(str) + "#" + names.index.astype(str)
 
     @cached_property

@@ -55,8 +55,9 @@ def submitted(config: Config, jobs: pd.DataFrame) -> tuple[Array, list[Submitted
     if _INCREASE in cells:
         cells["first_mib"] = jobs["request_memory_mib"].where(cells[_INCREASE].notna())
     kinds, first_rows = groups(len(jobs), list(cells.values()))
-    rows = pd.DataFrame(cells).iloc[first_rows].to_dict("records")
-    return kinds, [_submitted(config, {name: cell for name, cell in row.items() if pd.notna(cell)}) for row in rows]
+    rows = zip(*(column.iloc[first_rows].tolist() for column in cells.values()), strict=True)
+    given = ({name: cell for name, cell in zip(cells, row, strict=True) if pd.notna(cell)} for row in rows)
+    return kinds, [_submitted(config, row) for row in given]
 
 
 def _submitted(config: Config, row: Mapping[str, Any]) -> Submitted:
