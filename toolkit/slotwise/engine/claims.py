@@ -9,6 +9,7 @@ from slotwise.engine import defrag, ledger, queues, schedd, timers
 from slotwise.engine.foresight import foresee_end_s
 from slotwise.engine.offers import weight_of
 from slotwise.engine.questions import answer, ask_if_empty, ask_now, first_job_for, is_true, number
+from slotwise.engine.seating import disk_kib_of
 from slotwise.engine.state import (
     CPUS,
     DISK,
@@ -68,6 +69,16 @@ def _occupy_machine(state: State, claim: Array, lane: Array, sign: int) -> None:
 
 
 @compiled
+def _new_claim(state: State) -> int:
+    tally = state.tally[0]
+    if tally.spare_claim == NONE:
+        tally.claims_made += 1
+        return tally.claims_made - 1
+    claim_index, tally.spare_claim = tally.spare_claim, state.claims[tally.spare_claim].next_spare
+    return claim_index
+
+
+@compiled
 def claim_slot(state: State, job_index: int, slot_index: int) -> bool:
     """Start a job on a slot that it has matched, unless the startd refuses."""
     job, slot, tally = state.jobs[job_index], state.slots[slot_index], state.tally[0]
@@ -75,14 +86,14 @@ def claim_slot(state: State, job_index: int, slot_index: int) -> bool:
     if not is_true(state, carving, 0):
         job.was_refused = True
         return False
-    claim_index, lane = tally.spare_claim, state.lanes[job.lane]
+    claim_index, lane = _new_claim(state), state.lanes[job.lane]
     claim = state.claims[claim_index]
-    tally.spare_claim = claim.next_spare
     for resource in (CPUS, MEMORY, DISK):
         claim.size[resource] = answer(state, carving, 1 + resource)[1]
     claim.size[GPUS] = lane.needs[GPUS] if slot.partitionable else slot.free[GPUS]
+    disk_kib = disk_kib_of(state, job)
     for resource in range(SLOT_RESOURCES):
-        asked = job.size_mib if resource == MEMORY else job.disk_kib if resource == DISK else lane.needs[resource]
+        asked = job.size_mib if resource == MEMORY else disk_kib if resource == DISK else lane.needs[resource]
         claim.known_size[resource] = min(claim.size[resource], asked if slot.hides_carved_size else ENDLESS)
     claim.slot, claim.user, claim.born_s = slot_index, lane.user, tally.now_s
     claim.weight = weight_of(state, slot_index, claim.size)

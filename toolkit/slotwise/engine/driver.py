@@ -38,10 +38,9 @@ class Problem:
 def simulate(problem: Problem, rows: Array, settings: Array, start_s: float, random: np.random.Generator) -> State:
     """Replay these rows of the jobs, in this order, from `start_s`. The problem is left as it was."""
     raise_if_stopped()
-    state, precedence = _initial_state(problem, rows, settings, start_s, random), problem.jobs.precedence
-    order = np.argsort(precedence[rows], kind="stable") if len(precedence) > 1 else np.zeros(0, np.int64)
+    state = _initial_state(problem, rows, settings, start_s, random)
     with nullcontext() if advance.signatures else announced(_COMPILING):
-        seat_jobs(state, order)
+        seat_jobs(state)
         advance(state, 0)
     with progress("Replaying") as report:
         events, before_s = _LEAST_BATCH_EVENTS, time.perf_counter()
@@ -62,7 +61,7 @@ def _initial_state(
     problem: Problem, rows: Array, settings: Array, start_s: float, random: np.random.Generator
 ) -> State:
     lanes, slots, machines = problem.lanes.copy(), problem.slots.copy(), problem.machines.copy()
-    jobs = np.zeros(len(rows), layout.JOB)
+    jobs, precedence = np.zeros(len(rows), layout.JOB), problem.jobs.precedence
     _lay_out_lanes(lanes, np.bincount(problem.jobs.lane[rows], minlength=len(lanes)))
     slots["free"], machines["vm_free"], machines["since_s"] = slots["size"], machines["vm_size"], start_s
 
@@ -75,12 +74,12 @@ def _initial_state(
     users["priority"], users["priority_at_s"], users["lanes"] = BEST_PRIORITY, start_s, _starts(lanes_per_user)
 
     claims = np.zeros(min(int(slots["size"][:, CPUS].sum()), len(jobs)) + 1, layout.CLAIM)
-    claims["next_spare"] = np.arange(1, len(claims) + 1)
 
     tally = np.zeros(1, layout.TALLY)
     window_s = (settings["measure_until_s"] - settings["measure_from_s"])[0]
     tally["now_s"], tally["bin_s"] = start_s, window_s / layout.TIME_BINS if np.isfinite(window_s) else 2.0**-4
-    tally["cycle"], tally["next_cycle"], tally["random"] = NONE, NONE, random.integers(2**63)
+    tally["cycle"] = tally["next_cycle"] = tally["spare_claim"] = NONE
+    tally["random"] = random.integers(2**63)
     tally["next_poll_s"], tally["last_ad_due_s"] = np.inf, start_s
     timer_owners = len(claims) + (len(jobs) if settings["tracks_lives"][0] else 0)
     settings = settings.copy()
@@ -95,10 +94,11 @@ def _initial_state(
         columns=problem.jobs,
         jobs=jobs,
         rows=rows,
-        submits_s=np.empty(len(jobs)),
+        admissions_s=np.empty(len(jobs) if settings["backlog_cpus"][0] else 0),
+        by_rank=np.argsort(precedence[rows], kind="stable") if len(precedence) > 1 else np.zeros(0, np.int64),
         lives=np.zeros(len(jobs) if settings["tracks_lives"][0] else 1, layout.LIFE),
         lanes=lanes,
-        lane_jobs=np.empty(len(jobs), np.int64),
+        lane_jobs=np.empty(len(jobs), np.int32),
         trees=np.full(2 * lanes["width"].sum(), EMPTY, np.int32),
         users=users,
         user_lanes=np.zeros(len(lanes), np.int64),

@@ -1,6 +1,6 @@
 """Labelling what is free, and adding it up over time. What is in slots is booked later, from the attempts."""
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import queues
 from slotwise.engine.state import (
     CPUS,
@@ -78,10 +78,12 @@ def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int) 
 @compiled
 def drop_labels(state: State) -> None:
     tally = state.tally[0]
-    for resource in (CPUS, MEMORY):
-        for line in range(SCHEDULING, FREE_LINES):
-            tally.unlabelled[resource] += tally.labelled[resource, line]
-            tally.labelled[resource, line] = 0
+    if tally.has_labels:
+        tally.has_labels = False
+        for resource in (CPUS, MEMORY):
+            for line in range(SCHEDULING, FREE_LINES):
+                tally.unlabelled[resource] += tally.labelled[resource, line]
+                tally.labelled[resource, line] = 0
 
 
 @compiled
@@ -100,7 +102,7 @@ def label(state: State) -> None:
     drop_labels(state)
     if tally.waiting[CPUS] == 0:
         return
-    count = _gather_front(state)
+    count, tally.has_labels = _gather_front(state), True
     for slot in state.slots:
         for resource in (CPUS, MEMORY):
             if slot.free[resource] and not (tally.draining and state.machines[slot.machine].is_draining):
@@ -109,19 +111,20 @@ def label(state: State) -> None:
                 tally.unlabelled[resource] -= slot.free[resource]
 
 
-@compiled
+@inlined
 def _book(tally: Array, free_seconds: Array, seconds: float) -> None:
+    labelled_lines = range(SCHEDULING, FREE_LINES if tally.has_labels else SCHEDULING)
     for resource in (CPUS, MEMORY):
         free = tally.unlabelled[resource]
         free_seconds[resource, DRAINING] += tally.labelled[resource, DRAINING] * seconds
-        for line in range(SCHEDULING, FREE_LINES):
+        for line in labelled_lines:
             free += tally.labelled[resource, line]
         wanted = min(free, tally.waiting[resource])
         free_seconds[resource, IDLE] += (free - wanted) * seconds
         if wanted:
             share_s = seconds * wanted / free
             free_seconds[resource, SCHEDULING] += tally.unlabelled[resource] * share_s
-            for line in range(SCHEDULING, FREE_LINES):
+            for line in labelled_lines:
                 free_seconds[resource, line] += tally.labelled[resource, line] * share_s
 
 

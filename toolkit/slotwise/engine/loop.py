@@ -3,12 +3,12 @@
 import math
 
 from slotwise.classad.entry_points import entry_point
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import compiled
 from slotwise.engine import defrag, ledger, schedd, timers
 from slotwise.engine.claims import end_attempt
 from slotwise.engine.negotiator import negotiate
 from slotwise.engine.reference import by_reference
-from slotwise.engine.seating import seat
+from slotwise.engine.seating import seat, submit_s_of
 from slotwise.engine.state import CPUS, NONE, Fate, State
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
@@ -20,7 +20,6 @@ def _submit_next(state: State) -> None:
     tally = state.tally[0]
     job = state.jobs[tally.submitted]
     tally.submitted += 1
-    state.submits_s[job.index] = tally.now_s
     if job.fate != Fate.REJECTED:
         schedd.enqueue(state, job)
 
@@ -29,6 +28,7 @@ def _submit_next(state: State) -> None:
 def _keep_up_backlog(state: State) -> None:
     tally = state.tally[0]
     while tally.waiting[CPUS] < state.settings[0].backlog_cpus and tally.submitted < len(state.jobs):
+        state.admissions_s[tally.submitted] = tally.now_s
         _submit_next(state)
 
 
@@ -72,7 +72,7 @@ def _close_the_books(state: State) -> None:
     if until_s < math.inf:
         tally.now_s = until_s
         ledger.catch_up(state)
-    for claim in state.claims:
+    for claim in state.claims[: tally.claims_made]:
         if claim.is_in_use:
             state.jobs[state.attempts[claim.attempt].job].fate = Fate.RUNNING.value
     for machine in state.machines:
@@ -87,7 +87,7 @@ def _advance(state: State, events: int) -> bool:
             break
         _keep_up_backlog(state)
         has_submission = tally.submitted < len(state.jobs) and not settings.backlog_cpus
-        submit_s = state.submits_s[tally.submitted] if has_submission else math.inf
+        submit_s = submit_s_of(state, tally.submitted) if has_submission else math.inf
         timer_s = timers.next_due_s(state)
         cycle_s = math.inf if tally.next_cycle == NONE else settings.first_cycle_s + tally.next_cycle * settings.cycle_s
         next_s = min(submit_s, timer_s, cycle_s, tally.next_poll_s)
@@ -109,8 +109,8 @@ def _advance(state: State, events: int) -> bool:
 
 
 @entry_point
-def seat_jobs(state: State, order: Array) -> None:
-    seat(by_reference(state), order)
+def seat_jobs(state: State) -> None:
+    seat(by_reference(state))
 
 
 @entry_point

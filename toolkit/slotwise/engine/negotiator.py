@@ -10,11 +10,11 @@ from slotwise.engine import offers, queues
 from slotwise.engine.chance import descending, random_below, shuffle_in, sort_by
 from slotwise.engine.claims import claim_slot, update_priority
 from slotwise.engine.questions import first_job_for
+from slotwise.engine.seating import disk_kib_of, job_ranked
 from slotwise.engine.state import (
     CPUS,
     DISK,
     ENDLESS,
-    INDEX_MASK,
     KEYS,
     MATCHED_SLOTS,
     MATCHED_USERS,
@@ -56,13 +56,14 @@ def _next_job(state: State, user: Array) -> int:
         lane = state.lanes[state.user_lanes[position]]
         if lane.cursor != NONE:
             first = min(first, state.lane_jobs[lane.jobs + lane.cursor])
-    return NONE if first == ENDLESS else first & INDEX_MASK
+    return NONE if first == ENDLESS else job_ranked(state, first)
 
 
 @compiled
 def _request_of(state: State, job: Array) -> tuple[Any, ...]:
     """Like jobs that follow each other in the queue reach the negotiator as one request with a count."""
-    return np.int64(state.lanes[job.lane].requeue_lane), job.size_mib, job.disk_kib, job.usage_kib, np.int64(job.starts)
+    lane = np.int64(state.lanes[job.lane].requeue_lane)
+    return lane, job.size_mib, disk_kib_of(state, job), job.usage_kib, np.int64(job.starts)
 
 
 @compiled

@@ -12,6 +12,7 @@ from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import index
 from slotwise.engine.chance import descending, sort_by
 from slotwise.engine.questions import ask_now, has_room_but_for_memory, has_room_to_consume, is_true, number, room_mib
+from slotwise.engine.seating import disk_kib_of
 from slotwise.engine.state import (
     CPUS,
     DISK,
@@ -97,7 +98,7 @@ def take_best_offer(state: State, job: Array, allowance: float) -> tuple[int, fl
             break
         if (
             has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free)
-            and job.disk_kib <= slot.shown[DISK]
+            and disk_kib_of(state, job) <= slot.shown[DISK]
         ):
             if not is_true(state, ask_now(state, Rule.MATCH.value, job, slot_index, slot.shown), 0):
                 was_refused = True
@@ -131,7 +132,7 @@ def _largest_passed_over_mib(state: State, job: Array) -> int:
     place = index.next_offer(state, 0, lane.needs[CPUS], 1)
     while place != NONE and largest_mib < ENDLESS:
         slot = state.slots[state.scratch[OFFERS, place]]
-        is_too_small = job.size_mib > room_mib(lane, slot.shown) or job.disk_kib > slot.shown[DISK]
+        is_too_small = job.size_mib > room_mib(lane, slot.shown) or disk_kib_of(state, job) > slot.shown[DISK]
         if is_too_small and has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free):
             largest_mib = room_mib(lane, slot.shown)
         place = index.next_offer(state, place + 1, lane.needs[CPUS], largest_mib + 1)
@@ -140,8 +141,8 @@ def _largest_passed_over_mib(state: State, job: Array) -> int:
 
 @compiled
 def _matches(state: State, job: Array, slot_index: int) -> bool:
-    slot, lane = state.slots[slot_index], state.lanes[job.lane]
-    has_room = has_room_to_consume(lane, job, slot, slot.shown, state.machines[slot.machine].vm_free)
+    slot = state.slots[slot_index]
+    has_room = has_room_to_consume(state, job, slot, slot.shown, state.machines[slot.machine].vm_free)
     is_offered = slot.is_negotiable and has_room
     return is_offered and is_true(state, ask_now(state, Rule.MATCH.value, job, slot_index, slot.shown), 0)
 

@@ -7,12 +7,12 @@ import numpy as np
 from slotwise.classad import vm
 from slotwise.classad.vm import Array, Tagged, compiled, execute, inlined, real_of
 from slotwise.engine import queues
+from slotwise.engine.seating import disk_kib_of, job_ranked, submit_s_of
 from slotwise.engine.state import (
     CPUS,
     DISK,
     ENDLESS,
     GPUS,
-    INDEX_MASK,
     MEMORY,
     NONE,
     SLOT_RESOURCES,
@@ -54,7 +54,7 @@ def _set_seldom_read(state: State, job: Array, slot_index: int) -> None:
     entered_s = math.floor(life.entered_s)
     since_s = math.floor(tally.now_s - life.entered_s + tally.ahead_s + 1e-6)
     set_register(registers, _NOW, vm.INTEGER, entered_s + since_s)
-    set_register(registers, _QUEUED, vm.INTEGER, math.floor(state.submits_s[job.index]))
+    set_register(registers, _QUEUED, vm.INTEGER, math.floor(submit_s_of(state, job.index)))
     set_register(registers, _ENTERED, vm.INTEGER, entered_s)
     set_register(registers, _WALL, vm.REAL, int(np.float64(life.earlier_wall_s).view(np.int64)))
     _set_integer(registers, _LAST_SLOT, life.last_slot_mib > 0, life.last_slot_mib)
@@ -145,13 +145,14 @@ def room_mib(lane: Array, sizes: Array) -> int:
 
 
 @compiled
-def has_room_to_consume(lane: Array, job: Array, slot: Array, sizes: Array, vm_budget: Array) -> bool:
+def has_room_to_consume(state: State, job: Array, slot: Array, sizes: Array, vm_budget: Array) -> bool:
     """Whether the job fits. Under a consumption policy it is for MATCH to compare cores, memory and disk."""
+    lane = state.lanes[job.lane]
     if slot.has_consumption_policy:
         needs = lane.needs
         return needs[GPUS] <= sizes[GPUS] and needs[VM_MEMORY] <= vm_budget[0] and needs[VM_COUNT] <= vm_budget[1]
     has_room = has_room_but_for_memory(lane, sizes, vm_budget)
-    return has_room and job.disk_kib <= sizes[DISK] and job.size_mib <= room_mib(lane, sizes)
+    return has_room and disk_kib_of(state, job) <= sizes[DISK] and job.size_mib <= room_mib(lane, sizes)
 
 
 @compiled
@@ -167,8 +168,8 @@ def first_job_for(state: State, rule: int, user_index: int, slot_index: int, siz
         place = queues.first_place(state.trees, lane, 0, most_mib)
         while place != NONE and state.lane_jobs[lane.jobs + place] < first:
             candidate = state.lane_jobs[lane.jobs + place]
-            job = state.jobs[candidate & INDEX_MASK]
-            has_disk = job.disk_kib <= sizes[DISK]
+            job = state.jobs[job_ranked(state, candidate)]
+            has_disk = disk_kib_of(state, job) <= sizes[DISK]
             if has_disk and is_true(state, ask(state, rule, job, slot_index, sizes, vm_budget), 0):
                 first = candidate
             elif has_disk and lane.alike and not lane.reads_size:
@@ -176,4 +177,4 @@ def first_job_for(state: State, rule: int, user_index: int, slot_index: int, siz
             else:
                 most_mib = job.size_mib - 1 if has_disk and lane.alike else most_mib
                 place = queues.first_place(state.trees, lane, place + 1, most_mib)
-    return NONE if first == ENDLESS else first & INDEX_MASK
+    return NONE if first == ENDLESS else job_ranked(state, first)

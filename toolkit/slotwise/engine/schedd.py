@@ -55,7 +55,7 @@ def _prospects(state: State, job: Array) -> Fate:
         slot = state.slots[slot_index]
         if not lane.size_binds:
             job.size_mib = _size_mib(number(state, ask_if_empty(state, Rule.REQUEST.value, job, slot_index), 0, 1.0))
-        if has_room_to_consume(lane, job, slot, slot.size, state.machines[slot.machine].vm_size):
+        if has_room_to_consume(state, job, slot, slot.size, state.machines[slot.machine].vm_size):
             could_match = ask_if_empty(state, Rule.COULD_MATCH.value, job, slot_index)
             if not is_true(state, could_match, 1):
                 continue

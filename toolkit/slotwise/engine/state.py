@@ -20,8 +20,6 @@ EMPTY = 2**31 - 1
 TIME_BINS = 256
 MAX_RESULTS = 8
 OFFER_BLOCK = 16
-INDEX_MASK = 2**32 - 1
-"""An entry of `lane_jobs` is a job's index, with its `precedence` in the bits above. Least goes first."""
 
 # Rows of `scratch`.
 KEYS, ORDER, OFFERS, SUBMITTERS, MATCHED_SLOTS, MATCHED_USERS = range(6)
@@ -100,13 +98,12 @@ PROGRAM = _record(
     start="i8", stop="i8", results=("u4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
 )
 
-JOB = _record(  # 64 bytes: one line of the processor's cache.
+JOB = _record(  # What never changes is in `columns`, and is read through `engine.seating`.
     request_bits="i8",
     size_mib="i8",  # the request, rounded up
-    disk_kib="i8",
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
     row="i4",  # in `columns` and the image's tables
-    index="i4",  # in `jobs`, `submits_s` and `lives`
+    index="i4",  # in `jobs` and `lives`
     lane="i4",
     place="i4",  # in its lane
     starts="i4",
@@ -294,13 +291,15 @@ TALLY = _record(
     on_wheel="i8",
     next_tick="i8",
     draining="i8",  # machines
-    spare_claim="i8",
+    claims_made="i8",
+    spare_claim="i8",  # or NONE
     offers="i8",  # that are left in this cycle
     offer_blocks="i8",  # the leaves of their tree
     timers_set="i8",
     trial_sizes=_SIZES,
     candidates=("i8", 2),  # where the match list starts and stops
     random="u8",
+    has_labels="?",
 )
 
 
@@ -331,11 +330,15 @@ class State(NamedTuple):
     """In queue order."""
     rows: Array
     """Each job's `row` again, close together for the results to read."""
-    submits_s: Array
+    admissions_s: Array
+    """When each job was admitted to a backlog. Empty if they come at their own times."""
+    by_rank: Array
+    """The jobs' indices by precedence. Empty if that is the same for all."""
     lives: Array
     """Unless the settings say to track them, all jobs share one."""
     lanes: Array
     lane_jobs: Array
+    """Ranks."""
     trees: Array
     users: Array
     user_lanes: Array

@@ -8,6 +8,7 @@ from slotwise.classad.vm import Array
 from slotwise.engine.driver import Problem, simulate
 from slotwise.engine.state import CPUS, State
 from slotwise.errors import InputError
+from slotwise.studies.ledger import dot
 
 MAX_STREAM_JOBS = 20_000_000
 _FIRST_STREAM_JOBS = 500_000
@@ -34,8 +35,8 @@ def run_recorded(problem: Problem, settings: Array, window: Window | None, seed:
 def saturated_window(problem: Problem) -> Window:
     """The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself."""
     cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
-    work = max(float(cpus @ runtime_s), 1.0)
-    warm_up_s = max(2 * float(cpus @ runtime_s**2) / work, _LEAST_WARM_UP_S)
+    work = max(dot(cpus, runtime_s), 1.0)
+    warm_up_s = max(2 * dot(cpus, runtime_s**2) / work, _LEAST_WARM_UP_S)
     start_s = float(problem.jobs.submit_s.min()) + warm_up_s
     return start_s, start_s + max(work / int(problem.slots["size"][:, CPUS].sum()), 2 * warm_up_s)
 
@@ -44,7 +45,7 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
     """Jobs are drawn at random, and admitted so that as many cores wait as the pool has."""
     cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
     pool_cpus, start_s = int(problem.slots["size"][:, CPUS].sum()), float(problem.jobs.submit_s.min())
-    work = max(float(cpus @ runtime_s), 1.0)
+    work = max(dot(cpus, runtime_s), 1.0)
     window = window or saturated_window(problem)
     settings = settings.copy()
     settings["backlog_cpus"] = pool_cpus
@@ -57,7 +58,8 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
         nothing_can_run = len(state.attempts) == 0 and length >= 10 * len(cpus)
         if state.tally["submitted"][0] < length or nothing_can_run:
             drawn = slice(state.tally["submitted"][0])
-            return state._replace(jobs=state.jobs[drawn], rows=rows[drawn], submits_s=state.submits_s[drawn]), window
+            state = state._replace(jobs=state.jobs[drawn], rows=rows[drawn], admissions_s=state.admissions_s[drawn])
+            return state, window
         if length >= MAX_STREAM_JOBS:
             raise InputError(f"this window takes more than {MAX_STREAM_JOBS:,} jobs", "Give a shorter one")
         length = min(4 * length, MAX_STREAM_JOBS)

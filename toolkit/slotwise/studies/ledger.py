@@ -39,6 +39,11 @@ Entries = dict[tuple[str, str, str], Array]
 """By resource, line and limited_by."""
 
 
+def dot(amounts: Array, seconds: Array) -> float:
+    """Not with `@`, after which BLAS's threads keep spinning on the cores that other replays need."""
+    return float((amounts * seconds).sum())
+
+
 def slot_seconds(replayed: state.State, uses: Uses, edges_s: Array) -> Entries:
     """What was in slots, for each time bin. The edges span the window."""
     bins = np.zeros((len(edges_s) - 1, len(UNITS), len(SLOT_LINES)))

@@ -16,7 +16,7 @@ from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.encoding import column
 from slotwise.studies.intake import Intake
-from slotwise.studies.ledger import Entries
+from slotwise.studies.ledger import Entries, dot
 from slotwise.studies.pool import Pool
 from slotwise.studies.result import Inputs, Result
 
@@ -132,7 +132,7 @@ class Run(Result):
         """The run in a few figures. Waits are until a job's first start; a figure that does not exist is None."""
         jobs, records = self._state.jobs, self._state.attempts
         first = np.flatnonzero(records["number"] == 1)
-        waits_s = records["start_s"][first] - self._state.submits_s[records["job"][first]]
+        waits_s = records["start_s"][first] - self._submits_s[records["job"][first]]
         start_s, end_s = self._spans_s
         abandoned = np.flatnonzero(_IS_ABANDONED[jobs["fate"]])
         abandoned_cpus = self._jobs["cpus"].to_numpy()[self._state.rows[abandoned]]
@@ -151,8 +151,8 @@ class Run(Result):
             "mean_wait_s": float(waits_s.mean()) if len(first) else None,
             "p95_wait_s": float(np.quantile(waits_s, 0.95)) if len(first) else None,
             "mean_slot_memory_mib": float(records["slot_mib"].mean()) if len(first) else None,
-            "finished_core_hours": float((self._of_attempts("cpus") * succeeds) @ (end_s - start_s)) / 3600,
-            "abandoned_core_hours": float(abandoned_cpus @ abandoned_runtimes_s) / 3600,
+            "finished_core_hours": dot(self._of_attempts("cpus") * succeeds, end_s - start_s) / 3600,
+            "abandoned_core_hours": dot(abandoned_cpus, abandoned_runtimes_s) / 3600,
             "window_start_s": self.window[0],
             "window_end_s": self.window[1],
             "capacity_core_hours": self._capacity["cpus"],
@@ -177,7 +177,7 @@ class Run(Result):
         records = self._state.attempts
         first = self._first_attempts("job", "start_s")
         moments_s = np.unique(np.maximum(records["start_s"], self.window[0]))
-        waiting = _level(moments_s, np.ones(len(first["job"])), self._state.submits_s[first["job"]], first["start_s"])
+        waiting = _level(moments_s, np.ones(len(first["job"])), self._submits_s[first["job"]], first["start_s"])
         in_slots_mib = _level(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
         return float(moments_s[np.lexsort((in_slots_mib, waiting))[-1]]) if len(records) else self.window[0]
 
@@ -195,7 +195,7 @@ class Run(Result):
         sizes_mib, (waits_s, slots_mib) = jobs["size_mib"].astype(np.float64), np.full((2, len(jobs)), np.nan)
         sizes_mib[first["job"]], slots_mib[records["job"]] = first["request_mib"], records["slot_mib"]
         sizes_mib[np.isin(jobs["fate"], [Fate.NO_REQUEST, Fate.REJECTED])] = np.nan
-        waits_s[first["job"]] = first["start_s"] - self._state.submits_s[first["job"]]
+        waits_s[first["job"]] = first["start_s"] - self._submits_s[first["job"]]
         table = pd.DataFrame(
             {
                 "job": self._job_names,
@@ -203,7 +203,7 @@ class Run(Result):
                 "request_memory_mib": sizes_mib,
                 "used_default": self._intake.used_default[self._state.rows],
                 "peak_memory_mib": self._state.columns.peak_mib[self._state.rows],
-                "submit_s": self._state.submits_s,
+                "submit_s": self._submits_s,
                 "wait_s": waits_s,
                 "starts": jobs["starts"].astype(np.int64),
                 "kills": np.bincount(records["job"][self._outcomes == Outcome.KILLED], minlength=len(jobs)),
@@ -250,7 +250,7 @@ class Run(Result):
             "overcommitted_gib_hours": float(
                 (advertised_mib - hosts["ram_mib"]).clip(lower=0).sum() * gib_hours_per_mib
             ),
-            "used_above_slot_gib_hours": float(above_slot_mib @ (end_s - start_s)) / ledger.SECONDS_PER_UNIT["memory"],
+            "used_above_slot_gib_hours": dot(above_slot_mib, end_s - start_s) / ledger.SECONDS_PER_UNIT["memory"],
             "peaks_above_ram_machine_hours": float(machines["above_ram_s"].sum()) / 3600,
             "peaks_above_ram_gib_hours": float(machines["above_ram_mib_s"].sum()) / ledger.SECONDS_PER_UNIT["memory"],
             "peaks_above_ram_worst_mib": float(machines["worst_above_ram_mib"].max()),
@@ -268,6 +268,11 @@ class Run(Result):
 
     def _of_attempts(self, column: str) -> Array:
         return self._jobs[column].to_numpy()[self._rows_of_attempts]
+
+    @property
+    def _submits_s(self) -> Array:
+        state = self._state
+        return state.admissions_s if self.demand == "saturated" else state.columns.submit_s[state.rows]
 
     @cached_property
     def _rows_of_attempts(self) -> Array:
