@@ -40,11 +40,11 @@ def sweep_speedup() -> float:
     machines, jobs = workload(100, 100_000)
     grid = {"CLAIM_WORKLIFE": [0, 600, 1200, 3600], "RESERVED_MEMORY": [0, 1024]}
     sw.replay(STOCK, machines, jobs[:10])
-    one_s, two_s = (
-        seconds(lambda workers=workers: sw.sweep(STOCK, machines, jobs, grid, seeds=2, workers=workers))
-        for workers in (1, 2)
-    )
-    return one_s / two_s
+
+    def sweep_s(workers: int) -> float:
+        return seconds(lambda: sw.sweep(STOCK, machines, jobs, grid, seeds=2, workers=workers))
+
+    return statistics.median(sweep_s(1) / sweep_s(2) for _ in range(3))
 
 
 if __name__ == "__main__":

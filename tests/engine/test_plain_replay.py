@@ -24,7 +24,7 @@ PRE_RANKS = [None, None, "Memory", "0", "TARGET.RequestMemory - Memory", "-(Memo
 MODIFY = ["quantize(RequestMemory, {128})", "quantize(RequestMemory, {1024, 3000})", "RequestMemory + 700"]
 
 
-def scenario(seed):
+def scenario(seed, copies=1, job_count=60):
     draw = random.Random(seed)
     knobs = {"START": draw.choice(STARTS), "CLAIM_WORKLIFE": draw.choice([0, 1200, -1])}
     knobs["MODIFY_REQUEST_EXPR_REQUESTMEMORY"] = draw.choice(MODIFY)
@@ -32,7 +32,8 @@ def scenario(seed):
         knobs["NEGOTIATOR_PRE_JOB_RANK"] = rank
     is_static = draw.random() < 0.15
     shapes = [(8, 32768), (4, 8192), *draw.choices([(4, 8192), (8, 16384), (2, 10000)], k=draw.randrange(3))]
-    machines = pd.DataFrame(shapes, columns=["cpus", "ram_mib"]).assign(name=list("abcd")[: len(shapes)])
+    machines = pd.DataFrame(shapes * copies, columns=["cpus", "ram_mib"]).rename_axis("name").reset_index()
+    machines["name"] = "m" + machines["name"].astype(str)
     sizes = [draw.randrange(300, 4000) for _ in range(draw.choice([2, 5, 60]))]
     span_s, users = draw.choice([100, 3000, 20_000]), ["u1", "u2", "u3", "u4"][: draw.randint(1, 4)]
     requirements = draw.choice([["true"], ["true", "TARGET.TotalMemory > 9000"]])
@@ -40,7 +41,7 @@ def scenario(seed):
     jobs = pd.DataFrame(
         {
             "submit_s": draw.randrange(span_s),
-            "runtime_s": draw.choice([600, draw.randrange(30, 3000)]),
+            "runtime_s": draw.choice([600, draw.randrange(30, 3000)]) * draw.choice([1] * 40 + [300]),
             "cpus": 1 if is_static else draw.choice([1, 1, 1, 2, 4]),
             "request_memory_mib": draw.choice(sizes) if number else 1000,
             "peak_memory_mib": draw.choice([100] * 9 + [2500]),
@@ -48,7 +49,7 @@ def scenario(seed):
             "requirements_expr": draw.choice(requirements),
             "rank_expr": draw.choice(ranks),
         }
-        for number in range(60)
+        for number in range(job_count)
     )
     site = policy("use FEATURE : StaticSlots" * is_static, **knobs)
     # The engine sets aside at once a job that nothing could run; the plain replay would keep it waiting.
@@ -58,9 +59,14 @@ def scenario(seed):
     return site, machines, jobs[can_run].reset_index(drop=True)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SLOTWISE_PLAIN_SEEDS", "60"))))
+SEEDS = int(os.environ.get("SLOTWISE_PLAIN_SEEDS", "60"))
+# Larger pools fill several blocks of offers, and are sorted in another way.
+SIZES = [(1, 60)] * 13 + [(12, 200), (70, 100)]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_engine_equals_the_plain_replay_attempt_by_attempt(seed):
-    site, machines, jobs = scenario(seed)
+    site, machines, jobs = scenario(seed, *SIZES[seed % len(SIZES)])
     attempts = sw.replay(site, machines, jobs, seed=seed).attempts
     columns = ["job", "machine", "start_s", "slot_memory_mib", "outcome"]
     assert list(attempts[columns].itertuples(index=False, name=None)) == PlainReplay(site, machines, jobs, seed).run()

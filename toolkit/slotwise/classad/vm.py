@@ -102,7 +102,9 @@ def _truncated(number: float) -> int:
 
 @compiled
 def _truth(tag: int, bits: int) -> Tagged:
-    return (BOOLEAN, int(real_of(tag, bits) != 0)) if tag <= REAL else (tag, 0)
+    if tag < REAL:
+        return BOOLEAN, int(bits != 0)
+    return (BOOLEAN, int(real_of(tag, bits) != 0)) if tag == REAL else (tag, 0)
 
 
 @compiled

@@ -61,6 +61,20 @@ class Pool:
         return labels.to_numpy(object)[self.machines["class_row"]]
 
     @cached_property
+    def advertised_mib(self) -> Array:
+        """By machine."""
+        return np.bincount(self.slots["machine_row"], self.slots["memory_mib"], len(self.machines))
+
+    @cached_property
+    def class_sizes(self) -> pd.DataFrame:
+        """By label: the number of `machines`, and their mean `ram_mib` and `advertised_mib`."""
+        codes, labels = pd.factorize(self.class_labels)
+        counts = np.bincount(codes)
+        amounts = {"ram_mib": self.machines["ram_mib"], "advertised_mib": self.advertised_mib}
+        means = {name: np.bincount(codes, mib) / counts for name, mib in amounts.items()}
+        return pd.DataFrame({"machines": counts, **means}, pd.Index(labels, name="class"))
+
+    @cached_property
     def slot_attributes(self) -> pd.DataFrame:
         """For each slot, the attributes that stay fixed."""
         slots, machine_rows = self.slots, self.slots["machine_row"].to_numpy()

@@ -17,7 +17,7 @@ from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.demand import DEMANDS
 from slotwise.studies.noise import seeds_from, side_by_side
-from slotwise.studies.pool import Pool, build_pool
+from slotwise.studies.pool import build_pool
 from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.run import Run
@@ -27,6 +27,7 @@ RISK_SEEDS = 3
 _MOMENTS = 600
 _GRID = 512
 _ENDS = ["share_low", "share_high", "lost_low_core_hours", "lost_high_core_hours"]
+_FIGURES = [*_ENDS, "worst_excess_mib"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +80,7 @@ def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], jobs: pd.DataFrame, 
         "lost at the high end, and half of it at the low end. The system's own use of memory is not counted.",
     ]
     if not measured:
-        table[[*_ENDS, "worst_excess_mib"]] = np.nan
+        table[_FIGURES] = np.nan
         backed = "no more" if (table["advertised_mib"] <= table["ram_mib"]).all() else "more"
         verdict = (
             f"The risk of running out of RAM cannot be known without usage figures; machines advertise {backed} "
@@ -106,18 +107,22 @@ def _verdict(table: pd.DataFrame, low: float, high: float) -> str:
 
 def overruns(replay: Run, baseline_slots_mib: pd.Series | None = None, with_low_end: bool = True) -> pd.DataFrame:
     """A row for each class. A job with no peak counts at its baseline slot, or else at the slot that it has."""
-    pool, attempts = replay.pool, replay.occupancy
-    counts = attempts["end_s"] > attempts["start_s"]
-    if baseline_slots_mib is None:
-        counts &= replay.passed_ram[attempts["machine_row"]]
-    attempts = attempts[counts]
+    pool = replay.pool
+    # The replay has watched each machine's RAM, but knew of no baseline.
+    may_pass = replay.passed_ram | (baseline_slots_mib is not None)
+    if not may_pass.any():
+        figures = dict.fromkeys(_FIGURES, 0.0)
+        sizes = {name: column.to_numpy() for name, column in pool.class_sizes.items()}
+        return pd.DataFrame({"class": pool.class_sizes.index, "demand": replay.demand, **sizes, **figures})
+    attempts = replay.occupancy
+    attempts = attempts[(attempts["end_s"] > attempts["start_s"]) & may_pass[attempts["machine_row"]]]
     stand_in = attempts["slot_memory_mib"]
     if baseline_slots_mib is not None:
         stand_in = attempts["row"].map(baseline_slots_mib).fillna(stand_in)
     attempts = attempts.assign(peak_memory_mib=attempts["peak_memory_mib"].fillna(stand_in))
     spells = _spells_over_ram(attempts, pool.machines["ram_mib"].to_numpy())
     spells["class"] = pool.class_labels[spells["machine_row"]]
-    table, by_class = _classes(pool), spells.groupby("class")
+    table, by_class = pool.class_sizes.copy(), spells.groupby("class")
     window_s = replay.window[1] - replay.window[0]
     table["share_high"] = by_class["seconds"].sum() / (table["machines"] * window_s)
     table["lost_high_core_hours"] = by_class["started_core_s"].sum() / 3600
@@ -127,13 +132,7 @@ def overruns(replay: Run, baseline_slots_mib: pd.Series | None = None, with_low_
     table["share_low"] = table["share_high"] * pd.Series(chances, dtype=np.float64)
     table["lost_low_core_hours"] = table["lost_high_core_hours"] * pd.Series(chances, dtype=np.float64) / 2
     table = table.fillna(0).assign(demand=replay.demand).reset_index()
-    return table[["class", "demand", "machines", "ram_mib", "advertised_mib", *_ENDS, "worst_excess_mib"]]
-
-
-def _classes(pool: Pool) -> pd.DataFrame:
-    advertised_mib = np.bincount(pool.slots["machine_row"], pool.slots["memory_mib"], len(pool.machines))
-    hosts = pool.machines.assign(advertised_mib=advertised_mib).groupby(pool.class_labels, sort=False)
-    return hosts[["ram_mib", "advertised_mib"]].mean().assign(machines=hosts.size()).rename_axis("class")
+    return table[["class", "demand", "machines", "ram_mib", "advertised_mib", *_FIGURES]]
 
 
 def _spells_over_ram(attempts: pd.DataFrame, ram_mib: Array) -> pd.DataFrame:

@@ -88,9 +88,7 @@ class Run(Result):
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """All that the pool advertised over the window, each part in exactly one line."""
-        entries = self._entries(np.array(self.window, np.float64), self._state.free_seconds)
-        seconds = {key: float(bins.sum()) for key, bins in entries.items()}
-        return ledger.ledger_table(seconds, self._capacity)
+        return ledger.ledger_table(self._seconds, self._capacity)
 
     @cached_property
     def timeline(self) -> pd.DataFrame:
@@ -162,8 +160,8 @@ class Run(Result):
 
     def amount(self, resource: str, *lines: str) -> float:
         """The sum of some lines of the ledger."""
-        table = self.ledger
-        return float(table["amount"][(table["resource"] == resource) & table["line"].isin(lines)].sum())
+        seconds = sum(each for key, each in self._seconds.items() if key[0] == resource and key[1] in lines)
+        return seconds / ledger.SECONDS_PER_UNIT[resource]
 
     def slots_at(self, time_s: float) -> pd.DataFrame:
         """The attempts that run at a moment, with their jobs' `peak_memory_mib`."""
@@ -238,18 +236,16 @@ class Run(Result):
         return self._state.machines["above_ram_s"] > 0
 
     def _against_ram(self) -> dict[str, Any]:
-        machines, hosts = self._state.machines, self.pool.machines
-        advertised_mib = np.bincount(self.pool.slots["machine_row"], self.pool.slots["memory_mib"], len(hosts))
+        machines = self._state.machines
+        ram_mib, reserved_mib = (self.pool.machines[name].to_numpy() for name in ("ram_mib", "reserved_mib"))
         gib_hours_per_mib = self._duration_s / ledger.SECONDS_PER_UNIT["memory"]
         start_s, end_s = self._spans_s
         ran_to_peak = self._outcomes != Outcome.KILLED
         above_slot_mib = np.fmax(self._peaks_mib - self._state.attempts["slot_mib"], 0) * ran_to_peak
         return {
-            "ram_gib_hours": float(hosts["ram_mib"].sum() * gib_hours_per_mib),
-            "reserved_gib_hours": float(hosts["reserved_mib"].clip(lower=0).sum() * gib_hours_per_mib),
-            "overcommitted_gib_hours": float(
-                (advertised_mib - hosts["ram_mib"]).clip(lower=0).sum() * gib_hours_per_mib
-            ),
+            "ram_gib_hours": float(ram_mib.sum() * gib_hours_per_mib),
+            "reserved_gib_hours": float(reserved_mib.clip(0).sum() * gib_hours_per_mib),
+            "overcommitted_gib_hours": float((self.pool.advertised_mib - ram_mib).clip(0).sum() * gib_hours_per_mib),
             "used_above_slot_gib_hours": dot(above_slot_mib, end_s - start_s) / ledger.SECONDS_PER_UNIT["memory"],
             "peaks_above_ram_machine_hours": float(machines["above_ram_s"].sum()) / 3600,
             "peaks_above_ram_gib_hours": float(machines["above_ram_mib_s"].sum()) / ledger.SECONDS_PER_UNIT["memory"],
@@ -304,6 +300,11 @@ class Run(Result):
             np.clip(self._state.attempts[name], *self.window) - self.window[0] for name in ("start_s", "end_s")
         )
         return start_s, end_s
+
+    @cached_property
+    def _seconds(self) -> dict[tuple[str, str, str], float]:
+        entries = self._entries(np.array(self.window, np.float64), self._state.free_seconds)
+        return {key: float(bins.sum()) for key, bins in entries.items()}
 
     def _entries(self, edges_s: Array, free_seconds: Array) -> Entries:
         cpus, used_default = column(self._jobs["cpus"], np.int64), column(self._intake.used_default, np.bool_)
