@@ -62,9 +62,10 @@ def scenario(seed, copies=1, job_count=60):
 SEEDS = int(os.environ.get("SLOTWISE_PLAIN_SEEDS", "60"))
 # Larger pools fill several blocks of offers, and are sorted in another way.
 SIZES = [(1, 60)] * 13 + [(12, 200), (70, 100)]
+TIE_UNDER_A_RANK_THAT_READS_THE_JOB = 118
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), TIE_UNDER_A_RANK_THAT_READS_THE_JOB}))
 def test_the_engine_equals_the_plain_replay_attempt_by_attempt(seed):
     site, machines, jobs = scenario(seed, *SIZES[seed % len(SIZES)])
     attempts = sw.replay(site, machines, jobs, seed=seed).attempts

@@ -52,7 +52,8 @@ def _appraise(state: State, slot_index: int) -> None:
     offer = ask_now(state, Rule.OFFER.value, state.jobs[0], slot_index, slot.shown)
     slot.weight = max(number(state, offer, 0, 1.0), _LEAST_WEIGHT)
     slot.is_negotiable = slot.shown[CPUS] > 0 and is_true(state, offer, 1)
-    slot.rank_before, _, slot.rank_after = _ranks(state, state.jobs[0], slot_index)
+    if not state.settings[0].ranks_read_job:  # Otherwise offers stay in the seeded order, and each job ranks them.
+        slot.rank_before, _, slot.rank_after = _ranks(state, state.jobs[0], slot_index)
 
 
 @compiled
