@@ -5,9 +5,10 @@ import pytest
 
 import slotwise as sw
 from expressions import CALLS, SAMPLES, case
+from registers import untagged
 from slotwise.classad.ad import make_ad
 from slotwise.classad.binding import bind
-from slotwise.classad.columns import Columns, untagged
+from slotwise.classad.columns import Columns
 from slotwise.classad.functions import FUNCTIONS, reads_the_outside
 from slotwise.classad.parser import MAX_DEPTH, parse
 from slotwise.classad.tree import Variable

@@ -12,10 +12,11 @@ import pytest
 
 import slotwise as sw
 from expressions import case
+from registers import untagged
 from slotwise.classad.ad import as_tree, make_ad
 from slotwise.classad.binding import bind
 from slotwise.classad.bytecode import NotCompilableError
-from slotwise.classad.columns import Columns, tagged, untagged
+from slotwise.classad.columns import Columns, tagged
 from slotwise.classad.parser import parse
 from slotwise.classad.times import AbsoluteTime, RelativeTime
 from slotwise.classad.tree import Literal, Variable, all_of, apply, variables

@@ -35,42 +35,66 @@ TWINS = [
     ("wrong-units", "RESERVED_MEMORY = 2GB", "RESERVED_MEMORY = 2048"),
     ("wrong-units", "RESERVED_MEMORY = 2", "RESERVED_MEMORY = 100"),
     ("wrong-units", MODIFY + "quantize(RequestMemory, {1024 * 1024 * 512})", MODIFY + "quantize(RequestMemory, {512})"),
-    ("wrong-units", REMOVE + "ResidentSetSize_RAW > RequestMemory", REMOVE + ("ResidentSetSize_RAW > "
-    "1024 * RequestMemory")),
-    ("wrong-units", HOLD + ("MemoryUsage =!= UNDEFINED && "
-    "MemoryUsage > 1024 * Memory"), HOLD + "MemoryUsage =!= UNDEFINED && MemoryUsage > 1.2 * Memory"),
+    (
+        "wrong-units",
+        REMOVE + "ResidentSetSize_RAW > RequestMemory",
+        REMOVE + "ResidentSetSize_RAW > 1024 * RequestMemory",
+    ),
+    (
+        "wrong-units",
+        HOLD + "MemoryUsage =!= UNDEFINED && MemoryUsage > 1024 * Memory",
+        HOLD + "MemoryUsage =!= UNDEFINED && MemoryUsage > 1.2 * Memory",
+    ),
     ("unknown-name", "MEMORY = $(DETECTED_MEMROY) + 1000", "MEMORY = $(DETECTED_MEMORY) - 1000"),
     ("unknown-name", MODIFY + "quantize(RequestMemroy, {128})", MODIFY + "quantize(requestmemory, {128})"),
     ("unknown-name", MODIFY + "quantise(RequestMemory, {128})", MODIFY + "QUANTIZE(RequestMemory, 128)"),
-    ("unknown-name", "STEP = 256\n" + MODIFY + "quantize(RequestMemory, {STEP})",
-     "STEP = 256\n" + MODIFY + ("quantize(RequestMemory, "
-    "{$(STEP)})")),
+    (
+        "unknown-name",
+        "STEP = 256\n" + MODIFY + "quantize(RequestMemory, {STEP})",
+        "STEP = 256\n" + MODIFY + "quantize(RequestMemory, {$(STEP)})",
+    ),
     ("unknown-name", MODIFY + "RequestMemory + Padding", MODIFY + "RequestMemory + (Padding ?: 0)"),
     ("unknown-name", "JOB_DEFAULT_REQUEST_MEMORY = 2048", "MY_DEFAULT = 2048"),
     ("wrong-ad", MODIFY + "quantize(TARGET.RequestMemory, {128})", MODIFY + "quantize(MY.RequestMemory, {128})"),
     ("wrong-ad", "START = MY.RequestMemory < 8000", "START = TARGET.RequestMemory < 8000"),
-    ("wrong-ad", HOLD + ("(MY.MemoryUsage > "
-    "TARGET.Memory) =?= true"), HOLD + "(TARGET.MemoryUsage > MY.Memory) =?= true"),
+    (
+        "wrong-ad",
+        HOLD + "(MY.MemoryUsage > TARGET.Memory) =?= true",
+        HOLD + "(TARGET.MemoryUsage > MY.Memory) =?= true",
+    ),
     ("wrong-ad", REMOVE + "ResidentSetSize_RAW > 1024 * Memory", REMOVE + "ResidentSetSize_RAW > 2048 * RequestMemory"),
     ("can-be-undefined", DEFAULT + "MemoryUsage * 3 / 2", DEFAULT + "(MemoryUsage ?: 1024) * 3 / 2"),
     ("can-be-undefined", MODIFY + "max(RequestMemory, 1024)", MODIFY + "max({RequestMemory, 1024})"),
     ("can-be-undefined", MODIFY + "RequestMemory + 0 / (RequestMemory - 777)", MODIFY + "RequestMemory + 0 / 777"),
-    ("dead-fallback", transform("EVALSET Whole TARGET.TotalMemory*95/100 ?: JobMemory"),
-     transform("EVALSET Whole (TARGET.TotalMemory*95/100) ?: "
-    "JobMemory")),
+    (
+        "dead-fallback",
+        transform("EVALSET Whole TARGET.TotalMemory*95/100 ?: JobMemory"),
+        transform("EVALSET Whole (TARGET.TotalMemory*95/100) ?: JobMemory"),
+    ),
     ("integer-division", "MEMORY = $(DETECTED_MEMORY) * (9 / 10)", "MEMORY = $(DETECTED_MEMORY) * 9 / 10"),
     ("integer-division", MODIFY + "RequestMemory * (3 / 2)", MODIFY + "(RequestMemory / 512 + 1) * 512"),
-    ("integer-division", HOLD + "(MemoryUsage / Memory > 1.1) =?= true", HOLD + ("(real(MemoryUsage) / "
-    "Memory > 1.1) =?= true")),
+    (
+        "integer-division",
+        HOLD + "(MemoryUsage / Memory > 1.1) =?= true",
+        HOLD + "(real(MemoryUsage) / Memory > 1.1) =?= true",
+    ),
     ("slot-below-request", MODIFY + "RequestMemory / 512 * 512", MODIFY + "(RequestMemory + 511) / 512 * 512"),
-    ("slot-below-request", MODIFY + "min({RequestMemory, 32000})", MODIFY + ("min({quantize(RequestMemory, "
-    "512), TARGET.Memory})")),
+    (
+        "slot-below-request",
+        MODIFY + "min({RequestMemory, 32000})",
+        MODIFY + "min({quantize(RequestMemory, 512), TARGET.Memory})",
+    ),
     ("slot-shrinks", MODIFY + "RequestMemory > 2000 ? RequestMemory : 4000", MODIFY + "max({RequestMemory, 4000})"),
-    ("stacked-quanta", transform("EVALSET RequestMemory quantize(RequestMemory, "
-    "{250})"), transform("EVALSET RequestMemory quantize(RequestMemory, {256})")),
-    ("request-overwritten", transform("EVALSET RequestMemory maxMemory ?: 2000"),
-     transform("EVALSET RequestMemory max({RequestMemory, "
-    "2048})")),
+    (
+        "stacked-quanta",
+        transform("EVALSET RequestMemory quantize(RequestMemory, {250})"),
+        transform("EVALSET RequestMemory quantize(RequestMemory, {256})"),
+    ),
+    (
+        "request-overwritten",
+        transform("EVALSET RequestMemory maxMemory ?: 2000"),
+        transform("EVALSET RequestMemory max({RequestMemory, 2048})"),
+    ),
     ("slot-type-arithmetic", TYPE + "cpus=2, memory=2*1024", TYPE + "cpus=2, memory=2048"),
     ("slot-type-arithmetic", TYPE + "cpus=2, memory=$(DETECTED_MEMORY)/2", TYPE + "cpus=2, memory=1/2"),
     ("layout-does-not-fit", TYPE + "cpus=2, memory=4000", TYPE + "cpus=2, memory=3900"),
@@ -80,23 +104,31 @@ TWINS = [
     ("memory-not-there", "MEMORY = 131072", "MEMORY = $(DETECTED_MEMORY) - 100"),
     ("memory-not-there", "VM_MEMORY = 8192", "VM_MEMORY = 4096"),
     ("overcommit", "OVER = $(DETECTED_MEMORY) * 1.25\nMEMORY = $INT(OVER)", "MEMORY = 0.95 * $(DETECTED_MEMORY)"),
-    ("vm-memory-per-core", ("VM_MEMORY = $(DETECTED_MEMORY) "
-    "/ 2 / $(DETECTED_CPUS)"), "VM_MEMORY = 512 * $(DETECTED_CPUS)"),
+    (
+        "vm-memory-per-core",
+        "VM_MEMORY = $(DETECTED_MEMORY) / 2 / $(DETECTED_CPUS)",
+        "VM_MEMORY = 512 * $(DETECTED_CPUS)",
+    ),
     ("inverted-limit", HOLD + "((MemoryUsage > Memory) =!= TRUE)", HOLD + "((MemoryUsage > Memory) =?= TRUE)"),
-    ("inverted-limit", ("MEMORY_EXCEEDED = ((MemoryUsage "
-    "> Memory) =!= TRUE)"), "WITHIN = MemoryUsage <= Memory\n" + HOLD + "(!($(WITHIN))) =?= true"),
+    (
+        "inverted-limit",
+        "MEMORY_EXCEEDED = ((MemoryUsage > Memory) =!= TRUE)",
+        "WITHIN = MemoryUsage <= Memory\n" + HOLD + "(!($(WITHIN))) =?= true",
+    ),
     ("rounded-usage", REMOVE + "MemoryUsage > RequestMemory", REMOVE + "ResidentSetSize_RAW / 1024 > RequestMemory"),
     ("page-cache-counted", "CGROUP_IGNORE_CACHE_MEMORY = False", "CGROUP_IGNORE_CACHE_MEMORY = true"),
     ("retry-never-grows", RELEASE + "34 && NumJobStarts < 4", RELEASE + "12 && NumJobStarts < 4"),
     ("retry-never-ends", CAPPED + RELEASE + "34", CAPPED + RELEASE + "34 && NumHolds < 4"),
-    ("retry-never-ends", ("CGROUP_MEMORY_LIMIT_POLICY = none\n"
-    "use POLICY : Preempt_If_Memory_Exceeded"),
-     "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Hold_If_Memory_Exceeded"),
+    (
+        "retry-never-ends",
+        "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Preempt_If_Memory_Exceeded",
+        "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Hold_If_Memory_Exceeded",
+    ),
     ("outgrows-every-slot", DOUBLING + RELEASE + "34 && NumHolds < 9", DOUBLING + RELEASE + "34 && NumHolds < 3"),
     ("wrong-role", "STARTD." + DEFAULT + "2048", "SUBMIT." + DEFAULT + "2048"),
     ("installer-name", "VMMEMORY = 1024", "VM_MEMORY = 1024"),
     ("not-modelled", "GROUP_NAMES = physics", "GROUP_NAMES ="),
-]  # fmt: skip
+]
 
 
 def codes(findings):

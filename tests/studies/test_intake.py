@@ -142,7 +142,8 @@ def test_a_transform_that_the_schedd_cannot_load_is_ignored_aloud(text):
 def test_a_transform_that_breaks_off_fails_the_submission():
     result = intake(policy(a="if $(MY.RequestMemory) > 2000\nSET RequestMemory 2000\nendif"), table([3000, 1000]))
     assert requests(result)[0] == 2000
-    assert cells(result.rejections.str.startswith("JOB_TRANSFORM_a fails")) == [None, True]
+    admitted, rejected = cells(result.rejections)
+    assert admitted is None and rejected.startswith("JOB_TRANSFORM_a fails")
 
 
 def test_releases_before_transforms_ignore_them():

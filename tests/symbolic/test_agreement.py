@@ -13,7 +13,7 @@ from slotwise.classad.tree import Variable, apply
 from slotwise.classad.values import ERROR, UNDEFINED
 from slotwise.symbolic import cases
 from slotwise.symbolic.expressions import to_sympy
-from slotwise.symbolic.search import Range, Search
+from slotwise.symbolic.solver import Range, Solver
 
 R, M = Variable("job", "R"), Variable("job", "M")
 
@@ -107,6 +107,6 @@ def test_z3_agrees_on_undefined_and_error(seed):
 def test_the_smallest_example_and_the_largest_value_are_those_of_trying_all(seed):
     tree = bound(formula(random.Random(seed), 3).replace("M", "700"))
     values = [value_of(tree, variables={R: request}) for request in range(1, 301)]
-    search = Search({R: Range(1, 300)}, 60)
+    search = Solver({R: Range(1, 300)}, 60)
     assert search.largest(tree, min(values) - 1) == max(values)
     assert search.example(apply("==", tree, as_tree(values[-1]))) == {R: values.index(values[-1]) + 1}

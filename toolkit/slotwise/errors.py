@@ -1,6 +1,5 @@
 """How Slotwise tells a user that an input is wrong, or was not taken whole."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -43,13 +42,3 @@ def excerpt(text: object, limit: int = 80) -> str:
     line = " ".join(str(text).split())
     line = "".join(character if character.isprintable() else "?" for character in line[: limit + 1])
     return f"`{line}`" if len(line) <= limit else f"`{line[:limit]}...`"
-
-
-def first_few(names: Sequence[object], limit: int) -> str:
-    """'1.0, 1.1, ...'."""
-    return ", ".join([*map(str, names[:limit]), *(["..."] if len(names) > limit else [])])
-
-
-def counted(count: int, noun: str) -> str:
-    """'1 job', '1,200 jobs'."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

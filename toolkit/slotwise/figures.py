@@ -1,6 +1,7 @@
 """Numbers as people read them, the same in every sentence and table."""
 
 import math
+from collections.abc import Sequence
 
 
 def amount(value: float | None) -> str:
@@ -52,3 +53,13 @@ def in_unit(value: float | None, unit: str) -> str:
 def listed(parts: list[str]) -> str:
     """'a, b and c'."""
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def first_few(names: Sequence[object], limit: int) -> str:
+    """'1.0, 1.1, ...'."""
+    return ", ".join([*map(str, names[:limit]), *(["..."] if len(names) > limit else [])])
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 job', '1,200 jobs'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

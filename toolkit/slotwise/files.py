@@ -67,7 +67,7 @@ def _plain_damage(name: str) -> Iterator[None]:
         raise InputError("the packed data is damaged or cut short", "Copy the file again", Place(name)) from None
 
 
-class Source:
+class UnpackedFile:
     """One unpacked file, to be read once. Its head can be looked at first."""
 
     def __init__(self, stream: IO[bytes], name: str, on_read: Callable[[int], None]) -> None:
@@ -100,6 +100,10 @@ class Source:
             yield (block + rest).replace("\ufeff", "")
 
 
+def decoded(data: bytes) -> str:
+    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
+
+
 def too_long(what: str, place: Place) -> InputError:
     cause = f"{what} is longer than {MAX_RECORD_CHARACTERS >> 20} MiB"
     return InputError(cause, "Save the command's output again, unchanged", place)
@@ -121,20 +125,20 @@ class _Unpacking:
             cause = f"unpacks to more than {MAX_GROWTH} times its size"
             raise InputError(cause, "If that is as it should be, unpack it yourself", Place(self._name))
 
-    def unpacked(self, source: Source) -> Source:
+    def unpacked(self, source: UnpackedFile) -> UnpackedFile:
         for magic, unpacker in _UNPACKERS.items():
             if re.match(magic, source.head_bytes):
-                return Source(unpacker(source.stream), source.name, self.count_unpacked)
+                return UnpackedFile(unpacker(source.stream), source.name, self.count_unpacked)
         return source
 
-    def tar_members(self, source: Source) -> Iterator[Source]:
+    def tar_members(self, source: UnpackedFile) -> Iterator[UnpackedFile]:
         with _plain_damage(source.name), tarfile.open(fileobj=source.stream, mode="r|") as archive:
             for member in archive:
                 is_plain = member.isfile() and not member.issparse() and not is_hidden(member.name)
                 if is_plain and (stream := archive.extractfile(member)):
-                    yield self.unpacked(Source(stream, f"{source.name}/{member.name}", lambda size: None))
+                    yield self.unpacked(UnpackedFile(stream, f"{source.name}/{member.name}", lambda size: None))
 
-    def zip_members(self, archive: zipfile.ZipFile) -> Iterator[Source]:
+    def zip_members(self, archive: zipfile.ZipFile) -> Iterator[UnpackedFile]:
         for member in archive.infolist():
             if member.is_dir() or is_hidden(member.filename):
                 continue
@@ -142,14 +146,14 @@ class _Unpacking:
             if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise InputError("has a password or an unusual packing", "Unpack it yourself", Place(name))
             with _plain_damage(name), archive.open(member) as stream:
-                yield self.unpacked(Source(stream, name, self.count_unpacked))
+                yield self.unpacked(UnpackedFile(stream, name, self.count_unpacked))
 
 
 def is_hidden(name: str) -> bool:
     return Path(name).name.startswith((".", "~$"))
 
 
-def sources_in(path: Path, on_read: Callable[[int], None] = lambda size: None) -> Iterator[Source]:
+def sources_in(path: Path, on_read: Callable[[int], None] = lambda size: None) -> Iterator[UnpackedFile]:
     """The file, or each file of a tar or zip archive. `on_read` is told of the bytes taken from the disk."""
     name = str(path)
     try:
@@ -159,7 +163,7 @@ def sources_in(path: Path, on_read: Callable[[int], None] = lambda size: None) -
         raise InputError(cause, "Check the path", Place(name)) from None
     with file:
         unpacking = _Unpacking(name, on_read)
-        source = unpacking.unpacked(Source(file, name, unpacking.count_packed))
+        source = unpacking.unpacked(UnpackedFile(file, name, unpacking.count_packed))
         if re.match(rb"(?s).{257}ustar(\0| +\0)", source.head_bytes):
             yield from unpacking.tar_members(source)
         elif source.head_bytes.startswith(b"PK\x03\x04") and (archive := _zip_archive(path)):
@@ -185,7 +189,7 @@ def _zip_archive(path: Path) -> zipfile.ZipFile | None:
 def read_text(path: Path) -> str:
     """The whole text of a file, compressed or not."""
     contents = [source.whole() for source in islice(sources_in(path), 2)]
-    text = UnicodeDammit(b"\0".join(contents), user_encodings=_ENCODINGS).unicode_markup or ""
+    text = decoded(b"\0".join(contents))
     if "\0" in text:
         raise InputError("is not a text file", "Save it as plain text, or a table as CSV", Place(str(path)))
     return text

@@ -27,13 +27,6 @@ def tagged(value: Value) -> Tagged | None:
     return None
 
 
-def untagged(tag: int, bits: int) -> Value:
-    if tag == vm.REAL:
-        return float(np.int64(bits).view(np.float64))
-    values: dict[int, Value] = {vm.INTEGER: int(bits), vm.BOOLEAN: bool(bits), vm.UNDEFINED: UNDEFINED}
-    return values.get(tag, ERROR)
-
-
 def groups(length: int, columns: Sequence[Any]) -> tuple[Array, Array]:
     """Number the distinct combinations of the columns' values: each row's group, and each group's first row."""
     numbers, span = None, 1

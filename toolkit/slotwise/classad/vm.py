@@ -77,8 +77,10 @@ class Op(IntEnum):
 
 UNTAGGED = len(Op)
 """Added to an operation whose operands are known to be whole numbers. Its result's register has its tag already."""
-UNTAGGED_OPS = {Op.SELECT, Op.AND, Op.OR, Op.LESS, Op.LESS_OR_EQUAL, Op.EQUAL, Op.ADD, Op.SUBTRACT, Op.MULTIPLY}
-UNTAGGED_OPS |= {Op.RUNG, Op.LEAST, Op.GREATEST}
+UNTAGGED_OPS = {
+    *(Op.SELECT, Op.AND, Op.OR, Op.LESS, Op.LESS_OR_EQUAL, Op.EQUAL),
+    *(Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.RUNG, Op.LEAST, Op.GREATEST),
+}
 
 REGISTER = np.dtype([("tag", "i8"), ("bits", "i8")], align=True)
 INSTRUCTION = np.dtype([("op", "i8"), *((name, "u4") for name in ("result", "a", "b", "c", "width"))], align=True)

@@ -42,7 +42,8 @@ def serve_app(study: Path | None, port: int | None, browser: bool) -> None:
 
 
 def _serve(module: str, options: list[str], port: int | None, browser: bool, environment: dict[str, str]) -> None:
-    sw.replay(sw.samples.policy(), sw.samples.machines(), sw.samples.jobs().head(1))  # A first compile shows here.
+    # A first compile shows here, and not as a page that hangs.
+    sw.replay(sw.samples.policy(), sw.samples.machines(), sw.samples.jobs().head(1)).amount("cpus")
     for name in ("JUPYTER_CONFIG_PATH", "JUPYTER_PATH"):
         environment[name] = os.pathsep.join(filter(None, [os.environ.get(name), str(_JUPYTER)]))
     options += [f"--port={port}"] * (port is not None) + ["--no-browser"] * (not browser)

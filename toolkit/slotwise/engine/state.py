@@ -1,4 +1,4 @@
-"""The arrays that a replay works on. The compiled code allocates nothing, so all that it needs is here."""
+"""The arrays that a replay works on. The compiled code keeps nothing of its own, so all that it needs is here."""
 
 from enum import IntEnum, auto
 from typing import Any, NamedTuple

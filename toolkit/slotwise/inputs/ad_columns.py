@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from slotwise.classad.tree import Literal
 from slotwise.classad.unparser import unparse
-from slotwise.errors import InputError, Place, counted, first_few
+from slotwise.errors import InputError, Place
+from slotwise.figures import counted, first_few
 from slotwise.inputs.ads import PLAIN_STRING, WHOLE, Ads, Array, matches
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, Origin

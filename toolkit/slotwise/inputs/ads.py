@@ -23,7 +23,7 @@ MAX_ADS, MAX_NAMES = 20_000_000, 20_000
 SAVE_AGAIN = "Save the command's output again, unchanged"
 
 Array = NDArray[Any]
-Record = tuple[int, Mapping[str, str]]
+AdText = tuple[int, Mapping[str, str]]
 """An ad's line, and its attributes as ClassAd text."""
 
 WHOLE, REAL, PLAIN_STRING = r"-?(0|[1-9][0-9]{0,17})", r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?", r'"[^"\\]*"'
@@ -100,7 +100,7 @@ class Ads:
         if self._count > MAX_ADS:
             raise InputError(f"there are more than {MAX_ADS:,} ads", "Give a shorter period", Place(file))
 
-    def add_records(self, file: str, records: Iterable[Record], *, is_evaluated: bool = False) -> None:
+    def add_records(self, file: str, records: Iterable[AdText], *, is_evaluated: bool = False) -> None:
         remaining = iter(records)
         while some := list(islice(remaining, _RECORDS_A_BATCH)):
             ad_lines = np.array([line for line, _ in some])

@@ -11,7 +11,8 @@ import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.inputs.grids import UNSAVED_FORMULA, Grid
-from slotwise.inputs.headers import FIELDS, NATIVE, Kind, Meaning
+from slotwise.inputs.headers import FIELDS, NATIVE, Meaning
+from slotwise.inputs.tables import Kind
 from slotwise.inputs.units import UNITS
 
 _WORDS_FOR_EMPTY = ["na", "nan", "n/a", "null", "none", "undefined", "nat", "unknown", "-", "\u2013", "\u2014"]
@@ -22,7 +23,7 @@ _WITH_DECIMAL_MARK = {
 }
 
 
-def as_text(cells: pd.Series) -> pd.Series:
+def stripped(cells: pd.Series) -> pd.Series:
     """Stripped and in one Unicode form, with NaN for an empty cell."""
     text = cells.astype("str").str.strip()
     if not text.str.isascii().all():
@@ -76,7 +77,7 @@ class SheetColumn:
     @cached_property
     def written(self) -> pd.Series:
         """The other cells that are not empty, in lower case."""
-        text = as_text(self.cells[self.stored.isna()]).dropna()
+        text = stripped(self.cells[self.stored.isna()]).dropna()
         if not text.str.isascii().all():
             text = text.str.normalize("NFKC").str.replace("\u2212", "-")
         return without_words_for_empty(text).dropna().str.lower()
@@ -195,7 +196,7 @@ class SheetColumn:
 
 def attribute_values(cells: pd.Series, grid: Grid) -> pd.Series:
     """A ClassAd attribute's column: integers, reals or booleans if all of its cells are, and else strings."""
-    text = as_text(cells)
+    text = stripped(cells)
     if grid.header_line is None and pd.api.types.infer_dtype(cells) in ("string", "categorical"):
         return text  # Parquet has said that it is text.
     values = without_words_for_empty(text)

@@ -2,7 +2,6 @@
 
 import re
 from enum import Enum, auto
-from typing import Literal
 
 from slotwise.errors import InputError, Place
 from slotwise.inputs import swf
@@ -10,8 +9,8 @@ from slotwise.inputs.event_logs import EVENT
 from slotwise.inputs.long_form import NAME
 from slotwise.inputs.pasted import body_start
 from slotwise.inputs.printed_tables import COMPACT_HEADER, cells_of, header_of
+from slotwise.inputs.tables import Kind
 
-Kind = Literal["machines", "jobs"]
 COMMANDS = {"machines": "condor_status -long", "jobs": "condor_history -long"}
 
 

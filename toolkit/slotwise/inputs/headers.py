@@ -4,12 +4,11 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from slotwise.inputs.tables import JOB_COLUMNS, MACHINE_COLUMNS, native_name
+from slotwise.inputs.tables import JOB_COLUMNS, MACHINE_COLUMNS, Kind, native_name
 from slotwise.inputs.units import MIB_PER_UNIT, SECONDS_PER_UNIT, UNITS
 
-Kind = Literal["machines", "jobs"]
 NATIVE, EVERYDAY, LOOSE = 0, 100, 101
 """Ranks. ClassAd attributes lie between the first two, in the order in which they are preferred."""
 

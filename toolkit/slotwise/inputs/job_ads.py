@@ -8,13 +8,14 @@ import pandas as pd
 
 from slotwise.classad.tree import Literal, nodes
 from slotwise.classad.values import Special
-from slotwise.errors import InputError, counted
+from slotwise.errors import InputError
+from slotwise.figures import counted
 from slotwise.inputs.ad_columns import AdOrigin, attribute_columns, expressions
 from slotwise.inputs.ads import Ads, Array, names_read_by, tree_of
 from slotwise.inputs.job_runs import RUN_ATTRIBUTES, Runs
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
-from slotwise.rules.ads import VM_UNIVERSE
+from slotwise.rules.attributes import UNIVERSES, UNIVERSES_WITHOUT_SLOTS
 
 PERIODIC = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
 NEEDED = (
@@ -24,7 +25,6 @@ NEEDED = (
 )
 _NEEDED_KEYS = {name.lower() for name in NEEDED}
 _KEPT_TOO = ("clusterid", "procid", "jobuniverse")
-_UNIVERSES_WITHOUT_SLOTS = (7, 9, 12)  # scheduler, grid, local
 _CONSTANTS = (int, float, bool, Special)
 
 # What the run wrote, and what is private. A job must meet the policy as it was submitted.
@@ -66,7 +66,7 @@ def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOr
     names = _names(jobs)
     reasons = {
         "it is in the input twice": _is_repeat(jobs, runs, ads),
-        "its universe does not use the pool's slots": np.isin(ads.number("JobUniverse"), _UNIVERSES_WITHOUT_SLOTS),
+        "its universe does not use the pool's slots": np.isin(ads.number("JobUniverse"), UNIVERSES_WITHOUT_SLOTS),
     }
     is_usable = remarks.leave_out_where(names, reasons | runs.unusable())
     rows = jobs[is_usable].sort_values(["submit_s", "cluster", "proc", "schedd"]).index.to_numpy()
@@ -106,7 +106,7 @@ def _requests(ads: Ads, rows: Array, runs: Runs, remarks: Remarks) -> dict[str, 
     is_constant = np.zeros(len(ads), bool)
     is_constant[rows] = request_expr.isna()
     request_mib = _as_submitted(ads.number("RequestMemory", where=is_constant), ads, runs, remarks)[rows]
-    is_vm = ads.number("JobUniverse") == VM_UNIVERSE
+    is_vm = ads.number("JobUniverse") == UNIVERSES["vm"]
     return {
         "cpus": np.ceil(np.nan_to_num(ads.positive("RequestCpus", "CpusProvisioned"), nan=1))[rows],
         "request_memory_mib": request_mib,

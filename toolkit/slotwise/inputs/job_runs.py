@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.inputs.ads import Ads, Array
 from slotwise.inputs.remarks import Remarks
+from slotwise.rules import attributes as var
 
 RUN_ATTRIBUTES = (
     *("JobStatus", "EnteredCurrentStatus", "ServerTime", "NumJobStarts", "LastRemoteHost", "RemoteHost"),
@@ -20,8 +21,6 @@ RUN_ATTRIBUTES = (
 
 _RUNNING, _REMOVED, _COMPLETED, _HELD = 2, 3, 4, 5
 _OUTCOMES = {_RUNNING: "running", _REMOVED: "removed", _COMPLETED: "finished", _HELD: "held"}
-_JOB_POLICY, _STARTD_HELD, _SYSTEM_POLICY, _OUT_OF_RESOURCES = 3, 21, 26, 34
-_MEMORY_SUBCODE, _DISK_SUBCODE = 102, 104
 _NAMES_MEMORY = r"(?i)memory|\bRAM\b|\bRSS\b|ResidentSetSize|\bOOM\b"
 
 
@@ -90,9 +89,9 @@ class Runs:
         reason = ads.string("HoldReason", "LastHoldReason", "VacateReason")
         removal = ads.string("RemoveReason")
         return (
-            ((code == _OUT_OF_RESOURCES) & (subcode != _DISK_SUBCODE))
-            | ((code == _STARTD_HELD) & (subcode == _MEMORY_SUBCODE))
-            | (np.isin(code, (_JOB_POLICY, _STARTD_HELD, _SYSTEM_POLICY)) & _blames_memory(reason))
+            ((code == var.OUT_OF_RESOURCES_HOLD) & (subcode != var.DISK_SUBCODE))
+            | ((code == var.STARTD_HOLD) & (subcode == var.MEMORY_SUBCODE))
+            | (np.isin(code, (var.JOB_POLICY_HOLD, var.STARTD_HOLD, var.SYSTEM_POLICY_HOLD)) & _blames_memory(reason))
             | (is_unheld & _blames_memory(removal))
         )
 

@@ -11,12 +11,13 @@ from typing import Any
 import pandas as pd
 
 from slotwise.classad.tree import Attribute, nodes
-from slotwise.errors import InputError, Place, counted, excerpt, first_few
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import counted, first_few
 from slotwise.inputs import job_ads, slot_ads
 from slotwise.inputs.ads import PLAIN_STRING, REAL, WHOLE, Ads, matches
-from slotwise.inputs.forms import Kind
 from slotwise.inputs.long_form import read_long
 from slotwise.inputs.readers import Reading
+from slotwise.inputs.tables import OTHER_KIND, Kind
 
 COMMANDS_INSTEAD = (
     "condor_status -long > status.txt",
@@ -40,7 +41,6 @@ _USUAL: dict[Kind, tuple[str, ...]] = {
     ),
 }
 _IS_WANTED = {"machines": slot_ads.is_wanted, "jobs": job_ads.is_wanted}
-_OTHER: dict[Kind, Kind] = {"machines": "jobs", "jobs": "machines"}
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _attributes_read(ads: Ads, kind: Kind) -> Iterator[tuple[Kind, str]]:
 def _owners(attribute: Attribute, kind: Kind) -> list[Kind]:
     """A bare name can be either ad's, unless we know it."""
     if attribute.scope:
-        return [kind if attribute.scope == "my" else _OTHER[kind]]
+        return [kind if attribute.scope == "my" else OTHER_KIND[kind]]
     knowing = [side for side, names in _USUAL.items() if attribute.name.lower() in map(str.lower, names)]
     return knowing or list(_USUAL)
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted, excerpt
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
 from slotwise.inputs.tables import JOB_COLUMNS, Origin, checked_jobs
 from slotwise.inputs.times import duration_s
 from slotwise.rules.submit import quantity

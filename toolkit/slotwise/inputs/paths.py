@@ -7,8 +7,9 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from slotwise.errors import InputError, Place, counted
-from slotwise.files import Source, is_hidden, sources_in
+from slotwise.errors import InputError, Place
+from slotwise.figures import counted
+from slotwise.files import UnpackedFile, is_hidden, sources_in
 from slotwise.inputs.remarks import Remarks
 from slotwise.progress import progress
 
@@ -17,7 +18,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _ROTATION = re.compile(r"\.\d{8}T\d{6}(\.(gz|bz2|xz|zst))?")
 
 
-def listed(paths: Paths) -> list[Path]:
+def as_paths(paths: Paths) -> list[Path]:
     names: list[Any] = list(paths) if isinstance(paths, list | tuple | Iterator) else [paths]
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         cause = f"a {type(paths).__name__} was given, which names no file"
@@ -25,7 +26,7 @@ def listed(paths: Paths) -> list[Path]:
     return [Path(os.path.expanduser(name)) for name in names]  # noqa: PTH111 (Path's own raises for an unknown user)
 
 
-def sources(paths: list[Path], remarks: Remarks) -> Generator[tuple[Source, bool], None, None]:
+def sources(paths: list[Path], remarks: Remarks) -> Generator[tuple[UnpackedFile, bool], None, None]:
     """Each file, and whether it was named itself, rather than found in a folder, in an archive or by a pattern."""
     files = {file: file == path for path in paths for file in _files(path)}
     _note_rotations(files, remarks)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from slotwise.classad.values import literal_text
 from slotwise.errors import InputError, Place, excerpt
-from slotwise.inputs.ads import SAVE_AGAIN, Record
+from slotwise.inputs.ads import SAVE_AGAIN, AdText
 from slotwise.inputs.pasted import body_start, numbered_lines
 
 COMPACT_HEADER = re.compile(r"Machine +Platform +Slots +Cpus +Gpus +TotalGb ")
@@ -38,7 +38,7 @@ def cells_of(line: str, header: str) -> list[str]:
     return re.findall(r'"[^"]*"|\S+', line)
 
 
-def autoformat_records(blocks: Iterable[str], file: str, header: str) -> Iterator[Record]:
+def autoformat_records(blocks: Iterable[str], file: str, header: str) -> Iterator[AdText]:
     names = cells_of(header, header)
     starts = [found.start() for found in re.finditer(r"\S+", header)]
     for number, line in numbered_lines(blocks):
@@ -72,7 +72,7 @@ def _classad_text(name: str, cell: str) -> str:
     return cell if _CONSTANT.fullmatch(cell) or _EXPRESSIONS.fullmatch(name) else literal_text(cell)
 
 
-def compact_records(blocks: Iterable[str], file: str) -> Iterator[Record]:
+def compact_records(blocks: Iterable[str], file: str) -> Iterator[AdText]:
     """Older releases print the machine's totals. Newer ones print the first slot's, and mark static slots with S."""
     is_in_summary = False
     for number, line in numbered_lines(blocks):

@@ -6,26 +6,26 @@ from contextlib import closing
 
 import pandas as pd
 
-from slotwise.errors import InputError, InputWarning, Place, counted, excerpt, first_few
-from slotwise.files import Source
+from slotwise.errors import InputError, InputWarning, Place, excerpt
+from slotwise.figures import counted, first_few
+from slotwise.files import UnpackedFile
 from slotwise.inputs import job_ads, slot_ads
 from slotwise.inputs.ads import Ads
 from slotwise.inputs.event_logs import EventLogs
-from slotwise.inputs.forms import COMMANDS, Form, Kind, OtherFormError, form_of
+from slotwise.inputs.forms import COMMANDS, Form, OtherFormError, form_of
 from slotwise.inputs.json_form import read_json
 from slotwise.inputs.long_form import read_long
 from slotwise.inputs.pasted import body_start
-from slotwise.inputs.paths import Paths, listed, sources
+from slotwise.inputs.paths import Paths, as_paths, sources
 from slotwise.inputs.printed_tables import autoformat_records, compact_records, header_of
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.spreadsheets import read_spreadsheet
 from slotwise.inputs.swf import jobs_from_swf
-from slotwise.inputs.tables import Origin, checked_jobs, checked_machines
+from slotwise.inputs.tables import CHECKS, Kind, Origin
 from slotwise.inputs.xml_form import read_xml
 
-Columns = Mapping[str, str] | None
+ColumnNames = Mapping[str, str] | None
 
-_CHECKS = {"machines": checked_machines, "jobs": checked_jobs}
 _ALWAYS_THERE = ("request_memory_mib", "peak_memory_mib")
 _ADVICE = {
     "machines": f"Give the output of `{COMMANDS['machines']}`, or a table with name, cpus and ram_mib",
@@ -33,7 +33,7 @@ _ADVICE = {
 }
 
 
-def read_machines(path: Paths, columns: Columns = None) -> pd.DataFrame:
+def read_machines(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
     """The machines table, from what condor_status prints or from a spreadsheet.
 
     `path` is a file, a folder, a pattern or a list of them, compressed or not. `columns` names a spreadsheet's columns.
@@ -41,7 +41,7 @@ def read_machines(path: Paths, columns: Columns = None) -> pd.DataFrame:
     return _read("machines", path, columns)
 
 
-def read_jobs(path: Paths, columns: Columns = None) -> pd.DataFrame:
+def read_jobs(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
     """The jobs table, from condor_history, condor_q, history files, event logs, condor_adstash, SWF or a spreadsheet.
 
     `path` and `columns` are as for `read_machines`. Records that are sound but unusable, such as a job that never ran,
@@ -50,8 +50,8 @@ def read_jobs(path: Paths, columns: Columns = None) -> pd.DataFrame:
     return _read("jobs", path, columns)
 
 
-def _read(kind: Kind, path: Paths, columns: Columns) -> pd.DataFrame:
-    paths = listed(path)
+def _read(kind: Kind, path: Paths, columns: ColumnNames) -> pd.DataFrame:
+    paths = as_paths(path)
     reading = Reading(kind, first_few(paths, 3), columns)
     with closing(sources(paths, reading.remarks)) as found:
         for source, is_named in found:
@@ -66,7 +66,7 @@ def _read(kind: Kind, path: Paths, columns: Columns) -> pd.DataFrame:
 class Reading:
     """Gathers files into one table."""
 
-    def __init__(self, kind: Kind, name: str, columns: Columns = None) -> None:
+    def __init__(self, kind: Kind, name: str, columns: ColumnNames = None) -> None:
         self.name, self.remarks = name, Remarks()
         self.ads = Ads(job_ads.is_wanted if kind == "jobs" else slot_ads.is_wanted)
         self._kind, self._columns = kind, columns
@@ -75,7 +75,7 @@ class Reading:
         self._found_sheets: list[tuple[str, pd.DataFrame | InputError, Remarks]] = []
         self._passed_over: list[InputError] = []
 
-    def take(self, source: Source, *, is_named: bool) -> None:
+    def take(self, source: UnpackedFile, *, is_named: bool) -> None:
         """A file that was only found, in a folder for example, may be something else altogether."""
         head = source.head()
         try:
@@ -91,7 +91,7 @@ class Reading:
                 raise
             self._passed_over.append(error)
 
-    def _take_output(self, source: Source, form: Form, head: str) -> None:
+    def _take_output(self, source: UnpackedFile, form: Form, head: str) -> None:
         file, blocks = source.name, source.blocks()
         match form:
             case Form.LONG:
@@ -113,7 +113,7 @@ class Reading:
             case Form.SWF:
                 self._tables.append(self._checked(*jobs_from_swf(blocks, file, self.remarks)))
 
-    def _spreadsheet(self, source: Source, head: str, remarks: Remarks) -> pd.DataFrame:
+    def _spreadsheet(self, source: UnpackedFile, head: str, remarks: Remarks) -> pd.DataFrame:
         start = body_start(head)
         if not head[start:].strip():
             raise OtherFormError("the file is empty", _ADVICE[self._kind], Place(source.name))
@@ -123,7 +123,7 @@ class Reading:
         cause = "is not a text file" if "\0" in head else f"{excerpt(first_line)} starts no form that Slotwise reads"
         raise OtherFormError(cause, _ADVICE[self._kind], Place(source.name, head.count("\n", 0, start) + 1))
 
-    def _set_aside(self, source: Source, head: str) -> None:
+    def _set_aside(self, source: UnpackedFile, head: str) -> None:
         """Beside HTCondor's own output, a table is more often made from it than a part of it."""
         remarks = Remarks()
         try:
@@ -137,7 +137,7 @@ class Reading:
         if table.empty:
             cause = " ".join([f"there are no {self._kind} to work with.", *(remarks or self.remarks).omissions()])
             raise InputError(cause[:-1], _ADVICE[self._kind], Place(origin.file))
-        return _CHECKS[self._kind](table, origin)
+        return CHECKS[self._kind](table, origin)
 
     def table(self) -> pd.DataFrame:
         self._events.add_to(self.ads, self.remarks)
@@ -163,7 +163,7 @@ class Reading:
         """They stay if an attribute, such as VMMemory, would otherwise be taken for a misspelling of one."""
         empty = [name for name in table if name not in _ALWAYS_THERE and table[name].isna().all()]
         try:
-            _CHECKS[self._kind](table.head(1).drop(columns=empty))
+            CHECKS[self._kind](table.head(1).drop(columns=empty))
         except InputError:
             return table
         return table.drop(columns=empty)

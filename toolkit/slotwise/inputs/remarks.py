@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from slotwise.errors import counted, first_few
+from slotwise.figures import counted, first_few
 
 _SHOWN_RECORDS = 5
 

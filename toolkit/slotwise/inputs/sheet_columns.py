@@ -9,11 +9,12 @@ from functools import cached_property
 
 import pandas as pd
 
-from slotwise.errors import InputError, excerpt, first_few
-from slotwise.inputs.cells import SheetColumn, as_text, attribute_values, columns_argument, without_words_for_empty
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import first_few
+from slotwise.inputs.cells import SheetColumn, attribute_values, columns_argument, stripped, without_words_for_empty
 from slotwise.inputs.grids import Grid
-from slotwise.inputs.headers import COLUMNS, EVERYDAY, FIELDS, LOOSE, NATIVE, Kind, Meaning, meanings_of
-from slotwise.inputs.tables import EXPRESSION_SUFFIX
+from slotwise.inputs.headers import COLUMNS, EVERYDAY, FIELDS, LOOSE, NATIVE, Meaning, meanings_of
+from slotwise.inputs.tables import EXPRESSION_SUFFIX, Kind
 from slotwise.inputs.times import durations_s, moments_s
 
 _KEPT_AS_ATTRIBUTES = ("cluster", "proc", "universe")
@@ -53,12 +54,12 @@ class Renames:
             elif target and folded(target) in positions and meanings_of(header, self.kind):  # the other way round
                 targets[positions[folded(target)]] = header
             else:
-                cause = f"`columns=` names {excerpt(header)}, but the headers are {listed(grid.headers)}"
+                cause = f"`columns=` names {excerpt(header)}, but the headers are {quoted_list(grid.headers)}"
                 raise InputError(cause, "Map the file's header to our name, as pandas' rename does", grid.place)
         return targets
 
 
-def listed(headers: Sequence[str]) -> str:
+def quoted_list(headers: Sequence[str]) -> str:
     return first_few([excerpt(header, 30) for header in headers if header], 15)
 
 
@@ -91,7 +92,7 @@ class Sheet:
 
     def attribute_table(self) -> pd.DataFrame:
         columns = [
-            (as_text(cells) if name.endswith(EXPRESSION_SUFFIX) else attribute_values(cells, self.grid)).rename(name)
+            (stripped(cells) if name.endswith(EXPRESSION_SUFFIX) else attribute_values(cells, self.grid)).rename(name)
             for position, name in self.attributes.items()
             for cells in [self.grid.cells[position]]
         ]
@@ -101,11 +102,11 @@ class Sheet:
     def lacking(self, what: str, target: str) -> InputError:
         header = next(iter(self.attributes.values()), "your header")
         advice = f"Add one, or say which it is as in {columns_argument(header, target)}"
-        return InputError(f"there is no column {what}, among {listed(self.grid.headers)}", advice, self.grid.place)
+        return InputError(f"there is no column {what}, among {quoted_list(self.grid.headers)}", advice, self.grid.place)
 
     def _values(self, column: SheetColumn) -> pd.Series:
         if column.measure == "text":
-            text = as_text(column.cells)
+            text = stripped(column.cells)
             return text if column.meaning.field in ("name", "job", "user") else without_words_for_empty(text)
         if column.measure == "moment":
             return self._moments_s[column]

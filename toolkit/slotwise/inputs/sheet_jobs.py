@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted, excerpt
-from slotwise.inputs.cells import as_text, columns_argument
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
+from slotwise.inputs.cells import columns_argument, stripped
 from slotwise.inputs.headers import NATIVE, speaks_of_memory
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.sheet_columns import Sheet
 from slotwise.inputs.tables import JOB_COLUMNS
+from slotwise.rules.attributes import DISK_SUBCODE, OUT_OF_RESOURCES_HOLD, UNIVERSES_WITHOUT_SLOTS
 
 _UNENDED = "unended"
 _OUTCOMES = {
@@ -22,8 +24,6 @@ _OUTCOMES = {
     }.items()
     for word in words.split()
 }
-_MEMORY_HOLD, _DISK_SUBCODE = 34, 104
-_UNIVERSES_WITHOUT_SLOTS = (7, 9, 12)
 
 
 def jobs_of(sheet: Sheet, remarks: Remarks) -> pd.DataFrame:
@@ -79,7 +79,7 @@ def _check_fields(sheet: Sheet) -> None:
     unclear = [column.header for column in sheet.fields.get("memory", [])]
     for position, name in sheet.attributes.items():
         cells = sheet.grid.cells[position]
-        if name == sheet.grid.headers[position] and speaks_of_memory(name) and as_text(cells).str.match(r"\d").any():
+        if name == sheet.grid.headers[position] and speaks_of_memory(name) and stripped(cells).str.match(r"\d").any():
             unclear.append(name)
     if unclear:
         cause = f"the column {excerpt(unclear[0])} is ambiguous: it could be `request_memory_mib` or `peak_memory_mib`"
@@ -96,7 +96,7 @@ def _requests(sheet: Sheet, table: pd.DataFrame) -> dict[str, pd.Series]:
     is_expression = column.written.str.contains(r"[(*?]|^[a-z_][\w.]*\s*[-+/]") & column.meaning.is_attribute
     if not is_expression.any():
         return {"request_memory_mib": sheet.values("request_memory_mib")}
-    expressions = as_text(column.cells)[is_expression.index[is_expression]].reindex(table.index)
+    expressions = stripped(column.cells)[is_expression.index[is_expression]].reindex(table.index)
     return {
         "request_memory_mib": column.amounts(sheet.decimal_marks, ~is_expression),
         "request_memory_expr": table.get("request_memory_expr", expressions).fillna(expressions),
@@ -117,8 +117,8 @@ def _with_times(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
 
 def _with_kills(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     if "recorded_hold_code" in table and "recorded_outcome" in table and not _is_native(sheet, "recorded_outcome"):
-        is_killed = (table["recorded_hold_code"] == _MEMORY_HOLD) & (
-            table.get("recorded_hold_subcode") != _DISK_SUBCODE
+        is_killed = (table["recorded_hold_code"] == OUT_OF_RESOURCES_HOLD) & (
+            table.get("recorded_hold_subcode") != DISK_SUBCODE
         )
         is_killed &= ~table["recorded_outcome"].isin(["finished", _UNENDED])
         table["recorded_outcome"] = table["recorded_outcome"].mask(is_killed, "killed")
@@ -132,7 +132,7 @@ def _with_kills(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
 def _usable(table: pd.DataFrame, sheet: Sheet, remarks: Remarks) -> pd.DataFrame:
     reasons = {}
     if "universe" in table:
-        reasons["its universe does not use the pool's slots"] = table["universe"].isin(_UNIVERSES_WITHOUT_SLOTS)
+        reasons["its universe does not use the pool's slots"] = table["universe"].isin(UNIVERSES_WITHOUT_SLOTS)
     if not _is_native(sheet, "runtime_s") and "recorded_start_s" in table:
         reasons["it never ran"] = table["recorded_start_s"].isna() & ~(table["runtime_s"] > 0)
     if "recorded_outcome" in table:

@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted, excerpt
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
 from slotwise.inputs.ad_columns import AdOrigin, attribute_columns
 from slotwise.inputs.ads import Ads, Array, matches
 from slotwise.inputs.remarks import Remarks

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
-from slotwise.errors import InputError, Place, excerpt, first_few
-from slotwise.inputs.cells import as_text, columns_argument
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import first_few
+from slotwise.files import decoded
+from slotwise.inputs.cells import columns_argument, stripped
 from slotwise.inputs.grids import Grid, parquet_grid, text_grid, workbook_grids
-from slotwise.inputs.headers import Kind, is_unit, meanings_of
+from slotwise.inputs.headers import is_unit, meanings_of
 from slotwise.inputs.remarks import Remarks
-from slotwise.inputs.sheet_columns import Renames, Sheet, listed, sheet_of
+from slotwise.inputs.sheet_columns import Renames, Sheet, quoted_list, sheet_of
 from slotwise.inputs.sheet_jobs import jobs_of
 from slotwise.inputs.sheet_machines import machines_of
-from slotwise.inputs.tables import TOTAL, Origin
+from slotwise.inputs.tables import OTHER_KIND, TOTAL, Kind, Origin
 
 _ZIP_MAGIC, _PARQUET_MAGIC, _OLD_OFFICE_MAGIC = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
-_OTHER_KIND: dict[Kind, Kind] = {"jobs": "machines", "machines": "jobs"}
 
 
 def read_spreadsheet(
@@ -27,7 +27,7 @@ def read_spreadsheet(
     renames = Renames(columns, kind)
     grid = _grid(data, file, renames)
     if grid is None:
-        if other := _grid(data, file, Renames(None, _OTHER_KIND[kind])):
+        if other := _grid(data, file, Renames(None, OTHER_KIND[kind])):
             _check_kind(other, renames)
         return None
     _check_kind(grid, renames)
@@ -44,8 +44,7 @@ def _grid(data: bytes, file: str, renames: Renames) -> Grid | None:
         return parquet_grid(data, file)
     if data.startswith(_ZIP_MAGIC):
         return _the_one_sheet(workbook_grids(data, file, renames.known_headers), file, renames)
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    return text_grid(text, file, renames.known_headers)
+    return text_grid(decoded(data), file, renames.known_headers)
 
 
 def _fields(grid: Grid, kind: Kind) -> set[str]:
@@ -70,18 +69,17 @@ def _the_one_sheet(grids: list[Grid], file: str, renames: Renames) -> Grid:
     )
     if others:
         header = next(header for header in first.headers if header)
-        cause = (
-            f"the sheets {listed([str(grid.sheet) for grid in (first, *others)])} could each hold the {renames.kind}"
-        )
+        sheets = quoted_list([str(grid.sheet) for grid in (first, *others)])
+        cause = f"the sheets {sheets} could each hold the {renames.kind}"
         advice = f"Choose one by naming any of its columns, as in {columns_argument(f'{first.sheet}!{header}', header)}"
         raise InputError(f"{cause}, which is ambiguous", advice, Place(file))
     return first
 
 
 def _check_kind(grid: Grid, renames: Renames) -> None:
-    other = _OTHER_KIND[renames.kind]
+    other = OTHER_KIND[renames.kind]
     if _holds(grid, other) and not renames.targets(grid):
-        cause = f"with {listed(grid.headers)}, this is a table of {other}"
+        cause = f"with {quoted_list(grid.headers)}, this is a table of {other}"
         raise InputError(cause, f"Give it as the {other}, and another file as the {renames.kind}", grid.place)
 
 
@@ -89,7 +87,7 @@ def _with_units_in_header(grid: Grid, renames: Renames) -> Grid:
     """A row of units under the header becomes part of it."""
     if grid.cells.empty or grid.header_line is None:
         return grid
-    below = as_text(grid.cells.iloc[0].astype(object)).fillna("").tolist()
+    below = stripped(grid.cells.iloc[0].astype(object)).fillna("").tolist()
     if any(character.isdigit() for cell in below for character in cell) or not any(map(is_unit, below)):
         return grid
     stated = renames.targets(grid)
@@ -108,7 +106,7 @@ def _without_summary_rows(sheet: Sheet, remarks: Remarks) -> Sheet:
     columns = [columns[0] for columns in sheet.fields.values()]
     if cells.empty or not columns:
         return sheet
-    texts = {position: as_text(cells[position]) for position in {0, *(column.position for column in columns)}}
+    texts = {position: stripped(cells[position]) for position in {0, *(column.position for column in columns)}}
     is_header = pd.concat([texts[each.position] == each.header for each in columns], axis="columns").all(axis="columns")
     is_labelled = pd.concat([text.str.fullmatch(TOTAL) for text in texts.values()], axis="columns").any(axis="columns")
     # Higher up in a history, a complete row is the job of a user who happens to be called so.

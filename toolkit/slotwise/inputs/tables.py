@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from slotwise.classad.tree import Expr
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.rules.submit import request_tree, retry_tree
 
+Kind = Literal["machines", "jobs"]
+OTHER_KIND: dict[Kind, Kind] = {"machines": "jobs", "jobs": "machines"}
 MAX_MACHINES = 200_000
 EXPRESSION_SUFFIX = "_expr"
 TOTAL = r"(?i)(?:(?:grand|sub|\w+ )[ -]?)?(?:totals?|sum|summe|gesamt|average)(?: ?[:(].*| (?:of|for|all) .*)?"
@@ -124,6 +126,9 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
         if (is_zero := jobs[name].to_numpy() == 0).any():  # That means not measured, and no VM.
             jobs[name] = jobs[name].mask(is_zero)
     return _in_order(jobs, JOB_COLUMNS)
+
+
+CHECKS = {"machines": checked_machines, "jobs": checked_jobs}
 
 
 def is_vm(jobs: pd.DataFrame) -> pd.Series:

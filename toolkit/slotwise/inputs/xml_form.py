@@ -8,7 +8,7 @@ from xml.parsers import expat
 from slotwise.classad.parser import MAX_DEPTH
 from slotwise.errors import InputError, Place
 from slotwise.files import MAX_RECORD_CHARACTERS, too_long
-from slotwise.inputs.ads import SAVE_AGAIN, Ads, Record
+from slotwise.inputs.ads import SAVE_AGAIN, Ads, AdText
 from slotwise.inputs.pasted import NOISE
 
 # Without their prologs, the documents of several schedds fit in one root. In a root, no entity can be declared.
@@ -32,13 +32,13 @@ class _Reader:
         self._file = file
         self._open: list[_Element] = []
         self._ads_open = 0
-        self._records: list[Record] = []
+        self._records: list[AdText] = []
         self._parser = expat.ParserCreate()
         self._parser.buffer_text = True
         self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
         self._parser.CharacterDataHandler = lambda text: self._open[-1].texts.append(text) if self._ads_open else None
 
-    def records(self, blocks: Iterable[str]) -> Iterator[Record]:
+    def records(self, blocks: Iterable[str]) -> Iterator[AdText]:
         self._feed("<root>")
         characters_without_ad = 0
         for block in blocks:

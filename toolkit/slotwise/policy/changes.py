@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, readers_of
 from slotwise.policy.statements import ROLES, Assignment, Omission, Scope, Statement, config_lines
-from slotwise.policy.table import DAEMON_FACTS, HOST_FACTS, Table, readable, undecided
+from slotwise.policy.table import DAEMON_FACTS, HOST_FACTS, MacroTable, readable, undecided
 
 _NOT_FOR_A_FRAGMENT = {*HOST_FACTS, *DAEMON_FACTS, "LOCAL_CONFIG_FILE", "LOCAL_CONFIG_DIR"}
 
 
-def differences(
+def changed_knobs(
     first: Mapping[str, Config], second: Mapping[str, Config], names: Iterable[str]
 ) -> dict[str, tuple[str | None, str | None]]:
     """Both arguments hold a policy on the same kinds of machines, by label."""
@@ -40,12 +40,12 @@ def fragment(config: Config, since: Config | None, role: str | None, classes: fr
         config.general_table(reader, classes),
     )
     earlier = since.statements_for(reader, classes) if since else []
-    before = since.general_table(reader, classes)[0] if since else Table(config.release, {})
+    before = since.general_table(reader, classes)[0] if since else MacroTable(config.release, {})
     if since and statements[: len(earlier)] == earlier:
         statements = statements[len(earlier) :]
     elif depends_on_reader:
         # An `if` has to stay, and with it all that it may read. Those lines expect to start from the defaults.
-        statements = [*_assignments(Table(config.release, {}), before.settings), *statements]
+        statements = [*_assignments(MacroTable(config.release, {}), before.settings), *statements]
     else:
         # Self-references are resolved, so the fragment means the same on top of the files that it came from.
         names = [name for name in {**table.settings, **before.settings} if not since or _differs(name, table, before)]
@@ -57,23 +57,23 @@ def fragment(config: Config, since: Config | None, role: str | None, classes: fr
     return "".join(f"{line}\n" for line in config_lines(statements))
 
 
-def _differs(name: str, table: Table, before: Table) -> bool:
+def _differs(name: str, table: MacroTable, before: MacroTable) -> bool:
     # A prefixed line stays in force, so it must follow what its plain name becomes.
     return (table.written(name) or "") != (before.written(name) or "") or ("." in name and name not in before.settings)
 
 
-def _assignments(table: Table, names: Iterable[str]) -> list[Statement]:
+def _assignments(table: MacroTable, names: Iterable[str]) -> list[Statement]:
     return [Assignment(name, table.written(name) or "") for name in names if name not in _NOT_FOR_A_FRAGMENT]
 
 
-def _for_role(statements: list[Statement], role: str, table: Table, others: list[Table]) -> list[Statement]:
+def _for_role(statements: list[Statement], role: str, table: MacroTable, others: list[MacroTable]) -> list[Statement]:
     """Without the assignments that only the other roles have a use for."""
     needed = _needed_by(role, table)
     foreign = set().union(*map(_needed_by, [other for other in ROLES if other != role], others)) - needed
     return [each for each in statements if not (isinstance(each, Assignment) and each.name.upper() in foreign)]
 
 
-def _needed_by(role: str, table: Table) -> set[str]:
+def _needed_by(role: str, table: MacroTable) -> set[str]:
     """The knobs that a role's daemons read, and every word that those lead to."""
     pending = [name for name in (*KNOBS, *table.settings) if role in map(ROLE_OF_DAEMON.get, readers_of(name))]
     pending += table.names_read

@@ -14,7 +14,7 @@ _VERSION_TEST = re.compile(r"version(?=.*\s)\s*+([<>]=?|[=!]?=)\s*v?(\d{1,9}\.\d
 _DEFINED_TEST = re.compile(r"defined(?:\s++(?:use\s++(?P<template>[\w:]+)|(?P<name>[\w./]+)))?", re.ASCII)
 
 
-def holds(condition: str, release: Release, is_defined: Callable[[str], bool]) -> bool:
+def is_met(condition: str, release: Release, is_defined: Callable[[str], bool]) -> bool:
     """The truth of a condition whose macros have been expanded."""
     text = condition.strip().lower()
     is_negated, text = text.startswith("!"), text.removeprefix("!").strip()
@@ -31,7 +31,7 @@ def holds(condition: str, release: Release, is_defined: Callable[[str], bool]) -
             return is_template(test["template"].upper(), release) != is_negated
         name = test["name"]
         return bool(name and (name in _TRUTHS or _NUMBER.fullmatch(name) or is_defined(name))) != is_negated
-    raise InputError(
-        f"HTCondor cannot test {excerpt('if ' + condition)}",
-        "Put the comparison in a knob of its own, and write `if $INT(THAT_KNOB)`",
-    )
+    advice = "Put the comparison in a knob of its own, and write `if $INT(THAT_KNOB)`"
+    if re.match(r"version\b", text):
+        advice = "Give two or three numbers, as in `if version >= 23.0`"
+    raise InputError(f"HTCondor cannot test {excerpt('if ' + condition)}", advice)

@@ -13,9 +13,7 @@ from slotwise.policy.macro_functions import number_in
 from slotwise.policy.macros import Expansion
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import ROLES, Statement
-from slotwise.policy.table import HOST_FACTS, UNDECIDED, Setting, Table, readable
-
-__all__ = ["HOST_FACTS", "Cases", "Config"]
+from slotwise.policy.table import UNDECIDED, MacroTable, Setting, readable
 
 Cases = Mapping[str, frozenset[str]]
 """Kinds of execute machines: under a label such as "on big", the machine classes whose statements they read."""
@@ -35,13 +33,17 @@ class Config:
     """
 
     def __init__(
-        self, statements: Iterable[Statement], release: Release, facts: Mapping[str, str], cases: Cases = _ANY_MACHINE
+        self,
+        statements: Iterable[Statement],
+        release: Release,
+        facts: Mapping[str, str],
+        cases: Cases = _ANY_MACHINE,
     ) -> None:
         self.release, self.facts = release, facts
         self._statements, self._cases = tuple(statements), cases
         self._has_roles = any(statement.scope.role for statement in self._statements)
-        self._general: dict[tuple[str | None, frozenset[str]], tuple[Table, bool]] = {}
-        self._views: dict[tuple[str, tuple[str, ...]], tuple[Table, Expansion]] = {}
+        self._general: dict[tuple[str | None, frozenset[str]], tuple[MacroTable, bool]] = {}
+        self._views: dict[tuple[str, tuple[str, ...]], tuple[MacroTable, Expansion]] = {}
         self._view("TOOL")
 
     def on(self, facts: Mapping[str, str], classes: frozenset[str]) -> "Config":
@@ -60,7 +62,7 @@ class Config:
         found = {name: self._view(daemon_of(name), name)[0].settings.get(name) for table in tables for name in table}
         return {name: setting for name, setting in found.items() if setting}
 
-    def table(self, daemon: str) -> Table:
+    def table(self, daemon: str) -> MacroTable:
         return self._view(daemon)[0]
 
     def has_read(self, names: Iterable[str]) -> bool:
@@ -122,11 +124,11 @@ class Config:
     def fault(self, name: str, cause: str, next_step: str) -> InputError:
         return InputError(f"{name} = {excerpt(self.text(name))} {cause}", next_step, self.place(name))
 
-    def general_table(self, role: str, classes: frozenset[str]) -> tuple[Table, bool]:
+    def general_table(self, role: str, classes: frozenset[str]) -> tuple[MacroTable, bool]:
         """A role's settings for no daemon or hardware in particular, and whether they depend on those."""
         key = (role if self._has_roles else None, classes if role == "execute" else frozenset())
         if key not in self._general:
-            table = Table(self.release, {})
+            table = MacroTable(self.release, {})
             table.run(self.statements_for(role, classes))
             self._general[key] = table, table.depends_on_reader
         return self._general[key]
@@ -157,7 +159,7 @@ class Config:
         text = knob and (knob.default(self.release) or knob.fallback)
         return self._view(daemon or knob.daemon)[1].of_text(text) if knob and text else None
 
-    def _view(self, daemon: str, name: str = "", local_name: str | None = None) -> tuple[Table, Expansion]:
+    def _view(self, daemon: str, name: str = "", local_name: str | None = None) -> tuple[MacroTable, Expansion]:
         prefixes = (local_name, daemon) if local_name else (daemon,)
         if daemon in ROLE_OF_DAEMON or not self._has_roles:
             return self._view_in(ROLE_OF_DAEMON.get(daemon, "execute"), prefixes)
@@ -165,22 +167,22 @@ class Config:
         views = [self._view_in(role, prefixes) for role in ROLES]
         return next((view for view in views if view[0].setting(name, prefixes)), views[0])
 
-    def _view_in(self, role: str, prefixes: tuple[str, ...]) -> tuple[Table, Expansion]:
+    def _view_in(self, role: str, prefixes: tuple[str, ...]) -> tuple[MacroTable, Expansion]:
         if (role, prefixes) not in self._views:
             cases = self._cases if role == "execute" else _ANY_MACHINE
             tables = {label: self._table_in(role, classes, prefixes) for label, classes in cases.items()}
             table, *others = tables.values()
             if others:
-                table = Table(self.release, self.facts, prefixes)
+                table = MacroTable(self.release, self.facts, prefixes)
                 table.merge({label: each.settings for label, each in tables.items()})
             self._views[role, prefixes] = table, table.expansion()
         return self._views[role, prefixes]
 
-    def _table_in(self, role: str, classes: frozenset[str], prefixes: tuple[str, ...]) -> Table:
+    def _table_in(self, role: str, classes: frozenset[str], prefixes: tuple[str, ...]) -> MacroTable:
         general, depends_on_reader = self.general_table(role, classes)
         if not depends_on_reader and general.names_read.isdisjoint(self.facts):
             return general.seen_by(self.facts, prefixes)
-        table = Table(self.release, self.facts, prefixes)
+        table = MacroTable(self.release, self.facts, prefixes)
         table.run(self.statements_for(role, classes))
         return table
 

@@ -130,11 +130,11 @@ class Policy:
     def diff(self, other: "Policy") -> dict[str, tuple[str | None, str | None]]:
         """Each knob whose text differs on some machine: its text here, and in the other policy."""
         names = sorted({*KNOBS, *self.config.settings, *other.config.settings})
-        return changes.differences(self._by_case(other), other._by_case(self), names)
+        return changes.changed_knobs(self._by_case(other), other._by_case(self), names)
 
     def differs_in(self, knob: str, other: "Policy") -> bool:
         """Whether `diff` would list the knob, without expanding all the others."""
-        return bool(changes.differences(self._by_case(other), other._by_case(self), [canonical(knob)]))
+        return bool(changes.changed_knobs(self._by_case(other), other._by_case(self), [canonical(knob)]))
 
     def fragments(self, since: "Policy | None" = None) -> dict[Scope, str]:
         """A fragment for config.d for each role and machine class that needs one. A machine gets one per role."""
@@ -204,6 +204,12 @@ class Policy:
             for pattern in _classes_of(self, other)
             if pattern == name or fnmatchcase(name.lower(), pattern.lower())
         )
+
+
+def require_policies(*policies: object) -> None:
+    for given in policies:
+        if not isinstance(given, Policy):
+            raise InputError(f"{excerpt(given)} is not a Policy", "Make one with Policy.read or Policy.parse")
 
 
 def _classes_of(policy: Policy, other: Policy) -> list[str]:

@@ -15,7 +15,7 @@ from slotwise.policy.macros import KEPT_DOLLAR
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import POOL, Assignment, Failure, Include, Omission, Scope, Statement
 from slotwise.policy.syntax import Parser
-from slotwise.policy.table import UNDECIDED, Table, readable
+from slotwise.policy.table import UNDECIDED, MacroTable, readable
 
 MAX_FILES = 2000
 MAX_CONFIG_BYTES = 2_000_000
@@ -35,7 +35,7 @@ class ConfigReader:
         self.statements: list[Statement] = []
         self._release, self._scope, self._root_folder = release, scope, Path()
         self._facts: dict[str, str] = {}
-        self._table = Table(release, self._facts)
+        self._table = MacroTable(release, self._facts)
         self._table.run(earlier)
         self._table.open_include = self._opened
         self._inherited = {knob: self._table.settings.get(knob) for knob in (_FOLDERS, _FILES)}

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, excerpt
-from slotwise.policy.conditions import holds
+from slotwise.policy.conditions import is_met
 from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, default_of
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion, Tally, without_self_reference
 from slotwise.policy.releases import Release
@@ -48,7 +48,7 @@ class Setting(NamedTuple):
     scope: Scope
 
 
-class Table:
+class MacroTable:
     """`prefixes` are the daemon's local name and its subsystem. Without them, or without `facts`, an `if` that reads
     them is undecided: both of its arms are run, and what they set is marked with UNDECIDED.
     """
@@ -62,9 +62,9 @@ class Table:
         self.open_include: Callable[[Include], Include] | None = None
         self._overwritten: dict[str, Setting | None] | None = None
 
-    def seen_by(self, facts: Mapping[str, str], prefixes: tuple[str, ...]) -> "Table":
+    def seen_by(self, facts: Mapping[str, str], prefixes: tuple[str, ...]) -> "MacroTable":
         """The same settings for another daemon or machine. Right only if reading them did not depend on either."""
-        other = Table(self.release, facts, prefixes)
+        other = MacroTable(self.release, facts, prefixes)
         other.settings, other.remarks = self.settings, self.remarks
         return other
 
@@ -191,7 +191,7 @@ class Table:
             read.append(self.raw(canonical(name)) or "")
             return bool(read[0])
 
-        truth = KEPT_DOLLAR not in condition and holds(condition, self.release, is_defined)
+        truth = KEPT_DOLLAR not in condition and is_met(condition, self.release, is_defined)
         if KEPT_DOLLAR not in condition and not any(_MAY_BE_UNSET in raw for raw in read):
             if truth:
                 return replace(conditional, then=run(conditional.then))

@@ -10,7 +10,7 @@ from slotwise.policy.config import Config
 from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, default_of, knob_named, spelling_in, unmodelled_topic
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Anachronism, Scope
-from slotwise.policy.table import Table, readable
+from slotwise.policy.table import MacroTable, readable
 
 _WITHOUT_EFFECT = ("", "false", "0", "0.0", "undefined")
 _DAEMONS = ("STARTD", "STARTER", "SUBMIT", "SCHEDD", "NEGOTIATOR", "DEFRAG")
@@ -44,7 +44,7 @@ def omissions(policy: Policy) -> list[Omitted]:
     return list(dict.fromkeys(each._replace(line=readable(each.line)) for each in found))
 
 
-def _remarks(table: Table, release: str) -> Iterator[Omitted]:
+def _remarks(table: MacroTable, release: str) -> Iterator[Omitted]:
     too_new = set()
     for remark in table.remarks:
         if not isinstance(remark, Anachronism):
@@ -94,7 +94,7 @@ def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:
     return table.tally.guesses[guessed] if len(table.tally.guesses) > guessed else None
 
 
-def _why_unread(config: Config, table: Table, name: str) -> str | None:
+def _why_unread(config: Config, table: MacroTable, name: str) -> str | None:
     """For a knob that is set where its daemon does not look, and that has another value where it does."""
     prefix, _, plain_name = name.rpartition(".")
     knob, setting = knob_named(plain_name), table.settings[name]
@@ -108,14 +108,14 @@ def _why_unread(config: Config, table: Table, name: str) -> str | None:
     return f"{OTHER_ROLE}{Scope(role)}"
 
 
-def _expanded(table: Table, raw: str) -> str:
+def _expanded(table: MacroTable, raw: str) -> str:
     try:
         return readable(table.expansion().of_text(raw)).strip()
     except InputError:
         return raw
 
 
-def _is_stock(table: Table, name: str, text: str) -> bool:
+def _is_stock(table: MacroTable, name: str, text: str) -> bool:
     default = default_of(re.sub(r"^SLOT_TYPE_\d+_", "", name), table.release)
     stock = (_expanded(table, default),) if default else _WITHOUT_EFFECT
     return "".join(text.lower().split()) in ("".join(each.lower().split()) for each in stock)

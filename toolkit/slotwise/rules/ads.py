@@ -15,11 +15,10 @@ from slotwise.classad.tree import (
 )
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
+from slotwise.rules.appended import NO_RANK
 from slotwise.rules.startd import Startd
 from slotwise.rules.submit import rounded_by_schedd
 
-_VANILLA_UNIVERSE, VM_UNIVERSE = 5, 13
-_NO_RANK = Literal(0.0)
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
 _HOLD_CODES = (var.HOLD_CODE, var.HOLD_SUBCODE)
 _STARTS_IF_ANY = apply("ifthenelse", var.STARTS, var.STARTS, UNDEFINED_LITERAL)
@@ -40,7 +39,7 @@ class JobForm:
     request: Expr = var.REQUEST_MEMORY
     """RequestMemory: the variable if each job has a number of its own, else an expression."""
     requirements: Expr = TRUE
-    rank: Expr = _NO_RANK
+    rank: Expr = NO_RANK
     retry: Expr = var.REQUEST_MEMORY
     is_vm: bool = False
 
@@ -69,7 +68,7 @@ def job_ad(
     own = [var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS]
     own += [var.HOLDS, var.LAST_HOLD_CODE, var.LAST_HOLD_SUBCODE, var.LAST_SLOT_MIB]
     return {
-        "jobuniverse": Literal(VM_UNIVERSE if form.is_vm else _VANILLA_UNIVERSE),
+        "jobuniverse": Literal(var.UNIVERSES["vm" if form.is_vm else "vanilla"]),
         **dict(form.attributes),
         **{variable.name.lower(): variable for variable in own},
         **{code.name.lower(): code if status == JobStatus.HELD else UNDEFINED_LITERAL for code in _HOLD_CODES},
@@ -94,7 +93,7 @@ def slot_ad(form: SlotForm) -> dict[str, Expr]:
         **dict(form.startd.advertised),
         **{variable.name.lower(): variable for variable in (*_RESOURCES, var.VM_MEMORY, var.VM_COUNT)},
         "start": form.startd.start,
-        "rank": _NO_RANK,
+        "rank": NO_RANK,
         "remoteowner": UNDEFINED_LITERAL,
         "slottype": Literal("Partitionable" if partitionable else "Static"),
         "partitionableslot": TRUE if partitionable else UNDEFINED_LITERAL,

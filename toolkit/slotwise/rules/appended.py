@@ -12,9 +12,9 @@ from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Apply, Attribute, Exp
 from slotwise.classad.unparser import unparse
 from slotwise.policy.config import Config
 from slotwise.policy.releases import Release
+from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit import SUBMIT
 
-UNIVERSES = {"standard": 1, "vanilla": 5, "scheduler": 7, "grid": 9, "java": 10, "parallel": 11, "local": 12, "vm": 13}
 NO_RANK = Literal(0.0)
 
 SLOT_HOLDS_IMAGE = parse("TARGET.Memory * 1024 >= ImageSize")

@@ -54,9 +54,12 @@ REQUEST_GPUS = Variable(JOB, "RequestGPUs")
 REQUEST_VM_MEMORY = Variable(JOB, "JobVMMemory")
 SUBMITTED_IMAGE_KIB = Variable(JOB, "ImageSize")
 
-# Values of HoldReasonCode, and the subcode that says it was for memory.
+# Values of HoldReasonCode, and the subcodes that say which resource ran out.
 JOB_POLICY_HOLD, STARTD_HOLD, SYSTEM_POLICY_HOLD, OUT_OF_RESOURCES_HOLD = 3, 21, 26, 34
-MEMORY_SUBCODE = 102
+MEMORY_SUBCODE, DISK_SUBCODE = 102, 104
+
+UNIVERSES = {"standard": 1, "vanilla": 5, "scheduler": 7, "grid": 9, "java": 10, "parallel": 11, "local": 12, "vm": 13}
+UNIVERSES_WITHOUT_SLOTS = tuple(UNIVERSES[name] for name in ("scheduler", "grid", "local"))
 
 
 class Action(IntEnum):

@@ -9,6 +9,7 @@ from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
 from slotwise.rules.attributes import Action
 from slotwise.rules.clock import bind_with_clock, with_dates
+from slotwise.rules.submit import SCHEDD, names_in
 
 _ACTIONS = {
     JobStatus.IDLE: (Action.HOLD, Action.REMOVE),
@@ -77,7 +78,7 @@ def _own_test(job: Ad, action: Action) -> list[_Test]:
 def _system_tests(config: Config, action: Action) -> list[_Test]:
     """The named expressions, in their list's order, and then the plain one."""
     plain = f"SYSTEM_PERIODIC_{action.name}"
-    names = (config.text(f"{plain}_NAMES") or "").replace(",", " ").split()
+    names = names_in(config, f"{plain}_NAMES", SCHEDD)
     conditions = {knob: config.tree(knob) or FALSE for knob in [*(f"{plain}_{name}" for name in names), plain]}
     return [
         _Test(condition, var.SYSTEM_POLICY_HOLD, config.tree(f"{knob}_SUBCODE") or Literal(0))

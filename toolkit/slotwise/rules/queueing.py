@@ -17,7 +17,7 @@ _AT_FIRST = {"JobStatus": 1, "NumJobStarts": 0, "ClusterId": 1, "ProcId": 0}
 _MAX_LISTED_EDITS = 6
 
 
-def enqueue(config: Config, job: Submission, user: str | None) -> None:
+def take_in(config: Config, job: Submission, user: str | None) -> None:
     """Edit the job in place. What keeps it out of the queue goes into its `refusals`."""
     is_unnamed, user = user is None, user or "user"
     for name, value in (_AT_FIRST | {"Owner": user, "User": user}).items():

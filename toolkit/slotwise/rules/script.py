@@ -22,7 +22,7 @@ class Line(NamedTuple):
     place: Place
 
 
-def logical_lines(text: str, file: str | None = None) -> list[Line]:
+def script_lines(text: str, file: str | None = None) -> list[Line]:
     """The statements of a text, without comments. A `@=` block becomes one assignment."""
     found = []
     lines = _continued(text, file)

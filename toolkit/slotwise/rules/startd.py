@@ -8,6 +8,7 @@ from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Apply, Attribu
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.releases import Release
+from slotwise.rules.submit import names_in
 
 MODIFY_MEMORY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 MODIFIED_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")
@@ -97,7 +98,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
 
 
 def _listed(config: Config, *knobs: str) -> list[str]:
-    return " ".join(config.text(knob, "STARTD") or "" for knob in knobs).replace(",", " ").split()
+    return [name for knob in knobs for name in names_in(config, knob, "STARTD")]
 
 
 def _with_single_slots(config: Config, names: list[str], advertised: dict[str, Expr]) -> dict[str, Expr]:

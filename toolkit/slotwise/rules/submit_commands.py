@@ -6,7 +6,8 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Expr, Literal
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
-from slotwise.rules.appended import UNIVERSES, Universe, rank_knobs, written_rank
+from slotwise.rules.appended import Universe, rank_knobs, written_rank
+from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submission import BUILT_IN, Source, Submission
 from slotwise.rules.submit import KIB, SUBMIT, quantity, submit_attributes
 from slotwise.rules.submit_file import Command, SubmitFile

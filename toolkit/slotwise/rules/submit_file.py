@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from slotwise.errors import InputError, Place, counted, excerpt
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import counted
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.releases import Release
-from slotwise.rules.script import Line, Script, logical_lines
+from slotwise.rules.script import Line, Script, script_lines
 
 MAX_SUBMIT_CHARACTERS = 2_000_000
 
@@ -98,7 +99,7 @@ def read_submit_file(text: str, release: Release, file: str | None = None, job: 
         raise InputError(cause, "Cut it down to one job", Place(file))
     state, chosen, total = SubmitFile(release, file), None, 0
     state.live = {"cluster": "1", "clusterid": "1", "process": str(job), "procid": str(job), "islinux": "true"}
-    script, lines, queued = state.script(), iter(logical_lines(text, file)), None
+    script, lines, queued = state.script(), iter(script_lines(text, file)), None
     for line in script.commands(lines):
         try:
             queue = _queue(line, script, lines)

@@ -5,7 +5,8 @@ from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Attribute, Expr, Lite
 from slotwise.classad.values import UNDEFINED
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
-from slotwise.rules.appended import UNIVERSES, append_knob, memory_clauses
+from slotwise.rules.appended import append_knob, memory_clauses
+from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submission import BUILT_IN, Source, Submission
 from slotwise.rules.submit import SUBMIT
 from slotwise.rules.submit_file import SubmitFile

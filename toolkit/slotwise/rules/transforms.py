@@ -13,7 +13,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.classad.values import as_truth
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
-from slotwise.rules.script import Line, Script, logical_lines
+from slotwise.rules.script import Line, Script, script_lines
 from slotwise.rules.submit import SCHEDD, names_in
 
 JobAd: TypeAlias = MutableMapping[str, Expr]
@@ -54,7 +54,7 @@ class Edit(NamedTuple):
     """None if the attribute was deleted."""
 
 
-class Outcome(NamedTuple):
+class Effect(NamedTuple):
     edits: list[Edit]
     skipped: list[str]
     """A sentence on each command that the schedd passed over."""
@@ -93,7 +93,7 @@ def _read(config: Config, knob: str) -> Transform:
                 if "$(" in re.sub(r'"[^"]*"', "", header[2] or ""):
                     raise InputError("macros are not expanded in its REQUIREMENTS", "Write their values there")
                 requirements = parse(header[2] or "", config.release.version)
-        commands = tuple(line.text for line in logical_lines("\n".join(kept)))
+        commands = tuple(line.text for line in script_lines("\n".join(kept)))
     except InputError as error:
         raise InputError(error.cause, error.next_step, place) from None
     return Transform(knob, place, requirements, commands, _knobs_read(config, "\n".join(commands)))
@@ -147,15 +147,15 @@ def _evaluated(tree: Expr, job: JobAd) -> Expr:
     return as_tree(value_of(tree, job))
 
 
-def apply_transform(config: Config, transform: Transform, job: JobAd, evaluate: _Evaluate = _evaluated) -> Outcome:
+def apply_transform(config: Config, transform: Transform, job: JobAd, evaluate: _Evaluate = _evaluated) -> Effect:
     """Edit the job in place. Whether the transform applies to it is the caller's question."""
     editor = _Editor(config, job, evaluate)
     try:
         for command in editor.script.commands(Line(text, transform.place) for text in transform.commands):
             editor.carry_out(command.text)
     except InputError as error:
-        return Outcome([], [], f"{transform.knob} fails: {error.cause}")
-    return Outcome(editor.edits, [f"{transform.knob} skips {skipped}" for skipped in editor.skipped], None)
+        return Effect([], [], f"{transform.knob} fails: {error.cause}")
+    return Effect(editor.edits, [f"{transform.knob} skips {skipped}" for skipped in editor.skipped], None)
 
 
 class _Editor:

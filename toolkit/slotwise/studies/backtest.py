@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from slotwise.classad.vm import Array
 from slotwise.figures import in_unit, listed
 from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.history import column_of, doubts, high_level
+from slotwise.studies.history import column_of, doubts
 from slotwise.studies.mismatch import likely_causes
 from slotwise.studies.noise import seeds_from, side_by_side
 from slotwise.studies.pool import build_pool
@@ -17,6 +16,7 @@ from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import prepare
+from slotwise.studies.spans import by_bin, high_level
 
 _FIGURES = {
     # A history is one run, and real runs of one policy differ by 5% in slots and by 19% in waits.
@@ -66,7 +66,7 @@ def backtest(
     replayed = pd.DataFrame(
         side_by_side(lambda number: _replayed(run(simulation, "recorded", None, number), history), numbers)
     )
-    table = _side_by_side(recorded, replayed, float(simulation.settings["cycle_s"][0]))
+    table = _figures_table(recorded, replayed, float(simulation.settings["cycle_s"][0]))
     missed = table[~table["agrees"]]
     causes = likely_causes(
         first, history, dict(zip(missed["figure"], missed["replayed"] > missed["recorded"], strict=True))
@@ -85,12 +85,16 @@ def backtest(
     )
 
 
+def _started(history: pd.DataFrame) -> pd.DataFrame:
+    start_s = column_of(history, "recorded_start_s")
+    return history.assign(start_s=start_s, end_s=start_s + history["runtime_s"])[start_s.notna()]
+
+
 def _recorded(history: pd.DataFrame) -> dict[str, float]:
-    start_s, outcomes = column_of(history, "recorded_start_s"), column_of(history, "recorded_outcome")
-    started = history.assign(start_s=start_s, end_s=start_s + history["runtime_s"])[start_s.notna()]
+    started, outcomes = _started(history), column_of(history, "recorded_outcome")
     return {
         "slot size": column_of(history, "recorded_slot_mib").mean(),
-        "wait": (start_s - history["submit_s"]).mean(),
+        "wait": (started["start_s"] - started["submit_s"]).mean(),
         "busy cores": _busy_level(started) if len(started) else np.nan,
         "kills": (outcomes == "killed").sum() if outcomes.notna().any() else np.nan,
     }
@@ -114,7 +118,7 @@ def _busy_level(spans: pd.DataFrame) -> float:
     return high_level(cpus, start_s, end_s, 0.25)
 
 
-def _side_by_side(recorded: dict[str, float], replayed: pd.DataFrame, cycle_s: float) -> pd.DataFrame:
+def _figures_table(recorded: dict[str, float], replayed: pd.DataFrame, cycle_s: float) -> pd.DataFrame:
     # A submit brings a real cycle forward, and a replay's cycles are evenly spaced.
     slack = {"slot size": 0, "wait": cycle_s, "busy cores": 1, "kills": 1}
     rows = []
@@ -142,14 +146,12 @@ def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str]) -
 
 
 def _busy_cores(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
-    start_s = column_of(history, "recorded_start_s")
-    started = history.assign(start_s=start_s, end_s=start_s + history["runtime_s"])[start_s.notna()]
-    first_s = replay.window[0]
+    started, first_s = _started(history), replay.window[0]
     step_s = (np.nanmax([replay.window[1], started["end_s"].max()]) - first_s) / _STEPS
     table = pd.DataFrame({"time_s": first_s + step_s * (np.arange(_STEPS) + 0.5)})
     for name, spans in {"recorded": started, "replayed": replay.occupancy}.items():
         starts_s, ends_s = (np.maximum(spans[edge].to_numpy(np.float64) - first_s, 0) for edge in ("start_s", "end_s"))
-        cores = _by_bin(spans["cpus"].to_numpy(np.float64), starts_s, ends_s, step_s, _STEPS) / step_s
+        cores = by_bin(spans["cpus"].to_numpy(np.float64), starts_s, ends_s, step_s, _STEPS) / step_s
         table[name] = cores if len(spans) else np.nan
     return table
 
@@ -160,14 +162,3 @@ def _slot_sizes(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
     counts = pd.DataFrame({"recorded": recorded.value_counts(), "replayed": replayed.value_counts()}).fillna(0)
     commonest = counts.loc[counts.max(axis="columns").nlargest(_MOST_SIZES).index].sort_index()
     return commonest.astype(np.int64).rename_axis("slot_memory_mib").reset_index()
-
-
-def _by_bin(amounts: Array, start_s: Array, end_s: Array, bin_s: float, bins: int) -> Array:
-    """Amounts that are held from start to end, integrated over each bin. Times count from the first bin."""
-    totals = np.zeros(bins)
-    for sign, times_s in ((1, start_s), (-1, end_s)):
-        index = np.minimum(times_s // bin_s, bins - 1).astype(np.int64)
-        steps = np.bincount(index, amounts, bins)
-        within_own_bin = np.bincount(index, amounts * ((index + 1) * bin_s - times_s), bins)
-        totals += sign * (within_own_bin + (np.cumsum(steps) - steps) * bin_s)
-    return np.maximum(totals, 0)

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.policy.config import Config
 from slotwise.rules import defrag
 from slotwise.studies.pool import Pool

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.errors import InputError, excerpt
+from slotwise.errors import InputError
 from slotwise.inputs.tables import checked_jobs
-from slotwise.policy.policy import Policy
+from slotwise.policy.policy import Policy, require_policies
 from slotwise.studies.checks import changes
 from slotwise.studies.checks.arithmetic import arithmetic
 from slotwise.studies.checks.finding import NOTE, SEVERITIES, Finding
@@ -65,9 +65,7 @@ def check(
         baseline: the policy that runs now. Adds the changes that need a restart.
         upgrade_to: a later release. Adds what it would do differently with this config.
     """
-    for given in (policy, baseline or policy):
-        if not isinstance(given, Policy):
-            raise InputError(f"{excerpt(given)} is not a Policy", "Make one with Policy.read or Policy.parse")
+    require_policies(policy, baseline or policy)
     history = None if jobs is None else checked_jobs(jobs)
     site = Site(policy, machines, history, baseline)
     found = list(_found(site))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted
-from slotwise.figures import in_unit
+from slotwise.errors import InputError
+from slotwise.figures import counted, in_unit
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy
 from slotwise.rules.submit import DEFAULT_REQUEST
@@ -107,7 +107,8 @@ def compare(
     firsts = side_by_side(lambda side: run(side, "recorded", None, numbers[0]), sides)
     before_alone, after_alone = side_by_side(alone, sides)
     are_same_jobs = sides[0].intake.jobs["job"].equals(sides[1].intake.jobs["job"])
-    slots_mib = before_alone["slot_memory_mib"] if are_same_jobs else None
+    unmeasured = sides[1].intake.jobs["peak_memory_mib"].isna()
+    slots_mib = before_alone["slot_memory_mib"] if are_same_jobs and unmeasured.any() else None
     sizes = [size_classes(each.jobs) for each in (firsts[0], firsts[0 if are_same_jobs else 1])]
     before, after = (_samples(side, sides[0], numbers, own, slots_mib) for side, own in zip(sides, sizes, strict=True))
 
@@ -124,8 +125,7 @@ def compare(
     described = pd.DataFrame(list(FIGURES.values()), list(FIGURES))
     table = described[["label", "unit", "demand"]].join(compared("figures", described["least_share"]))
     knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone)
-    unmeasured = sides[1].intake.jobs["peak_memory_mib"].isna()
-    unknown_kills = int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum()) if are_same_jobs else 0
+    unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
     is_only_policy = len(inputs.tables) == 2
     judgement, verdict = judged(table, knobs if is_only_policy else knobs[:0], unknown_kills, old_risk, new_risk)
     notes = [*doubts(sides[0].intake.jobs, sides[0].pool), *_other_reading(sides[1], firsts[1])]
@@ -215,8 +215,13 @@ def _other_reading(proposal: Simulation, first: Run) -> list[str]:
         run(replace(proposal, presume_default=False).under(proposal.policy), "recorded", None, first.seed)
     )
     presumed = figures_of(first)
+
+    def otherwise(name: str) -> str:
+        then, now = (in_unit(figures[name], FIGURES[name].unit) for figures in (typed, presumed))
+        return f"{then} as well" if then == now else f"{then} and not {now}"
+
     return [
         f"If the {counted(users.presumed.sum(), 'job')} that asked for exactly {users.number_mib:,} MiB had it typed "
-        f"in, the new default passes them by: in one replay the mean wait is then {in_unit(typed[WAIT], 's')} and not "
-        f"{in_unit(presumed[WAIT], 's')}, with {typed[KILLS]:,.0f} kills and not {presumed[KILLS]:,.0f}."
+        f"in, the new default passes them by. In one replay the mean wait is then {otherwise(WAIT)}, "
+        f"and the number of kills {otherwise(KILLS)}."
     ]

@@ -15,7 +15,7 @@ from slotwise.policy.policy import Policy
 from slotwise.rules.submit import default_request, refusal_of_default, request_tree
 from slotwise.rules.transforms import Transform, read_transforms
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.queue_ads import REQUEST, QueueAds
+from slotwise.studies.queue_ads import REQUEST_KEY, QueueAds
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ def _like_the_transformed_default(
     results = []
     for request in (default, apply("+", default, Literal(1))):
         ads = recorded.copy()
-        ads.commit(REQUEST, ads.code(None if request == UNDEFINED_LITERAL else request))
+        ads.commit(REQUEST_KEY, ads.code(None if request == UNDEFINED_LITERAL else request))
         for transform in transforms:
             for name, codes in ads.tried(transform, np.ones(len(jobs), bool)).edits.items():
                 ads.commit(name, codes)
-        results.append(ads.codes(REQUEST))
+        results.append(ads.codes(REQUEST_KEY))
     transformed, of_a_neighbour = results
     is_telling = (transformed != of_a_neighbour) | (transformed == recorded.code(default))
-    asked = recorded.codes(REQUEST)
+    asked = recorded.codes(REQUEST_KEY)
     keys = pd.factorize(np.array([_key(tree or UNDEFINED_LITERAL) for tree in recorded.trees], object))[0]
     same = pd.Series(is_telling & (keys[asked] == keys[transformed]), jobs.index) & ~asked_for_nothing(jobs)
     is_number = np.array([isinstance(tree, Literal) for tree in recorded.trees])[asked]

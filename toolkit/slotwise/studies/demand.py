@@ -8,7 +8,7 @@ from slotwise.classad.vm import Array
 from slotwise.engine.driver import Problem, simulate
 from slotwise.engine.state import CPUS, State
 from slotwise.errors import InputError
-from slotwise.studies.ledger import dot
+from slotwise.studies.spans import dot
 
 MAX_STREAM_JOBS = 20_000_000
 _FIRST_STREAM_JOBS = 500_000

@@ -17,22 +17,21 @@ from slotwise.files import read_text
 from slotwise.inputs.remarks import notes_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
-from slotwise.rules.appended import UNIVERSES
-from slotwise.rules.queueing import enqueue, reads
+from slotwise.rules.attributes import UNIVERSES_WITHOUT_SLOTS
+from slotwise.rules.queueing import reads, take_in
 from slotwise.rules.submission import Submission
 from slotwise.rules.submit_commands import submit
 from slotwise.rules.submit_file import SubmitFile, read_submit_file
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.explain_limit import retry_requests_mib
-from slotwise.studies.explain_nearest import as_commands, nearest_request
-from slotwise.studies.explain_steps import mib, quoted, submit_steps
-from slotwise.studies.explain_tables import by_class, pasted_clauses, steps_table
-from slotwise.studies.explain_trials import Bench, Trials
-from slotwise.studies.explanation import Explanation
+from slotwise.studies.explaining.explanation import Explanation
+from slotwise.studies.explaining.limit import retry_requests_mib
+from slotwise.studies.explaining.nearest import as_commands, nearest_request
+from slotwise.studies.explaining.steps import mib, quoted, submit_steps
+from slotwise.studies.explaining.tables import by_class, pasted_clauses, steps_table
+from slotwise.studies.explaining.trials import Bench, Trials
 from slotwise.studies.pool import build_pool
 from slotwise.studies.result import Inputs
 
-_WITHOUT_SLOTS = {UNIVERSES[name] for name in ("local", "scheduler", "grid")}
 _SIZES = ("requestmemory", "requestcpus", "requestdisk", "requestgpus", "imagesize", "diskusage")
 _FILE_NAME = re.compile(r"[\w~./\\:-]*\.(sub|submit|jdl|jdf|job|cmd|condor|txt)", re.IGNORECASE)
 
@@ -73,7 +72,7 @@ def explain(
     if queued.refusals and not is_clause_only:
         raise queued.refusals[0]
 
-    trials, takes_a_slot = bench.tried(queued, tuple(pasted)), queued.universe.number not in _WITHOUT_SLOTS
+    trials, takes_a_slot = bench.tried(queued, tuple(pasted)), queued.universe.number not in UNIVERSES_WITHOUT_SLOTS
     table, class_steps, fault = by_class(policy, baseline or policy, pool, trials if takes_a_slot else None)
     is_stuck = takes_a_slot and trials.distinct and not trials.any_starts and not is_clause_only
     request, retries = queued.value("RequestMemory"), retry_requests_mib(queued)
@@ -119,7 +118,7 @@ class _Desk:
 
     def queued(self, amounts: dict[str, int]) -> Submission:
         job = self.submitted(amounts)
-        enqueue(self.policy.config, job, self.user)
+        take_in(self.policy.config, job, self.user)
         return job
 
 

@@ -18,14 +18,14 @@ from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.knobs import knob_named
-from slotwise.policy.policy import Policy, host_facts
+from slotwise.policy.policy import Policy, host_facts, require_policies
 from slotwise.studies.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
 from slotwise.studies.quantities import QUANTITIES, knob_trees, name_of
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.symbols import JOB, REQUEST, Stage, over_symbols
 from slotwise.studies.vm_formulas import installers_words
 from slotwise.symbolic.expressions import to_sympy, typeset
-from slotwise.symbolic.search import LARGEST, Search, UndecidedError
+from slotwise.symbolic.solver import LARGEST, Solver, UndecidedError
 
 _MOST_AVERAGED = 2**22
 _ANY_MACHINE = pd.DataFrame({"name": ["machine"], "cpus": 1, "ram_mib": 1024})
@@ -36,8 +36,7 @@ def formula(policy: Policy, knob: str, submit_text: str | None = None) -> "Formu
 
     In those, RequestMemory is what the user asks for. With `submit_text` it is what that job asks for.
     """
-    if not isinstance(policy, Policy):
-        raise InputError(f"{excerpt(policy)} is not a Policy", "Make one with Policy.read or Policy.parse")
+    require_policies(policy)
     return Formula(policy, name_of(knob, Stage(policy, None)), submit_text)
 
 
@@ -135,9 +134,9 @@ class Formula(Result):
         waste, top = apply("-", self._size, REQUEST), _checked_top(up_to_mib, LARGEST) or LARGEST // 2
         self._refuse_open(lambda name: name.lower() not in JOB)
         try:
-            search = Search(ranges_of(waste, top), time_limit_s)
+            search = Solver(ranges_of(waste, top), time_limit_s)
             worst = search.largest(waste, 0)
-            wider = Search(ranges_of(waste), time_limit_s)
+            wider = Solver(ranges_of(waste), time_limit_s)
             grows = up_to_mib is None and wider.example(apply(">", waste, Literal(worst)), is_smallest=False)
         except UndecidedError:
             raise InputError("the worst waste is unknown", "Give up_to_mib or a longer time_limit_s") from None

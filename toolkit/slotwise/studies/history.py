@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from slotwise.classad.vm import Array
-from slotwise.errors import counted, first_few
-from slotwise.figures import duration, rough_percent
+from slotwise.figures import counted, duration, first_few, rough_percent
 from slotwise.studies.pool import Pool
+from slotwise.studies.spans import high_level
 
 _FEW_JOBS = 100
 _LIGHT_LOAD = 0.2
@@ -16,20 +15,6 @@ _STRANGERS = 0.05
 def column_of(jobs: pd.DataFrame, name: str) -> pd.Series:
     """All gaps, if the table lacks it."""
     return jobs[name] if name in jobs else pd.Series(np.nan, jobs.index)
-
-
-def levels(amounts: Array, start_s: Array, end_s: Array) -> tuple[Array, Array]:
-    """Each level that a sum of amounts reaches over time, and how long it stays there."""
-    times_s, steps = np.concatenate([end_s, start_s]), np.concatenate([-amounts, amounts])
-    order = np.argsort(times_s, kind="stable")
-    return np.cumsum(steps[order])[:-1], np.diff(times_s[order])
-
-
-def high_level(amounts: Array, start_s: Array, end_s: Array, share_above: float = 0.02) -> float:
-    """The level that is passed for only this share of the busy time. Whole seconds make the very top uncertain."""
-    heights, seconds = levels(amounts, start_s, end_s)
-    seconds = seconds * (heights > 1e-6)
-    return float(np.quantile(heights, 1 - share_above, weights=seconds, method="inverted_cdf")) if seconds.any() else 0
 
 
 def recorded_high_level(jobs: pd.DataFrame, amounts: pd.Series) -> float:

@@ -13,17 +13,18 @@ from slotwise.classad.tree import TRUE, Attribute, Expr, all_of, nodes, terms
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import UNDEFINED
 from slotwise.classad.vm import Array
-from slotwise.errors import counted, first_few
+from slotwise.figures import counted, first_few
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, is_vm
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.rules.admission import SubmitRequirement, read_submit_requirements
-from slotwise.rules.appended import UNIVERSES, Universe, append_knob, rank_knobs, users_rank, users_requirements
+from slotwise.rules.appended import Universe, append_knob, rank_knobs, users_rank, users_requirements
+from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit import SUBMIT, default_request, refusal_of_default, submit_attributes
 from slotwise.rules.transforms import MACRO_PREFIX, JobAd, Transform, read_transforms
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.default_users import asked_for_nothing
-from slotwise.studies.queue_ads import ABSENT, REQUEST, UNTOUCHED, Pass, QueueAds
+from slotwise.studies.queue_ads import REQUEST_KEY, UNSET, UNTOUCHED, Pass, QueueAds
 from slotwise.studies.submitted import column_named
 
 _MAX_LISTED = 5
@@ -99,7 +100,7 @@ class _Desk:
         self, ads: QueueAds, transforms: list[Transform], recorded: list[Transform], old_default: Expr | None
     ) -> None:
         as_recorded, pending = ads.copy(), list(recorded)
-        as_recorded.commit(REQUEST, ads.code(old_default), self.used_default)
+        as_recorded.commit(REQUEST_KEY, ads.code(old_default), self.used_default)
         rows = self.used_default | (transforms != recorded)
         for transform in transforms:
             is_repeat = transform in pending
@@ -126,10 +127,10 @@ class _Desk:
             if not name.startswith(MACRO_PREFIX):
                 is_idle &= (codes == UNTOUCHED) | (codes == as_recorded.codes(name))
         for name, codes in done.edits.items():
-            is_fresh = (name == REQUEST) | (codes != before.edits.get(name, UNTOUCHED)) | (ads.codes(name) == ABSENT)
+            is_fresh = (name == REQUEST_KEY) | (codes != before.edits.get(name, UNTOUCHED)) | (ads.codes(name) == UNSET)
             ads.commit(name, codes, name.startswith(MACRO_PREFIX) | is_idle | (self.used_default & is_fresh))
         for name, codes in before.edits.items():
-            is_fresh = (name == REQUEST) | (as_recorded.codes(name) == ABSENT)
+            is_fresh = (name == REQUEST_KEY) | (as_recorded.codes(name) == UNSET)
             as_recorded.commit(name, codes, name.startswith(MACRO_PREFIX) | (self.used_default & is_fresh))
 
     def test(self, ads: QueueAds, rule: SubmitRequirement, rows: Array | bool) -> None:

@@ -24,7 +24,7 @@ LINES = {
 WASTE_IN_SLOTS = ("over_request", "default", "rounding", "oversized_slot", "lost")
 
 UNITS = {"memory": "GiB-hours", "cpus": "core-hours"}
-SECONDS_PER_UNIT = {"memory": 1024 * 3600, "cpus": 3600}
+SECONDS_PER_AMOUNT = {"memory": 1024 * 3600, "cpus": 3600}
 """MiB-seconds in a GiB-hour, and core-seconds in a core-hour."""
 
 _FREE_LINES = {
@@ -37,11 +37,6 @@ _FREE_LINES = {
 
 Entries = dict[tuple[str, str, str], Array]
 """By resource, line and limited_by."""
-
-
-def dot(amounts: Array, seconds: Array) -> float:
-    """Not with `@`, after which BLAS's threads keep spinning on the cores that other replays need."""
-    return float((amounts * seconds).sum())
 
 
 def slot_seconds(replayed: state.State, uses: Uses, edges_s: Array) -> Entries:
@@ -71,6 +66,6 @@ def ledger_table(seconds: dict[tuple[str, str, str], float], capacity: dict[str,
         for line in LINES:
             parts = {key[2]: amount for key, amount in seconds.items() if key[:2] == (resource, line) and amount}
             for limited_by, amount in (parts or {"": 0.0}).items():
-                amount /= SECONDS_PER_UNIT[resource]
+                amount /= SECONDS_PER_AMOUNT[resource]
                 rows.append((resource, line, limited_by, amount, unit, amount / capacity[resource]))
     return pd.DataFrame(rows, columns=["resource", "line", "limited_by", "amount", "unit", "share"])

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import counted, first_few
-from slotwise.figures import rough_percent
+from slotwise.figures import counted, first_few, rough_percent
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.studies.history import column_of, high_level, host_key, recorded_high_level, signs_of_other_machines
+from slotwise.studies.history import column_of, host_key, recorded_high_level, signs_of_other_machines
 from slotwise.studies.run import Run
+from slotwise.studies.spans import high_level
 
 _CLEAR_SHARE = 0.1
 _COMMON_SIZES = 20

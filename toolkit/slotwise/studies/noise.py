@@ -19,10 +19,15 @@ _Task = TypeVar("_Task")
 _Value = TypeVar("_Value")
 
 
-def seeds_from(seed: int, count: int, least: int = 2) -> range:
-    """Two values of `seed` share none of their seeds."""
+def checked_seed(seed: int) -> int:
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"{excerpt(seed)} is not a seed", "Give a whole number from 0")
+    return int(seed)
+
+
+def seeds_from(seed: int, count: int, least: int = 2) -> range:
+    """Two values of `seed` share none of their seeds."""
+    seed = checked_seed(seed)
     if not isinstance(count, Integral) or not least <= count <= _MAX_SEEDS:
         raise InputError(f"{excerpt(count)} is no number of seeds", f"Give {least} to {_MAX_SEEDS:,}")
     return range(seed * _MAX_SEEDS, seed * _MAX_SEEDS + count)

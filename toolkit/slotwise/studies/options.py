@@ -8,7 +8,7 @@ from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST, missing_units
 from slotwise.studies.ladders import best_ladder, best_retries
-from slotwise.studies.ledger import SECONDS_PER_UNIT
+from slotwise.studies.ledger import SECONDS_PER_AMOUNT
 from slotwise.studies.pool import Pool
 from slotwise.studies.run import Run
 
@@ -110,7 +110,7 @@ def advice_for_users(tuning: Run, held_out: Run) -> pd.DataFrame:
         )  # A later job may need all.
         tries = np.minimum(np.searchsorted(ladder, tested["peak_memory_mib"]), len(ladder) - 1)
         held_mib = np.array(ladder)[tries] + lost_share * np.concatenate([[0], np.cumsum(ladder)])[tries]
-        saved = float((tested["request_memory_mib"] - held_mib) @ tested["runtime_s"]) / SECONDS_PER_UNIT["memory"]
+        saved = float((tested["request_memory_mib"] - held_mib) @ tested["runtime_s"]) / SECONDS_PER_AMOUNT["memory"]
         if saved > 0:
             rows.append((user, cpus, ladder[0], ", ".join(map(str, ladder[1:])), float((tries > 0).mean()), saved))
     columns = ["user", "cpus", "request_memory_mib", "retry_request_memory", "share_retried", "saved_gib_hours"]

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
-from slotwise.errors import InputError, counted, excerpt
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
 from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
 from slotwise.policy.config import Config
-from slotwise.policy.policy import CLASS_FACT, Policy, host_facts
+from slotwise.policy.policy import CLASS_FACT, Policy, host_facts, require_policies
 from slotwise.policy.table import CPU_FACTS, NAME_FACTS
 from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_out
 from slotwise.rules.startd import Startd, read_startd
@@ -109,9 +110,7 @@ def _sums_by(rows: Array, amounts: Array) -> Array:
 
 
 def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None = None) -> Pool:
-    for given in (policy, policy if baseline is None else baseline):
-        if not isinstance(given, Policy):
-            raise InputError(f"{excerpt(given)} is not a Policy", "Make one with Policy.read or Policy.parse")
+    require_policies(policy, policy if baseline is None else baseline)
     classes = checked_machines(machines)
     hosts = _hosts(classes)
     plans: dict[Any, _Plan] = {}

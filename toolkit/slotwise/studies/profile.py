@@ -9,7 +9,7 @@ import pandas as pd
 from slotwise.inputs.remarks import left_out_of, notes_of, rows_read_of
 from slotwise.inputs.tables import checked_jobs, checked_machines
 from slotwise.studies.history import column_of, doubts
-from slotwise.studies.ledger import SECONDS_PER_UNIT
+from slotwise.studies.ledger import SECONDS_PER_AMOUNT
 from slotwise.studies.result import Inputs, Result
 
 HEADROOM = 1.15
@@ -72,7 +72,7 @@ def _users(jobs: pd.DataFrame) -> pd.DataFrame:
     """Jobs with one request are taken as one task, which must fit its largest peak. After a kill that is unknown."""
     measured = jobs.dropna(subset=["request_memory_mib", "peak_memory_mib"])
     was_killed = column_of(measured, "peak_is_lower_bound").eq(True)
-    gib_hours_per_mib = measured["runtime_s"] / SECONDS_PER_UNIT["memory"]
+    gib_hours_per_mib = measured["runtime_s"] / SECONDS_PER_AMOUNT["memory"]
     unused_mib = (measured["request_memory_mib"] - measured["peak_memory_mib"]).clip(lower=0) * ~was_killed
     tasks = (
         measured.assign(unused=unused_mib * gib_hours_per_mib, per_mib=gib_hours_per_mib, was_killed=was_killed)

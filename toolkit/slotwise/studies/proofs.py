@@ -1,5 +1,6 @@
 """Claims about a formula, each proved, refuted or left unknown."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from slotwise.classad.tree import Expr, Variable, apply, variables
 from slotwise.classad.values import Value
 from slotwise.figures import listed
 from slotwise.studies.symbols import REQUEST, SET_LATER, SPELLINGS
-from slotwise.symbolic.search import LARGEST, Range, Search, UndecidedError
+from slotwise.symbolic.solver import LARGEST, Range, Solver, UndecidedError
 
 PROVED, REFUTED, UNKNOWN = "proved", "refuted", "unknown"
 TIME_LIMIT_S = 10.0
@@ -55,7 +56,7 @@ def prove(claim: str, test: Expr, shown: Mapping[str, Expr], time_limit_s: float
     """`test` is true or false, and true wherever the claim holds."""
     failure = apply("!", test)
     try:
-        point = Search(ranges_of(test, up_to_mib), time_limit_s).example(failure)
+        point = Solver(ranges_of(test, up_to_mib), time_limit_s).example(failure)
     except UndecidedError:
         point = _by_trying(failure, up_to_mib)
         if point is None:
@@ -77,9 +78,6 @@ def _by_trying(failure: Expr, up_to_mib: int) -> dict[Variable, Value] | None:
     sound = 0
     for failing in (each for each in _TRIED_REQUESTS if each <= up_to_mib):
         if fails(failing):
-            while failing - sound > 1:
-                middle = (sound + failing) // 2
-                sound, failing = (sound, middle) if fails(middle) else (middle, failing)
-            return {REQUEST: failing}
+            return {REQUEST: bisect_left(range(failing), True, lo=sound + 1, key=fails)}
         sound = failing
     return None

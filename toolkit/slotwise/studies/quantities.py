@@ -17,7 +17,7 @@ _NUMBERS = ("MEMORY", "RESERVED_MEMORY", "VM_MEMORY", "VM_MAX_NUMBER", "NUM_CPUS
 _ZERO = Literal(0)
 
 
-class Quantity(NamedTuple):
+class ClosedForm(NamedTuple):
     meaning: str
     tree: Callable[[Stage, Expr], Expr]
     """From the request as it stands in the queue."""
@@ -69,11 +69,11 @@ def _vm_budget(stage: Stage, _: Expr) -> Expr:
 
 
 QUANTITIES = {
-    "slot": Quantity("The slot that a request gets, after transforms and quantization, in MiB", Stage.slot),
-    "jobs_per_machine": Quantity("How many like jobs an empty machine takes", _jobs_per_machine),
-    "stranded_cores": Quantity("The cores that like jobs leave idle for want of memory", _stranded_cores),
-    "overcommit_factor": Quantity("MEMORY over RAM at which cores run out before memory does", _overcommit_factor),
-    "vm_budget": Quantity(
+    "slot": ClosedForm("The slot that a request gets, after transforms and quantization, in MiB", Stage.slot),
+    "jobs_per_machine": ClosedForm("How many like jobs an empty machine takes", _jobs_per_machine),
+    "stranded_cores": ClosedForm("The cores that like jobs leave idle for want of memory", _stranded_cores),
+    "overcommit_factor": ClosedForm("MEMORY over RAM at which cores run out before memory does", _overcommit_factor),
+    "vm_budget": ClosedForm(
         "The VM_MEMORY that gives each core a VM of one size, and leaves the host HostReserve MiB", _vm_budget
     ),
 }

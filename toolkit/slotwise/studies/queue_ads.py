@@ -22,7 +22,7 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.submit import rounded_by_schedd
-from slotwise.rules.transforms import MACRO_PREFIX, JobAd, Outcome, Transform, apply_transform
+from slotwise.rules.transforms import MACRO_PREFIX, Effect, JobAd, Transform, apply_transform
 from slotwise.studies.submitted import (
     AS_QUEUED,
     column_named,
@@ -33,8 +33,8 @@ from slotwise.studies.submitted import (
     whole_numbers,
 )
 
-ABSENT, UNTOUCHED = 0, -1
-REQUEST = "requestmemory"
+UNSET, UNTOUCHED = 0, -1
+REQUEST_KEY = "requestmemory"
 
 _SIZE_COLUMNS = {
     "requestcpus": "cpus",
@@ -42,7 +42,7 @@ _SIZE_COLUMNS = {
     "requestgpus": "request_gpus",
     "jobvmmemory": "vm_memory_mib",
 }
-_FROM_SUBMIT = (REQUEST, "requirements", "rank", "jobuniverse", "imagesize")
+_FROM_SUBMIT = (REQUEST_KEY, "requirements", "rank", "jobuniverse", "imagesize")
 _AT_FIRST = {"jobstatus": 1, "numjobstarts": 0, "jobprio": 0}
 _Result = TypeVar("_Result")
 
@@ -52,7 +52,7 @@ class Pass(NamedTuple):
 
     edits: dict[str, Array]
     """By lower-case name, each row's new code, or UNTOUCHED."""
-    outcomes: list[Outcome]
+    outcomes: list[Effect]
     outcome_of_row: Array
     """UNTOUCHED where the transform does not apply."""
 
@@ -65,7 +65,7 @@ class QueueAds:
         self.trees: list[Expr | None] = [None]
         self.lacking: set[str] = set()
         """What rules have read and no job has."""
-        self._code_of: dict[Expr | None, int] = {None: ABSENT}
+        self._code_of: dict[Expr | None, int] = {None: UNSET}
         self._attributes = job_attributes(config, jobs)
         self._kinds, self._submitted = submitted(config, jobs)
         self._spellings: dict[str, str] = {}
@@ -122,7 +122,7 @@ class QueueAds:
     def tried(self, transform: Transform, rows: Array) -> Pass:
         """The transform on the marked rows, with nothing committed."""
 
-        def edited(job: Any) -> tuple[Outcome, dict[str, Expr | None]]:
+        def edited(job: Any) -> tuple[Effect, dict[str, Expr | None]]:
             return apply_transform(self.config, transform, job), job.written
 
         places, applies = self.each(rows, transform.applies_to)
@@ -137,7 +137,7 @@ class QueueAds:
     def table(self) -> tuple[pd.DataFrame, list[str]]:
         """The jobs as edited, and a sentence on each edit that a table cannot hold."""
         jobs, notes = self.jobs.copy(), []
-        resubmitted = self.changed_rows({REQUEST, "requirements", "rank", "jobuniverse", "jobvmmemory"})
+        resubmitted = self.changed_rows({REQUEST_KEY, "requirements", "rank", "jobuniverse", "jobvmmemory"})
         if resubmitted.any():
             for name in ("requirements", "rank"):
                 _put(jobs, f"{name}_expr", resubmitted, self._mapped(name, _text))
@@ -148,7 +148,7 @@ class QueueAds:
             rows = self.changed_rows({name})
             if name.startswith(MACRO_PREFIX) or not rows.any():
                 continue
-            if name == REQUEST:
+            if name == REQUEST_KEY:
                 _put(jobs, "request_memory_mib", rows, self._mapped(name, _size).astype(np.float64))
                 texts = self._mapped(name, lambda tree: None if _size(tree) is not None else _text(tree))
                 _put(jobs, "request_memory_expr", rows, texts)
@@ -162,7 +162,7 @@ class QueueAds:
         column = _SIZE_COLUMNS[name]
         places, values = self.each(rows, lambda job: _size(as_tree(value_of(job.get(name, UNDEFINED_LITERAL), job))))
         sizes = np.ceil(np.array([*values, None], np.float64))[places]
-        is_known = ~np.isnan(sizes) | ((self.codes(name) == ABSENT) & (column != "cpus"))
+        is_known = ~np.isnan(sizes) | ((self.codes(name) == UNSET) & (column != "cpus"))
         _put(jobs, column, rows & is_known, np.clip(sizes, JOB_COLUMNS[column].least, JOB_COLUMNS[column].most))
         jobs["cpus"] = jobs["cpus"].astype(np.int64)
         spelling = self._spellings.get(name, name)
@@ -212,13 +212,13 @@ class QueueAds:
         for suffix, reader in (("", as_tree), (EXPRESSION_SUFFIX, parse)):
             if (column := column_named(self._attributes, name + suffix)) in self._attributes:
                 given = self._coded(whole_if_gappy(self._attributes[column]), reader)
-                codes = np.where(given == ABSENT, codes, given)
+                codes = np.where(given == UNSET, codes, given)
         return codes
 
     def _written_by_submit(self, name: str) -> Array:
         trees = [
             {
-                REQUEST: None if kind.request == UNDEFINED_LITERAL else kind.request,
+                REQUEST_KEY: None if kind.request == UNDEFINED_LITERAL else kind.request,
                 "requirements": kind.requirements,
                 "rank": kind.rank,
                 "jobuniverse": Literal(int(kind.universe.number)),
@@ -226,7 +226,7 @@ class QueueAds:
             for kind in self._submitted
         ]
         codes = np.array([self.code(tree) for tree in trees])[self._kinds]
-        if name != REQUEST:
+        if name != REQUEST_KEY:
             return codes
         numbers = self._coded(whole_numbers(self.jobs, "request_memory_mib"), as_tree)
         return np.where(codes == self.code(var.REQUEST_MEMORY), numbers, codes)

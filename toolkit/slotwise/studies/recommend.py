@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted, excerpt
-from slotwise.figures import rough_percent
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted, rough_percent
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
@@ -23,7 +23,7 @@ from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.run import Run
 from slotwise.studies.search import Candidate, Limits, Search
-from slotwise.studies.trial import RISK_HIGH, Testbed
+from slotwise.studies.testbed import RISK_HIGH, Testbed
 from slotwise.studies.verdict import BETTER
 
 MOST_JOBS = 40_000

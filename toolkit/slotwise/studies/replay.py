@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from numbers import Integral
 
 import pandas as pd
 
@@ -11,6 +10,7 @@ from slotwise.errors import InputError, excerpt
 from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.demand import DEMANDS, Window
+from slotwise.studies.noise import checked_seed
 from slotwise.studies.pool import build_pool
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation, prepare
@@ -41,10 +41,8 @@ def replay(
     """
     if demand not in list(DEMANDS):
         raise InputError(f"there is no demand {excerpt(demand)}", 'Choose "recorded" or "saturated"')
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"{excerpt(seed)} is not a seed", "Give a whole number from 0")
-    window, pool = _checked_window(window), build_pool(policy, machines, baseline)
-    return run(prepare(policy, pool, jobs, baseline, presume_default, assumptions), demand, window, int(seed))
+    seed, window, pool = checked_seed(seed), _checked_window(window), build_pool(policy, machines, baseline)
+    return run(prepare(policy, pool, jobs, baseline, presume_default, assumptions), demand, window, seed)
 
 
 def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -> Run:

@@ -81,7 +81,7 @@ class Result:
         return import_module("slotwise.views.terminal").as_plain_text(self)
 
     def _repr_html_(self) -> str:
-        return import_module("slotwise.views.notebook").as_html(self)
+        return import_module("slotwise.views.html").as_html(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, counted, excerpt
-from slotwise.figures import amount, duration
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import amount, counted, duration
 from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Scope

@@ -16,9 +16,10 @@ from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.encoding import column
 from slotwise.studies.intake import Intake
-from slotwise.studies.ledger import Entries, dot
+from slotwise.studies.ledger import SECONDS_PER_AMOUNT, Entries
 from slotwise.studies.pool import Pool
 from slotwise.studies.result import Inputs, Result
+from slotwise.studies.spans import dot, level_at
 
 _OUTCOMES = np.array([*(outcome.name.lower() for outcome in Outcome), "running"])
 _REASONS = {
@@ -102,7 +103,7 @@ class Run(Result):
                 resource=resource,
                 line=line,
                 limited_by=limited_by,
-                amount=seconds / ledger.SECONDS_PER_UNIT[resource],
+                amount=seconds / SECONDS_PER_AMOUNT[resource],
                 unit=ledger.UNITS[resource],
             )
             for (resource, line, limited_by), seconds in entries.items()
@@ -161,7 +162,7 @@ class Run(Result):
     def amount(self, resource: str, *lines: str) -> float:
         """The sum of some lines of the ledger."""
         seconds = sum(each for key, each in self._seconds.items() if key[0] == resource and key[1] in lines)
-        return seconds / ledger.SECONDS_PER_UNIT[resource]
+        return seconds / SECONDS_PER_AMOUNT[resource]
 
     def slots_at(self, time_s: float) -> pd.DataFrame:
         """The attempts that run at a moment, with their jobs' `peak_memory_mib`."""
@@ -175,8 +176,8 @@ class Run(Result):
         records = self._state.attempts
         first = self._first_attempts("job", "start_s")
         moments_s = np.unique(np.maximum(records["start_s"], self.window[0]))
-        waiting = _level(moments_s, np.ones(len(first["job"])), self._submits_s[first["job"]], first["start_s"])
-        in_slots_mib = _level(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
+        waiting = level_at(moments_s, np.ones(len(first["job"])), self._submits_s[first["job"]], first["start_s"])
+        in_slots_mib = level_at(moments_s, records["slot_mib"], records["start_s"], records["end_s"])
         return float(moments_s[np.lexsort((in_slots_mib, waiting))[-1]]) if len(records) else self.window[0]
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -238,7 +239,7 @@ class Run(Result):
     def _against_ram(self) -> dict[str, Any]:
         machines = self._state.machines
         ram_mib, reserved_mib = (self.pool.machines[name].to_numpy() for name in ("ram_mib", "reserved_mib"))
-        gib_hours_per_mib = self._duration_s / ledger.SECONDS_PER_UNIT["memory"]
+        gib_hours_per_mib = self._duration_s / SECONDS_PER_AMOUNT["memory"]
         start_s, end_s = self._spans_s
         ran_to_peak = self._outcomes != Outcome.KILLED
         above_slot_mib = np.fmax(self._peaks_mib - self._state.attempts["slot_mib"], 0) * ran_to_peak
@@ -246,9 +247,9 @@ class Run(Result):
             "ram_gib_hours": float(ram_mib.sum() * gib_hours_per_mib),
             "reserved_gib_hours": float(reserved_mib.clip(0).sum() * gib_hours_per_mib),
             "overcommitted_gib_hours": float((self.pool.advertised_mib - ram_mib).clip(0).sum() * gib_hours_per_mib),
-            "used_above_slot_gib_hours": dot(above_slot_mib, end_s - start_s) / ledger.SECONDS_PER_UNIT["memory"],
+            "used_above_slot_gib_hours": dot(above_slot_mib, end_s - start_s) / SECONDS_PER_AMOUNT["memory"],
             "peaks_above_ram_machine_hours": float(machines["above_ram_s"].sum()) / 3600,
-            "peaks_above_ram_gib_hours": float(machines["above_ram_mib_s"].sum()) / ledger.SECONDS_PER_UNIT["memory"],
+            "peaks_above_ram_gib_hours": float(machines["above_ram_mib_s"].sum()) / SECONDS_PER_AMOUNT["memory"],
             "peaks_above_ram_worst_mib": float(machines["worst_above_ram_mib"].max()),
             "physical_ram": _RAM_CAVEAT,
         }
@@ -314,12 +315,4 @@ class Run(Result):
     @cached_property
     def _capacity(self) -> dict[str, float]:
         totals = {"memory": self.pool.slots["memory_mib"].sum(), "cpus": self.pool.slots["cpus"].sum()}
-        return {name: float(total * self._duration_s / ledger.SECONDS_PER_UNIT[name]) for name, total in totals.items()}
-
-
-def _level(moments_s: Array, amounts: Array, start_s: Array, end_s: Array) -> Array:
-    """At each of the sorted moments, the sum of the amounts that have started and not ended."""
-    added, removed = (
-        np.bincount(moments_s.searchsorted(times), amounts, len(moments_s) + 1) for times in (start_s, end_s)
-    )
-    return np.cumsum(added - removed)[:-1]
+        return {name: float(total * self._duration_s / SECONDS_PER_AMOUNT[name]) for name, total in totals.items()}

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from slotwise.errors import InputError, Place
-from slotwise.inputs.tables import checked_jobs, checked_machines
+from slotwise.inputs.tables import CHECKS
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Scope, config_lines
 from slotwise.saving import AnyPath, as_path, write_whole
@@ -21,7 +21,6 @@ from slotwise.studies.result import Scenario
 FORMAT, VERSION = "slotwise-study", 1
 MAX_UNPACKED_BYTES = 2**32
 _INDEX = "study.json"
-_CHECKS = {"machines": checked_machines, "jobs": checked_jobs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Study:
     def of(cls, result: Comparison) -> "Study":
         policies, tables, options = result.inputs.policies, result.inputs.tables, result.inputs.options
         baseline = Scenario(policies["baseline"], tables["machines"], tables["jobs"])
-        proposal = Scenario(policies["config"], *(tables.get(f"new-{kind}", tables[kind]) for kind in _CHECKS))
+        proposal = Scenario(policies["config"], *(tables.get(f"new-{kind}", tables[kind]) for kind in CHECKS))
         return cls(
             baseline, proposal, options["seed"], options["seeds"], result.presume_default, result.baseline.assumptions
         )
@@ -65,7 +64,7 @@ class Study:
         with zipfile.ZipFile(content, "w") as archive:
             for side, scenario in (("baseline", self.baseline), ("proposal", self.proposal)):
                 index[side] = {"policy": _policy_entry(scenario.policy)}
-                for kind, checked in _CHECKS.items():
+                for kind, checked in CHECKS.items():
                     table = getattr(scenario, kind)
                     is_shared = side == "proposal" and table.equals(getattr(self.baseline, kind))
                     index[side][kind] = index["baseline"][kind] if is_shared else f"{side}-{kind}.parquet"
@@ -97,7 +96,7 @@ class Study:
         sides = index["baseline"], index["proposal"]
         tables = {
             name: pd.read_parquet(io.BytesIO(archive.read(name)))
-            for name in {side[kind] for side in sides for kind in _CHECKS}
+            for name in {side[kind] for side in sides for kind in CHECKS}
         }
         baseline, proposal = (
             Scenario(_policy_from(side["policy"]), tables[side["machines"]], tables[side["jobs"]]) for side in sides

@@ -15,7 +15,7 @@ from slotwise.progress import Report
 from slotwise.studies.alone import alone
 from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.noise import side_by_side
-from slotwise.studies.trial import RISK_HIGH, Testbed
+from slotwise.studies.testbed import RISK_HIGH, Testbed
 from slotwise.studies.verdict import SMALL_RISK
 
 MAX_EXHAUSTIVE = 48

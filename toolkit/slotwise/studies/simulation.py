@@ -9,7 +9,8 @@ from slotwise.classad.tree import FALSE
 from slotwise.classad.vm import Array
 from slotwise.engine.driver import Problem
 from slotwise.engine.state import SETTINGS
-from slotwise.errors import InputError, counted, excerpt
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
 from slotwise.inputs.remarks import notes_of
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.config import Config

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import InputError, Place, counted, excerpt
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import counted
 from slotwise.policy.knobs import canonical, knob_named
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
@@ -25,7 +26,7 @@ from slotwise.studies.history import doubts
 from slotwise.studies.measures import FIGURES
 from slotwise.studies.noise import core_count, noise, seeds_from
 from slotwise.studies.result import Inputs, Result, as_plain
-from slotwise.studies.trial import RISK_HIGH, RISK_LOW, Testbed
+from slotwise.studies.testbed import RISK_HIGH, RISK_LOW, Testbed
 
 MAX_POINTS = 10_000
 _FACTORS = (1, 1.25, 1.5, 1.75, 2, 2.5, 3)

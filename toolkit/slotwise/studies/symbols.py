@@ -25,8 +25,9 @@ from slotwise.classad.tree import (
     variables,
 )
 from slotwise.errors import InputError
-from slotwise.policy.config import HOST_FACTS, Config
+from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy, host_facts
+from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.carving import edited_request
 from slotwise.rules.consumption import consumed
 from slotwise.rules.startd import MODIFY_MEMORY, Startd

@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.errors import counted
-from slotwise.figures import amount, in_unit, listed, percent_range, rough_percent
+from slotwise.figures import amount, counted, in_unit, listed, percent_range, rough_percent
 from slotwise.studies.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.studies.noise import MORE, UNCLEAR
 from slotwise.studies.risk import Risk

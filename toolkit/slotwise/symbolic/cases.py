@@ -32,19 +32,19 @@ class Case(NamedTuple):
     term: Any = None
 
 
-Cases = list[Case]
+Alternatives = list[Case]
 
 
 class Encoder:
     """`inputs` are the variables' values. `facts` must be asserted, and where `unsure` holds the terms may be wrong."""
 
-    def __init__(self, context: Any, inputs: Mapping[Variable, Cases]) -> None:
+    def __init__(self, context: Any, inputs: Mapping[Variable, Alternatives]) -> None:
         self._context, self._always = context, z3.BoolVal(True, context)
-        self._done: dict[Expr, Cases] = {**inputs}  # type: ignore[dict-item]
+        self._done: dict[Expr, Alternatives] = {**inputs}  # type: ignore[dict-item]
         self.facts: list[Any] = []
         self.unsure: list[Any] = []
 
-    def cases(self, tree: Expr) -> Cases:
+    def cases(self, tree: Expr) -> Alternatives:
         if tree not in self._done:
             found = self._applied(tree) if isinstance(tree, Apply) else self._literal(tree)
             self._done[tree] = _merged(found)
@@ -65,7 +65,7 @@ class Encoder:
     def _truth(self, condition: Any) -> Case:
         return Case(self._always, BOOL, z3.If(condition, 1, 0, self._context))
 
-    def _literal(self, tree: Expr) -> Cases:
+    def _literal(self, tree: Expr) -> Alternatives:
         value = tree.value if isinstance(tree, Literal) else None
         if value is UNDEFINED or value is ERROR:
             return [Case(self._always, UNDEF if value is UNDEFINED else FAULT)]
@@ -75,7 +75,7 @@ class Encoder:
             return [Case(self._always, REAL, z3.RealVal(Fraction(value), self._context))]
         raise UnsupportedError
 
-    def _applied(self, tree: Apply) -> Cases:
+    def _applied(self, tree: Apply) -> Alternatives:
         match tree.name, tree.operands:
             case "ifthenelse", (test, yes, no):
                 faults = [case for case in self.cases(test) if case.term is None]
@@ -119,11 +119,11 @@ class Encoder:
         """A quotient of two integers is never rounded onto or past an integer."""
         return step >= 1 and step.is_integer() and all(case.kind != REAL for case in self.cases(top))
 
-    def _in_steps(self, name: str, case: Case, step: int) -> Cases:
+    def _in_steps(self, name: str, case: Case, step: int) -> Alternatives:
         self.unsure.append(z3.And(case.when, z3.Abs(case.term) >= 2**52))
         return [Case(self._always, INT, case.term / step if name == "floor" else -(-case.term / step))]
 
-    def _logical(self, is_or: bool, left: Expr, right: Expr) -> Cases:
+    def _logical(self, is_or: bool, left: Expr, right: Expr) -> Alternatives:
         decides = self.is_true if is_or else self._is_false
         is_fault = z3.Or(self._has(left, FAULT), z3.And(z3.Not(decides(left)), self._has(right, FAULT)))
         is_decided = z3.Or(decides(left), decides(right))
@@ -132,12 +132,12 @@ class Encoder:
         sound = [Case(is_open, UNDEF), truth._replace(when=z3.Not(is_open))]
         return [Case(is_fault, FAULT), *_under(z3.Not(is_fault), sound)]
 
-    def _listed(self, item: Expr) -> Cases:
+    def _listed(self, item: Expr) -> Alternatives:
         if any(case.kind == BOOL for case in self.cases(item)):
             raise UnsupportedError
         return self.cases(item)
 
-    def _extreme(self, name: str, best: Cases, other: Cases) -> Cases:
+    def _extreme(self, name: str, best: Alternatives, other: Alternatives) -> Alternatives:
         found = []
         for a, b in ((a, b) for a in best for b in other):
             if BOOL in (a.kind, b.kind):
@@ -150,7 +150,7 @@ class Encoder:
             found.append(case._replace(when=z3.And(a.when, b.when)))
         return _merged(found)
 
-    def _binary(self, name: str, left: Case, right: Case) -> Cases:
+    def _binary(self, name: str, left: Case, right: Case) -> Alternatives:
         a, b, always = left.term, right.term, self._always
         if name in _COMPARISONS:
             return [self._truth(getattr(operator, _COMPARISONS[name])(a, b))]
@@ -166,7 +166,7 @@ class Encoder:
             return [Case(always, INT, z3.If(b == 0, a, _quotient(a + b - 1, b) * b))]
         return [Case(b == 0, FAULT), Case(b != 0, INT, _quotient(a, b) if name == "/" else a - _quotient(a, b) * b)]
 
-    def _on_reals(self, name: str, a: Any, b: Any, when: Any) -> Cases:
+    def _on_reals(self, name: str, a: Any, b: Any, when: Any) -> Alternatives:
         if name == "%":
             return [Case(self._always, FAULT)]
         if name in _ARITHMETIC:
@@ -184,7 +184,7 @@ class Encoder:
         self.facts += [z3.ToInt(parts) <= result * _EXACT_PARTS, result * _EXACT_PARTS <= _ceiling(parts)]
         return result
 
-    def _unary(self, name: str, case: Case) -> Cases:
+    def _unary(self, name: str, case: Case) -> Alternatives:
         term, always = case.term, self._always
         if name == "!":
             return [self._truth(term == 0)]
@@ -201,12 +201,12 @@ class Encoder:
         return [Case(always, INT, wholes.get(name, _ceiling(term)))]
 
 
-def _strict(operation: Callable[..., Cases], refuses_undefined: bool, *operands: Cases) -> Cases:
+def _strict(operation: Callable[..., Alternatives], refuses_undefined: bool, *operands: Alternatives) -> Alternatives:
     """ERROR beats UNDEFINED, which beats a value."""
     combinations = [[case] for case in operands[0]]
     for others in operands[1:]:
         combinations = [[*some, case] for some in combinations for case in others]
-    found: Cases = []
+    found: Alternatives = []
     for cases in combinations:
         when, kinds = z3.And(*(case.when for case in cases)), {case.kind for case in cases}
         if kinds.isdisjoint((FAULT, UNDEF)):
@@ -216,11 +216,11 @@ def _strict(operation: Callable[..., Cases], refuses_undefined: bool, *operands:
     return found
 
 
-def _under(condition: Any, cases: Cases) -> Cases:
+def _under(condition: Any, cases: Alternatives) -> Alternatives:
     return [case._replace(when=z3.And(condition, case.when)) for case in cases]
 
 
-def _merged(cases: Cases) -> Cases:
+def _merged(cases: Alternatives) -> Alternatives:
     """One case of each type."""
     by_kind: dict[str, Case] = {}
     for case in cases:

@@ -77,7 +77,7 @@ class PageBreak:
 
 
 Block: TypeAlias = Heading | Text | Bullets | Code | Math | Table | Tiles | Chart | PageBreak
-Column: TypeAlias = str | tuple[str, Callable[[Any], str]]
+ShownColumn: TypeAlias = str | tuple[str, Callable[[Any], str]]
 """A column of text by its name, or a column of numbers with the way to write them."""
 
 
@@ -97,7 +97,7 @@ def section(heading: str, sentences: Iterable[str]) -> list[Block]:
     return [Heading(heading), Bullets(items)] if items else []
 
 
-def table_of(frame: pd.DataFrame, columns: Mapping[str, Column], limit: int | None = None) -> list[Block]:
+def table_of(frame: pd.DataFrame, columns: Mapping[str, ShownColumn], limit: int | None = None) -> list[Block]:
     """`columns` is by header."""
     shown = frame.head(limit) if limit else frame
     cells = [

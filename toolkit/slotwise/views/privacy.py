@@ -25,49 +25,9 @@ _STEMS = {
 }
 _TOKEN = re.compile(r"\w+(?:[-.]\w+)*")
 _NAMES_NOBODY = re.compile(r'(?i)"(x86_64|intel|aarch64|ppc64le|linux|win\w*|osx|kvm|busy|idle|claimed|unclaimed|)"')
-_OUR_WORDS = frozenset(
-    [
-        "a",
-        "all",
-        "and",
-        "baseline",
-        "class",
-        "core",
-        "cores",
-        "cpus",
-        "default",
-        "fragment",
-        "idle",
-        "in",
-        "is",
-        "it",
-        "job",
-        "jobs",
-        "lost",
-        "machine",
-        "machines",
-        "memory",
-        "no",
-        "none",
-        "of",
-        "on",
-        "pool",
-        "proposal",
-        "ram",
-        "risk",
-        "rounding",
-        "scheduling",
-        "slot",
-        "slots",
-        "stranded",
-        "the",
-        "to",
-        "today",
-        "used",
-        "user",
-        "users",
-        "work",
-    ]
+_OUR_WORDS = re.compile(
+    r"a|all|and|baseline|class|cores?|cpus|default|fragment|idle|in|is|it|jobs?|lost|machines?|memory|no|none|of|on"
+    r"|pool|proposal|ram|risk|rounding|scheduling|slots?|stranded|the|to|today|used|users?|work"
 )
 
 
@@ -101,7 +61,7 @@ class Disguise:
 
     def _word(self, found: re.Match[str]) -> str:
         word = found[0].lower()
-        if word in _OUR_WORDS or re.fullmatch(r"[\d.]+", word):  # A name that is a number is hidden as a cell.
+        if _OUR_WORDS.fullmatch(word) or re.fullmatch(r"[\d.]+", word):  # A name that is a number is hidden as a cell.
             return found[0]
         member = re.fullmatch(r"(.+)(-\d+)", word)
         if word not in self._given and member and member[1] in self._given:

@@ -12,7 +12,7 @@ from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.studies.result import Result, as_result
 from slotwise.views.document import Math, Page
 from slotwise.views.dossier import dossier
-from slotwise.views.notebook import STYLE, as_image, blocks_as_html
+from slotwise.views.html import STYLE, as_image, blocks_as_html
 from slotwise.views.pdf import as_pdf, math_svg
 from slotwise.views.privacy import Disguise
 

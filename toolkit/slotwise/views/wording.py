@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from slotwise.errors import counted, first_few
-from slotwise.figures import amount, duration
+from slotwise.figures import amount, counted, duration, first_few
 from slotwise.studies.ledger import WASTE_IN_SLOTS
 from slotwise.studies.run import Run
 
@@ -26,19 +25,19 @@ LINE_COLOURS = {
 RESOURCE_NAMES = {"memory": "Memory", "cpus": "Cores"}
 
 
-class Figure(NamedTuple):
+class Headline(NamedTuple):
     label: str
     of: Callable[[Run], float | None]
     shown: Callable[..., str]
 
 
 HEADLINE = [
-    Figure("Jobs finished", lambda run: run.summary["jobs_finished"], "{:,}".format),
-    Figure("Attempts killed", lambda run: run.summary["attempts_killed"], "{:,}".format),
-    Figure("Mean wait", lambda run: run.summary["mean_wait_s"], duration),
-    Figure("Core-hours stranded", lambda run: run.amount("cpus", "stranded"), amount),
-    Figure("GiB-hours wasted in slots", lambda run: run.amount("memory", *WASTE_IN_SLOTS), amount),
-    Figure("Machine-hours above RAM", lambda run: run.summary["peaks_above_ram_machine_hours"], amount),
+    Headline("Jobs finished", lambda run: run.summary["jobs_finished"], "{:,}".format),
+    Headline("Attempts killed", lambda run: run.summary["attempts_killed"], "{:,}".format),
+    Headline("Mean wait", lambda run: run.summary["mean_wait_s"], duration),
+    Headline("Core-hours stranded", lambda run: run.amount("cpus", "stranded"), amount),
+    Headline("GiB-hours wasted in slots", lambda run: run.amount("memory", *WASTE_IN_SLOTS), amount),
+    Headline("Machine-hours above RAM", lambda run: run.summary["peaks_above_ram_machine_hours"], amount),
 ]
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from slotwise.cli.options import JsonOption, plain_errors
-from slotwise.errors import InputError, Place, counted
+from slotwise.errors import InputError, Place
+from slotwise.figures import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,5 +1,6 @@
 """Limits on memory, judged by the usage at which they act."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
 from slotwise.classad.tree import Apply, Expr, Literal, apply, nodes, variables
@@ -49,13 +50,8 @@ def _acts(expression: Expression, request_mib: int, tree: Expr | None = None) ->
 
 def threshold_mib(expression: Expression, request_mib: int = _REQUEST_MIB, tree: Expr | None = None) -> float | None:
     """The least usage at which the limit acts; None if it does not act even on the largest."""
-    acts, low_kib, high_kib = _acts(expression, request_mib, tree), 0, _MOST_KIB
-    if not acts(high_kib):
-        return None
-    while high_kib - low_kib > 1:
-        middle_kib = (low_kib + high_kib) // 2
-        low_kib, high_kib = (low_kib, middle_kib) if acts(middle_kib) else (middle_kib, high_kib)
-    return high_kib / 1024
+    acts = _acts(expression, request_mib, tree)
+    return bisect_left(range(_MOST_KIB), True, lo=1, key=acts) / 1024 if acts(_MOST_KIB) else None
 
 
 def _judged(site: Site, expression: Expression) -> Iterator[Finding]:

@@ -8,10 +8,11 @@ from slotwise.classad.functions import is_known
 from slotwise.classad.tree import Apply, Attribute, nodes
 from slotwise.classad.unparser import unparse
 from slotwise.errors import excerpt
-from slotwise.policy.config import HOST_FACTS, Config
+from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.macros import names_without_default
 from slotwise.policy.statements import Assignment, flattened
+from slotwise.policy.table import HOST_FACTS
 from slotwise.policy.unmodelled import OTHER_ROLE, omissions
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST

@@ -10,7 +10,7 @@ from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, all_of, apply, holds, substituted, variables
 from slotwise.classad.values import UNDEFINED, Value
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
 from slotwise.rules.carving import edited_request

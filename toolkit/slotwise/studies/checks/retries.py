@@ -7,7 +7,7 @@ from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, Variable
 from slotwise.classad.values import Value, as_truth
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
 from slotwise.rules.periodic import Periodic

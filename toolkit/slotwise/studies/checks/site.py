@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from slotwise.classad.ad import as_tree
-from slotwise.classad.binding import ABSENT
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.tree import Expr, Literal, Variable, substituted, variables
 from slotwise.classad.values import UNDEFINED, Value
@@ -21,6 +20,7 @@ from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
 from slotwise.rules.clock import bind_with_clock, with_dates, with_timers
+from slotwise.rules.matching import lacking
 from slotwise.rules.startd import MODIFY_MEMORY, Startd
 from slotwise.rules.submit import DEFAULT_REQUEST, default_request, submit_attributes
 from slotwise.rules.transforms import apply_transform, read_transforms
@@ -35,7 +35,7 @@ _AS_TYPED = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class SlotKind:
     """One kind of slot on one kind of machine."""
 
     machine: str
@@ -58,7 +58,7 @@ class Expression:
     """A knob, with the ads that it is read in."""
 
     knob: str
-    kind: Kind
+    kind: SlotKind
     config: Config
     written: Expr
     my: Mapping[str, Expr]
@@ -71,7 +71,7 @@ class Expression:
 
     @property
     def lacking(self) -> list[str]:
-        return sorted(each.name for each in variables(self.bound) if each.owner == ABSENT)
+        return lacking(self.bound)
 
     def value(self, request_mib: int = _AS_TYPED, usage_kib: int | None = None, tree: Expr | None = None) -> Value:
         """A limit sees a slot of the request's size, and anything else an empty one."""
@@ -114,14 +114,14 @@ class Site:
         self.pool: Pool | None = build_pool(policy, pd.DataFrame(sound), baseline) if sound else None
 
     @cached_property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[SlotKind]:
         if self.pool is None:
             return []
         slots = self.pool.slots.query("cpus > 0").drop_duplicates(["machine_row", "startd", "cpus", "memory_mib"])
         attributes = self.pool.slot_attributes.loc[slots.index].to_dict("records")
         names = self.pool.machines["machine"].tolist()
         return [
-            Kind(
+            SlotKind(
                 names[slot.machine_row],
                 self.configs[names[slot.machine_row]],
                 SlotForm(self.pool.startds[slot.startd], _ad(fixed)),

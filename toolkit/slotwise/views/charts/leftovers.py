@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.studies.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.machine_map import machines_at, when

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.studies.probe import Probe
 from slotwise.studies.run import Run
 from slotwise.views import wording

@@ -6,8 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from slotwise.errors import counted
-from slotwise.figures import rough_percent
+from slotwise.figures import counted, rough_percent
 from slotwise.views import wording
 from slotwise.views.charts.panel import BASELINE_COLOUR, ROWS, Panel, aligned_axis, finished, palette
 

@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.views.charts.panel import INK, POLICY_COLOURS, ROWS, Panel, finished, palette
 
 _MAX_CLASSES = 12

@@ -19,7 +19,7 @@ from slotwise.views.explorer.background import Background
 from slotwise.views.explorer.controls import styled
 from slotwise.views.explorer.loader import Guard
 from slotwise.views.explorer.transfer import Transfer
-from slotwise.views.notebook import as_text, blocks_as_html
+from slotwise.views.html import blocks_as_html, escaped
 from slotwise.views.report import report_bytes
 
 Changes = Iterator[Callable[[], None]]
@@ -97,7 +97,7 @@ class Actions:
     def _offered(self, name: str, content: bytes) -> Changes:
         def offer() -> None:
             self.transfer.offer(name, content)
-            self.status.value = f"Sent {as_text(name)} to your downloads."
+            self.status.value = f"Sent {escaped(name)} to your downloads."
 
         yield offer
 

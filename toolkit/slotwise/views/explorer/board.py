@@ -11,7 +11,7 @@ import traitlets
 import vl_convert
 
 from slotwise.views.charts.panel import Panel
-from slotwise.views.notebook import STYLE
+from slotwise.views.html import STYLE
 
 _HERE = Path(__file__).parent
 

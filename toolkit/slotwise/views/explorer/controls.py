@@ -8,15 +8,16 @@ import ipywidgets as widgets
 
 from slotwise.classad.parser import parse
 from slotwise.errors import InputError
-from slotwise.policy.config import HOST_FACTS, Config
+from slotwise.policy.config import Config
 from slotwise.policy.knobs import KNOBS
 from slotwise.policy.policy import Policy
+from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.submit import DEFAULT_REQUEST, request_tree
 from slotwise.studies.checks.finding import Finding
 from slotwise.symbolic.expressions import typeset
 from slotwise.views.explorer.dials import Dial
 from slotwise.views.explorer.presets import Preset
-from slotwise.views.notebook import as_text, with_code
+from slotwise.views.html import escaped, with_code
 
 WIDE = {"width": "auto"}
 _AS_TODAY, _AS_TYPED = "As today", "As in the config text"
@@ -93,7 +94,7 @@ class Control(_Commented):
         self.reading = styled(widgets.HTML(), "reading")
         super().__init__()
         effect = "needs a restart" if knob.needs_restart else "for new jobs" if knob.daemon == "SUBMIT" else "reconfig"
-        heading = _heading(dial.label, effect, f"{dial.knob}<br>{as_text(knob.meaning)}")
+        heading = _heading(dial.label, effect, f"{dial.knob}<br>{escaped(knob.meaning)}")
         self.children = [heading, self.slider, self.text, self.error, self.formula, self.reading, self.findings]
         styled(self, "control", dial.knob.lower())
         self.slider.observe(self._slid, "value")
@@ -137,7 +138,7 @@ class Control(_Commented):
             self._set(self.text, value=self._good_text)
         if self._shown != (shown := (self._good_text, config.description(self.dial.knob) or "")):
             self.formula.value, self._shown = _formula(policy, config, self.dial.knob), shown
-        self.reading.value = as_text(
+        self.reading.value = escaped(
             reading
             if position is not None or not self._good_text
             else f"Kept as typed: the slider replaces it. {reading}"
@@ -160,10 +161,7 @@ class Choice(_Commented):
         heading = _heading(preset.label, "needs a restart" if preset.needs_restart else "reconfig", preset.meaning)
         self.children = [heading, self.picker, self.error, self.findings]
         styled(self, "control")
-        self.picker.observe(
-            self._picked,
-            "value",
-        )
+        self.picker.observe(self._picked, "value")
 
     def _picked(self, change: Any) -> None:
         if not self._quietly.is_on and change.new != _AS_TYPED:

@@ -12,7 +12,6 @@ import pandas as pd
 
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
-from slotwise.studies.check import check
 from slotwise.studies.checks.finding import ERROR, WARNING
 from slotwise.studies.compare import Comparison
 from slotwise.studies.pool import build_pool
@@ -27,7 +26,7 @@ from slotwise.views.explorer.knobs import Edits, Knobs
 from slotwise.views.explorer.loader import Loader
 from slotwise.views.explorer.picture import OVERVIEW, VMS, History, Picture
 from slotwise.views.explorer.results import DETAILS, Results
-from slotwise.views.notebook import as_text
+from slotwise.views.html import escaped
 
 _PAUSE_S = 0.5
 """After which a slider is taken to have come to rest."""
@@ -181,7 +180,7 @@ class Explorer(widgets.VBox):
         return guarded
 
     def _fail(self, message: str) -> None:
-        self.error.value, self.actions.status.value = as_text(message), ""
+        self.error.value, self.actions.status.value = escaped(message), ""
 
     def _load(self, scenario: Scenario) -> None:
         with self._lock:
@@ -207,8 +206,7 @@ class Explorer(widgets.VBox):
 
     def _refuse_typos(self, edits: Edits) -> None:
         """HTCondor passes over these in silence, and the charts would show a policy that nobody meant."""
-        today = self._picture.today
-        before, after = (check(self._with(each), today.machines, today.jobs) for each in (self._edits, edits))
+        before, after = (self._picture.history.findings(self._with(each)) for each in (self._edits, edits))
         known = {(each.code, each.knob, each.message) for each in before}
         for each in after.of(ERROR):
             if each.code in _TYPOS and (each.code, each.knob, each.message) not in known:
@@ -247,7 +245,7 @@ class Explorer(widgets.VBox):
         """What takes too long for a drag: the findings, the whole of a large history, and the noise bands."""
         proposal = study.proposal
         self._dragged = None
-        yield partial(self.knobs.note, check(proposal.policy, proposal.machines, proposal.jobs).of(ERROR, WARNING))
+        yield partial(self.knobs.note, picture.history.findings(proposal.policy).of(ERROR, WARNING))
         if picture.is_preview:
             picture = Picture.of(picture.history, picture.history.whole, proposal.policy)
             yield partial(self._settle, picture, None)

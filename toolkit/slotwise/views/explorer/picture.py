@@ -1,17 +1,19 @@
 """What the explorer shows for a baseline and a proposal, worked out apart from any widget."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import pandas as pd
 
-from slotwise.errors import InputError, counted
+from slotwise.errors import InputError
+from slotwise.figures import counted
 from slotwise.inputs.tables import checked_jobs, is_vm
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.studies.check import check
 from slotwise.studies.default_users import find_default_users
 from slotwise.studies.ledger import UNITS
 from slotwise.studies.pool import config_for
@@ -79,6 +81,7 @@ class History:
         part = jobs.nsmallest(PREVIEW_JOBS, "submit_s").sort_index() if self.is_previewed else jobs
         self.preview = Today(Scenario(scenario.policy, scenario.machines, part), seed)
         self.default_users = find_default_users(jobs, scenario.policy)
+        self.findings = lru_cache(4)(lambda policy: check(policy, scenario.machines, jobs))
         self._whole: Today | None = None
 
     @property

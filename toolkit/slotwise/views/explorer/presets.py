@@ -48,12 +48,12 @@ def _retries(today: Policy) -> dict[str, dict[str, str]]:
     release = "($(SYSTEM_PERIODIC_RELEASE)) || " if today.config.description("SYSTEM_PERIODIC_RELEASE") else ""
     doubling = "EVALSET FirstRequestMemory RequestMemory\nSET RequestMemory FirstRequestMemory * pow(2, NumHolds ?: 0)"
     return {
-        f"Double the request, up to {words}": {
+        f"Double the request {words}": {
             "JOB_TRANSFORM_NAMES": "$(JOB_TRANSFORM_NAMES) Doubling",
             "JOB_TRANSFORM_Doubling": doubling,
             "SYSTEM_PERIODIC_RELEASE": f"{release}(HoldReasonCode == 34 && NumHolds <= {times})",
         }
-        for times, words in ((1, "once"), (3, "three times"))
+        for times, words in ((1, "once"), (3, "up to three times"))
     }
 
 

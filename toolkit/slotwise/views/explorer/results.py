@@ -17,7 +17,7 @@ from slotwise.views.explorer.background import Background
 from slotwise.views.explorer.board import Board
 from slotwise.views.explorer.controls import Quietly, styled
 from slotwise.views.explorer.picture import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, charts
-from slotwise.views.notebook import blocks_as_html
+from slotwise.views.html import blocks_as_html
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages import replay as replay_page
 

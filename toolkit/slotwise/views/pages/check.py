@@ -1,7 +1,7 @@
 """Findings."""
 
-from slotwise.errors import Place, counted
-from slotwise.figures import listed
+from slotwise.errors import Place
+from slotwise.figures import counted, listed
 from slotwise.studies.check import Findings
 from slotwise.studies.checks.finding import SEVERITIES
 from slotwise.views.document import Block, Heading, Page, Table

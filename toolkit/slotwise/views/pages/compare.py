@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.errors import counted
-from slotwise.figures import amount, duration, in_unit, percent_range, rough_percent, signed
+from slotwise.figures import amount, counted, duration, in_unit, percent_range, rough_percent, signed
 from slotwise.studies.compare import Comparison
 from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.noise import UNCLEAR

@@ -1,7 +1,6 @@
 """What a file holds."""
 
-from slotwise.errors import counted
-from slotwise.figures import amount, duration, percent
+from slotwise.figures import amount, counted, duration, percent
 from slotwise.studies.profile import HEADROOM, Profile
 from slotwise.views.document import Block, Chart, Heading, Page, Text, Tiles, section, table_of
 

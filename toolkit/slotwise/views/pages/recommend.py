@@ -5,7 +5,7 @@ import re
 from slotwise.figures import amount, duration, percent, signed
 from slotwise.studies.measures import KILLS, WAIT, WORK
 from slotwise.studies.recommend import Recommendation
-from slotwise.studies.trial import RISK_HIGH
+from slotwise.studies.testbed import RISK_HIGH
 from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
 from slotwise.views.pages import compare
 

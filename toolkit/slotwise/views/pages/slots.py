@@ -2,7 +2,7 @@
 
 import itertools
 
-from slotwise.errors import counted
+from slotwise.figures import counted
 from slotwise.studies.result import Tabular
 from slotwise.views.document import Page, Table, section
 

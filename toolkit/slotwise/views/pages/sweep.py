@@ -1,15 +1,14 @@
 """A sweep."""
 
-from slotwise.errors import counted
-from slotwise.figures import amount, duration, percent
+from slotwise.figures import amount, counted, duration, percent
 from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.sweep import Sweep
-from slotwise.studies.trial import RISK_HIGH
-from slotwise.views.document import Chart, Column, Page, section, table_of
+from slotwise.studies.testbed import RISK_HIGH
+from slotwise.views.document import Chart, Page, ShownColumn, section, table_of
 
 
 def page(result: Sweep) -> Page:
-    columns: dict[str, Column] = {knob: knob for knob in result.knobs}
+    columns: dict[str, ShownColumn] = {knob: knob for knob in result.knobs}
     columns |= {
         "finished core-hours": (WORK, amount),
         "±": (f"{WORK}_noise", amount),

@@ -1,7 +1,6 @@
 """The VMs that a pool has room for."""
 
-from slotwise.errors import counted
-from slotwise.figures import amount
+from slotwise.figures import amount, counted
 from slotwise.studies.result import Tabular
 from slotwise.views.document import Chart, Page, section, table_of
 

@@ -7,15 +7,16 @@ from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Apply, Attribute, Expr, Literal, variables
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value, literal_text
-from slotwise.errors import counted, excerpt
+from slotwise.errors import excerpt
+from slotwise.figures import counted
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.carving import carve
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submission import BUILT_IN, Source, Step, Submission
 from slotwise.rules.submit_file import SubmitFile
-from slotwise.studies.explain_limit import Limit, retry_requests_mib
-from slotwise.studies.explain_trials import Clause, Trial
+from slotwise.studies.explaining.limit import Limit, retry_requests_mib
+from slotwise.studies.explaining.trials import Clause, Trial
 
 _CLAUSE_CHARACTERS = 200
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=", "=?=", "=!=")

@@ -13,10 +13,10 @@ from slotwise.classad.unparser import unparse
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
 from slotwise.rules.submission import Step, Submission
-from slotwise.studies.explain_clause import origin_of
-from slotwise.studies.explain_limit import limit_in
-from slotwise.studies.explain_steps import OnMachine
-from slotwise.studies.explain_trials import Trial, Trials
+from slotwise.studies.explaining.clause import origin_of
+from slotwise.studies.explaining.limit import limit_in
+from slotwise.studies.explaining.steps import OnMachine
+from slotwise.studies.explaining.trials import Trial, Trials
 from slotwise.studies.pool import Pool, config_for
 
 _NUMBERS = ("slot_memory_mib", "slot_cpus", "memory_limit_mib")

@@ -11,7 +11,7 @@ from slotwise.rules.attributes import Action
 from slotwise.rules.clock import bind_with_clock, with_dates
 from slotwise.rules.submission import Source, Submission
 from slotwise.rules.submit import SCHEDD, names_in, retry_tree
-from slotwise.studies.explain_trials import Trial
+from slotwise.studies.explaining.trials import Trial
 
 MAX_RETRIES_LISTED = 8
 

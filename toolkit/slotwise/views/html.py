@@ -12,13 +12,13 @@ from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, 
 STYLE = (Path(__file__).parent / "page.css").read_text(encoding="utf-8")
 
 
-def as_text(text: object) -> str:
+def escaped(text: object) -> str:
     """A user's text, safe from HTML and from MathJax, which takes what stands between two $ for a formula."""
     return escape(str(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
 def with_code(text: str) -> str:
-    return re.sub(r"`([^`]*)`", r"<code>\1</code>", as_text(text))
+    return re.sub(r"`([^`]*)`", r"<code>\1</code>", escaped(text))
 
 
 def as_image(svg: str, description: str, css_class: str) -> str:
@@ -46,14 +46,14 @@ def _drawn(block: Block, typeset: Callable[[Math], str]) -> str:
         case Bullets(items):
             return f"<ul>{''.join(f'<li>{with_code(item)}</li>' for item in items)}</ul>"
         case Code(text):
-            return f"<pre>{as_text(text.rstrip())}</pre>"
+            return f"<pre>{escaped(text.rstrip())}</pre>"
         case Math():
             return f'<div class="math">{typeset(block)}</div>'
         case Table(headers, rows, numbers):
             head = f"<thead>{_row('th', headers, numbers)}</thead>" if any(headers) else ""
             return f"<table>{head}<tbody>{''.join(_row('td', row, numbers) for row in rows)}</tbody></table>"
         case Tiles(items):
-            tiles = ("<div><small>{}</small><b>{}</b><small>{}</small></div>".format(*map(as_text, i)) for i in items)
+            tiles = ("<div><small>{}</small><b>{}</b><small>{}</small></div>".format(*map(escaped, i)) for i in items)
             return f'<div class="tiles">{"".join(tiles)}</div>'
         case Chart():
             import vl_convert

@@ -26,7 +26,7 @@ _OF_THE_JOB = {"imagesize", "diskusage", "jobvmmemory", "jobvmtype", "memoryusag
 _SWAPPED = {"*": "*", "+": "+", "==": "==", "=?=": "=?=", "=!=": "=!=", ">=": "<=", "<=": ">=", ">": "<", "<": ">"}
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     written: Expr
     source: Source
     release: str | None
@@ -40,7 +40,7 @@ class Origin(NamedTuple):
         return f"{adder} adds `{unparse(self.written)}`." + (f" This is that clause with {fills}." if fills else "")
 
 
-def origin_of(clause: Expr, job: Submission, policy: Policy) -> Origin | None:
+def origin_of(clause: Expr, job: Submission, policy: Policy) -> Provenance | None:
     """The job's own clauses are searched first, then those of other kinds of job, then those of other releases."""
     others = [(release, each) for release in (policy.release, *_RELEASES) for each in _examples(release)]
     requests = dict.fromkeys(
@@ -54,7 +54,7 @@ def origin_of(clause: Expr, job: Submission, policy: Policy) -> Origin | None:
                 results = ((value_of(part, ad), value) for part, value in deferred)
                 if all(result is UNDEFINED or _is_near(result, value) for result, value in results):
                     elsewhere = None if release == policy.release else release
-                    return Origin(written, source if example is job else BUILT_IN, elsewhere, filled_in)
+                    return Provenance(written, source if example is job else BUILT_IN, elsewhere, filled_in)
     return None
 
 

@@ -28,7 +28,7 @@ class UndecidedError(Exception):
     """The time ran out, or the tree has no terms in z3."""
 
 
-class Search:
+class Solver:
     def __init__(self, ranges: Mapping[Variable, Range], time_limit_s: float) -> None:
         """The order of `ranges` is that in which variables are made small."""
         self._ranges, self._deadline = ranges, time.monotonic() + time_limit_s
