@@ -1,19 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMPILE := $(BIN)/python -c "import slotwise as sw; sw.replay(*sw.samples.case('image-size'))"
-# JupyterLab refuses to start as root, as in a container, unless it is told to.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
 .PHONY: lab test lint docs trust picture bench
 
 lab: .venv/installed
-	@echo "Getting the replay ready. The first time, it takes about a minute to compile."
-	$(COMPILE)
-	JUPYTER_CONFIG_PATH="$(CURDIR)/notebooks/.jupyter" $(BIN)/python -m jupyterlab $(AS_ROOT) \
-		--LabApp.default_url=/lab/tree/notebooks/explorer.ipynb $(LAB_OPTIONS)
+	$(BIN)/slotwise lab notebooks $(LAB_OPTIONS)
 
 test: .venv/installed-dev
-	$(COMPILE)  # One compile for all workers.
+	$(BIN)/slotwise replay --sample library > /dev/null  # One compile for all workers.
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-dev
