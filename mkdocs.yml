@@ -3,6 +3,7 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false  # It would come from the internet.
+extra_css: [site.css]
 hooks: [docs/references.py]
 exclude_docs: "*.py"
 validation:

@@ -26,7 +26,9 @@ def _call(name: str, function: Any, level: int) -> str:
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
     signature = inspect.Signature([each for each in parameters if each.name != "self"])
     described = re.sub(r"(?m)^    (\w+): ", r"- `\1`: ", inspect.getdoc(function) or "").replace("Args:\n", "")
-    return f"{'#' * level} {name}\n\n`{name}{signature}`\n\n{_text(described)}\n"
+    prose, prompt, example = described.partition(">>>")
+    shown = f"```\n{prompt}{example}\n```\n" if example else ""
+    return f"{'#' * level} {name}\n\n`{name}{signature}`\n\n{_text(prose)}\n{shown}"
 
 
 def _class(owner: type) -> Iterator[str]:
@@ -70,7 +72,8 @@ def command() -> Iterator[str]:
                 shared.setdefault(panel, {})[line] = None
             else:
                 yield line
-        yield "".join(f"\nAlso see [{panel.lower()}](#{panel.lower()})." for panel in panels if panel) + "\n"
+        links = [f"[{panel.lower()}](#{panel.lower()})" for panel in panels if panel]
+        yield f"\nIt also takes the options for {' and '.join(links)}.\n" if links else ""
     for panel, lines in shared.items():
         yield f"## {panel}\n\n" + "\n".join(lines) + "\n"
 
