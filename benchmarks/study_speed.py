@@ -39,7 +39,7 @@ def check_s() -> float:
 def sweep_speedup() -> float:
     machines, jobs = workload(100, 100_000)
     grid = {"CLAIM_WORKLIFE": [0, 600, 1200, 3600], "RESERVED_MEMORY": [0, 1024]}
-    sw.replay(STOCK, machines, jobs[:10])
+    sw.sweep(STOCK, machines, jobs[:1000], grid, seeds=2)  # Neither side pays for a first call.
 
     def sweep_s(workers: int) -> float:
         return seconds(lambda: sw.sweep(STOCK, machines, jobs, grid, seeds=2, workers=workers))

@@ -54,6 +54,7 @@ def _hold_resources(state: State, claim: Array, sign: int) -> None:
     if machine.is_draining:
         ledger.count_as_draining(state, claim.size, -sign)
     machine.claims += sign
+    state.tally[0].claims_in_use += sign
     slot.appraised, claim.is_in_use = False, sign > 0
     defrag.wake_defrag(state)
     update_priority(state, user)

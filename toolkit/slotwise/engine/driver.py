@@ -1,7 +1,6 @@
 """Setting up the engine's state, and running it to the end."""
 
 import math
-import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from slotwise.progress import announced, progress
 from slotwise.stopping import raise_if_stopped
 
 # Between batches Python can see Ctrl-C. But after each one the replay has to wait for its turn in the interpreter.
-_LEAST_BATCH_EVENTS, _MOST_BATCH_EVENTS, _BATCH_S = 20_000, 320_000, 0.1
+_EFFORT_PER_BATCH = 1_000_000
 _CLAIMS_ENDING_PER_TICK = 2
 _COMPILING = "Compiling the replay. That is done once, and takes about a minute."
 
@@ -43,11 +42,8 @@ def simulate(problem: Problem, rows: Array, settings: Array, start_s: float, ran
         seat_jobs(state)
         advance(state, 0)
     with progress("Replaying") as report:
-        events, before_s = _LEAST_BATCH_EVENTS, time.perf_counter()
-        while not advance(state, events):
+        while not advance(state, _EFFORT_PER_BATCH):
             raise_if_stopped()
-            took_s, before_s = max(time.perf_counter() - before_s, 1e-6), time.perf_counter()
-            events = int(np.clip(events * _BATCH_S / took_s, _LEAST_BATCH_EVENTS, _MOST_BATCH_EVENTS))
             tally, span_s = state.tally[0], settings["stop_at_s"][0] - start_s
             report(max(min(tally["attempts"] / len(state.jobs), 0.99), (tally["now_s"] - start_s) / max(span_s, 1)))
             if len(state.attempts) - tally["attempts"] <= len(state.claims):
@@ -99,7 +95,7 @@ def _initial_state(
         lives=np.zeros(len(jobs) if settings["tracks_lives"][0] else 1, layout.LIFE),
         lanes=lanes,
         lane_jobs=np.empty(len(jobs), np.int32),
-        trees=np.full(2 * lanes["width"].sum(), EMPTY, np.int32),
+        trees=np.full(2 * lanes["width"].sum(), EMPTY, np.uint32),
         users=users,
         user_lanes=np.zeros(len(lanes), np.int64),
         slots=slots,

@@ -1,5 +1,7 @@
 """Labelling what is free, and adding it up over time. What is in slots is booked later, from the attempts."""
 
+import numpy as np
+
 from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import queues
 from slotwise.engine.state import (
@@ -161,9 +163,9 @@ def add_to_peaks(state: State, machine: Array, change_mib: float) -> None:
     settings, now_s = state.settings[0], state.tally[0].now_s
     seconds = min(now_s, settings.measure_until_s) - max(machine.since_s, settings.measure_from_s)
     above_mib = machine.peaks_mib - machine.ram_mib
-    if seconds > 0 and above_mib > 1e-3:  # The margin covers rounding in the running sum.
+    if seconds > 0 and above_mib > 0:
         machine.above_ram_s += seconds
         machine.above_ram_mib_s += above_mib * seconds
         machine.worst_above_ram_mib = max(machine.worst_above_ram_mib, above_mib)
-    machine.peaks_mib += change_mib
+    machine.peaks_mib += np.rint(change_mib * 1024) / 1024  # Whole KiB, so that the running sum is exact.
     machine.since_s = now_s

@@ -40,6 +40,7 @@ def _run_cycle(state: State) -> None:
         return
     ledger.catch_up(state)
     attempts_before = tally.attempts
+    tally.effort += len(state.slots) + len(state.lanes)
     matches = negotiate(state)
     tally.fruitless_cycles = 0 if tally.attempts > attempts_before else tally.fruitless_cycles + 1
     _keep_up_backlog(state)
@@ -80,9 +81,11 @@ def _close_the_books(state: State) -> None:
 
 
 @compiled
-def _advance(state: State, events: int) -> bool:
+def _advance(state: State, effort: int) -> bool:
     tally, settings = state.tally[0], state.settings[0]
-    for _ in range(events):
+    tally.effort = 0
+    while tally.effort < effort:
+        tally.effort += 1
         if len(state.attempts) - tally.attempts <= len(state.claims):  # A cycle could fill every claim.
             break
         _keep_up_backlog(state)
@@ -104,6 +107,7 @@ def _advance(state: State, events: int) -> bool:
         elif next_s == cycle_s:
             _run_cycle(state)
         else:
+            tally.effort += len(state.claims)
             defrag.poll(state)
     return False
 
@@ -114,6 +118,6 @@ def seat_jobs(state: State) -> None:
 
 
 @entry_point
-def advance(state: State, events: int) -> bool:
-    """Run so many events, or fewer if `attempts` needs room. Returns whether the replay is over."""
-    return _advance(by_reference(state), events)
+def advance(state: State, effort: int) -> bool:
+    """Run until about so much effort is spent, or `attempts` needs room. Returns whether the replay is over."""
+    return _advance(by_reference(state), effort)

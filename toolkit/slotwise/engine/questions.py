@@ -75,6 +75,7 @@ def program_for(state: State, rule: int, job: Array, slot_index: int) -> Array:
 def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_budget: Array) -> Array:
     """Run a rule for a job on a slot that shows these sizes. Returns the program, for reading its results."""
     program = program_for(state, rule, job, slot_index)
+    state.tally[0].effort += 1
     if program.reads_changing:
         _set_changing(state, job, sizes, vm_budget)
     if program.reads_seldom_read:

@@ -15,7 +15,7 @@ def _set_leaf(trees: Array, lane: Array, place: int, size_mib: int) -> None:
     node = lane.width + place
     while node >= lane.root and trees[lane.tree + node] != size_mib:
         trees[lane.tree + node] = size_mib
-        size_mib = min(size_mib, int(trees[lane.tree + (node ^ 1)]))
+        size_mib = min(size_mib, trees[lane.tree + (node ^ 1)])
         node >>= 1
 
 

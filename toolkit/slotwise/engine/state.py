@@ -15,7 +15,7 @@ SLOT_RESOURCES = 4
 
 NONE = -1
 ENDLESS = 2**62
-EMPTY = 2**31 - 1
+EMPTY = 2**32 - 1
 """A node of `trees` below which no job waits."""
 TIME_BINS = 256
 MAX_RESULTS = 8
@@ -291,6 +291,8 @@ TALLY = _record(
     on_wheel="i8",
     next_tick="i8",
     draining="i8",  # machines
+    effort="i8",  # events, rules asked and slots looked at
+    claims_in_use="i8",
     claims_made="i8",
     spare_claim="i8",  # or NONE
     offers="i8",  # that are left in this cycle

@@ -11,8 +11,8 @@ from slotwise.engine import heap
 from slotwise.engine.state import NONE, State
 
 _UNSET, _ON_WHEEL = 0, -1
-# Turning the wheel to reach a few timers, or a far one, would cost more than the heap does.
-_MOST_TICKS_PER_TIMER, _MOST_LAPS = 128, 16
+# Turning the wheel while few jobs run, or to reach a far timer, would cost more than the heap does.
+_MOST_SPOKES_PER_CLAIM, _MOST_LAPS = 128, 16
 
 
 @compiled
@@ -49,7 +49,7 @@ def set_timer(state: State, owner: int, at_s: float) -> None:
     timer.at_s, timer.number = at_s, tally.timers_set
     if not tally.on_wheel:
         tally.next_tick = _tick_of(state, tally.now_s)
-    has_company = (tally.on_wheel + tally.in_heap) * _MOST_TICKS_PER_TIMER > spokes
+    has_company = tally.claims_in_use * _MOST_SPOKES_PER_CLAIM > spokes
     if has_company and tally.next_tick <= tick < tally.next_tick + _MOST_LAPS * spokes:
         timer.place, timer.previous, timer.next = _ON_WHEEL, NONE, state.wheel[tick & (spokes - 1)]
         if timer.next != NONE:
