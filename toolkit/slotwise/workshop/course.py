@@ -8,13 +8,15 @@ from slotwise.saving import as_path, write_if_absent
 
 _LESSONS = NOTEBOOKS / "workshop"
 _BLANK = 'answer = ""  # Your answer goes between the quotes.'
+_BLANK_FOR_LINES = '# Your lines go between the quotes.\nanswer = """\n\n"""'
 
 
 def for_learner(lesson: Path) -> bytes:
     notebook = json.loads(lesson.read_bytes())
     for cell in notebook["cells"]:
         if "solution" in cell["metadata"].get("tags", []):
-            cell["source"], cell["metadata"] = [_BLANK], {}
+            takes_lines = '"""' in "".join(cell["source"])
+            cell["source"], cell["metadata"] = _BLANK_FOR_LINES if takes_lines else _BLANK, {}
     return json.dumps(notebook, indent=1).encode()
 
 

@@ -1,7 +1,8 @@
 """Each exercise's check. It tries the answer out, and returns a hint that fits the mistake, or None if it is right."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from slotwise.studies.check import check
 from slotwise.studies.compare import compare
 from slotwise.studies.formula import formula
 from slotwise.studies.measures import WORK
+from slotwise.studies.noise import UNCLEAR
 from slotwise.studies.replay import replay
 from slotwise.studies.vms import vms
 
@@ -28,11 +30,11 @@ def _jobs(count: int, **columns: Any) -> pd.DataFrame:
     return pd.DataFrame({"submit_s": [0] * count, "runtime_s": 3600, "cpus": 1, **columns})
 
 
-def _hint_for(answer: str, right: int, hints: dict[int, str], otherwise: str) -> str | None:
-    value = evaluate(answer)
+def _hint_for(answer: str, right: int, hints: Mapping[Any, str], otherwise: str) -> str | None:
+    value = evaluate(re.sub(r"(?i)(?<=\d),(?=\d{3})| *(mi?b|jobs)$", "", answer))
     if not isinstance(value, int | float):
-        return "Give a number, with no unit."
-    return None if value == right else hints.get(round(value), otherwise)
+        return "Give a number."
+    return None if value == right else hints.get(value, otherwise)
 
 
 def slot_size(answer: str) -> str | None:
@@ -55,14 +57,17 @@ def half_again(answer: str) -> str | None:
         if value == request_mib == 1000:
             return "1000 stays 1000. In ClassAds 3 / 2 is 1: multiply first, or write 1.5."
         if isinstance(value, int | float) and wanted - 1 <= value < wanted:
-            return f"{request_mib} gives {value}, not {wanted}. Round up, with ceiling()."
+            cure = "Integers divide with no fraction: write 1.5" if "ceil" in answer.lower() else "Use ceiling()"
+            return f"{request_mib} gives {value}, not {wanted}. {cure}."
         return f"{request_mib} gives {value}, not {wanted}."
     return None
 
 
 def follow_usage(answer: str) -> str | None:
     if (value := evaluate(answer, {})) is UNDEFINED:
-        return "It is UNDEFINED before the first run. `!=` cannot test for that: use `=!=` or `?:`."
+        is_loose = re.search(r"(?<![=?!])(!=|==)(?![=?!])", answer)
+        cure = "`!=` and `==` cannot test for that: use `=!=` or `?:`" if is_loose else "It should then be 1024"
+        return f"It is UNDEFINED before the first run. {cure}."
     if value != 1024:
         return f"A job that has not run gets {value}, not 1024."
     wrong = [mib for mib in (500, 3000) if evaluate(answer, {"MemoryUsage": mib}) != mib]
@@ -71,22 +76,24 @@ def follow_usage(answer: str) -> str | None:
 
 def default_request(answer: str) -> str | None:
     proposal = _STOCK.updated(JOB_DEFAULT_REQUESTMEMORY=answer)
+    cure = "Try another factor" if "requestcpus" in answer.lower() else "The default can read RequestCpus"
     for cpus in (1, 4):
         jobs = _jobs(8 // cpus, cpus=cpus, peak_memory_mib=1500 * cpus)
         run = replay(proposal, _machine(8, 16384), jobs, window=(0, 3000))
         if run.summary["attempts_killed"]:
-            return f"{cpus}-core jobs are killed: they need {1500 * cpus} MiB. The default can read RequestCpus."
+            return f"{cpus}-core jobs are killed: they need {1500 * cpus} MiB. {cure}."
         if len(run.attempts) < len(jobs):
-            return f"Only {len(run.attempts)} of {len(jobs)} {cpus}-core jobs fit. The default can read RequestCpus."
+            return f"Only {len(run.attempts)} of {len(jobs)} {cpus}-core jobs fit. {cure}."
     return None
 
 
 def ladder(answer: str) -> str | None:
-    sizes = formula(_STOCK.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY=answer), "slot").sizes_mib(5200)
+    proposal = _STOCK.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY=answer)
+    sizes = formula(proposal, "slot").on(_machine(16, 32768)).sizes_mib(5200)
     if len(small := sizes[~(sizes >= sizes.index)]):
         return f"A request of {small.index[0]} gets no slot that holds it."
     if sizes.nunique() > 3:
-        return f"That makes {sizes.nunique():,} sizes. Give quantize() a list of three."
+        return f"That makes {sizes.nunique():,} sizes. Give quantize() RequestMemory and a list of three."
     wasteful = [mib for mib in (1000, 2100, 5200) if sizes[mib] > mib + 100]
     return f"{wasteful[0]} gets {sizes[wasteful[0]]:.0f}. Put a rung just above each request." if wasteful else None
 
@@ -114,6 +121,8 @@ def vm_budget(answer: str) -> str | None:
 
 
 def retry_steps(answer: str) -> str | None:
+    if re.search(r"\d[KMGT]?B?\s+\d", answer, re.IGNORECASE):
+        return "Put commas between the sizes."
     first, _, later = answer.partition(",")
     peaks = [900] * 18 + [3500] * 2
     jobs = _jobs(20, request_memory_expr=first, retry_request_memory=later.strip() or None, peak_memory_mib=peaks)
@@ -121,7 +130,8 @@ def retry_steps(answer: str) -> str | None:
     if (held := len(jobs) - (attempts["outcome"] == "finished").sum()) > 0:
         return f"{held} jobs stay held. The last size must hold the largest peak."
     mean_mib = (attempts["slot_memory_mib"] * (attempts["end_s"] - attempts["start_s"])).sum() / (3600 * len(jobs))
-    return f"That takes {mean_mib:,.0f} MiB-hours a job. Start at what most jobs need." if mean_mib > 1600 else None
+    cure = "Take fewer, larger steps" if attempts["attempt"].max() > 3 else "Start at what most jobs need"
+    return f"That takes {mean_mib:,.0f} MiB-hours a job. {cure}." if mean_mib > 1600 else None
 
 
 def capstone(answer: str) -> str | None:
@@ -134,8 +144,10 @@ def capstone(answer: str) -> str | None:
         return f"Too bold. {result.risk.verdict}"
     if result.figure("attempts_killed")["change"] == "more":
         return "More jobs are killed than today."
-    gain = result.figure(WORK)["relative"]
-    return f"Finished work changes by {gain:+.0%}. Which ledger line is largest?" if gain < 0.2 else None
+    work = result.figure(WORK)
+    if work["change"] == UNCLEAR:
+        return "No more work finishes. Today's MEMORY is 1.5 times the RAM already. Which ledger line is largest?"
+    return f"Finished work changes by {work['relative']:+.0%}, which is too little." if work["relative"] < 0.2 else None
 
 
 EXERCISES: dict[str, Callable[[str], str | None]] = {
@@ -145,3 +157,17 @@ EXERCISES: dict[str, Callable[[str], str | None]] = {
         *(ladder, overcommit, vm_budget, retry_steps, capstone),
     )
 }
+KNOB_OF_EXERCISE = {
+    "default_request": "JOB_DEFAULT_REQUESTMEMORY",
+    "ladder": "MODIFY_REQUEST_EXPR_REQUESTMEMORY",
+    "overcommit": "MEMORY",
+    "vm_budget": "VM_MEMORY",
+}
+"""For those whose answer is one knob's text."""
+_SLIPS = ("unreadable", "unknown-name", "wrong-ad", "wrong-units", "integer-division", "can-be-undefined")
+
+
+def slip_in(knob: str, answer: str) -> str | None:
+    """What the linter sees in a wrong answer. That says more than how the jobs fare under it."""
+    findings = check(_STOCK.updated(**{knob: answer}), _machine(32, 64364))
+    return next((f"{each.message} {each.example} {each.fix}" for each in findings if each.code in _SLIPS), None)

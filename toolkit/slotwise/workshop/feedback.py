@@ -1,9 +1,12 @@
 """What a learner is told about an answer."""
 
+import re
+import warnings
 from dataclasses import dataclass
 
-from slotwise.errors import InputError, excerpt
-from slotwise.workshop.exercises import EXERCISES
+from slotwise.errors import InputError, InputWarning, excerpt
+from slotwise.policy.knobs import canonical
+from slotwise.workshop.exercises import EXERCISES, KNOB_OF_EXERCISE, slip_in
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,7 +23,14 @@ def check_answer(exercise: str, answer: str | float) -> Feedback:
         raise InputError(f"there is no exercise {excerpt(exercise)}", f"Choose from {', '.join(EXERCISES)}")
     if not (text := str(answer).strip()):
         return Feedback("Write your answer in the cell above, and run both cells.")
+    knob = KNOB_OF_EXERCISE.get(exercise)
+    if knob and (line := re.fullmatch(r"(\w+)\s*=(?![=?!])\s*(.+)", text)):
+        if canonical(line[1]) != knob:
+            return Feedback(f"This exercise is about {knob}.")
+        text = line[2]
     try:
-        return Feedback(EXERCISES[exercise](text))
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # The hint says the same.
+            hint = EXERCISES[exercise](text)
     except InputError as error:
-        return Feedback(str(error))
+        hint = f"{error.cause}. {error.next_step}."
+    return Feedback(hint and ((knob and slip_in(knob, text)) or hint))
