@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: lab test lint docs trust picture bench
+.PHONY: install lab test lint docs trust picture bench
 
 lab: .venv/installed
 	$(BIN)/slotwise lab notebooks $(LAB_OPTIONS)
+
+install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/slotwise replay --sample library > /dev/null  # One compile for all workers.

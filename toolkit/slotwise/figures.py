@@ -24,6 +24,10 @@ def rough_percent(share: float) -> str:
     return f"{share:,.0%}" if abs(share) >= 0.095 or share == 0 else percent(share)
 
 
+def band(share: float) -> str:
+    return f"±{rough_percent(share if share >= 0.0005 else 0)}"
+
+
 def percent_range(low: float, high: float) -> str:
     """Below a twentieth of a percent, the low end reads as 0."""
     return "under 0.1%" if high < 0.0005 else f"{rough_percent(low if low >= 0.0005 else 0)} to {rough_percent(high)}"

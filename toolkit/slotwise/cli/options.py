@@ -42,7 +42,9 @@ _INPUTS = {
         "A config file, folder or dump. Repeat it with submit=, manager=, execute= or execute:CLASS= before the path "
         "to take the roles apart. Without it: the release's defaults.",
     ),
-    "settings": _repeated("--set", "KNOB=TEXT", "Change a knob. The config without it is then the baseline."),
+    "settings": _repeated(
+        "--set", "KNOB=TEXT", "Change a knob; quote it if it has spaces. The config without it is then the baseline."
+    ),
     "baseline": _repeated("--baseline", "[ROLE=]PATH", "Today's config, under which the inputs were recorded."),
     "release": _single("--release", "Your HTCondor version, such as 25.7. Needed with your own inputs."),
     "machine_files": _repeated("--machines", "PATH", "condor_status output, or a spreadsheet."),

@@ -30,6 +30,7 @@ _MACHINE_FIELDS = {
     "count": Field("count", "", "count, host count, hosts count, hosts"),
     "cpus": Field("count", "TotalCpus TotalSlotCpus DetectedCpus", "cpus, cpus count"),
     "ram_mib": Field("memory", "DetectedMemory TotalMemory TotalSlotMemory Memory", "memory"),
+    "recorded_memory_mib": Field("memory"),
     "gpus": Field("count", "TotalGPUs TotalSlotGPUs", "gpus, gpus count"),
     "disk_kib": Field("disk", "TotalDisk TotalSlotDisk", "disk"),
 }

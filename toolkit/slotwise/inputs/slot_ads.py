@@ -71,6 +71,7 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
         "gpus": ads.number("TotalGPUs")[rows],
         "disk_kib": np.floor(ads.positive("TotalDisk")[rows]),
         "cpus_are_advertised": True,
+        "recorded_memory_mib": total_mib,
     }
     attributes = attribute_columns(ads, list(filter(_is_attribute, ads.names)), rows, remarks)
     constants = {name: cells for name, cells in attributes.items() if not name.endswith(EXPRESSION_SUFFIX)}

@@ -39,6 +39,7 @@ MACHINE_COLUMNS = {
     "gpus": Column("whole", most=2**20),
     "disk_kib": Column("whole", least=1, most=2**49),
     "cpus_are_advertised": Column("flag"),
+    "recorded_memory_mib": Column("real"),
 }
 JOB_COLUMNS = {
     "job": Column("text"),

@@ -22,6 +22,7 @@ MAX_CONFIG_BYTES = 2_000_000
 
 _FOLDERS, _FILES, _EXCLUDED = "LOCAL_CONFIG_DIR", "LOCAL_CONFIG_FILE", "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP"
 _DUMP_HEADER = re.compile(r"^# (Configuration from|condor_config_val \$|Parameters with names that match)", re.M)
+_OF_AN_AD = re.compile(r'MyType = "\w+"|(QDate|TotalSlotMemory) = [\d.]+')
 _GIVE_A_DUMP = "Slotwise never runs programs: give it the output of `condor_config_val -dump` instead"
 _NOT_HERE = "it is not here, so it was not read"
 _BY_MACHINE = "the name differs between machines, so it was not read"
@@ -130,6 +131,7 @@ class ConfigReader:
         _refuse_beyond_limit(self._characters_read, Place(file) if file else NOWHERE)
         statements = Parser(text, self._release, file, self._scope).statements()
         if not _DUMP_HEADER.search(text):
+            _refuse_ads(statements)
             return statements
         # A dump holds what its local files set. It is sorted by name, but STARTD.X may build on X.
         kept = [each for each in statements if not (isinstance(each, Assignment) and each.name in (_FOLDERS, _FILES))]
@@ -151,6 +153,14 @@ class ConfigReader:
         else:
             outcome = Failure(f"the included file {excerpt(name, 200)} is missing", "Copy it here, or give a dump")
         return replace(include, statements=(replace(outcome, place=include.place, scope=include.scope),))
+
+
+def _refuse_ads(statements: Iterable[Statement]) -> None:
+    """What `-long` prints has the form of a config too."""
+    for each in statements:
+        if isinstance(each, Assignment) and _OF_AN_AD.fullmatch(f"{each.name} = {each.value}"):
+            cause = f"with {each.name}, this is the ad of a slot or a job, not a config"
+            raise InputError(cause, "Give config files, or the output of `condor_config_val -dump`", each.place)
 
 
 def _refuse_beyond_limit(size: int, place: Place) -> None:

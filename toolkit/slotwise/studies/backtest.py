@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from slotwise.figures import in_unit, listed
+from slotwise.figures import counted, in_unit, listed
 from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.history import column_of, doubts
+from slotwise.studies.history import FEW_JOBS, column_of, doubts
 from slotwise.studies.mismatch import likely_causes
 from slotwise.studies.noise import seeds_from, side_by_side
 from slotwise.studies.pool import build_pool
@@ -75,7 +75,7 @@ def backtest(
     return Backtest(
         Inputs.of(policy, machines, jobs, seed=seed, seeds=seeds),
         agrees,
-        _verdict(agrees, table, causes),
+        _verdict(agrees, table, causes, len(history)),
         causes,
         table,
         _busy_cores(first, history),
@@ -132,11 +132,15 @@ def _figures_table(recorded: dict[str, float], replayed: pd.DataFrame, cycle_s: 
     return pd.DataFrame(rows, columns=columns).astype({"agrees": bool})
 
 
-def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str]) -> str:
+def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str], job_count: int) -> str:
     if agrees is None:
         return "This history cannot tell: it records no start times, slot sizes or outcomes."
     if agrees:
-        return f"The replay agrees with the history, in {listed(table['figure'].tolist())}."
+        loose = table["figure"][(table["tolerance"] >= table["recorded"]) & (table["recorded"] > 0)].tolist()
+        weaknesses = [f"it has only {counted(job_count, 'job')}"] * (job_count < FEW_JOBS)
+        weaknesses += [f"{listed(loose)} could be twice as large and still agree"] * bool(loose)
+        weak = f" That is a weak test: {', and '.join(weaknesses)}." if weaknesses else ""
+        return f"The replay agrees with the history, in {listed(table['figure'].tolist())}.{weak}"
     gaps = [
         f"{row.figure} {in_unit(row.replayed, row.unit)} against {in_unit(row.recorded, row.unit)}"
         for row in table[~table["agrees"]].itertuples()

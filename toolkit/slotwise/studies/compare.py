@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError
-from slotwise.figures import counted, in_unit
+from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy
 from slotwise.rules.submit import DEFAULT_REQUEST
 from slotwise.studies.alone import alone
 from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.checks.names import misspelt_knobs
 from slotwise.studies.default_users import find_default_users
 from slotwise.studies.demand import DEMANDS, saturated_window
 from slotwise.studies.history import doubts
@@ -25,7 +26,7 @@ from slotwise.studies.risk import RISK_SEEDS, Risk, overruns, risk_of
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation, prepare
 from slotwise.studies.touched import touched
-from slotwise.studies.verdict import judged
+from slotwise.studies.verdict import UNTOLD, judged
 
 _LEAST_SHARE = 0.05
 
@@ -38,7 +39,7 @@ class Comparison(Result):
     study = "compare"
     parts = (
         *("verdict", "judgement", "table", "touched", "unknown_kills", "ledger", "by_size", "by_user"),
-        *("risk", "baseline_risk", "notes"),
+        *("risk", "baseline_risk", "cautions", "notes"),
     )
 
     inputs: Inputs
@@ -59,6 +60,8 @@ class Comparison(Result):
     """Likewise by user, with the change in abandoned jobs, and the `effect`: gains, loses or nothing."""
     risk: Risk
     baseline_risk: Risk
+    cautions: list[str]
+    """Those of the notes that cast doubt on the verdict."""
     notes: list[str]
     presume_default: bool
     baseline: Run
@@ -128,7 +131,10 @@ def compare(
     unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
     is_only_policy = len(inputs.tables) == 2
     judgement, verdict = judged(table, knobs if is_only_policy else knobs[:0], unknown_kills, old_risk, new_risk)
-    notes = [*doubts(sides[0].intake.jobs, sides[0].pool), *_other_reading(sides[1], firsts[1])]
+    if is_only_policy and knobs.empty and _changes_only_names(today, scenarios[1].policy):
+        judgement, verdict = UNTOLD, "The proposal sets nothing that Slotwise knows, so it cannot tell what it does."
+    cautions = [*_misspellings(today, scenarios[1].policy), *doubts(sides[0].intake.jobs, sides[0].pool)]
+    notes = [*cautions, *_other_reading(sides[1], firsts[1])]
     return Comparison(
         inputs,
         verdict,
@@ -141,10 +147,24 @@ def compare(
         _by_user(compared("waits_by_user"), compared("abandoned_by_user", 0), firsts[0].jobs["user"]),
         new_risk,
         old_risk,
+        cautions,
         list(dict.fromkeys([*notes, *firsts[0].notes, *firsts[1].notes])),
         presume_default,
         *firsts,
     )
+
+
+def _changes_only_names(today: Policy, proposal: Policy) -> bool:
+    return today.release == proposal.release and bool(today.diff(proposal))
+
+
+def _misspellings(today: Policy, proposal: Policy) -> list[str]:
+    known = misspelt_knobs(today)
+    return [
+        f"HTCondor has no knob `{name}`, and ignores that line. You may have meant `{meant}`."
+        for name, meant in misspelt_knobs(proposal).items()
+        if name not in known
+    ]
 
 
 def _scenario(side: Policy | Scenario, machines: pd.DataFrame | None, jobs: pd.DataFrame | None) -> Scenario:
@@ -215,13 +235,12 @@ def _other_reading(proposal: Simulation, first: Run) -> list[str]:
         run(replace(proposal, presume_default=False).under(proposal.policy), "recorded", None, first.seed)
     )
     presumed = figures_of(first)
-
-    def otherwise(name: str) -> str:
-        then, now = (in_unit(figures[name], FIGURES[name].unit) for figures in (typed, presumed))
-        return f"{then} as well" if then == now else f"{then} and not {now}"
-
+    (wait, kills), (presumed_wait, presumed_kills) = (
+        (in_unit(figures[WAIT], "s"), f"{figures[KILLS]:,.0f}") for figures in (typed, presumed)
+    )
+    changes = [f"the mean wait from {presumed_wait} to {wait}"] * (wait != presumed_wait)
+    changes += [f"the kills from {presumed_kills} to {kills}"] * (kills != presumed_kills)
     return [
         f"If the {counted(users.presumed.sum(), 'job')} that asked for exactly {users.number_mib:,} MiB had it typed "
-        f"in, the new default passes them by. In one replay the mean wait is then {otherwise(WAIT)}, "
-        f"and the number of kills {otherwise(KILLS)}."
+        f"in, the new default passes them by. In one replay that changes {listed(changes) or 'no wait and no kill'}."
     ]

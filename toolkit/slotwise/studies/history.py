@@ -7,9 +7,10 @@ from slotwise.figures import counted, duration, first_few, rough_percent
 from slotwise.studies.pool import Pool
 from slotwise.studies.spans import high_level
 
-_FEW_JOBS = 100
+FEW_JOBS = 100
 _LIGHT_LOAD = 0.2
 _STRANGERS = 0.05
+_ROUNDING_SHARE = 0.01
 
 
 def column_of(jobs: pd.DataFrame, name: str) -> pd.Series:
@@ -49,7 +50,7 @@ def signs_of_other_machines(jobs: pd.DataFrame, pool: Pool) -> list[str]:
 def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
     """A sentence for each way in which a checked table is a poor guide to a pool's future."""
     found, span_s = [], float(np.ptp(jobs["submit_s"].to_numpy()))
-    if len(jobs) < _FEW_JOBS:
+    if len(jobs) < FEW_JOBS:
         found.append(f"The history is sparse: {counted(len(jobs), 'job')} say little of a pool.")
     if len(jobs) > 1 and np.ptp(jobs["submit_s"].quantile([0.05, 0.95]).to_numpy()) < jobs["runtime_s"].median():
         found.append(
@@ -62,4 +63,19 @@ def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
         found.append(f"The history is sparse: its jobs would keep {rough_percent(load)} of these cores busy.")
     if signs := signs_of_other_machines(jobs, pool):
         found.append(f"The history is from other machines: {'; '.join(signs)}.")
-    return found
+    return [*_other_config(pool), *found]
+
+
+def _other_config(pool: Pool) -> list[str]:
+    """One machine's dump is easily taken for the whole pool's config."""
+    hosts = pool.machines
+    recorded_mib = column_of(pool.classes, "recorded_memory_mib").to_numpy()[hosts["class_row"]]
+    rows = np.flatnonzero(np.abs(hosts["total_memory_mib"] - recorded_mib) > _ROUNDING_SHARE * recorded_mib)
+    if not len(rows):
+        return []
+    name, ours_mib = hosts[["machine", "total_memory_mib"]].iloc[rows[0]]
+    return [
+        f"Today's config is not the one that {len(rows):,} of {counted(len(hosts), 'machine')} run: {name} advertises "
+        f"{recorded_mib[rows[0]]:,.0f} MiB, and the config gives it {ours_mib:,}. Give each kind of machine its own, "
+        "as in `--config execute:NAME=PATH`."
+    ]

@@ -69,7 +69,7 @@ def rollout(
     costs = None
     if needs_restart and jobs is not None:
         costs = restart_costs(replay(baseline, machines, jobs, seed=seed), batches.index.to_numpy())
-    fragments = {str(scope): text for scope, text in proposal.fragments(today).items() if text}
+    fragments = {str(scope): text for scope, text in proposal.fragments(today).items() if text and len(changes)}
     notes = list(after.notes)
     if (before.classes["count"] > 1).any():
         notes.append("The inventory gives classes, so the machines' names here are made up. Put in your own.")
@@ -123,7 +123,7 @@ def _batches(pool: Pool, is_changed: Any, share: float) -> pd.DataFrame:
     hosts = pool.machines.assign(label=pool.class_labels)[is_changed]
     by_class = hosts.groupby("label", sort=False)
     rank, size = by_class.cumcount(), by_class["label"].transform("size")
-    canaries = size[rank == 0].nlargest(_MOST_CANARIES).index
+    canaries = size[rank == 0].nlargest(min(_MOST_CANARIES, max(len(hosts) // 2, 1))).index
     rest = (rank / size).drop(canaries).sort_values(kind="stable").index
     batch = pd.Series(0, hosts.index)
     batch[rest] = 1 + np.arange(len(rest)) // max(math.ceil(share * len(hosts)), 1)

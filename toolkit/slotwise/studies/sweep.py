@@ -25,6 +25,7 @@ from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.history import doubts
 from slotwise.studies.measures import FIGURES
 from slotwise.studies.noise import core_count, noise, seeds_from
+from slotwise.studies.pool import build_pool
 from slotwise.studies.result import Inputs, Result, as_plain
 from slotwise.studies.testbed import RISK_HIGH, RISK_LOW, Testbed
 
@@ -95,8 +96,8 @@ def sweep(
     columns = [*axes, *(name + ending for name in FIGURES for ending in ("", "_noise")), RISK_LOW, RISK_HIGH, "error"]
     table = pd.DataFrame([points[number] | rows[number] for number in sorted(rows)], columns=columns)
     table = table.astype(dict.fromkeys(columns[len(axes) : -1], np.float64) | {"error": "str"})
-    today = testbed.prepared(policy)
-    notes = [*doubts(today.intake.jobs, today.pool), *today.notes]
+    start = testbed.prepared(policy)
+    notes = [*doubts(start.intake.jobs, build_pool(baseline, machines) if baseline else start.pool), *start.notes]
     if len(rows) < len(points):
         notes.insert(0, f"The sweep was interrupted after {len(rows):,} of {counted(len(points), 'point')}.")
     return Sweep(inputs, list(axes), table, len(rows) == len(points), notes)

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.figures import amount, counted, in_unit, listed, percent_range, rough_percent
+from slotwise.figures import amount, band, counted, in_unit, listed, percent_range, rough_percent
 from slotwise.studies.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.studies.noise import MORE, UNCLEAR
 from slotwise.studies.risk import Risk
@@ -29,9 +29,12 @@ def judged(table: pd.DataFrame, knobs: pd.DataFrame, unknown_kills: int, before:
         row = table.loc[name]
         if row["change"] != UNCLEAR:
             is_more = row["change"] == MORE
-            (gains if is_more == (FIGURES[name].good_sign > 0) else losses).append(
-                (more if is_more else less).format(_size(name, row))
-            )
+            clause = (more if is_more else less).format(_size(name, row))
+            if name == WORK and not row["proposal"]:
+                clause = "no work finishes"
+            elif name == ABANDONED and (jobs := table.loc["jobs_abandoned"])["change"] == row["change"]:
+                clause += f" (in jobs: from {amount(jobs['baseline'])} to {amount(jobs['proposal'])})"
+            (gains if is_more == (FIGURES[name].good_sign > 0) else losses).append(clause)
     if unknown_kills:
         losses.append(f"{counted(unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
     risk_sign, risk = _risk_sign(before, after), _risk_clause(before, after)
@@ -47,9 +50,9 @@ def judged(table: pd.DataFrame, knobs: pd.DataFrame, unknown_kills: int, before:
 
 def _size(name: str, row: Any) -> str:
     if name in (WORK, WAIT) and row["baseline"]:
-        return f"{rough_percent(abs(row['relative']))} (±{rough_percent(row['noise'] / row['baseline'])})"
+        return f"{rough_percent(abs(row['relative']))} ({band(row['noise'] / row['baseline'])})"
     size = in_unit(abs(row["difference"]), "s") if name == WAIT else amount(abs(row["difference"]))
-    return f"{size} (±{amount(row['noise'])})" if row["noise"] else size
+    return f"{size} (±{amount(row['noise'])})" if row["noise"] >= 1e-3 else size
 
 
 def _risk_sign(before: Risk, after: Risk) -> int:

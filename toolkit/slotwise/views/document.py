@@ -22,7 +22,7 @@ class Heading:
 class Text:
     text: str
     style: str = ""
-    """`lead` for a verdict, `aside` for small print."""
+    """`lead` for a verdict, `caution` for what casts doubt on it, `aside` for small print."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,10 @@ def section(heading: str, sentences: Iterable[str]) -> list[Block]:
     """Nothing, if there is nothing to say."""
     items = list(sentences)
     return [Heading(heading), Bullets(items)] if items else []
+
+
+def cautions(sentences: Sequence[str]) -> list[Block]:
+    return [Text(" ".join(sentences), "caution")] if sentences else []
 
 
 def table_of(frame: pd.DataFrame, columns: Mapping[str, ShownColumn], limit: int | None = None) -> list[Block]:

@@ -10,34 +10,51 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.statements import flattened
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.studies.backtest import backtest
 from slotwise.studies.check import check
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend import Recommendation
 from slotwise.studies.result import Inputs, Result
-from slotwise.studies.rollout import rollout
+from slotwise.studies.rollout import Rollout, rollout
 from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, page_of
+from slotwise.views.pages import backtest as backtest_page
 from slotwise.views.pages import check as findings_page
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages import recommend as recommend_page
 from slotwise.views.pages import rollout as rollout_page
 
 _TYPESET = (DEFAULT_REQUEST, MODIFY_MEMORY, "MEMORY", "RESERVED_MEMORY", "VM_MEMORY")
+_RENAMED = (
+    "Names of hosts and users are replaced in this report, so these commands do not run as they stand. "
+    "Make it with `--keep-names`, or `keep_names=True`, for the real ones."
+)
 _FILE_NAMES = {"baseline": "today.conf", "config": "proposal.conf"}
 
 
-def dossier(result: Result, file_name: str) -> Page:
+def dossier(result: Result, file_name: str, keep_names: bool) -> Page:
     page = page_of(result)
-    blocks = list(page.blocks)
+    blocks, renamed = list(page.blocks), [] if keep_names else [Text(_RENAMED, "caution")]
     if isinstance(result, Comparison):
-        blocks = [*compare_page.opening(result), *compare_page.at_risk(result)[:2], *_in_depth(result, [])]
+        blocks = [*compare_page.opening(result), *compare_page.at_risk(result)[:2], *_in_depth(result, [], renamed)]
     elif isinstance(result, Recommendation):
         opening = [*recommend_page.opening(result), *compare_page.at_risk(result.comparison)[:2]]
-        blocks = [*opening, *_in_depth(result.comparison, recommend_page.reasons(result))]
+        blocks = [*opening, *_in_depth(result.comparison, recommend_page.reasons(result), renamed)]
+    elif isinstance(result, Rollout):
+        blocks[1:1] = renamed
     return Page(page.title, [*blocks, *_provenance(result, file_name)])
 
 
-def _in_depth(result: Comparison, reasons: list[Block]) -> list[Block]:
+def _backtested(result: Comparison) -> list[Block]:
+    machines, jobs = (result.inputs.tables[kind] for kind in ("machines", "jobs"))
+    if "recorded_start_s" not in jobs:
+        return []
+    seed, assumptions = result.inputs.options["seed"], result.baseline.assumptions
+    found = backtest(result.baseline.policy, machines, jobs, seed=seed, assumptions=assumptions)
+    return [Heading("Does the replay reproduce the history?"), *backtest_page.agreement(found)]
+
+
+def _in_depth(result: Comparison, reasons: list[Block], renamed: list[Text]) -> list[Block]:
     today, proposal = result.baseline.policy, result.proposal.policy
     tables = result.inputs.tables
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
@@ -51,6 +68,7 @@ def _in_depth(result: Comparison, reasons: list[Block]) -> list[Block]:
         *compare_page.figures(result),
         PageBreak(),
         *reasons,
+        *_backtested(result),
         *_formulas(today, proposal, set(result.touched["knob"])),
         Heading("Where the memory and the cores go"),
         Text("For the jobs as they came. A chart with no baseline in it is of the proposal.", "aside"),
@@ -64,6 +82,7 @@ def _in_depth(result: Comparison, reasons: list[Block]) -> list[Block]:
         *findings_page.blocks(found),
         Heading("Rollout"),
         Text(plan.verdict),
+        *(renamed if len(plan.batches) else []),
         *rollout_page.blocks(plan, is_brief=True),
         *compare_page.fine_print(result),
     ]
@@ -76,8 +95,8 @@ def _formulas(today: Policy, proposal: Policy, changed: set[str]) -> list[Block]
         for label, policy in sides.items():
             try:
                 shown = formula(policy, knob)
-                blocks += [Math(shown.latex, shown.text)]
-                blocks.insert(-1, Text(f"`{knob}`, {label}:"))
+                if not shown.text.isdecimal():  # The first page has a plain number already.
+                    blocks += [Text(f"`{knob}`, {label}:"), Math(shown.latex, shown.text)]
             except InputError:  # It differs between machines, and the first page has its text.
                 continue
     return [Heading("Formulas"), *blocks] if blocks else []
@@ -86,7 +105,10 @@ def _formulas(today: Policy, proposal: Policy, changed: set[str]) -> list[Block]
 def _provenance(result: Result, file_name: str) -> list[Block]:
     inputs = result.inputs
     sources = _sources(inputs)
-    rows = [(name, ", ".join(sources[name]), f"`{digest[:32]}`") for name, digest in inputs.checksums().items()]
+    origins = {name: ", ".join(files) for name, files in sources.items()}
+    if origins.get("baseline") and origins["baseline"] == origins.get("config"):
+        origins["config"] = "the same, with the change"
+    rows = [(name, origins[name], f"`{digest[:32]}`") for name, digest in inputs.checksums().items()]
     return [
         Heading("Inputs"),
         Table(["", "from", "SHA-256 of its content, first half"], rows),

@@ -47,7 +47,7 @@ def report_bytes(
     kind, result = format_of(file), as_result(result)
     disguise = Disguise(result.inputs, keep_names)
     if kind in ("html", "pdf"):
-        page = dossier(result, file.name)
+        page = dossier(result, file.name, keep_names)
         page = Page(disguise.text(page.title), disguise.blocks(page.blocks))
         return as_pdf(page) if kind == "pdf" else _as_web_page(page).encode()
     tables = {name: each for name, each in result.tables().items() if len(each.columns)}

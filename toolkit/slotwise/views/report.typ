@@ -18,6 +18,8 @@
     block(text(size: 11.5pt, weight: "bold", runs(part.text)))
   } else if part.kind == "aside" {
     block(text(size: 8pt, fill: faint, runs(part.text)))
+  } else if part.kind == "caution" {
+    block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 6pt, y: 2pt), text(size: 8.5pt, runs(part.text)))
   } else if part.kind == "text" {
     block(sticky: true, runs(part.text))
   } else if part.kind == "bullets" {

@@ -92,8 +92,9 @@ def ledger_rows(run: Run, resource: str) -> list[tuple[str, str, float, float]]:
     ]
 
 
-def unfinished_sentences(run: Run) -> list[str]:
+def unfinished_sentences(run: Run, with_left_out: bool = True) -> list[str]:
+    unfinished = run.unfinished.head(None if with_left_out else len(run.unfinished) - run.summary["jobs_left_out"])
     return [
         f"{counted(len(jobs), 'job')}: {reason} ({first_few(jobs.array, 3)})"
-        for reason, jobs in run.unfinished.groupby("reason")["job"]
+        for reason, jobs in unfinished.groupby("reason")["job"]
     ]

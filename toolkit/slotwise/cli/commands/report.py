@@ -37,6 +37,8 @@ def command(
         inputs.save(save)
     result = inputs.compare()
     sw.report(result, file, keep_names=keep_names)
-    typer.echo(
-        json.dumps({"file": str(file), **result.to_dict()}, indent=2) if as_json else f"{result.verdict}\nWrote {file}."
-    )
+    if as_json:
+        typer.echo(json.dumps({"file": str(file), **result.to_dict()}, indent=2))
+    else:
+        hidden = "" if keep_names else " Names of hosts and users are replaced in it: --keep-names keeps them."
+        typer.echo("\n".join([result.verdict, *result.cautions, f"Wrote {file}.{hidden}"]))

@@ -20,3 +20,7 @@ def command(
         written, kept = copy_out(folder, solutions)
     typer.echo(f"Wrote {written} files to {folder}" + (f", and kept {kept} that were there." if kept else "."))
     typer.echo(f"Open them with: slotwise lab {shlex.quote(str(folder))}")
+    guide = folder / "solutions" / "teachers-guide.md"
+    typer.echo(
+        f"The teacher's guide is {guide}." if solutions else "--solutions adds the answers and a teacher's guide."
+    )

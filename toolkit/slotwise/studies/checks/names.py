@@ -11,6 +11,7 @@ from slotwise.errors import excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.macros import names_without_default
+from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
 from slotwise.policy.unmodelled import OTHER_ROLE, omissions
@@ -38,7 +39,7 @@ def names(site: Site) -> Iterator[Finding]:
     ]:
         for knob in _MEMORY_KNOBS:
             yield from _unset_macros(config, knob)
-    yield from _misspelt_knobs(site)
+    yield from _wrongly_named(site)
     for expression in site.expressions:
         yield from _in_expression(expression)
     for omission in omissions(site.policy):
@@ -80,9 +81,24 @@ def _unset_macros(config: Config, knob: str) -> Iterator[Finding]:
                 yield finding("unknown-name", holder, place, message, example, fix, ERROR if meant else WARNING)
 
 
-def _misspelt_knobs(site: Site) -> Iterator[Finding]:
-    statements = [each for each in flattened(site.policy.statements) if isinstance(each, Assignment)]
+def misspelt_knobs(policy: Policy) -> dict[str, str]:
+    """Each name that is set, that nothing reads and that is close to a memory knob's, with that knob."""
+    statements = [each for each in flattened(policy.statements) if isinstance(each, Assignment)]
     read = set(re.findall(r"[\w.]+", " ".join(each.value for each in statements).upper()))
+    names = dict.fromkeys(canonical(each.name.rpartition(".")[2]) for each in statements)
+    unknown = (name for name in names if not (name in read or knob_named(name) or unmodelled_topic(name)))
+    return {name: meant[0] for name in unknown if (meant := _close_knobs(name))}
+
+
+def _close_knobs(name: str) -> list[str]:
+    """A short name with two letters swapped is far by difflib's measure."""
+    swapped = [knob for knob in _MEMORY_KNOBS if sorted(knob) == sorted(name)]
+    return swapped or difflib.get_close_matches(name, _MEMORY_KNOBS, 1, 0.9)
+
+
+def _wrongly_named(site: Site) -> Iterator[Finding]:
+    statements = [each for each in flattened(site.policy.statements) if isinstance(each, Assignment)]
+    meant_by_name = misspelt_knobs(site.policy)
     for each in statements:
         prefix, _, name = each.name.upper().rpartition(".")
         example = f"{excerpt(f'{each.name} = {each.value}')} changes nothing."
@@ -101,18 +117,14 @@ def _misspelt_knobs(site: Site) -> Iterator[Finding]:
                 yield finding(
                     "wrong-role", each.name, each.place, message, example, f"Write {knob.daemon}.{name}, or no prefix."
                 )
-        elif (
-            name not in read
-            and not unmodelled_topic(name)
-            and (meant := difflib.get_close_matches(name, _MEMORY_KNOBS, 1, 0.9))
-        ):
+        elif name in meant_by_name:
             yield finding(
                 "unknown-name",
                 name,
                 each.place,
                 "HTCondor has no such knob, and nothing reads it.",
                 example,
-                f"You may have meant {meant[0]}.",
+                f"You may have meant {meant_by_name[name]}.",
             )
 
 

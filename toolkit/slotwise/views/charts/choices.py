@@ -50,7 +50,7 @@ def sweep_chart(result: Sweep, figure: str) -> Any:
     if len(table):
         best = table.loc[(sign * table["value"]).idxmax()]
         at = " and ".join(f"{knob} at {best[axis]}" for axis, knob in zip(axes, knobs, strict=True))
-        title = f"{label} is {'highest' if sign > 0 else 'lowest'}, {in_unit(best['value'], unit)}, with {at}"
+        title = f"{label}: the {'highest' if sign > 0 else 'lowest'} is {in_unit(best['value'], unit)}, with {at}"
     value_title, x = (
         ", ".join(filter(None, [label, unit])),
         alt.X("x:N", sort=None, axis=alt.Axis(title=knobs[0], labelAngle=0, labelOverlap=True)),
@@ -90,7 +90,7 @@ def risk_panel(table: pd.DataFrame) -> Panel:
     if len(safe):
         title = (
             f"Up to a factor of {safe['factor'].iloc[-1]:g} the risk stays under {SMALL_RISK:.0%}, "
-            f"with {rough_percent(max(safe['gain'].iloc[-1], 0))} more work"
+            f"with {rough_percent(max(safe['gain'].iloc[-1], 0))} more work than at {rows['factor'].iloc[0]:g}"
         )
     caption = (
         "From peaks that are independent (lower edge) to peaks that coincide. Labels: the change in finished work."
@@ -102,7 +102,7 @@ def risk_chart() -> Any:
     base = alt.Chart(ROWS).encode(
         x=alt.X(
             "factor:Q",
-            scale=alt.Scale(zero=False, nice=False, padding=16),
+            scale=alt.Scale(zero=False, nice=False, padding=40),
             axis=alt.Axis(title="MEMORY over RAM", tickCount=8),
         ),
         tooltip=["factor:Q", *(alt.Tooltip(f"{name}:Q", format=".1%") for name in (RISK_LOW, RISK_HIGH, "gain"))],
@@ -114,7 +114,10 @@ def risk_chart() -> Any:
     )
     band = base.mark_area(color=_RED, opacity=0.2).encode(y=y, y2=f"{RISK_LOW}:Q")
     line = base.mark_line(color=_RED, point=alt.OverlayMarkDef(color=_RED)).encode(y=y)
-    return finished(band + line + base.mark_text(dy=-11, fontSize=10, color=INK).encode(y=y, text="label:N"), 190)
+    return finished(
+        band + line + base.mark_text(dx=-6, dy=-11, align="right", fontSize=10, color=INK).encode(y=y, text="label:N"),
+        190,
+    )
 
 
 def trade_off_panel(result: Recommendation) -> Panel:

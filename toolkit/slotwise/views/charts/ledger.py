@@ -39,6 +39,8 @@ def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str)
     table["reach"] = _ROOM_FOR_LABELS * table["amount"].max()
     waste, name = sides["proposal"].drop(list(_NOT_WASTE)), wording.RESOURCE_NAMES[resource]
     title = f"{name}: most waste is {waste.idxmax()}"
+    if sides["proposal"]["scheduling"] > waste.max():
+        title = f"{name}: scheduling apart, most waste is {waste.idxmax()}"
     if waste.sum() <= 0.002 * sides["proposal"].sum():
         title = f"{name}: {'next to none' if waste.any() else 'none'} is wasted"
     return Panel(table, title, UNITS[resource] + (". Pale bars are the baseline." if baseline is not None else ""))

@@ -67,7 +67,7 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
 
 def when(run: Run, time_s: float | None) -> str:
     after = figures.duration((run.busiest_moment_s if time_s is None else time_s) - run.window[0])
-    return f"After {after}, when most jobs wait" if time_s is None else f"After {after}"
+    return f"After {after}, when a cycle leaves most jobs waiting" if time_s is None else f"After {after}"
 
 
 def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:

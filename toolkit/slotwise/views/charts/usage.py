@@ -33,7 +33,7 @@ def usage_panel(jobs: pd.DataFrame) -> Panel:
     diagonal = pd.DataFrame({"request_mib": ends, "peak_mib": ends})
     title = (
         f"The median job uses {rough_percent(np.median(peak / request))} of its request, "
-        f"and {rough_percent(np.mean(peak > request))} use more"
+        f"and {rough_percent(np.mean(peak > request))} of the jobs exceed theirs"
     )
     return Panel(
         pd.concat([table, diagonal]), title, f"{counted(len(known), 'job')}. On the line, use equals the request."
@@ -41,10 +41,14 @@ def usage_panel(jobs: pd.DataFrame) -> Panel:
 
 
 def usage_chart() -> Any:
-    ticks, scale = [4**power for power in range(13)], alt.Scale(type="log", base=2, nice=False, padding=12)
+    ticks, scale = [2**power for power in range(25)], alt.Scale(type="log", base=2, nice=False, padding=12)
     base = alt.Chart(ROWS).encode(
-        x=alt.X("request_mib:Q", scale=scale, axis=alt.Axis(title="Request, MiB", values=ticks, format=",")),
-        y=alt.Y("peak_mib:Q", scale=scale, axis=aligned_axis("Peak, MiB", values=ticks, format=",")),
+        x=alt.X(
+            "request_mib:Q",
+            scale=scale,
+            axis=alt.Axis(title="Request, MiB", values=ticks, format=",", labelOverlap=True),
+        ),
+        y=alt.Y("peak_mib:Q", scale=scale, axis=aligned_axis("Peak, MiB", values=ticks, format=",", labelOverlap=True)),
     )
     line = base.transform_filter("!isValid(datum.jobs)").mark_line(color=BASELINE_COLOUR, strokeWidth=1)
     points = base.transform_filter("isValid(datum.jobs)").mark_circle(opacity=0.65)

@@ -112,7 +112,7 @@ class Loader(widgets.Accordion):
             return Scenario(*samples.case(choice)), dict.fromkeys(_PARTS, f"case {choice}")
         name, given = (samples.DEFAULT, self._given) if choice == _YOURS else (choice, {})
         parts = {part: given[part] if part in given else getattr(samples, part)(name) for part in _PARTS}
-        return Scenario(**parts), {part: "yours" if part in given else f"synthetic {name}" for part in _PARTS}
+        return Scenario(**parts), {part: _origin(parts[part], None if part in given else name) for part in _PARTS}
 
     def _pick(self, change: Any) -> None:
         if not self._quietly.is_on:
@@ -134,3 +134,8 @@ class Loader(widgets.Accordion):
             f"Inputs: {same.pop() if len(same) == 1 else '; '.join(parts)}; "
             f"HTCondor {getattr(self.scenario.policy, 'release', '')}",
         )
+
+
+def _origin(value: Any, sample: str | None) -> str:
+    sample = sample or getattr(value, "attrs", {}).get("sample")
+    return f"synthetic {sample}" if sample else "as given"

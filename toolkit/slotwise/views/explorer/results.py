@@ -11,7 +11,7 @@ from slotwise.studies.sweep import overcommit_sweep
 from slotwise.views import wording
 from slotwise.views.charts.choices import risk_panel
 from slotwise.views.charts.panel import Panel
-from slotwise.views.document import Block, Text
+from slotwise.views.document import Block, Text, cautions
 from slotwise.views.explorer.actions import Actions
 from slotwise.views.explorer.background import Background
 from slotwise.views.explorer.board import Board
@@ -102,7 +102,8 @@ class Results(widgets.VBox):
 def _headline(picture: Picture, comparison: Comparison | None) -> list[Block]:
     if comparison:
         method = f"{compare_page.title(comparison)}. ± is the 99% band of the scheduling noise."
-        return [Text(comparison.verdict, "lead"), compare_page.tiles(comparison), Text(method, "aside")]
+        verdict = [Text(comparison.verdict, "lead"), *cautions(comparison.cautions)]
+        return [*verdict, compare_page.tiles(comparison), Text(method, "aside")]
     is_today = picture.proposal is picture.today.run
     lead = (
         "This is today's policy. Drag a slider, or ask for a recommendation."

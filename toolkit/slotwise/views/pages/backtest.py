@@ -12,8 +12,8 @@ _LABELS = {
 }
 
 
-def page(result: Backtest) -> Page:
-    blocks: list[Block] = [Text(result.verdict, "lead")]
+def agreement(result: Backtest, style: str = "") -> list[Block]:
+    blocks: list[Block] = [Text(result.verdict, style)]
     rows = [
         (
             _LABELS[row.figure],
@@ -26,6 +26,11 @@ def page(result: Backtest) -> Page:
     blocks += section(
         "Likely causes", (f"{cause.capitalize()}. {evidence}" for cause, evidence in result.causes.items())
     )
+    return blocks
+
+
+def page(result: Backtest) -> Page:
+    blocks = agreement(result, "lead")
     blocks += [Chart("busy_cores", (result,))] * bool(result.busy_cores["recorded"].notna().any())
     blocks += [Chart("slot_sizes", (result,))] * bool(len(result.slot_sizes))
     blocks += [*section("Notes", result.notes), *section("Assumptions", result.run.assumptions.sentences())]

@@ -4,18 +4,20 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.figures import amount, counted, duration, in_unit, percent_range, rough_percent, signed
+from slotwise.figures import amount, band, counted, duration, in_unit, percent_range, rough_percent, signed
 from slotwise.studies.compare import Comparison
+from slotwise.studies.ledger import LINES
 from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.noise import UNCLEAR
 from slotwise.views import wording
-from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, section, table_of
+from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, cautions, section, table_of
 from slotwise.views.pages import risk
 
 _MOST_USERS = 5
+_DEMANDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 METHOD = (
     "Figures are means over {seeds} seeds, and ± is the 99% band of the scheduling noise. Waits and kills are for the "
-    "jobs as they came. Finished work is for a queue that never runs dry."
+    "jobs as they came. Finished work is for a full queue: the same jobs, drawn again and again."
 )
 
 
@@ -38,7 +40,7 @@ def change(row: Any, unit: str = "") -> str:
         return UNCLEAR if row["difference"] else "no change"
     sign = "+" if row["difference"] > 0 else "−"
     if row["baseline"] and unit:
-        return f"{sign}{rough_percent(abs(row['relative']))} ±{rough_percent(row['noise'] / row['baseline'])}"
+        return f"{sign}{rough_percent(abs(row['relative']))} {band(row['noise'] / row['baseline'])}"
     return f"{sign}{in_unit(abs(row['difference']), unit)} ±{in_unit(row['noise'], unit)}"
 
 
@@ -87,6 +89,7 @@ def opening(result: Comparison) -> list[Block]:
     method = Text(METHOD.format(seeds=result.inputs.options["seeds"]), "aside")
     return [
         Text(result.verdict, "lead"),
+        *cautions(result.cautions),
         tiles(result),
         method,
         Heading("The change"),
@@ -98,22 +101,21 @@ def figures(result: Comparison) -> list[Block]:
     rows = [
         (
             row["label"],
+            _DEMANDS[row["demand"]],
             in_unit(row["baseline"], row["unit"]),
             in_unit(row["proposal"], row["unit"]),
             change(row, row["unit"]),
         )
         for row in result.table.to_dict("records")
     ]
-    return [Heading("The figures"), Table(["", "today", "proposal", "change"], rows, [1, 2, 3])]
+    return [Heading("The figures"), Table(["", "for", "today", "proposal", "change"], rows, [2, 3, 4])]
 
 
 def affected(result: Comparison) -> list[Block]:
     users = result.by_user
     counts = users["effect"].value_counts()
-    summary = (
-        f"Of {counted(len(users), 'user')}, {counts.get('gains', 0):,} "
-        f"clearly gain and {counts.get('loses', 0):,} clearly lose."
-    )
+    gains, loses = (f"{counts[effect]:,}" if effect in counts else "none" for effect in ("gains", "loses"))
+    summary = f"Of {counted(len(users), 'user')}, it is clearly better for {gains} and clearly worse for {loses}."
     shown = pd.concat([users[users["effect"] == effect].head(_MOST_USERS) for effect in ("loses", "gains")])
     shown = shown.assign(wait=[change(row, "s") for row in shown.to_dict("records")])
     columns = {
@@ -141,20 +143,21 @@ def ledger(result: Comparison) -> list[Block]:
             amount(row["baseline"]),
             amount(row["proposal"]),
             change(row),
+            LINES[row["line"]],
         )
         for row in table[(table["baseline"] > 0) | (table["proposal"] > 0)].to_dict("records")
     ]
-    lead = Text("With a queue that never runs dry, over the same window, in GiB-hours and core-hours.", "aside")
+    lead = Text("For a full queue, unlike the charts. Amounts are GiB-hours and core-hours.", "aside")
     return [
         Heading("The ledger, line by line"),
         lead,
-        Table(["", "line", "today", "proposal", "change"], rows, [2, 3, 4]),
+        Table(["", "line", "today", "proposal", "change", ""], rows, [2, 3, 4]),
     ]
 
 
 def fine_print(result: Comparison) -> list[Block]:
     return [
-        *section("Jobs that do not finish under the proposal", wording.unfinished_sentences(result.proposal)),
-        *section("Notes", result.notes),
+        *section("Jobs that do not finish under the proposal", wording.unfinished_sentences(result.proposal, False)),
+        *section("Notes", (note for note in result.notes if note not in result.cautions)),
         *section("Assumptions", [*result.proposal.assumptions.sentences(), *result.risk.notes]),
     ]

@@ -6,7 +6,7 @@ from slotwise.figures import amount, duration, percent, signed
 from slotwise.studies.measures import KILLS, WAIT, WORK
 from slotwise.studies.recommend import Recommendation
 from slotwise.studies.testbed import RISK_HIGH
-from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
+from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, cautions, table_of
 from slotwise.views.pages import compare
 
 
@@ -24,7 +24,12 @@ def opening(result: Recommendation) -> list[Block]:
     pick: list[Block] = (
         [compare.tiles(result.comparison), Heading("The pick"), Code(result.config, True)] if result.config else []
     )
-    return [Text(result.verdict, "lead"), *pick, Text(" ".join([*result.notes, limits]), "aside")]
+    return [
+        Text(result.verdict, "lead"),
+        *cautions(result.comparison.cautions),
+        *pick,
+        Text(" ".join([*result.notes, limits]), "aside"),
+    ]
 
 
 def _in_short(changes: str) -> str:
