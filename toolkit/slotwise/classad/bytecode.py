@@ -52,10 +52,10 @@ class Assembler:
     def __init__(
         self, changing: Sequence[Variable], rows: Columns, columns: Columns, integers: Container[Variable] = ()
     ) -> None:
-        """`integers` are those of the changing variables that are never anything else."""
+        """`integers` are those of the changing variables that are never anything else. They start with their tag."""
         self._known = [Known(vm.INTEGER if variable in integers else None) for variable in changing]
         self._changing, self._rows, self._columns = frozenset(changing), rows, columns
-        self._registers: list[Tagged] = [(vm.UNDEFINED, 0)] * len(changing)
+        self._registers: list[Tagged] = [(vm.INTEGER if each in integers else vm.UNDEFINED, 0) for each in changing]
         self._register_of: dict[Expr, int | None] = {variable: index for index, variable in enumerate(changing)}
         self._instructions: dict[int, tuple[int, ...]] = {}
         self._tables: list[Array] = [np.zeros((1, 2), np.int64)]

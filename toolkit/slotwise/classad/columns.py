@@ -34,7 +34,10 @@ def groups(length: int, columns: Sequence[Any]) -> tuple[Array, Array]:
         if numbers is not None and span * count > _MOST_CODES:
             numbers, distinct = pd.factorize(numbers)
             span = len(distinct)
-        numbers, span = codes if numbers is None else numbers * count + codes, span * count
+        if numbers is not None:
+            numbers *= count
+            codes += numbers
+        numbers, span = codes, span * count
     if numbers is None:
         return np.broadcast_to(np.int64(0), length), np.arange(min(length, 1))
     numbers, distinct = pd.factorize(numbers, size_hint=min(span, length))  # It numbers them as it meets them.
@@ -42,7 +45,7 @@ def groups(length: int, columns: Sequence[Any]) -> tuple[Array, Array]:
 
 
 def _codes(column: Any) -> tuple[Array, int] | None:
-    """A number from 0 for each cell, and how many there can be. None if all cells are the same."""
+    """A new array with a number from 0 for each cell, and how many there can be. None if all cells are the same."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu" and len(cells := np.asarray(column)):
         least, most = (cells[0], cells[0]) if cells.strides == (0,) else (cells.min(), cells.max())
         if (count := int(most) - int(least) + 1) <= len(cells):

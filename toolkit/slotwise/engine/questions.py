@@ -89,13 +89,11 @@ def ask(state: State, rule: int, job: Array, slot_index: int, sizes: Array, vm_b
 def _set_changing(state: State, job: Array, sizes: Array, vm_budget: Array) -> None:
     registers = state.image.registers
     for resource in range(SLOT_RESOURCES):
-        set_register(registers, resource, vm.INTEGER, sizes[resource])
-    set_register(registers, VM_MEMORY, vm.INTEGER, vm_budget[0])
-    set_register(registers, VM_COUNT, vm.INTEGER, vm_budget[1])
+        registers[resource].bits = sizes[resource]
+    registers[VM_MEMORY].bits, registers[VM_COUNT].bits = vm_budget[0], vm_budget[1]
+    registers[_STARTS].bits, registers[_RETRIES].bits = job.starts, job.retries
     set_register(registers, _REQUEST, job.request_tag, job.request_bits)
     _set_integer(registers, _USAGE, job.usage_kib != NONE, job.usage_kib)
-    set_register(registers, _STARTS, vm.INTEGER, job.starts)
-    set_register(registers, _RETRIES, vm.INTEGER, job.retries)
 
 
 @inlined

@@ -114,7 +114,7 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
     """A clean copy of a jobs table, which always has `job`, `user`, `request_memory_mib` and `peak_memory_mib`."""
     origin = origin or Origin("the jobs table")
     jobs = _checked(table, JOB_COLUMNS, origin)
-    row_numbers = pd.Series(np.arange(len(jobs)))
+    row_numbers = pd.Series(np.arange(len(jobs)), copy=False)
     if "job" not in jobs:
         jobs["job"] = row_numbers
     elif jobs["job"].isna().any():

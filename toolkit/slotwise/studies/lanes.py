@@ -45,9 +45,9 @@ def lanes_of(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) 
     is_banded = disk_keys.max() >= _MAX_DISK_SIZES and var.REQUEST_DISK not in reads
     keys += [np.log2(np.maximum(disk_kib, 1)).astype(np.int64) if is_banded else disk_keys, side.form_of_row]
     request_keys, reads_size = _request_keys(jobs, side, traits)
-    kind_of_job, first_of_kind = groups(len(jobs), [*keys, *request_keys])
-    user_of_job = pd.factorize(jobs["user"])[0]
-    lane_of_job, first_jobs = groups(len(jobs), [kind_of_job, user_of_job])
+    keys, user_of_job = [*keys, *request_keys], pd.factorize(jobs["user"])[0]
+    lane_of_job, first_jobs = groups(len(jobs), [*keys, user_of_job])
+    kind_of_lane, first_lanes = groups(len(first_jobs), [each[first_jobs] for each in keys])
 
     with_twin = np.flatnonzero(~np.array([each.alike for each in traits])[side.form_of_row[first_jobs]])
     rows = np.concatenate([first_jobs, first_jobs[with_twin]])
@@ -56,17 +56,17 @@ def lanes_of(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) 
     for resource, request in _NEEDS.items():
         lanes["needs"][:, resource] = side.columns.columns[request].array.take(rows).to_numpy(np.int64, na_value=0)
     lanes["needs"][:, state.VM_COUNT] = lanes["needs"][:, state.VM_MEMORY] > 0
-    least_kib, most_kib = disk_kib[first_of_kind], disk_kib[first_of_kind]
+    least_kib, most_kib = disk_kib[first_jobs[first_lanes]], disk_kib[first_jobs[first_lanes]]
     if is_banded:
-        np.minimum.at(least_kib, kind_of_job, disk_kib)
-        np.maximum.at(most_kib, kind_of_job, disk_kib)
-    lanes["needs"][:, state.DISK], lanes["most_disk_kib"] = least_kib[kind_of_job[rows]], most_kib[kind_of_job[rows]]
+        np.minimum.at(least_kib, kind_of_lane[lane_of_job], disk_kib)
+        np.maximum.at(most_kib, kind_of_lane[lane_of_job], disk_kib)
+    kinds = kind_of_lane[lane_of_job[rows]]
+    lanes["needs"][:, state.DISK], lanes["most_disk_kib"] = least_kib[kinds], most_kib[kinds]
     for name in ("size_binds", "ranks_slots", "is_policed"):
         lanes[name] = np.array([getattr(each, name) for each in traits])[lanes["form"]]
     lanes["reads_size"] = reads_size[lanes["form"]]
     lanes["kind"] = lanes["requeue_lane"] = np.arange(len(lanes))
     fresh = slice(len(first_jobs))
-    kind_of_lane, first_lanes = groups(len(first_jobs), [kind_of_job[first_jobs]])
     lanes["alike"][fresh], lanes["kind"][fresh] = True, first_lanes[kind_of_lane]
     lanes["requeue_lane"][with_twin] = len(first_jobs) + np.arange(len(with_twin))
     return lanes, lane_of_job
