@@ -12,9 +12,12 @@ _FEW = 128
 @numba.njit(_nrt=True, no_cpython_wrapper=True)  # type: ignore[untyped-decorator]
 def sort_by(items: Array, keys: Array, count: int) -> None:
     """Stable, so that the seeded order settles ties. The keys stay where they are."""
-    order = np.argsort(keys[:count], kind="mergesort") if count > _FEW else np.empty(count, np.int64)
-    for index in range(count if count <= _FEW else 0):
-        order[_count_below(keys[:index], keys[index] + 1) + _count_below(keys[index:count], keys[index])] = index
+    if count > _FEW:
+        order = np.argsort(keys[:count], kind="mergesort")
+    else:
+        order = np.empty(count, np.int64)
+        for index in range(count):
+            order[_count_below(keys[:index], keys[index] + 1) + _count_below(keys[index:count], keys[index])] = index
     for index in range(count):
         order[index] = items[order[index]]
     for index in range(count):

@@ -131,7 +131,7 @@ def compare(
     unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
     is_only_policy = len(inputs.tables) == 2
     judgement, verdict = judged(table, knobs if is_only_policy else knobs[:0], unknown_kills, old_risk, new_risk)
-    if is_only_policy and knobs.empty and _changes_only_names(today, scenarios[1].policy):
+    if is_only_policy and knobs.empty and _differs_only_in_config(today, scenarios[1].policy):
         judgement, verdict = UNTOLD, "The proposal sets nothing that Slotwise knows, so it cannot tell what it does."
     cautions = [*_misspellings(today, scenarios[1].policy), *doubts(sides[0].intake.jobs, sides[0].pool)]
     notes = [*cautions, *_other_reading(sides[1], firsts[1])]
@@ -154,7 +154,7 @@ def compare(
     )
 
 
-def _changes_only_names(today: Policy, proposal: Policy) -> bool:
+def _differs_only_in_config(today: Policy, proposal: Policy) -> bool:
     return today.release == proposal.release and bool(today.diff(proposal))
 
 

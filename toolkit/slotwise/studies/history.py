@@ -5,7 +5,7 @@ import pandas as pd
 
 from slotwise.figures import counted, duration, first_few, rough_percent
 from slotwise.studies.pool import Pool
-from slotwise.studies.spans import high_level
+from slotwise.studies.spans import dot, high_level
 
 FEW_JOBS = 100
 _LIGHT_LOAD = 0.2
@@ -58,7 +58,7 @@ def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
         )
     if pool is None:
         return found
-    load = float(jobs["cpus"] @ jobs["runtime_s"]) / max(span_s * pool.slots["cpus"].sum(), 1)
+    load = dot(jobs["cpus"], jobs["runtime_s"]) / max(span_s * pool.slots["cpus"].sum(), 1)
     if span_s and load < _LIGHT_LOAD:
         found.append(f"The history is sparse: its jobs would keep {rough_percent(load)} of these cores busy.")
     if signs := signs_of_other_machines(jobs, pool):

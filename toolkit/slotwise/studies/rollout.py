@@ -209,15 +209,14 @@ def _check(changes: pd.DataFrame, canaries: pd.DataFrame, needs_restart: bool) -
         f"{' '.join(map(_quoted, changes['knob']))}"
     )
     is_for_vms = changes["knob"].str.startswith("VM_")
-    queries = {
-        "Jobs that start from now on follow the change.": "-constraint DynamicSlot -af Name Memory"
-        * (not is_for_vms.all()),
-        "VM_Memory and VM_AvailNum show what is left for VMs.": "-af Name VM_Memory VM_AvailNum"
-        * bool(is_for_vms.any()),
-    }
-    queries = {what: f"condor_status {names} {options}" for what, options in queries.items() if options}
-    what = " ".join([*queries, "Watch the holds for a day before you go on."])
-    return what, "\n".join([texts, *queries.values(), holds])
+    sentences, commands = [], [texts]
+    if not is_for_vms.all():
+        sentences.append("Jobs that start from now on follow the change.")
+        commands.append(f"condor_status {names} -constraint DynamicSlot -af Name Memory")
+    if is_for_vms.any():
+        sentences.append("VM_Memory and VM_AvailNum show what is left for VMs.")
+        commands.append(f"condor_status {names} -af Name VM_Memory VM_AvailNum")
+    return " ".join([*sentences, "Watch the holds for a day before you go on."]), "\n".join([*commands, holds])
 
 
 def _quoted(name: str) -> str:

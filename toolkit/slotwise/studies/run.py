@@ -130,8 +130,8 @@ class Run(Result):
     def summary(self) -> dict[str, Any]:
         """The run in a few figures. Waits are until a job's first start; a figure that does not exist is None."""
         jobs, records = self._state.jobs, self._state.attempts
-        first = np.flatnonzero(records["number"] == 1)
-        waits_s = records["start_s"][first] - self._submits_s[records["job"][first]]
+        first = self._first_attempts("job", "start_s")
+        waits_s = first["start_s"] - self._submits_s[first["job"]]
         start_s, end_s = self._spans_s
         abandoned = np.flatnonzero(_IS_ABANDONED[jobs["fate"]])
         abandoned_cpus = self._jobs["cpus"].to_numpy()[self._state.rows[abandoned]]
@@ -139,7 +139,7 @@ class Run(Result):
         succeeds = records["outcome"] == Outcome.FINISHED
         return {
             "jobs": len(jobs),
-            "jobs_started": len(first),
+            "jobs_started": len(waits_s),
             "jobs_finished": int((jobs["fate"] == Fate.FINISHED).sum()),
             "jobs_abandoned": len(abandoned),
             "jobs_held": int(np.isin(jobs["fate"][abandoned], _HELD).sum()),
@@ -147,9 +147,9 @@ class Run(Result):
             "attempts": len(records),
             "attempts_killed": int((self._outcomes == Outcome.KILLED).sum()),
             "attempts_evicted": int((self._outcomes == Outcome.EVICTED).sum()),
-            "mean_wait_s": float(waits_s.mean()) if len(first) else None,
-            "p95_wait_s": float(np.quantile(waits_s, 0.95)) if len(first) else None,
-            "mean_slot_memory_mib": float(records["slot_mib"].mean()) if len(first) else None,
+            "mean_wait_s": float(waits_s.mean()) if len(waits_s) else None,
+            "p95_wait_s": float(np.quantile(waits_s, 0.95)) if len(waits_s) else None,
+            "mean_slot_memory_mib": float(records["slot_mib"].mean()) if len(waits_s) else None,
             "finished_core_hours": dot(self._of_attempts("cpus") * succeeds, end_s - start_s) / 3600,
             "abandoned_core_hours": dot(abandoned_cpus, abandoned_runtimes_s) / 3600,
             "window_start_s": self.window[0],

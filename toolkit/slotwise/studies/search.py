@@ -15,6 +15,7 @@ from slotwise.progress import Report
 from slotwise.studies.alone import alone
 from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.noise import side_by_side
+from slotwise.studies.spans import dot
 from slotwise.studies.testbed import RISK_HIGH, Testbed
 from slotwise.studies.verdict import SMALL_RISK
 
@@ -57,7 +58,7 @@ class Search:
         today = testbed.prepared(testbed.today)
         self._unmeasured = today.intake.jobs["peak_memory_mib"].isna()
         self._slots_mib = alone(today)["slot_memory_mib"] if self._unmeasured.any() else None
-        self._all_work = max(float(today.intake.jobs["cpus"] @ today.intake.jobs["runtime_s"]) / 3600, 1e-9)
+        self._all_work = max(dot(today.intake.jobs["cpus"], today.intake.jobs["runtime_s"]) / 3600, 1e-9)
         self._today, risks = testbed.tried(today, with_low_end=False)
         self.tried: dict[Edits, Candidate] = {(): Candidate((), self._today.mean(), risks, "", 0.0)}
 

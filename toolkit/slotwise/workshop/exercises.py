@@ -12,6 +12,7 @@ from slotwise.classad.values import UNDEFINED
 from slotwise.inputs import samples
 from slotwise.policy.policy import Policy
 from slotwise.studies.check import check
+from slotwise.studies.checks.finding import TYPOS
 from slotwise.studies.compare import compare
 from slotwise.studies.formula import formula
 from slotwise.studies.measures import WORK
@@ -164,7 +165,7 @@ KNOB_OF_EXERCISE = {
     "vm_budget": "VM_MEMORY",
 }
 """For those whose answer is one knob's text."""
-_SLIPS = ("unreadable", "unknown-name", "wrong-ad", "wrong-units", "integer-division", "can-be-undefined")
+_SLIPS = (*TYPOS, "integer-division")
 
 
 def slip_in(knob: str, answer: str) -> str | None:

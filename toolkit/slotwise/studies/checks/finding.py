@@ -8,6 +8,8 @@ from slotwise.errors import Place
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 CODES: dict[str, list[str]] = tomllib.loads(files(__package__).joinpath("codes.toml").read_text(encoding="utf-8"))
+TYPOS = ("unknown-name", "wrong-ad", "can-be-undefined", "unreadable", "wrong-units")
+"""The codes for text that does not say what its writer meant."""
 
 
 @dataclass(frozen=True)

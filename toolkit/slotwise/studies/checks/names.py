@@ -81,9 +81,13 @@ def _unset_macros(config: Config, knob: str) -> Iterator[Finding]:
                 yield finding("unknown-name", holder, place, message, example, fix, ERROR if meant else WARNING)
 
 
+def _assignments(policy: Policy) -> list[Assignment]:
+    return [each for each in flattened(policy.statements) if isinstance(each, Assignment)]
+
+
 def misspelt_knobs(policy: Policy) -> dict[str, str]:
     """Each name that is set, that nothing reads and that is close to a memory knob's, with that knob."""
-    statements = [each for each in flattened(policy.statements) if isinstance(each, Assignment)]
+    statements = _assignments(policy)
     read = set(re.findall(r"[\w.]+", " ".join(each.value for each in statements).upper()))
     names = dict.fromkeys(canonical(each.name.rpartition(".")[2]) for each in statements)
     unknown = (name for name in names if not (name in read or knob_named(name) or unmodelled_topic(name)))
@@ -97,9 +101,8 @@ def _close_knobs(name: str) -> list[str]:
 
 
 def _wrongly_named(site: Site) -> Iterator[Finding]:
-    statements = [each for each in flattened(site.policy.statements) if isinstance(each, Assignment)]
     meant_by_name = misspelt_knobs(site.policy)
-    for each in statements:
+    for each in _assignments(site.policy):
         prefix, _, name = each.name.upper().rpartition(".")
         example = f"{excerpt(f'{each.name} = {each.value}')} changes nothing."
         if canonical(name) != name:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
-from slotwise.studies.checks.finding import ERROR, WARNING
+from slotwise.studies.checks.finding import ERROR, TYPOS, WARNING
 from slotwise.studies.compare import Comparison
 from slotwise.studies.pool import build_pool
 from slotwise.studies.result import Scenario
@@ -30,7 +30,6 @@ from slotwise.views.html import escaped
 
 _PAUSE_S = 0.5
 """After which a slider is taken to have come to rest."""
-_TYPOS = ("unknown-name", "wrong-ad", "can-be-undefined", "unreadable", "wrong-units")
 
 
 def explore(
@@ -209,7 +208,7 @@ class Explorer(widgets.VBox):
         before, after = (self._picture.history.findings(self._with(each)) for each in (self._edits, edits))
         known = {(each.code, each.knob, each.message) for each in before}
         for each in after.of(ERROR):
-            if each.code in _TYPOS and (each.code, each.knob, each.message) not in known:
+            if each.code in TYPOS and (each.code, each.knob, each.message) not in known:
                 raise InputError(f"{each.message} {each.example}".rstrip("."), each.fix.rstrip("."))
 
     def _with(self, edits: Edits, today: Policy | None = None) -> Policy:
