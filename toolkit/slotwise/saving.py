@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from slotwise.errors import InputError, Place, excerpt
@@ -16,8 +17,14 @@ def as_path(path: AnyPath) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def refuse_an_input(path: Path, input_files: Iterable[AnyPath]) -> None:
+    if os.path.exists(path) and any(os.path.exists(file) and path.samefile(file) for file in input_files):  # noqa: PTH110
+        raise InputError("is an input, and inputs are never changed", "Name another file to write", Place(str(path)))
+
+
+def write_whole(path: Path, content: bytes, input_files: Iterable[AnyPath] = ()) -> None:
     """A failure on the way leaves an earlier file as it was."""
+    refuse_an_input(path, input_files)
     target = path.resolve()
     try:
         with tempfile.TemporaryDirectory(prefix=".slotwise-", dir=target.parent) as folder:

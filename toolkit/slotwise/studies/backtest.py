@@ -73,7 +73,7 @@ def backtest(
     )
     agrees = False if causes or len(missed) else True if len(table) else None
     return Backtest(
-        Inputs.of(policy, machines, jobs, seed=seed, seeds=seeds),
+        Inputs.of(policy, machines, jobs, seed=seed, seeds=seeds).called_with(assumptions=assumptions),
         agrees,
         _verdict(agrees, table, causes, len(history)),
         causes,

@@ -121,6 +121,7 @@ def compare(
         return differences(old, new, least_share)
 
     inputs = _inputs(*scenarios, seed=seed, seeds=seeds)
+    inputs = inputs.called_with(presume_default=presume_default, assumptions=assumptions)
     old_risk, new_risk = (
         risk_of(side.inputs, [table for each in samples for table in each.overruns], side.intake.jobs, side.assumptions)
         for side, samples in zip(sides, (before, after), strict=True)

@@ -98,7 +98,9 @@ def recommend(
             f"Keep today's policy: none of the {len(search.tried) - 1:,} others is clearly better within the limits."
         )
     return Recommendation(
-        Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed),
+        Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed).called_with(
+            space=space, limits=limits, assumptions=assumptions
+        ),
         verdict,
         chosen,
         chosen.to_config(since=policy),

@@ -46,12 +46,13 @@ def replay(
 
 
 def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -> Run:
+    arguments = {**simulation.inputs.arguments, "window": window}
     state, window = DEMANDS[demand](simulation.problem, simulation.settings, window, seed)
     notes = simulation.notes
     if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
         notes += ("The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low.",)
     return Run(
-        replace(simulation.inputs, options={"demand": demand, "seed": seed}),
+        replace(simulation.inputs, options={"demand": demand, "seed": seed}, arguments=arguments),
         simulation.policy,
         demand,
         seed,

@@ -6,7 +6,7 @@ import math
 import uuid
 import weakref
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ import pandas as pd
 
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
+from slotwise.policy.statements import flattened
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,8 @@ class Inputs:
     tables: Mapping[str, pd.DataFrame]
     options: Mapping[str, Any]
     """The options of the study's subcommand, other than files."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """What else the study was called with, by keyword, such as `assumptions`."""
 
     @classmethod
     def of(cls, policy: Policy | None, machines: Any, jobs: Any = None, **options: Any) -> "Inputs":
@@ -41,6 +44,16 @@ class Inputs:
         baseline = options.pop("baseline", None)
         policies = {name: each for name, each in {"baseline": baseline, "config": policy}.items() if each is not None}
         return cls(policies, {name: table.copy(deep=False) for name, table in tables.items()}, options)
+
+    def called_with(self, **arguments: Any) -> "Inputs":
+        return replace(self, arguments=arguments)
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of all that was read."""
+        paths = [each.place.file for policy in self.policies.values() for each in flattened(policy.statements)]
+        paths += [file for table in self.tables.values() for file in table.attrs.get("files", [])]
+        return [path for path in dict.fromkeys(paths) if path]
 
     def checksums(self) -> dict[str, str]:
         """SHA-256 of each policy's text, and of each table as CSV, so that the form of its file plays no part."""

@@ -62,7 +62,7 @@ def risk(
     tasks = [(demand, number) for demand in DEMANDS for number in seeds_from(seed, RISK_SEEDS)]
     runs = side_by_side(lambda task: run(simulation, task[0], None, task[1]), tasks)
     tables = [overruns(each) for each in runs]
-    inputs = Inputs.of(policy, machines, jobs, baseline=baseline, seed=seed)
+    inputs = Inputs.of(policy, machines, jobs, baseline=baseline, seed=seed).called_with(assumptions=assumptions)
     return risk_of(inputs, tables, simulation.intake.jobs, simulation.assumptions)
 
 

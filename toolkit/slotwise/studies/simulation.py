@@ -62,6 +62,7 @@ def prepare(
         raise InputError(f"{excerpt(assumptions)} is not a set of assumptions", "Make one with Assumptions(...)")
     raise_if_stopped()
     inputs = Inputs.of(policy, pool.classes, jobs if isinstance(jobs, pd.DataFrame) else None, baseline=baseline)
+    inputs = inputs.called_with(presume_default=presume_default, assumptions=assumptions)
     assumptions, jobs = assumptions or Assumptions(), checked_jobs(jobs)
     if not pool.slots["cpus"].any():
         raise InputError(f"the policy leaves the pool no usable slot. {pool.notes[0][:-1]}", "Mend the slot layout")

@@ -83,7 +83,7 @@ def sweep(
         vary=[f"{name}={';'.join(map(str, axes[name]))}" for name in axes],
         seed=seed,
         seeds=seeds,
-    )
+    ).called_with(grid=axes, assumptions=assumptions)
     store = _Checkpoint(checkpoint, f"{inputs.checksums()}{testbed.seeds}{assumptions}" if checkpoint else "")
     rows = {number: row for number, point in enumerate(points) if (row := store.get(point))}
     wanted = {number: policy.overridden(point) for number, point in enumerate(points) if number not in rows}

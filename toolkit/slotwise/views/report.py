@@ -31,7 +31,7 @@ def report(result: Result | pd.DataFrame, path: AnyPath, *, keep_names: bool = F
     User and host names are replaced unless `keep_names` is set. A failure leaves an earlier file as it was.
     """
     file = as_path(path)
-    write_whole(file, report_bytes(result, file, keep_names, table))
+    write_whole(file, report_bytes(result, file, keep_names, table), as_result(result).inputs.files)
     return file
 
 
