@@ -2,17 +2,22 @@
 
 import bz2
 import gzip
+import hashlib
 import io
+import logging
 import lzma
+import os
 import re
+import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from bs4.dammit import UnicodeDammit
 
@@ -26,6 +31,43 @@ MAX_GROWTH, FREE_BYTES = 500, 2**26
 HEAD_BYTES, BLOCK_CHARACTERS = 2**18, 2**22
 _ENCODINGS = ["utf-8", "windows-1252"]
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+# It would print a complaint about each workbook whose head is looked at as text.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
+
+
+class ReadFile(NamedTuple):
+    """A file, and what `sha256sum` would have printed for it when it was read."""
+
+    path: str
+    sha256: str
+
+
+_listeners: ContextVar[tuple[list[ReadFile], ...]] = ContextVar("listeners", default=())
+_states_read: set[tuple[int, ...]] = set()
+
+
+@contextmanager
+def files_read() -> Iterator[list[ReadFile]]:
+    """Yields a list that gets each file which is read meanwhile."""
+    found: list[ReadFile] = []
+    token = _listeners.set((*_listeners.get(), found))
+    try:
+        yield found
+    finally:
+        _listeners.reset(token)
+
+
+def _state(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def was_read(path: Path) -> bool:
+    """Whether this process has read the file as an input, under any name, and it has not changed since."""
+    try:
+        return _state(path.stat()) in _states_read
+    except OSError:
+        return False
 
 
 def _zstd(stream: IO[bytes]) -> Any:
@@ -57,6 +99,28 @@ class _Watched(io.RawIOBase):
         self._on_read(len(data))
         buffer[: len(data)] = data
         return len(data)
+
+
+class _Summed(io.RawIOBase):
+    """Takes the checksum of the very bytes that are read, since a history grows and a pipe is read only once."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._digest = file, hashlib.sha256()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        self._digest.update(data)
+        buffer[: len(data)] = data
+        return len(data)
+
+    def sha256(self) -> str:
+        """What the reader had no use for, such as the end of an archive, counts too."""
+        while self.read(BLOCK_CHARACTERS):
+            continue
+        return self._digest.hexdigest()
 
 
 @contextmanager
@@ -162,8 +226,11 @@ def sources_in(path: Path, on_read: Callable[[int], None] = lambda size: None) -
         cause = f"cannot be read ({getattr(error, 'strerror', error)})"
         raise InputError(cause, "Check the path", Place(name)) from None
     with file:
+        if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+            _states_read.add(_state(status))
+        summed: Any = _Summed(file)
         unpacking = _Unpacking(name, on_read)
-        source = unpacking.unpacked(UnpackedFile(file, name, unpacking.count_packed))
+        source = unpacking.unpacked(UnpackedFile(summed, name, unpacking.count_packed))
         if re.match(rb"(?s).{257}ustar(\0| +\0)", source.head_bytes):
             yield from unpacking.tar_members(source)
         elif source.head_bytes.startswith(b"PK\x03\x04") and (archive := _zip_archive(path)):
@@ -172,6 +239,8 @@ def sources_in(path: Path, on_read: Callable[[int], None] = lambda size: None) -
                 yield from unpacking.zip_members(archive)
         else:
             yield source
+        for found in _listeners.get():
+            found.append(ReadFile(name, summed.sha256()))
 
 
 def _zip_archive(path: Path) -> zipfile.ZipFile | None:
@@ -184,6 +253,12 @@ def _zip_archive(path: Path) -> zipfile.ZipFile | None:
         return archive
     archive.close()
     return None
+
+
+def checksummed(path: Path) -> ReadFile:
+    """For a file that a library reads by itself."""
+    with path.open("rb") as file:
+        return ReadFile(str(path), hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def read_text(path: Path) -> str:

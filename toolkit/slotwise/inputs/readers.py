@@ -8,7 +8,7 @@ import pandas as pd
 
 from slotwise.errors import InputError, InputWarning, Place, excerpt
 from slotwise.figures import counted, first_few
-from slotwise.files import UnpackedFile
+from slotwise.files import UnpackedFile, files_read
 from slotwise.inputs import job_ads, slot_ads
 from slotwise.inputs.ads import Ads
 from slotwise.inputs.event_logs import EventLogs
@@ -21,6 +21,7 @@ from slotwise.inputs.printed_tables import autoformat_records, compact_records, 
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.spreadsheets import read_spreadsheet
 from slotwise.inputs.swf import jobs_from_swf
+from slotwise.inputs.table_source import TableSource
 from slotwise.inputs.tables import CHECKS, Kind, Origin
 from slotwise.inputs.xml_form import read_xml
 
@@ -53,11 +54,12 @@ def read_jobs(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
 def _read(kind: Kind, path: Paths, columns: ColumnNames) -> pd.DataFrame:
     paths = as_paths(path)
     reading = Reading(kind, first_few(paths, 3), columns)
-    with closing(sources(paths, reading.remarks)) as found:
+    with files_read() as files, closing(sources(paths, reading.remarks)) as found:
         for source, is_named in found:
             reading.take(source, is_named=is_named)
     table = reading.table()
     table.attrs["files"] = list(map(str, paths))
+    TableSource.of(table, paths, files, columns if reading.has_used_columns else None).attach_to(table)
     for message in [*reading.remarks.omissions(), *reading.remarks.warnings]:
         warnings.warn(f"{reading.name}: {message}", InputWarning, stacklevel=3)
     return table
@@ -70,6 +72,7 @@ class Reading:
         self.name, self.remarks = name, Remarks()
         self.ads = Ads(job_ads.is_wanted if kind == "jobs" else slot_ads.is_wanted)
         self._kind, self._columns = kind, columns
+        self.has_used_columns = False
         self._events = EventLogs()
         self._tables: list[pd.DataFrame] = []
         self._found_sheets: list[tuple[str, pd.DataFrame | InputError, Remarks]] = []
@@ -84,6 +87,7 @@ class Reading:
                 self._take_output(source, form, head)
             elif is_named:
                 self._tables.append(self._spreadsheet(source, head, self.remarks))
+                self.has_used_columns = True
             else:
                 self._set_aside(source, head)
         except OtherFormError as error:
@@ -174,6 +178,7 @@ class Reading:
                 raise table
             self._tables.append(table)
             self.remarks.include(remarks)
+            self.has_used_columns = True
 
     def _joined(self) -> pd.DataFrame:
         spellings: dict[str, str] = {}

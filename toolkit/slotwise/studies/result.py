@@ -5,15 +5,18 @@ import json
 import math
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError
+from slotwise.files import ReadFile
+from slotwise.inputs.table_source import TableSource
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import flattened
 
@@ -37,6 +40,9 @@ class Inputs:
     """The options of the study's subcommand, other than files."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """What else the study was called with, by keyword, such as `assumptions`."""
+    submit_file: ReadFile | None = None
+    saved_study: ReadFile | None = None
+    """The file that all of it was opened from."""
 
     @classmethod
     def of(cls, policy: Policy | None, machines: Any, jobs: Any = None, **options: Any) -> "Inputs":
@@ -50,19 +56,26 @@ class Inputs:
 
     @property
     def files(self) -> list[str]:
-        """The paths of all that was read."""
-        paths = [each.place.file for policy in self.policies.values() for each in flattened(policy.statements)]
-        paths += [file for table in self.tables.values() for file in table.attrs.get("files", [])]
-        return [path for path in dict.fromkeys(paths) if path]
+        """The files, folders and patterns that were read."""
+        others = [file.path for file in (self.submit_file, self.saved_study) if file]
+        return [*files_behind(self.policies.values(), self.tables.values()), *others]
 
     def checksums(self) -> dict[str, str]:
-        """SHA-256 of each policy's text, and of each table as CSV, so that the form of its file plays no part."""
+        """Of each policy's text and each table's cells, whatever their files. A checkpoint is keyed on them."""
         texts = {name: str(policy) for name, policy in self.policies.items()}
         texts |= {
             name: table.to_csv(index=False, lineterminator="\n", float_format="%.15g")
             for name, table in self.tables.items()
         }
         return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
+
+
+def files_behind(policies: Iterable[Policy], tables: Iterable[pd.DataFrame]) -> list[str]:
+    """The files, folders and patterns that they were read from."""
+    paths = [each.place.file for policy in policies for each in flattened(policy.statements)]
+    for source in filter(None, map(TableSource.kept_in, tables)):
+        paths += [str(Path(source.folder, path)) for path in (*source.paths, *(file.path for file in source.files))]
+    return [path for path in dict.fromkeys(paths) if path]
 
 
 _INPUTS_OF_TABLES: dict[str, Inputs] = {}
