@@ -1,6 +1,7 @@
 """Synthetic pools to try Slotwise on. Each name has an inventory, a job mix and a policy."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -43,7 +44,8 @@ def policy(name: str = DEFAULT, release: str = RELEASE) -> Policy:
 def proposal(name: str = DEFAULT, release: str = RELEASE) -> Policy:
     """That policy with a change that is worth trying on the sample."""
     change = Policy.read(_path("proposals", name, ".conf"), release)
-    return Policy(release, policy(name, release).statements + change.statements)
+    today = policy(name, release)
+    return replace(today, statements=today.statements + change.statements)
 
 
 def cases() -> dict[str, str]:

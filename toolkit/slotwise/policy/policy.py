@@ -15,6 +15,7 @@ from slotwise.policy.config import Cases, Config
 from slotwise.policy.knobs import KNOBS, canonical, daemon_of
 from slotwise.policy.reader import ConfigReader
 from slotwise.policy.releases import Release
+from slotwise.policy.sources import Source
 from slotwise.policy.statements import POOL, ROLES, Assignment, Scope, Statement
 from slotwise.policy.syntax import logical_lines
 from slotwise.policy.table import CPU_FACTS
@@ -36,12 +37,14 @@ class Policy:
     statements: tuple[Statement, ...] = field(default=(), repr=False)
     execute_classes: tuple[str, ...] = field(default=(), repr=False)
     """The machine classes for which `read` was given a config of their own."""
+    sources: tuple[Source, ...] = field(default=(), repr=False, compare=False)
+    """Each path that `read` was given, with its role and class, and the path and SHA-256 of each file that it read."""
 
     def __post_init__(self) -> None:
         Release.named(self.release)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self.release, self.statements, self.execute_classes)
+        return Policy, (self.release, self.statements, self.execute_classes, self.sources)
 
     @classmethod
     def parse(cls, text: str, release: str | None = None) -> "Policy":
@@ -50,7 +53,8 @@ class Policy:
         if not isinstance(text, str) or "\0" in text:
             raise InputError(f"{excerpt(text)} is not config text", "Give text, or give a path to Policy.read")
         reader.read_text(text)
-        return cls(str(release), tuple(reader.statements))
+        source = reader.source("", str(release))
+        return cls(str(release), tuple(reader.statements), (), (source,) if source.files or source.is_dump else ())
 
     @classmethod
     def read(
@@ -75,13 +79,15 @@ class Policy:
         if not paths:
             raise InputError("no config was given", "Give a path, or use Policy(release=...) for the defaults")
         statements: list[Statement] = []
+        sources = []
         for scope, each in paths.items():
             if not isinstance(each, str | os.PathLike) or re.search(r"^$|[\0\n]", os.fspath(each)):
                 raise InputError(f"{excerpt(each)} is not a path", "Give a file or folder, or text to Policy.parse")
             reader = ConfigReader(Release.named(release), scope, [done for done in statements if done.scope == POOL])
             reader.read_path(Path(os.path.expanduser(each)))  # noqa: PTH111 (Path raises for an unknown ~user)
             statements += reader.statements
-        return cls(str(release), tuple(statements), tuple(by_class))
+            sources.append(reader.source(os.fspath(each), str(release)))
+        return cls(str(release), tuple(statements), tuple(by_class), tuple(sources))
 
     @classmethod
     def of_parts(cls, parts: Iterable[tuple[Scope, str]], release: str, execute_classes: tuple[str, ...]) -> "Policy":

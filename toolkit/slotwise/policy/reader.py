@@ -2,17 +2,19 @@
 
 # ruff: noqa: PTH112, PTH113 (os.path answers False for a name that is too long or forbidden, where Path raises)
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from slotwise.classad.evaluator import evaluate
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
 from slotwise.files import read_text
-from slotwise.policy.macros import KEPT_DOLLAR
+from slotwise.policy.knobs import default_of
+from slotwise.policy.macros import KEPT_DOLLAR, Expansion
 from slotwise.policy.releases import Release
+from slotwise.policy.sources import ConfigFile, ConfigFolder, Source, folder_in_dump, is_excluded
 from slotwise.policy.statements import POOL, Assignment, Failure, Include, Omission, Scope, Statement
 from slotwise.policy.syntax import Parser
 from slotwise.policy.table import UNDECIDED, MacroTable, readable
@@ -21,7 +23,9 @@ MAX_FILES = 2000
 MAX_CONFIG_BYTES = 2_000_000
 
 _FOLDERS, _FILES, _EXCLUDED = "LOCAL_CONFIG_DIR", "LOCAL_CONFIG_FILE", "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP"
-_DUMP_HEADER = re.compile(r"^# (Configuration from|condor_config_val \$|Parameters with names that match)", re.M)
+_DUMP_HEADER = re.compile(
+    r"^# (Configuration from|\w+ \$CondorVersion|condor_config_val \$|Parameters with names that match)", re.M
+)
 _OF_AN_AD = re.compile(r'MyType = "\w+"|(QDate|TotalSlotMemory) = [\d.]+')
 _GIVE_A_DUMP = "Slotwise never runs programs: give it the output of `condor_config_val -dump` instead"
 _NOT_HERE = "it is not here, so it was not read"
@@ -42,6 +46,27 @@ class ConfigReader:
         self._inherited = {knob: self._table.settings.get(knob) for knob in (_FOLDERS, _FILES)}
         self._paths_read: list[Path] = []
         self._characters_read = 0
+        self._files: list[ConfigFile] = []
+        self._folder: ConfigFolder | None = None
+        self._later_files: list[str] = []
+        self._unread_files: list[str] = []
+        self._dump: ConfigFolder | None = None
+
+    def source(self, path: str, release: str) -> Source:
+        """What has been read, under the path that was given for it."""
+        later, unread = tuple(self._later_files), tuple(self._unread_files)
+        if self._folder:
+            folder = replace(self._folder, later_files=later, unread_files=unread)
+        elif self._dump:
+            folder = self._dump
+        elif later[1:] or unread or (later and Path(later[0]).name == "condor_config"):
+            folder = ConfigFolder(exists=False, later_files=later, unread_files=unread)
+        else:  # A file that leads to no other is taken for one of those in config.d.
+            folder = ConfigFolder(names=tuple(Path(file).name for file in later), excluded=self._value(_EXCLUDED))
+        files, is_dump = tuple(dict.fromkeys(self._files)), self._dump is not None
+        return Source(
+            path, self._scope, files, is_dump, folder, release, len(self.statements), os.path.realpath(os.curdir)
+        )
 
     def read_text(self, text: str, reads_files: bool = True) -> None:
         self._reads_files = reads_files
@@ -59,7 +84,8 @@ class ConfigReader:
             return
         self._root_folder = path if os.path.isdir(path) else path.parent
         self._facts["CONFIG_ROOT"] = str(self._root_folder.resolve())
-        self._read(path)
+        # A folder outside /etc is likely a copy, so its path says nothing about the machines.
+        self._read(path, str(path) if path.is_relative_to("/etc") else "")
         self._read_local(path)
 
     def _add(self, statements: Iterable[Statement]) -> None:
@@ -68,9 +94,19 @@ class ConfigReader:
     def _leave_out(self, what: str, reason: str, place: Place) -> None:
         self.statements.append(Omission(f"# {' '.join(what.split())}", reason, place=place, scope=self._scope))
 
-    def _read(self, path: Path) -> None:
-        for file in filter(os.path.isfile, self._listing(path)) if os.path.isdir(path) else [path]:
+    def _read(self, path: Path, on_machines: str) -> None:
+        if not os.path.isdir(path):
+            self._later_files.append(str(path))
+            self._add(self._file(path))
+            return
+        listing = self._listing(path)
+        self._reach_folder(on_machines, tuple(each.name for each in listing), is_listed=True)
+        for file in filter(os.path.isfile, listing):
             self._add(self._file(file))
+
+    def _reach_folder(self, path: str, names: tuple[str, ...] = (), is_listed: bool = False) -> None:
+        self._folder = ConfigFolder(path, names=names, is_listed=is_listed, excluded=self._value(_EXCLUDED))
+        self._later_files, self._unread_files = [], []
 
     def _listing(self, folder: Path) -> list[Path]:
         try:
@@ -80,8 +116,7 @@ class ConfigReader:
         if len(paths) > MAX_FILES:
             raise InputError(f"holds more than {MAX_FILES:,} files", "Give a config's folder", Place(str(folder)))
         pattern = self._value(_EXCLUDED)
-        matches = (pattern and evaluate("regexp(P, N)", {"P": pattern, "N": path.name}) for path in paths)
-        return [path for path, is_excluded in zip(paths, matches, strict=True) if is_excluded is not True]
+        return [path for path in paths if not is_excluded(path.name, pattern)]
 
     def _read_local(self, root: Path | None = None) -> None:
         """The folders; then the files, each of which may name more; then folders that have been named since."""
@@ -99,8 +134,12 @@ class ConfigReader:
                 if KEPT_DOLLAR in name or not (os.path.isdir if knob == _FOLDERS else os.path.isfile)(path):
                     reason = _BY_MACHINE if KEPT_DOLLAR in name else _NOT_HERE
                     self._leave_out(f"{knob} names {readable(name)}", reason, place)
+                    if knob == _FILES:
+                        self._unread_files.append(readable(name))
+                    elif not (self._folder and self._folder.is_listed):
+                        self._reach_folder("" if KEPT_DOLLAR in name else name)
                     continue
-                self._read(path)
+                self._read(path, str(path))
                 names = self._local_names(knob) if knob == _FILES else names
 
     def _local_names(self, knob: str) -> list[str]:
@@ -124,7 +163,10 @@ class ConfigReader:
             raise InputError(f"the config has more than {MAX_FILES:,} files", "Look for a loop", Place(str(path)))
         if os.path.isfile(path):
             _refuse_beyond_limit(path.stat().st_size, Place(str(path)))
-        return self._parsed(read_text(path), str(path))
+        text = read_text(path)
+        content = path.read_bytes() if os.path.isfile(path) else text.encode()  # A pipe can be read only once.
+        self._files.append(ConfigFile(str(path), hashlib.sha256(content).hexdigest()))
+        return self._parsed(text, str(path))
 
     def _parsed(self, text: str, file: str | None) -> tuple[Statement, ...]:
         self._characters_read += len(text)
@@ -133,6 +175,7 @@ class ConfigReader:
         if not _DUMP_HEADER.search(text):
             _refuse_ads(statements)
             return statements
+        self._dump = _folder_of(text, statements, self._release)
         # A dump holds what its local files set. It is sorted by name, but STARTD.X may build on X.
         kept = [each for each in statements if not (isinstance(each, Assignment) and each.name in (_FOLDERS, _FILES))]
         return tuple(sorted(kept, key=lambda each: isinstance(each, Assignment) and "." in each.name))
@@ -153,6 +196,17 @@ class ConfigReader:
         else:
             outcome = Failure(f"the included file {excerpt(name, 200)} is missing", "Copy it here, or give a dump")
         return replace(include, statements=(replace(outcome, place=include.place, scope=include.scope),))
+
+
+def _folder_of(dump: str, statements: Iterable[Statement], release: Release) -> ConfigFolder:
+    values = {each.name.upper(): each.value for each in statements if isinstance(each, Assignment)}
+    expansion = Expansion(lambda name: values.get(name, default_of(name, release)), release.version)
+    try:
+        folders, files, excluded = (readable(expansion.of_name(knob) or "") for knob in (_FOLDERS, _FILES, _EXCLUDED))
+    except InputError:
+        return ConfigFolder()
+    listed = folders.replace(",", " ").split() if _FOLDERS in values else None
+    return folder_in_dump(dump, listed, files.replace(",", " ").split(), excluded)
 
 
 def _refuse_ads(statements: Iterable[Statement]) -> None:

@@ -4,23 +4,39 @@ import io
 import itertools
 import json
 import zipfile
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import pandas as pd
 
 from slotwise.errors import InputError, Place
 from slotwise.inputs.tables import CHECKS
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import Scope, config_lines
+from slotwise.policy.sources import Source
+from slotwise.policy.statements import (
+    Anachronism,
+    Assignment,
+    Conditional,
+    Failure,
+    Include,
+    Omission,
+    Scope,
+    Statement,
+    Use,
+    config_lines,
+)
 from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.compare import Comparison, compare
-from slotwise.studies.result import Scenario
+from slotwise.studies.result import Inputs, Scenario
 
 FORMAT, VERSION = "slotwise-study", 1
 MAX_UNPACKED_BYTES = 2**32
 _INDEX = "study.json"
+_STATEMENTS = {kind.__name__: kind for kind in (Assignment, Conditional, Use, Include, Failure, Omission, Anachronism)}
+_field_types = cache(get_type_hints)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +70,9 @@ class Study:
         )
 
     def save(self, path: AnyPath) -> None:
-        """The file holds the names and the whole configs, as they are."""
-        write_whole(as_path(path), self.as_bytes())
+        """The file holds the names and the whole configs, as they are. A file that they were read from is refused."""
+        inputs = (Inputs.of(side.policy, side.machines, side.jobs) for side in (self.baseline, self.proposal))
+        write_whole(as_path(path), self.as_bytes(), [file for each in inputs for file in each.files])
 
     def as_bytes(self) -> bytes:
         index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": self.seed, "seeds": self.seeds}
@@ -116,12 +133,42 @@ def _policy_entry(policy: Policy) -> dict[str, Any]:
         {"role": scope.role, "class": scope.machine_class, "text": "\n".join(config_lines(statements))}
         for scope, statements in itertools.groupby(policy.statements, lambda statement: statement.scope)
     ]
-    return {"release": policy.release, "parts": parts, "classes": policy.execute_classes}
+    as_read = {"statements": _as_json(policy.statements), "sources": _as_json(policy.sources)}
+    return {"release": policy.release, "parts": parts, "classes": policy.execute_classes, **as_read}
 
 
 def _policy_from(entry: dict[str, Any]) -> Policy:
+    if "statements" in entry:
+        statements = _from_json(entry["statements"], tuple[Statement, ...])
+        sources = _from_json(entry["sources"], tuple[Source, ...])
+        return Policy(entry["release"], statements, _from_json(entry["classes"], tuple[str, ...]), sources)
     parts = [(Scope(part["role"], part["class"]), part["text"]) for part in entry["parts"]]
     return Policy.of_parts(parts, entry["release"], tuple(entry["classes"]))
+
+
+def _as_json(value: Any) -> Any:
+    if is_dataclass(value):
+        entry = {each.name: _as_json(getattr(value, each.name)) for each in fields(value)}
+        return {"kind": type(value).__name__, **entry} if isinstance(value, Statement) else entry
+    return [_as_json(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _from_json(value: Any, kind: Any) -> Any:
+    """The value as its annotation has it. What does not fit raises KeyError, TypeError or ValueError."""
+    if get_origin(kind) is UnionType:
+        return None if value is None else _from_json(value, get_args(kind)[0])
+    if get_origin(kind) is tuple:
+        kinds = [get_args(kind)[0]] * len(value) if ... in get_args(kind) else get_args(kind)
+        return tuple(itertools.starmap(_from_json, zip(value, kinds, strict=True)))
+    if kind is Statement:
+        kind = _STATEMENTS[value["kind"]]
+    if is_dataclass(kind) and isinstance(kind, type):
+        return kind(**{name: _from_json(value[name], each) for name, each in _field_types(kind).items()})
+    if issubclass(kind, tuple):
+        return kind(*itertools.starmap(_from_json, zip(value, _field_types(kind).values(), strict=True)))
+    if not isinstance(value, kind):
+        raise TypeError(kind)
+    return value
 
 
 def _as_parquet(table: pd.DataFrame, kind: str) -> bytes:
