@@ -82,7 +82,7 @@ def test_each_knob_says_how_many_jobs_it_touches():
 
 def test_a_policy_that_abandons_more_work_is_never_better():
     result = sw.compare(policy(), policy(START="RequestMemory < 4000"), POOL, BUSY, seeds=4)
-    assert (result.figure("finished_core_hours")["change"], result.judgement) == ("more", "mixed")
+    assert (result.figure("finished_core_hours")["change"], result.judgement) == ("no clear change", "worse")
     assert result.by_user.set_index("user")["effect"]["user1"] == "loses"
 
 

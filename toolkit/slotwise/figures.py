@@ -54,9 +54,9 @@ def in_unit(value: float | None, unit: str) -> str:
     return duration(value) if unit == "s" else f"{amount(value)} {unit}".strip()
 
 
-def listed(parts: list[str]) -> str:
+def listed(parts: list[str], conjunction: str = "and") -> str:
     """'a, b and c'."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def first_few(names: Sequence[object], limit: int) -> str:

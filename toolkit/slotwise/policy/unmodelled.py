@@ -1,7 +1,7 @@
 """Config lines that could change a result, and that Slotwise does not model. unmodelled.toml lists the knobs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,15 +9,20 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, default_of, knob_named, spelling_in, unmodelled_topic
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import Anachronism, Scope
+from slotwise.policy.statements import ROLES, Anachronism, Conditional, Scope, Use, flattened
 from slotwise.policy.table import MacroTable, readable
 
 _WITHOUT_EFFECT = ("", "false", "0", "0.0", "undefined")
 _DAEMONS = ("STARTD", "STARTER", "SUBMIT", "SCHEDD", "NEGOTIATOR", "DEFRAG")
 _OTHER_LIMITS = re.compile(r"(DETECTED|GRIDMANAGER|\w+_GAHP)_\w+")
-
+# Logs, mail and the wording of reasons; then what a dump prints of the tool that made it.
+_WITHOUT_BEARING = re.compile(
+    r"\w+_DEBUG|\w*LOG|CONDOR_ADMIN|\w*HOLD_REASON\w*|(MAX_|ENABLE_)?HISTORY\w*"
+    r"|P?PID|REAL_[GU]ID|USERNAME|TILDE|CONFIG_ROOT|SUBSYSTEM|LOCALNAME"
+)
 
 OTHER_ROLE = "it is read only on "
+Changes = Mapping[str, tuple[str | None, str | None]]
 
 
 class Omitted(NamedTuple):
@@ -25,6 +30,8 @@ class Omitted(NamedTuple):
     line: str
     place: Place
     reason: str
+    knob: str = ""
+    """Empty if the line is no assignment."""
 
     def __str__(self) -> str:
         return f"{self.lead}: {excerpt(self.line)}{f' ({self.place})' if str(self.place) else ''}: {self.reason}."
@@ -42,6 +49,64 @@ def omissions(policy: Policy) -> list[Omitted]:
         for daemon in _DAEMONS if index == 0 else _DAEMONS[:2]:
             found += [*_remarks(config.table(daemon), policy.release), *_of_daemon(config, daemon)]
     return list(dict.fromkeys(each._replace(line=readable(each.line)) for each in found))
+
+
+def unmodelled_changes(before: Policy, after: Policy, changes: Changes) -> list[Omitted]:
+    """The lines that differ between two policies, and whose effect is not replayed. `changes` is their `diff`."""
+    old, new = (
+        [each for each in omissions(side) if not each.reason.startswith(OTHER_ROLE)] for side in (before, after)
+    )
+    found: dict[str, Omitted] = {}
+    for own, others, is_new in ((new, old, True), (old, new, False)):
+        shared = {(each.knob or each.line, each.reason) for each in others}
+        for each in own:
+            name = each.knob.rpartition(".")[2]
+            if each.knob and each.knob not in changes:
+                continue
+            # Of a line that is modelled in part, what both sides leave out is no difference.
+            is_whole_line = each.knob and (unmodelled_topic(name) or not knob_named(name) or "." in each.knob)
+            if is_whole_line or (each.knob or each.line, each.reason) not in shared:
+                found.setdefault(name or each.line, each if is_new else _as_changed(each, changes))
+    macros = _macros(before) | _macros(after)
+    for name in (name for name in changes if name.rpartition(".")[2] not in found):
+        if reason := _why_unknown(name.rpartition(".")[2], macros, *changes[name]):
+            omitted = Omitted("Left out", "", after.config.place(name), reason, name)
+            found[name.rpartition(".")[2]] = _as_changed(omitted, changes)
+    return list(found.values())
+
+
+def _as_changed(omitted: Omitted, changes: Changes) -> Omitted:
+    if not omitted.knob:
+        return omitted._replace(reason=f"{omitted.reason}, and the proposal takes that line out")
+    return omitted._replace(line=f"{omitted.knob} = {changes[omitted.knob][1] or ''}".rstrip())
+
+
+def _macros(policy: Policy) -> set[str]:
+    """The names that other lines read. What they do shows in those lines."""
+    names: list[str] = []
+    for each in flattened(policy.statements):
+        if isinstance(each, Conditional):
+            names += re.findall(r"[\w.]+", each.condition)
+        elif isinstance(each, Use):
+            names += re.findall(r"[\w.]+", each.arguments)
+    for classes in policy.cases(policy).values():
+        for role in ROLES:
+            table = policy.config.general_table(role, classes)[0]
+            names += table.names_read
+            for name, setting in table.settings.items():
+                is_list = name.endswith(("_ATTRS", "_EXPRS")) and knob_named(name.rpartition(".")[2])
+                names += re.findall(r"\w+" if is_list else r"\$\w*\(\s*([\w.]+)", setting.raw)
+    return {name.upper() for name in names}
+
+
+def _why_unknown(name: str, macros: set[str], old: str | None, new: str | None) -> str | None:
+    if name == "DAEMON_LIST":
+        daemons = [set(re.findall(r"\w+", (text or "").upper())) - {"MASTER", "DEFRAG"} for text in (old, new)]
+        return None if daemons[0] == daemons[1] else "Slotwise does not model daemons that come or go"
+    is_macro = not macros.isdisjoint([name, re.sub(r"^SLOT(_TYPE_)?\d+_", "", name)])
+    if knob_named(name) or unmodelled_topic(name) or is_macro or _WITHOUT_BEARING.fullmatch(name):
+        return None
+    return "Slotwise does not know this name"
 
 
 def _remarks(table: MacroTable, release: str) -> Iterator[Omitted]:
@@ -76,7 +141,7 @@ def _of_daemon(config: Config, daemon: str) -> Iterator[Omitted]:
         else:
             continue
         if reason:
-            yield Omitted("Left out", f"{name} = {setting.raw}", setting.place, reason)
+            yield Omitted("Left out", f"{name} = {setting.raw}", setting.place, reason, name)
 
 
 def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:

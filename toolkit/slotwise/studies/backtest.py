@@ -1,6 +1,7 @@
 """Today's policy replayed, beside what the history recorded."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,10 @@ from slotwise.studies.pool import build_pool
 from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.run import Run
-from slotwise.studies.simulation import prepare
+from slotwise.studies.simulation import Simulation, prepare
 from slotwise.studies.spans import by_bin, high_level
 
+SEEDS = 10
 _FIGURES = {
     # A history is one run, and real runs of one policy differ by 5% in slots and by 19% in waits.
     "slot size": ("MiB", 0.08),
@@ -27,6 +29,8 @@ _FIGURES = {
 }
 _STEPS = 60
 _MOST_SIZES = 10
+
+Figures = dict[str, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,31 +60,40 @@ def backtest(
     jobs: pd.DataFrame,
     *,
     seed: int = 0,
-    seeds: int = 10,
+    seeds: int = SEEDS,
     assumptions: Assumptions | None = None,
 ) -> Backtest:
     """Replay a history under the policy that it ran under, and say whether the two agree, and if not, why."""
     simulation = prepare(policy, build_pool(policy, machines), jobs, policy, True, assumptions)
-    history, numbers = simulation.intake.jobs, seeds_from(seed, seeds)
-    first, recorded = run(simulation, "recorded", None, numbers[0]), _recorded(history)
-    replayed = pd.DataFrame(
-        side_by_side(lambda number: _replayed(run(simulation, "recorded", None, number), history), numbers)
-    )
-    table = _figures_table(recorded, replayed, float(simulation.settings["cycle_s"][0]))
+    inputs = Inputs.of(policy, machines, jobs, seed=seed, seeds=seeds).called_with(assumptions=assumptions)
+    return replace(backtest_of(simulation, seed, seeds), inputs=inputs)
+
+
+def backtest_of(today: Simulation, seed: int, seeds: int, known: Mapping[int, Figures] | None = None) -> Backtest:
+    """`known` has the `replayed_figures` of any seeds that the caller has run already."""
+    history, numbers, known = today.intake.jobs, seeds_from(seed, seeds), known or {}
+    first, recorded = run(today, "recorded", None, numbers[0]), _recorded(history)
+
+    def replayed_with(number: int) -> Figures:
+        return known.get(number) or replayed_figures(run(today, "recorded", None, number), history)
+
+    replayed = pd.DataFrame(side_by_side(replayed_with, numbers))
+    table = _figures_table(recorded, replayed, float(today.settings["cycle_s"][0]))
     missed = table[~table["agrees"]]
     causes = likely_causes(
         first, history, dict(zip(missed["figure"], missed["replayed"] > missed["recorded"], strict=True))
     )
     agrees = False if causes or len(missed) else True if len(table) else None
+    inputs = Inputs.of(today.policy, today.pool.classes, today.inputs.tables["jobs"], seed=seed, seeds=seeds)
     return Backtest(
-        Inputs.of(policy, machines, jobs, seed=seed, seeds=seeds).called_with(assumptions=assumptions),
+        inputs.called_with(assumptions=today.assumptions),
         agrees,
         _verdict(agrees, table, causes, len(history)),
         causes,
         table,
         _busy_cores(first, history),
         _slot_sizes(first, history),
-        [*doubts(history, simulation.pool), *first.notes],
+        [*doubts(history, today.pool), *first.notes],
         first,
     )
 
@@ -100,7 +113,7 @@ def _recorded(history: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def _replayed(replay: Run, history: pd.DataFrame) -> dict[str, float]:
+def replayed_figures(replay: Run, history: pd.DataFrame) -> Figures:
     """Over the jobs for which the history has the figure. A history shows a kill only if the job ended with it."""
     jobs, attempts = replay.jobs, replay.occupancy
     has_slot, has_start = (column_of(history, f"recorded_{name}").notna() for name in ("slot_mib", "start_s"))
@@ -141,12 +154,18 @@ def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str], j
         weaknesses += [f"{listed(loose)} could be twice as large and still agree"] * bool(loose)
         weak = f" That is a weak test: {', and '.join(weaknesses)}." if weaknesses else ""
         return f"The replay agrees with the history, in {listed(table['figure'].tolist())}.{weak}"
+    return disagreement("The replay does not agree with the history", table, causes)
+
+
+def disagreement(lead: str, table: pd.DataFrame, causes: Mapping[str, str]) -> str:
     gaps = [
-        f"{row.figure} {in_unit(row.replayed, row.unit)} against {in_unit(row.recorded, row.unit)}"
+        f"{row.figure} {in_unit(row.replayed, row.unit)} against {in_unit(row.recorded, row.unit)} recorded"
         for row in table[~table["agrees"]].itertuples()
     ]
+    if not gaps:
+        return f"{lead}. The likely cause: {next(iter(causes))}."
     cause = f"The likely cause: {next(iter(causes))}." if causes else "No one cause stands out."
-    return f"The replay does not agree with the history{': ' if gaps else ''}{listed(gaps)}. {cause}"
+    return f"{lead}: {listed(gaps)}. {cause}"
 
 
 def _busy_cores(replay: Run, history: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Two policies, or two scenarios, on the same jobs: what differs, and whether it is more than noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,20 +14,24 @@ from slotwise.policy.policy import Policy
 from slotwise.rules.submit import DEFAULT_REQUEST
 from slotwise.studies.alone import alone
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.checks.names import misspelt_knobs
+from slotwise.studies.backtest import Backtest, Figures, replayed_figures
 from slotwise.studies.default_users import find_default_users
 from slotwise.studies.demand import DEMANDS, saturated_window
-from slotwise.studies.history import doubts
+from slotwise.studies.history import is_recorded
 from slotwise.studies.measures import FIGURES, KILLS, WAIT, figures_of, size_classes
+from slotwise.studies.never_started import ShutOut, figures_without, newly_shut_out, unflattered
 from slotwise.studies.noise import LESS, MORE, differences, seeds_from, side_by_side
+from slotwise.studies.other_changes import other_changes
 from slotwise.studies.pool import build_pool
 from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result, Scenario
 from slotwise.studies.risk import RISK_SEEDS, Risk, overruns, risk_of
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation, prepare
+from slotwise.studies.standing import Footing, backtest_if_recorded, footing
 from slotwise.studies.touched import touched
-from slotwise.studies.verdict import UNTOLD, judged
+from slotwise.studies.unsettled import unsettled
+from slotwise.studies.verdict import Evidence, judged
 
 _LEAST_SHARE = 0.05
 
@@ -38,18 +43,21 @@ class Comparison(Result):
 
     study = "compare"
     parts = (
-        *("verdict", "judgement", "table", "touched", "unknown_kills", "ledger", "by_size", "by_user"),
-        *("risk", "baseline_risk", "cautions", "notes"),
+        *("verdict", "judgement", "standing", "cautions", "table", "touched", "other_changes", "unknown_kills"),
+        *("ledger", "by_size", "by_user", "risk", "baseline_risk", "notes"),
     )
 
     inputs: Inputs
     verdict: str
     judgement: str
     """better, worse, mixed, no clear change, or cannot tell."""
+    footing: Footing
     table: pd.DataFrame
-    """A row for each `figure`."""
+    """A row for each `figure`. One that the history contradicts has `counts` false, and decides nothing."""
     touched: pd.DataFrame
     """Each changed knob, and the number of jobs that it touches."""
+    other_changes: list[str]
+    """What differs in the machines, the jobs and the release."""
     unknown_kills: int
     """Jobs with no measured peak whose slot shrinks."""
     ledger: pd.DataFrame
@@ -68,6 +76,16 @@ class Comparison(Result):
     proposal: Run
     """The first seed's replays under recorded demand."""
 
+    @property
+    def standing(self) -> str:
+        """checked, unchecked or contradicted: whether today's policy, replayed, reproduces the history."""
+        return self.footing.standing
+
+    @property
+    def backtest(self) -> Backtest | None:
+        """What the standing rests on. None if the jobs record nothing of how they ran."""
+        return self.footing.backtest
+
     def figure(self, name: str) -> pd.Series:
         """One row of `table`, such as "mean_wait_s"."""
         return self.table.set_index("figure").loc[name]
@@ -82,6 +100,7 @@ class _Sample(NamedTuple):
     waits_by_user: pd.Series
     abandoned_by_user: pd.Series
     overruns: list[pd.DataFrame]
+    for_backtest: Figures
 
 
 def compare(
@@ -100,6 +119,18 @@ def compare(
     Give two policies with the machines and jobs, or two Scenarios. The jobs are taken to have run under the baseline.
     """
     scenarios = [_scenario(side, machines, jobs) for side in (baseline, proposal)]
+    return compare_scenarios(scenarios, seed, seeds, presume_default, assumptions)
+
+
+def compare_scenarios(
+    scenarios: Sequence[Scenario],
+    seed: int,
+    seeds: int,
+    presume_default: bool,
+    assumptions: Assumptions | None,
+    whole_history: Footing | None = None,
+) -> Comparison:
+    """A part of a history lacks the jobs that it queued behind, so it stands on the `whole_history`."""
     today, numbers = scenarios[0].policy, seeds_from(seed, seeds)
     sides = [
         prepare(
@@ -115,33 +146,41 @@ def compare(
     sizes = [size_classes(each.jobs) for each in (firsts[0], firsts[0 if are_same_jobs else 1])]
     before, after = (_samples(side, sides[0], numbers, own, slots_mib) for side, own in zip(sides, sizes, strict=True))
 
-    def compared(part: str, least_share: float | pd.Series = _LEAST_SHARE) -> pd.DataFrame:
-        frames = (pd.DataFrame([getattr(sample, part) for sample in side]) for side in (before, after))
-        old, new = (frame.reset_index(drop=True) for frame in frames)
-        return differences(old, new, least_share)
+    def compared(part: str, least_share: float = _LEAST_SHARE) -> pd.DataFrame:
+        return differences(_by_seed(before, part), _by_seed(after, part), least_share)
 
-    inputs = _inputs(*scenarios, seed=seed, seeds=seeds)
-    inputs = inputs.called_with(presume_default=presume_default, assumptions=assumptions)
+    if whole_history:
+        ground = replace(whole_history, unsettled=unsettled(*sides))
+    else:
+        known = {number: sample.for_backtest for number, sample in zip(numbers, before, strict=True)}
+        ground = footing(sides[0], sides[1], backtest_if_recorded(sides[0], seed, known))
     old_risk, new_risk = (
-        risk_of(side.inputs, [table for each in samples for table in each.overruns], side.intake.jobs, side.assumptions)
-        for side, samples in zip(sides, (before, after), strict=True)
+        risk_of(side.inputs, [table for each in samples for table in each.overruns], first, its_ground)
+        for side, samples, first, its_ground in zip(
+            sides, (before, after), firsts, (replace(ground, unsettled=()), ground), strict=True
+        )
     )
-    described = pd.DataFrame(list(FIGURES.values()), list(FIGURES))
-    table = described[["label", "unit", "demand"]].join(compared("figures", described["least_share"]))
-    knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone)
+    shut_out = newly_shut_out(*firsts)
+    table = _figures_table(sides[0], numbers, _by_seed(before, "figures"), _by_seed(after, "figures"), shut_out)
+    table["counts"] &= ~table.index.isin(ground.contradicted_figures)
+    knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone, ground.unsettled)
     unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
-    is_only_policy = len(inputs.tables) == 2
-    judgement, verdict = judged(table, knobs if is_only_policy else knobs[:0], unknown_kills, old_risk, new_risk)
-    if is_only_policy and knobs.empty and _differs_only_in_config(today, scenarios[1].policy):
-        judgement, verdict = UNTOLD, "The proposal sets nothing that Slotwise knows, so it cannot tell what it does."
-    cautions = [*_misspellings(today, scenarios[1].policy), *doubts(sides[0].intake.jobs, sides[0].pool)]
+    others = other_changes(*scenarios)
+    touches_no_job = not others and bool(today.diff(scenarios[1].policy)) and not knobs["jobs"].any()
+    judgement, verdict = judged(
+        Evidence(table, old_risk, new_risk, shut_out.clause, unknown_kills, ground.unsettled, touches_no_job)
+    )
+    cautions = [*ground.cautions, *shut_out.cautions]
     notes = [*cautions, *_other_reading(sides[1], firsts[1])]
+    inputs = _inputs(*scenarios, seed=seed, seeds=seeds)
     return Comparison(
-        inputs,
-        verdict,
+        inputs.called_with(presume_default=presume_default, assumptions=assumptions),
+        ground.stated(verdict),
         judgement,
+        ground,
         table.rename_axis("figure").reset_index(),
         knobs,
+        others,
         unknown_kills,
         compared("ledger").rename_axis(["demand", "resource", "line"]).reset_index(),
         _with_counts(compared("waits_by_size"), sizes[0], "size"),
@@ -155,17 +194,22 @@ def compare(
     )
 
 
-def _differs_only_in_config(today: Policy, proposal: Policy) -> bool:
-    return today.release == proposal.release and bool(today.diff(proposal))
+def _by_seed(samples: list[_Sample], part: str) -> pd.DataFrame:
+    return pd.DataFrame([getattr(sample, part) for sample in samples]).reset_index(drop=True)
 
 
-def _misspellings(today: Policy, proposal: Policy) -> list[str]:
-    known = misspelt_knobs(today)
-    return [
-        f"HTCondor has no knob `{name}`, and ignores that line. You may have meant `{meant}`."
-        for name, meant in misspelt_knobs(proposal).items()
-        if name not in known
-    ]
+def _figures_table(
+    today: Simulation, numbers: range, before: pd.DataFrame, after: pd.DataFrame, shut_out: ShutOut
+) -> pd.DataFrame:
+    if shut_out.rows.any():
+        after = unflattered(after, before, figures_without(today, shut_out.rows, numbers))
+    described = pd.DataFrame(list(FIGURES.values()), list(FIGURES))
+    table = described[["label", "unit", "demand"]].join(differences(before, after, described["least_share"]))
+    table["counts"] = True
+    if shut_out.has_strangers:  # Today's side lacks those jobs, so what their absence gains cannot be measured.
+        is_gain = table["difference"] * described["good_sign"] > 0
+        table["counts"] = ~is_gain
+    return table
 
 
 def _scenario(side: Policy | Scenario, machines: pd.DataFrame | None, jobs: pd.DataFrame | None) -> Scenario:
@@ -191,6 +235,7 @@ def _samples(
     shift_s = side.problem.jobs.submit_s.min() - today.problem.jobs.submit_s.min()
     start_s, end_s = saturated_window(today.problem)
     windows = {"recorded": None, "saturated": (start_s + shift_s, end_s + shift_s)}
+    is_backtested = side is today and is_recorded(side.intake.jobs).any()
 
     def sample(number: int) -> _Sample:
         runs = {demand: run(side, demand, windows[demand], number) for demand in DEMANDS}
@@ -207,6 +252,7 @@ def _samples(
             by_user["wait_s"].mean(),
             by_user["abandoned"].sum(),
             [overruns(each, slots_mib) for each in runs.values() if number in numbers[:RISK_SEEDS]],
+            replayed_figures(runs["recorded"], side.intake.jobs) if is_backtested else {},
         )
 
     return side_by_side(sample, numbers)

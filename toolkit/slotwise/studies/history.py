@@ -18,6 +18,13 @@ def column_of(jobs: pd.DataFrame, name: str) -> pd.Series:
     return jobs[name] if name in jobs else pd.Series(np.nan, jobs.index)
 
 
+def is_recorded(jobs: pd.DataFrame) -> pd.Series:
+    """The jobs that are known to have run."""
+    return (
+        jobs.reindex(columns=["recorded_start_s", "recorded_slot_mib", "recorded_outcome"]).notna().any(axis="columns")
+    )
+
+
 def recorded_high_level(jobs: pd.DataFrame, amounts: pd.Series) -> float:
     """Of the jobs that ran in one piece, since only their span is known."""
     rows = column_of(jobs, "recorded_start_s").notna() & amounts.notna() & ~(column_of(jobs, "recorded_starts") > 1)

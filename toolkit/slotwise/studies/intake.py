@@ -1,6 +1,6 @@
 """The jobs' way into the queue: condor_submit's refusals, the schedd's transforms, and its submit requirements."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -38,6 +38,10 @@ class Intake:
     """For each row, why the job never enters the queue, or NA."""
     used_default: Array
     notes: list[str]
+    lacking: frozenset[str]
+    """What transforms and submit requirements read, and the jobs lack."""
+    unfollowed: list[tuple[str, str]]
+    """Each transform whose effect is not replayed in full, with a clause that says why."""
 
 
 def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumptions: Assumptions) -> Intake:
@@ -51,7 +55,10 @@ def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumpti
     (transforms, ignored_transforms), (rules, ignored_rules) = read_transforms(config), read_submit_requirements(config)
     recorded = read_transforms(earlier)[0] if earlier else []
     desk = _Desk(len(jobs), used_default)
-    desk.notes += [*ignored_transforms, *ignored_rules, *_beyond_undoing(recorded, transforms)]
+    desk.notes += [*ignored_transforms, *ignored_rules]
+    for knob, clause in _beyond_undoing(recorded, transforms):
+        desk.unfollowed.append((knob, f"the {clause}"))
+        desk.notes.append(f"The {clause}.")
     if not config.release.has_request_memory and not used_default.all():
         desk.notes.append("This release has no request_memory: a request only tells the ledger what a job needs.")
     if refusal := refusal_of_default(config):
@@ -62,19 +69,20 @@ def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumpti
         passed = read_submit_requirements(earlier)[0] if earlier else []
         for rule in rules:
             desk.test(ads, rule, used_default | ads.changed_rows(ads.names()) if rule in passed else True)
-        jobs, notes = ads.table()
-        desk.notes += notes
-    return Intake(jobs, desk.rejections(jobs.index), used_default, list(dict.fromkeys(desk.notes)))
+        jobs, left_out = ads.table()
+        desk.notes += [f"Left out: {clause}." for clause in left_out]
+        desk.unfollowed += [("", clause) for clause in left_out]
+    notes = list(dict.fromkeys(desk.notes))
+    return Intake(jobs, desk.rejections(jobs.index), used_default, notes, frozenset(desk.lacking), desk.unfollowed)
 
 
-def _beyond_undoing(recorded: list[Transform], transforms: list[Transform]) -> list[str]:
+def _beyond_undoing(recorded: list[Transform], transforms: list[Transform]) -> Iterator[tuple[str, str]]:
     knobs = {transform.knob.upper() for transform in transforms}
-    return [
-        f"The history cannot undo the baseline's {old.knob}: the jobs keep what it did to them"
-        + (", and get the new version on top." if old.knob.upper() in knobs else ".")
-        for old in recorded
-        if old not in transforms
-    ]
+    for old in (old for old in recorded if old not in transforms):
+        clause = f"history cannot undo the baseline's {old.knob}: the jobs keep what it did to them"
+        if old.knob.upper() in knobs:
+            clause += ", and get the new version on top"
+        yield old.knob.upper(), clause
 
 
 class _Desk:
@@ -83,6 +91,8 @@ class _Desk:
     def __init__(self, length: int, used_default: Array) -> None:
         self.used_default = used_default
         self.notes: list[str] = []
+        self.lacking: set[str] = set()
+        self.unfollowed: list[tuple[str, str]] = []
         self._reasons: list[str | None] = [None]
         self._reason_of_row = np.zeros(length, np.int64)
 
@@ -141,6 +151,7 @@ class _Desk:
         if is_warned.any():
             self.notes.append(f"{rule.knob} only warns, and does so for {counted(is_warned.sum(), 'job')}.")
         if lacking := sorted(ads.lacking):
+            self.lacking.update(lacking)
             self.notes.append(
                 f"{rule.knob} reads {first_few(lacking, _MAX_LISTED)}, which the jobs lack. "
                 "A clause that this leaves open is taken as true."
@@ -153,6 +164,7 @@ class _Desk:
 
     def _note_lacking(self, knob: str, names: set[str]) -> None:
         if names:
+            self.lacking |= names
             listed = first_few(sorted(names), _MAX_LISTED)
             self.notes.append(f"{knob} reads {listed}, which the jobs lack, and gets UNDEFINED there.")
 

@@ -20,6 +20,7 @@ class Figure(NamedTuple):
 
 
 WORK, WAIT, KILLS, ABANDONED = "finished_core_hours", "mean_wait_s", "attempts_killed", "abandoned_core_hours"
+NEVER_STARTED = "jobs_never_started"
 FIGURES = {
     WORK: Figure("Finished work", "core-hours", "saturated", 0.01, 1),
     WAIT: Figure("Mean wait", "s", "recorded", 0.05, -1),
@@ -28,6 +29,7 @@ FIGURES = {
     "p95_wait_s": Figure("95th percentile wait", "s", "recorded", 0.05),
     "jobs_held": Figure("Jobs held", "", "recorded", 0.01),
     "jobs_abandoned": Figure("Jobs abandoned", "", "recorded", 0),
+    NEVER_STARTED: Figure("Jobs that never start", "", "recorded", 0),
     "mean_slot_memory_mib": Figure("Mean slot", "MiB", "recorded", 0.02),
     "wasted_gib_hours": Figure("Wasted in slots", "GiB-hours", "recorded", 0.02),
     "stranded_core_hours": Figure("Stranded cores", "core-hours", "saturated", 0.05),
@@ -44,6 +46,7 @@ SIZES = [
 def figures_of(replay: Run) -> dict[str, float]:
     """Those that its kind of demand can tell."""
     found = replay.summary | {
+        NEVER_STARTED: replay.summary["jobs"] - replay.summary["jobs_started"],
         "wasted_gib_hours": replay.amount("memory", *WASTE_IN_SLOTS),
         "stranded_core_hours": replay.amount("cpus", "stranded"),
     }

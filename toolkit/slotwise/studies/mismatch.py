@@ -7,10 +7,12 @@ import pandas as pd
 
 from slotwise.figures import counted, first_few, rough_percent
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.studies.history import column_of, host_key, recorded_high_level, signs_of_other_machines
+from slotwise.studies.history import column_of, host_key, is_recorded, recorded_high_level, signs_of_other_machines
+from slotwise.studies.never_started import described, never_start
 from slotwise.studies.run import Run
 from slotwise.studies.spans import high_level
 
+CANNOT_START = "jobs that really ran cannot start"
 _CLEAR_SHARE = 0.1
 _COMMON_SIZES = 20
 
@@ -21,8 +23,13 @@ def likely_causes(replay: Run, history: pd.DataFrame, is_higher: Mapping[str, bo
     What the history contradicts outright is named even where all figures agree.
     """
     causes = {}
-    if signs := [*signs_of_other_machines(history, replay.pool), *_too_large(replay)]:
+    if signs := signs_of_other_machines(history, replay.pool):
         causes["other machines"] = f"The history is not from this inventory: {'; '.join(signs)}."
+    if (rows := never_start(replay) & is_recorded(history).to_numpy()).any():
+        causes[CANNOT_START] = (
+            f"The replay never starts {counted(rows.sum(), 'job')} that really ran {described(replay, rows)}. "
+            "Machines are missing from the inventory, or the config is not the one that they ran under."
+        )
     if evidence := _other_quantum(replay, history):
         causes["a quantum that the recorded slots contradict"] = evidence
     in_slots_mib = recorded_high_level(history, column_of(history, "recorded_slot_mib"))
@@ -37,13 +44,10 @@ def likely_causes(replay: Run, history: pd.DataFrame, is_higher: Mapping[str, bo
             if is_higher["kills"]
             else "The history has more kills: a limit that the policy lacks, or machines that ran out of RAM."
         )
-    return causes or _from_directions(replay, history, is_higher)
-
-
-def _too_large(replay: Run) -> list[str]:
-    never_started = int((replay.jobs["starts"] == 0).sum())
-    is_clear = never_started > _CLEAR_SHARE / 2 * len(replay.jobs)
-    return [f"{counted(never_started, 'job')} that ran start on none of its machines"] * is_clear
+    # A few jobs that cannot start do not explain the figures of all the others.
+    if not causes or (list(causes) == [CANNOT_START] and rows.mean() < _CLEAR_SHARE / 2):
+        return _from_directions(replay, history, is_higher) | causes
+    return causes
 
 
 def _other_quantum(replay: Run, history: pd.DataFrame) -> str | None:

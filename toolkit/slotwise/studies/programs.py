@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from slotwise.classad.ad import Ad
-from slotwise.classad.binding import bind
+from slotwise.classad.binding import ABSENT, bind
 from slotwise.classad.bytecode import Assembler, Image
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import (
@@ -81,6 +81,10 @@ class Programs:
     periodic: Periodic
     defrag: Defrag | None
     notes: list[str]
+    lacking: frozenset[str]
+    """What the rules read and the inputs lack."""
+    taken_as_true: frozenset[str]
+    """Those of them for which a clause was left out."""
 
 
 def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) -> Programs:
@@ -88,6 +92,7 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
     table = np.zeros((len(jobs.forms), len(slots.forms), len(Rule)), PROGRAM)
     traits = [FormTraits(size_binds=_size_binds(form, slots.forms)) for form in jobs.forms]
     negotiator_ranks: list[set[tuple[Expr, Expr]]] = [set() for _ in slots.forms]
+    lacking: set[str] = set()
     for row, (job_form, its_traits) in enumerate(zip(jobs.forms, traits, strict=True)):
         for column, slot_form in enumerate(slots.forms):
             rules = compiler.rules(job_form, slot_form, its_traits.size_binds)
@@ -96,6 +101,7 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
                 results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
                 flags = not _CHANGING.isdisjoint(read), not _SELDOM_READ.isdisjoint(read), var.NOW_S in read
                 table[row, column, rule] = (program.start, program.stop, results, *flags)
+                lacking.update(variable.name for variable in read if variable.owner == ABSENT)
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
             its_traits.ranks_slots |= bool(variables(own))
@@ -111,8 +117,17 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) ->
         for pairs in negotiator_ranks
         for pair in pairs
     )
-    image = compiler.assembler.image()
-    return Programs(image, table, traits, ranks_read_job, compiler.periodic, compiler.defrag, compiler.notes())
+    return Programs(
+        compiler.assembler.image(),
+        table,
+        traits,
+        ranks_read_job,
+        compiler.periodic,
+        compiler.defrag,
+        compiler.notes(),
+        frozenset(lacking | compiler.taken_as_true),
+        frozenset(compiler.taken_as_true),
+    )
 
 
 def _integers(config: Config, forms: list[JobForm]) -> set[Variable]:
@@ -146,6 +161,7 @@ class _Compiler:
     def __init__(self, config: Config, assembler: Assembler) -> None:
         self.config, self.assembler = config, assembler
         self.periodic, self.defrag = Periodic(config), read_defrag(config)
+        self.taken_as_true: set[str] = set()
         self._assumed: dict[str, None] = {}
         self._undefined: dict[str, set[str]] = {}
 
@@ -222,6 +238,7 @@ class _Compiler:
         for clause in clauses:
             if matching.is_taken_as_true(clause, job, slot):
                 self._assumed[f"{excerpt(unparse(clause))} (no {matching.lacking(clause)[0]})"] = None
+                self.taken_as_true.update(matching.lacking(clause))
             elif clause != TRUE:
                 kept.append(clause)
         return kept

@@ -166,7 +166,7 @@ class QueueAds:
         _put(jobs, column, rows & is_known, np.clip(sizes, JOB_COLUMNS[column].least, JOB_COLUMNS[column].most))
         jobs["cpus"] = jobs["cpus"].astype(np.int64)
         spelling = self._spellings.get(name, name)
-        left = f"Left out: a transform leaves {spelling} no number before a match, so those jobs keep their own."
+        left = f"a transform leaves {spelling} no number before a match, so those jobs keep their own"
         return [left] if (rows & ~is_known).any() else []
 
     def _put_attribute(self, jobs: pd.DataFrame, name: str, rows: Array) -> None:

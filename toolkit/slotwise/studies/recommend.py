@@ -16,29 +16,37 @@ from slotwise.studies import options
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.check import check
 from slotwise.studies.checks.finding import ERROR
-from slotwise.studies.compare import Comparison, compare
+from slotwise.studies.compare import Comparison, compare_scenarios
 from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.noise import MORE, seeds_from, side_by_side
 from slotwise.studies.replay import run
-from slotwise.studies.result import Inputs, Result
+from slotwise.studies.result import Inputs, Result, Scenario
 from slotwise.studies.run import Run
 from slotwise.studies.search import Candidate, Limits, Search
+from slotwise.studies.standing import Footing, footing_of
 from slotwise.studies.testbed import RISK_HIGH, Testbed
+from slotwise.studies.unsettled import Unsettled, named
 from slotwise.studies.verdict import BETTER
 
 MOST_JOBS = 40_000
 """In each part. A longer history gives its latest jobs."""
-_SEEDS, _CONFIRMATIONS = 3, 3
+_SEEDS, _CONFIRMATIONS, _MOST_CAUTIONS = 3, 3, 5
 _SHOWN = [WORK, WAIT, KILLS, ABANDONED, RISK_HIGH]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation(Result):
     study = "recommend"
-    parts = ("verdict", "config", "contributions", "trade_off", "advice", "limits", "comparison", "notes")
+    parts = (
+        *("verdict", "standing", "cautions", "config", "contributions", "trade_off", "advice", "limits"),
+        *("comparison", "notes"),
+    )
 
     inputs: Inputs
     verdict: str
+    standing: str
+    """checked, unchecked or contradicted: whether today's policy, replayed, reproduces the whole history."""
+    cautions: list[str]
     policy: Policy
     """The pick. It is today's policy where nothing clearly beats that."""
     config: str
@@ -71,16 +79,15 @@ def recommend(
     `space` gives values of your own to choose from instead, by knob. Up to 48 combinations are all tried.
     """
     limits = limits or Limits()
-    tuning, held_out = (
-        Testbed.of(policy, machines, part, seeds_from(seed, _SEEDS), assumptions) for part in _parts(jobs)
-    )
-    first, later = (run(each.prepared(policy), "recorded", None, each.seeds[0]) for each in (tuning, held_out))
+    tuning, held_out = (Testbed(policy, machines, part, seeds_from(seed, _SEEDS), assumptions) for part in _parts(jobs))
+    first, later = (run(each.baseline, "recorded", None, each.seeds[0]) for each in (tuning, held_out))
+    ground = footing_of(policy, policy, machines, jobs, seed=seed, assumptions=assumptions)
     with progress("Searching") as report:
-        search = Search(tuning, limits, report)
+        search = Search(tuning, limits, ground.contradicted_figures, report)
         best = search.through(options.options(first) if space is None else _checked(space))
         if space is None:
             _by_class(search, best, first)
-        pick, comparison, refused = _confirmed(search, held_out, limits, seed)
+        pick, comparison, refused = _confirmed(search, held_out, ground, seed)
         contributions = _contributions(search, pick, held_out)
     notes = [
         f"It was tuned on {counted(len(tuning.jobs), 'job')}, "
@@ -90,18 +97,20 @@ def recommend(
     if first.jobs["peak_memory_mib"].notna().mean() < options.LEAST_MEASURED:
         notes.append("Most jobs have no measured peak, so no overcommit was tried.")
     if search.tried[()].figures[RISK_HIGH] > limits.max_risk and comparison.baseline_risk.is_known:
-        notes.append(f"Today's policy is above the limit on risk. {comparison.baseline_risk.verdict}")
+        notes.append(f"Today's policy is above the limit on risk. {comparison.baseline_risk.reading}")
     chosen = search.policy(pick.edits)
     verdict = comparison.verdict.replace("The proposal", "The pick", 1)
+    untried = list(dict.fromkeys(each for candidate in search.tried.values() for each in candidate.unsettled))
     if not pick.edits:
-        verdict = (
-            f"Keep today's policy: none of the {len(search.tried) - 1:,} others is clearly better within the limits."
-        )
+        verdict = ground.stated(_no_pick(len(search.tried) - 1, ground, untried))
+    cautions = [*comparison.cautions, *(f"Not picked: {each}" for each in untried[:_MOST_CAUTIONS])]
     return Recommendation(
         Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed).called_with(
             space=space, limits=limits, assumptions=assumptions
         ),
         verdict,
+        ground.standing,
+        list(dict.fromkeys(cautions)),
         chosen,
         chosen.to_config(since=policy),
         comparison,
@@ -111,6 +120,12 @@ def recommend(
         limits,
         notes,
     )
+
+
+def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:
+    counts = "on the figures that count, " if ground.contradicted_figures else ""
+    verdict = f"Keep today's policy: {counts}none of the {others:,} others is clearly better within the limits."
+    return f"{verdict} Some could not be judged: {named(untried)}." if untried else verdict
 
 
 def _parts(jobs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -161,19 +176,14 @@ def _by_class(search: Search, best: Candidate, today: Run) -> None:
         safe = better[0] if better else [ladder[max(ladder.index(factor) - 1, 0)] for factor in safe]
 
 
-def _confirmed(search: Search, held_out: Testbed, limits: Limits, seed: int) -> tuple[Candidate, Comparison, list[str]]:
+def _confirmed(
+    search: Search, held_out: Testbed, ground: Footing, seed: int
+) -> tuple[Candidate, Comparison, list[str]]:
     """The jobs that were held out can only veto a candidate."""
 
     def compared(policy: Policy, seeds: int) -> Comparison:
-        return compare(
-            held_out.today,
-            policy,
-            held_out.machines,
-            held_out.jobs,
-            seed=seed,
-            seeds=seeds,
-            assumptions=held_out.assumptions,
-        )
+        sides = [Scenario(each, held_out.machines, held_out.jobs) for each in (held_out.today, policy)]
+        return compare_scenarios(sides, seed, seeds, True, held_out.assumptions, ground)
 
     known = {(each.code, each.knob) for each in check(held_out.today, held_out.machines).of(ERROR)}
     ranked, least_risk = search.ranked(), np.inf
@@ -188,7 +198,7 @@ def _confirmed(search: Search, held_out: Testbed, limits: Limits, seed: int) -> 
         ):
             continue
         comparison = compared(policy, 8)
-        if not (objection := _objection(comparison, limits)):
+        if not (objection := _objection(comparison, search.limits)):
             return candidate, comparison, refused
         refused.append(f"On the jobs held out, {excerpt(_described(candidate), 160)} {objection}.")
         least_risk = candidate.figures[RISK_HIGH] if "risk" in objection else least_risk
@@ -207,14 +217,15 @@ def _objection(comparison: Comparison, limits: Limits) -> str:
             return words
     if comparison.unknown_kills:
         return "shrank the slots of jobs with no measured peak"
-    is_paid_for = limits != Limits() and comparison.figure(WORK)["change"] == MORE
+    work = comparison.figure(WORK)
+    is_paid_for = limits != Limits() and work["change"] == MORE and work["counts"] and not comparison.footing.unsettled
     return "" if comparison.judgement == BETTER or is_paid_for else "was not clearly better"
 
 
 def _contributions(search: Search, pick: Candidate, held_out: Testbed) -> pd.DataFrame:
     variants = [pick.edits, *(tuple(other for other in pick.edits if other != edit) for edit in pick.edits)]
     whole, *without = side_by_side(
-        lambda edits: held_out.tried(held_out.prepared(search.policy(edits)), False)[0].mean(), variants
+        lambda edits: held_out.tried(held_out.prepared(search.policy(edits)), False).samples.mean(), variants
     )
     rows = [
         {"knob": knob, "value": text, **(whole - figures)[_SHOWN]}

@@ -6,7 +6,7 @@ comes from replays, in which one user's like jobs land together as they do in a 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,27 +16,35 @@ from slotwise.figures import amount_range, percent_range, rough_percent
 from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.demand import DEMANDS
+from slotwise.studies.never_started import sentence_on
 from slotwise.studies.noise import seeds_from, side_by_side
 from slotwise.studies.pool import build_pool
 from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import prepare
+from slotwise.studies.standing import CONTRADICTED, Footing, backtest_if_recorded, footing
 
 RISK_SEEDS = 3
 _MOMENTS = 600
 _GRID = 512
 _ENDS = ["share_low", "share_high", "lost_low_core_hours", "lost_high_core_hours"]
 _FIGURES = [*_ENDS, "worst_excess_mib"]
+_OTHER_BASELINE = "The jobs are taken to have run under this policy. If they did not, give theirs as the baseline."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Risk(Result):
     study = "risk"
-    parts = ("verdict", "is_known", "low", "high", "table", "notes")
+    parts = ("verdict", "standing", "cautions", "is_known", "low", "high", "table", "notes")
 
     inputs: Inputs
     verdict: str
+    reading: str
+    """The verdict without what it stands on."""
+    standing: str
+    """checked, unchecked or contradicted: whether today's policy, replayed, reproduces the history."""
+    cautions: list[str]
     is_known: bool
     """False if no job has a measured peak. The figures are then NaN."""
     low: float
@@ -63,15 +71,20 @@ def risk(
     runs = side_by_side(lambda task: run(simulation, task[0], None, task[1]), tasks)
     tables = [overruns(each) for each in runs]
     inputs = Inputs.of(policy, machines, jobs, baseline=baseline, seed=seed).called_with(assumptions=assumptions)
-    return risk_of(inputs, tables, simulation.intake.jobs, simulation.assumptions)
+    today = simulation.under(baseline) if baseline else simulation
+    ground = footing(today, simulation, backtest_if_recorded(today, seed))
+    if baseline is None and ground.standing == CONTRADICTED:
+        ground = replace(ground, doubts=[_OTHER_BASELINE, *ground.doubts])
+    return risk_of(inputs, tables, runs[0], ground)
 
 
-def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], jobs: pd.DataFrame, assumptions: Assumptions) -> Risk:
-    """`tables` are results of `overruns`."""
+def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], recorded: Run, ground: Footing) -> Risk:
+    """`tables` are results of `overruns`, and `recorded` is one of their replays, of the jobs as they came."""
+    assumptions = recorded.assumptions
     grouped = pd.concat(tables).groupby(["class", "demand"], sort=False)
     table = grouped.mean().assign(worst_excess_mib=grouped["worst_excess_mib"].max()).reset_index()
     table = table.astype({"machines": np.int64})
-    measured = float(jobs["peak_memory_mib"].notna().mean())
+    measured = float(recorded.jobs["peak_memory_mib"].notna().mean())
     notes = [
         "At the high end, the jobs on a machine are all at their peaks. At the low end each is at its peak for "
         f"{assumptions.time_at_peak:.0%} of its run, independently of the others, and otherwise uses "
@@ -82,18 +95,22 @@ def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], jobs: pd.DataFrame, 
     if not measured:
         table[_FIGURES] = np.nan
         backed = "no more" if (table["advertised_mib"] <= table["ram_mib"]).all() else "more"
-        verdict = (
+        reading = (
             f"The risk of running out of RAM cannot be known without usage figures; machines advertise {backed} "
             "memory than they have."
         )
-        return Risk(inputs, verdict, False, np.nan, np.nan, table, [])
-    if measured < 1:
+        low, high, notes = np.nan, np.nan, []
+    else:
+        low, high = float(table["share_low"].max()), float(table["share_high"].max())
+        reading = _reading(table, low, high)
+    if 0 < measured < 1:
         notes.append(f"With no measured peak, {rough_percent(1 - measured)} of the jobs are taken to fill their slots.")
-    low, high = float(table["share_low"].max()), float(table["share_high"].max())
-    return Risk(inputs, _verdict(table, low, high), True, low, high, table, notes)
+    reading = f"{sentence_on(recorded, 'never start, and so use no RAM')} {reading}".lstrip()
+    verdict = ground.stated(f"{reading} {ground.left_open}".rstrip())
+    return Risk(inputs, verdict, reading, ground.standing, ground.cautions, bool(measured), low, high, table, notes)
 
 
-def _verdict(table: pd.DataFrame, low: float, high: float) -> str:
+def _reading(table: pd.DataFrame, low: float, high: float) -> str:
     if not high:
         return "No machine runs out of RAM, even if all peaks coincide."
     worst = table.loc[table["share_high"].idxmax()]

@@ -17,6 +17,7 @@ from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.studies.noise import side_by_side
 from slotwise.studies.spans import dot
 from slotwise.studies.testbed import RISK_HIGH, Testbed
+from slotwise.studies.unsettled import Unsettled, unsettled
 from slotwise.studies.verdict import SMALL_RISK
 
 MAX_EXHAUSTIVE = 48
@@ -50,16 +51,17 @@ class Candidate(NamedTuple):
     breach: str
     """The limit that it passes, if any."""
     score: float
+    unsettled: tuple[Unsettled, ...] = ()
 
 
 class Search:
-    def __init__(self, testbed: Testbed, limits: Limits, report: Report) -> None:
-        self._testbed, self.limits, self._report = testbed, limits, report
-        today = testbed.prepared(testbed.today)
+    def __init__(self, testbed: Testbed, limits: Limits, contradicted_figures: frozenset[str], report: Report) -> None:
+        self._testbed, self.limits, self._contradicted, self._report = testbed, limits, contradicted_figures, report
+        today = testbed.baseline
         self._unmeasured = today.intake.jobs["peak_memory_mib"].isna()
         self._slots_mib = alone(today)["slot_memory_mib"] if self._unmeasured.any() else None
         self._all_work = max(dot(today.intake.jobs["cpus"], today.intake.jobs["runtime_s"]) / 3600, 1e-9)
-        self._today, risks = testbed.tried(today, with_low_end=False)
+        self._today, risks, _ = testbed.tried(today, with_low_end=False)
         self.tried: dict[Edits, Candidate] = {(): Candidate((), self._today.mean(), risks, "", 0.0)}
 
     def policy(self, edits: Edits) -> Policy:
@@ -95,18 +97,19 @@ class Search:
     def _tried(self, edits: Edits) -> Candidate:
         try:
             simulation = self._testbed.prepared(self.policy(edits))
-            samples, risks = self._testbed.tried(simulation, with_low_end=False)
+            samples, risks, _ = self._testbed.tried(simulation, with_low_end=False)
         except InputError as error:
             return Candidate(edits, pd.Series(dtype=np.float64), pd.Series(dtype=np.float64), str(error), -math.inf)
         figures, today = samples.mean(), self._today.mean()
-        breach = self._breach(samples)
+        open_lines = tuple(unsettled(self._testbed.baseline, simulation))
+        breach = "an assumption" if open_lines else self._breach(samples)
         if (
             not breach
             and self._slots_mib is not None
             and (self._unmeasured & (alone(simulation)["slot_memory_mib"] < self._slots_mib)).any()
         ):
             breach = "smaller slots for jobs with no measured peak"
-        return Candidate(edits, figures, risks, breach, self._score(figures, today))
+        return Candidate(edits, figures, risks, breach, self._score(figures, today), open_lines)
 
     def _breach(self, samples: pd.DataFrame) -> str:
         today = self._today
@@ -125,5 +128,9 @@ class Search:
 
     def _score(self, figures: Any, today: Any) -> float:
         """Shares of work gained and no longer abandoned. Halving the wait counts like 2.5% more work."""
-        gained = figures[WORK] / max(today[WORK], 1e-9) - 1 + (today[ABANDONED] - figures[ABANDONED]) / self._all_work
-        return float(gained + _WEIGHT_OF_WAITS * np.nan_to_num(1 - figures[WAIT] / max(today[WAIT], 1.0)))
+        gains = {
+            WORK: figures[WORK] / max(today[WORK], 1e-9) - 1,
+            ABANDONED: (today[ABANDONED] - figures[ABANDONED]) / self._all_work,
+            WAIT: _WEIGHT_OF_WAITS * np.nan_to_num(1 - figures[WAIT] / max(today[WAIT], 1.0)),
+        }
+        return float(sum(gain for name, gain in gains.items() if name not in self._contradicted))

@@ -41,6 +41,10 @@ class Simulation:
     problem: Problem
     settings: Array
     notes: tuple[str, ...]
+    lacking: frozenset[str]
+    """The attributes that some rule reads, and the inputs lack."""
+    taken_as_true: frozenset[str]
+    """Those of them for which a clause of a match was left out."""
 
     def under(self, policy: Policy, machines: pd.DataFrame | None = None) -> "Simulation":
         """The same jobs under another policy."""
@@ -87,7 +91,17 @@ def prepare(
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
     settings = _settings(config, assumptions, programs, problem)
     return Simulation(
-        inputs, policy, presume_default, assumptions, pool, intake, problem, settings, tuple(dict.fromkeys(notes))
+        inputs,
+        policy,
+        presume_default,
+        assumptions,
+        pool,
+        intake,
+        problem,
+        settings,
+        tuple(dict.fromkeys(notes)),
+        programs.lacking | intake.lacking,
+        programs.taken_as_true,
     )
 
 

@@ -19,15 +19,16 @@ from slotwise.figures import counted
 from slotwise.policy.knobs import canonical, knob_named
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
-from slotwise.saving import as_path
+from slotwise.saving import as_path, refuse_an_input
 from slotwise.stopping import threads
 from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.history import doubts
 from slotwise.studies.measures import FIGURES
+from slotwise.studies.never_started import COUNTED_AS_TODAY
 from slotwise.studies.noise import core_count, noise, seeds_from
-from slotwise.studies.pool import build_pool
 from slotwise.studies.result import Inputs, Result, as_plain
+from slotwise.studies.standing import backtest_if_recorded, footing
 from slotwise.studies.testbed import RISK_HIGH, RISK_LOW, Testbed
+from slotwise.studies.unsettled import unsettled
 
 MAX_POINTS = 10_000
 _FACTORS = (1, 1.25, 1.5, 1.75, 2, 2.5, 3)
@@ -37,13 +38,17 @@ Row = dict[str, Any]
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Result):
     study = "sweep"
-    parts = ("knobs", "is_complete", "table", "notes")
+    parts = ("verdict", "standing", "cautions", "knobs", "is_complete", "table", "notes")
 
     inputs: Inputs
+    verdict: str
+    standing: str
+    """checked, unchecked or contradicted: whether today's policy, replayed, reproduces the history."""
+    cautions: list[str]
     knobs: list[str]
     table: pd.DataFrame
     """A row for each point: the knobs; each figure of `compare` as a mean, with its `_noise`; risk_low and risk_high;
-    and `error`, for a point that HTCondor would refuse."""
+    `assumed`, for a point with a line whose effect is not replayed; and `error`, for one that HTCondor would refuse."""
     is_complete: bool
     """False if it was interrupted. The table then has the points that were finished."""
     notes: list[str]
@@ -73,7 +78,8 @@ def sweep(
         checkpoint: a file that keeps each finished point, so that the same sweep goes on where it stopped.
     """
     axes = _axes({**(grid or {}), **knobs}, policy)
-    testbed = Testbed.of(baseline or policy, machines, jobs, seeds_from(seed, seeds, 1), assumptions)
+    testbed = Testbed(baseline or policy, machines, jobs, seeds_from(seed, seeds, 1), assumptions)
+    start = testbed.prepared(policy) if baseline else testbed.baseline
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     inputs = Inputs.of(
         policy,
@@ -84,6 +90,9 @@ def sweep(
         seed=seed,
         seeds=seeds,
     ).called_with(grid=axes, assumptions=assumptions)
+    if checkpoint:
+        refuse_an_input(as_path(checkpoint), inputs.files)
+    ground = footing(testbed.baseline, start, backtest_if_recorded(testbed.baseline, seed))
     store = _Checkpoint(checkpoint, f"{inputs.checksums()}{testbed.seeds}{assumptions}" if checkpoint else "")
     rows = {number: row for number, point in enumerate(points) if (row := store.get(point))}
     wanted = {number: policy.overridden(point) for number, point in enumerate(points) if number not in rows}
@@ -93,14 +102,27 @@ def sweep(
             rows[number] = row
             store.put(points[number], row)
             report(len(rows) / len(points))
-    columns = [*axes, *(name + ending for name in FIGURES for ending in ("", "_noise")), RISK_LOW, RISK_HIGH, "error"]
-    table = pd.DataFrame([points[number] | rows[number] for number in sorted(rows)], columns=columns)
-    table = table.astype(dict.fromkeys(columns[len(axes) : -1], np.float64) | {"error": "str"})
-    start = testbed.prepared(policy)
-    notes = [*doubts(start.intake.jobs, build_pool(baseline, machines) if baseline else start.pool), *start.notes]
+    figures = [*(name + ending for name in FIGURES for ending in ("", "_noise")), RISK_LOW, RISK_HIGH]
+    table = pd.DataFrame(
+        [points[number] | rows[number] for number in sorted(rows)], columns=[*axes, *figures, "assumed", "error"]
+    )
+    table = table.astype(dict.fromkeys(figures, np.float64) | {"assumed": "str", "error": "str"})
+    cautions = [*ground.cautions, *(each for number in sorted(rows) for each in rows[number].get("cautions", []))]
+    cautions = list(dict.fromkeys(cautions))
+    notes = [*cautions, *start.notes]
     if len(rows) < len(points):
         notes.insert(0, f"The sweep was interrupted after {len(rows):,} of {counted(len(points), 'point')}.")
-    return Sweep(inputs, list(axes), table, len(rows) == len(points), notes)
+    verdict = ground.stated(_verdict(table, sum(bool(row.get("jobs_shut_out")) for row in rows.values())))
+    return Sweep(inputs, verdict, ground.standing, cautions, list(axes), table, len(rows) == len(points), notes)
+
+
+def _verdict(table: pd.DataFrame, points_that_shut_out: int) -> str:
+    sentences = [f"The sweep has {counted(len(table), 'point')}."]
+    if points_that_shut_out:
+        sentences.append(f"At {points_that_shut_out:,} of them, jobs that start today would never start.")
+    if assumed := table["assumed"].count():
+        sentences.append(f"At {assumed:,} of them, the figures leave out a part of the change.")
+    return " ".join(sentences)
 
 
 def overcommit_sweep(
@@ -143,13 +165,16 @@ def _axes(grid: Mapping[str, Any], policy: Policy) -> dict[str, list[Any]]:
 def measure_point(testbed: Testbed, policy: Policy) -> Row:
     try:
         simulation = testbed.prepared(policy)
-        samples, _ = testbed.tried(simulation)
+        samples, _, jobs_shut_out = testbed.tried(simulation)
     except InputError as error:
         return {"error": str(error)}
     row = samples.mean().to_dict() | noise(samples[list(FIGURES)]).add_suffix("_noise").to_dict()
     if simulation.intake.jobs["peak_memory_mib"].isna().all():
         row[RISK_LOW] = row[RISK_HIGH] = None
-    return as_plain(row)
+    open_lines = unsettled(testbed.baseline, simulation)
+    cautions = [*map(str, open_lines), *([COUNTED_AS_TODAY] if jobs_shut_out else [])]
+    assumed = ", ".join(dict.fromkeys(each.knob or each.kind for each in open_lines)) or None
+    return as_plain(row | {"assumed": assumed, "cautions": cautions, "jobs_shut_out": jobs_shut_out})
 
 
 def _on_threads(workers: int, testbed: Testbed, points: Mapping[int, Policy]) -> Generator[tuple[int, Row], None, None]:
@@ -183,7 +208,7 @@ class _Checkpoint:
         self._path, self._context = as_path(path) if path else None, context
         self._rows: dict[str, Row] = {}
         if self._path and self._path.exists():
-            lines = self._path.read_text(encoding="utf-8", errors="replace").split()
+            lines = self._path.read_text(encoding="utf-8", errors="replace").strip().splitlines()
             if not all(line.startswith('{"point":'[: len(line)]) for line in lines):
                 raise InputError("is not a sweep's checkpoint", "Name another file", Place(str(path)))
             for line in lines:
@@ -195,7 +220,8 @@ class _Checkpoint:
         return hashlib.sha256(f"{self._context}{point}".encode()).hexdigest()
 
     def get(self, point: Row) -> Row | None:
-        return self._rows.get(self._key(point))
+        row = self._rows.get(self._key(point), {})
+        return row if row.keys() >= FIGURES.keys() else None
 
     def put(self, point: Row, row: Row) -> None:
         if self._path and "error" not in row:

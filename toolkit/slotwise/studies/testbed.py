@@ -2,20 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.vm import Array
 from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.demand import Window, saturated_window
-from slotwise.studies.measures import figures_of
+from slotwise.studies.measures import NEVER_STARTED, figures_of
+from slotwise.studies.never_started import figures_without, never_start, unflattered
 from slotwise.studies.pool import build_pool
 from slotwise.studies.replay import run
 from slotwise.studies.risk import overruns
 from slotwise.studies.simulation import Simulation, prepare
 
 RISK_LOW, RISK_HIGH = "risk_low", "risk_high"
+
+
+class Trial(NamedTuple):
+    samples: pd.DataFrame
+    """The figures, with a row for each seed."""
+    risk_by_class: pd.Series
+    """The share of time out of RAM, at worst."""
+    jobs_shut_out: int
+    """Those that start today, and never under this policy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,29 +41,44 @@ class Testbed:
     machines: pd.DataFrame
     jobs: pd.DataFrame
     seeds: Sequence[int]
-    window: Window
-    """For saturated demand."""
     assumptions: Assumptions | None
 
-    @classmethod
-    def of(
-        cls, today: Policy, machines: pd.DataFrame, jobs: pd.DataFrame, seeds: range, assumptions: Assumptions | None
-    ) -> "Testbed":
-        problem = prepare(today, build_pool(today, machines), jobs, today, True, assumptions).problem
-        return cls(today, machines, jobs, seeds, saturated_window(problem), assumptions)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Testbed, (self.today, self.machines, self.jobs, self.seeds, self.assumptions)
+
+    @cached_property
+    def baseline(self) -> Simulation:
+        return self.prepared(self.today)
 
     def prepared(self, policy: Policy) -> Simulation:
         pool = build_pool(policy, self.machines, self.today)
         return prepare(policy, pool, self.jobs, self.today, True, self.assumptions)
 
-    def tried(self, simulation: Simulation, with_low_end: bool = True) -> tuple[pd.DataFrame, pd.Series]:
-        """The figures, with a row for each seed; and each machine's class's share of time out of RAM, at worst."""
-        rows, shares = [], []
+    def tried(self, simulation: Simulation, with_low_end: bool = True) -> Trial:
+        rows, shares, shut_out = [], [], np.zeros(0, bool)
         for seed in self.seeds:
-            runs = run(simulation, "recorded", None, seed), run(simulation, "saturated", self.window, seed)
+            is_first = seed == self.seeds[0]
+            runs = run(simulation, "recorded", None, seed), run(simulation, "saturated", self._window, seed)
             row = {name: value for each in runs for name, value in figures_of(each).items()}
-            risks = pd.concat([overruns(each, None, with_low_end and seed == self.seeds[0]) for each in runs])
-            low = risks["share_low"].max() if seed == self.seeds[0] else np.nan
+            risks = pd.concat([overruns(each, None, with_low_end and is_first) for each in runs])
+            low = risks["share_low"].max() if is_first else np.nan
             rows.append(row | {RISK_LOW: low, RISK_HIGH: risks["share_high"].max()})
             shares.append(risks.groupby("class")["share_high"].max())
-        return pd.DataFrame(rows), pd.concat(shares, axis="columns").mean(axis="columns")
+            if is_first and row[NEVER_STARTED]:
+                shut_out = never_start(runs[0]) & ~self._never_started_today
+        samples = pd.DataFrame(rows)
+        if shut_out.any():
+            samples = unflattered(samples, self._figures_today, figures_without(self.baseline, shut_out, self.seeds))
+        return Trial(samples, pd.concat(shares, axis="columns").mean(axis="columns"), int(shut_out.sum()))
+
+    @cached_property
+    def _window(self) -> Window:
+        return saturated_window(self.baseline.problem)
+
+    @cached_property
+    def _never_started_today(self) -> Array:
+        return never_start(run(self.baseline, "recorded", None, self.seeds[0]))
+
+    @cached_property
+    def _figures_today(self) -> pd.DataFrame:
+        return self.tried(self.baseline, with_low_end=False).samples

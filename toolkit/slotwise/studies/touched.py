@@ -1,6 +1,7 @@
 """How many jobs each changed knob touches."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from slotwise.studies.alone import alone, differing_jobs
 from slotwise.studies.replay import run
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation
+from slotwise.studies.unsettled import NOT_MODELLED, Unsettled
 
 CANNOT_TELL = "this history cannot tell"
 _ACTS_ON_EACH_JOB = re.compile(
@@ -21,14 +23,22 @@ _ACTS_ON_EACH_JOB = re.compile(
 )
 
 
-def touched(today: Simulation, proposal: Simulation, before: Run, after: Run, by_itself: pd.DataFrame) -> pd.DataFrame:
+def touched(
+    today: Simulation,
+    proposal: Simulation,
+    before: Run,
+    after: Run,
+    by_itself: pd.DataFrame,
+    unsettled: Sequence[Unsettled],
+) -> pd.DataFrame:
     """knob, baseline, proposal, jobs, reading. The runs share a seed, and `by_itself` is the proposal's `alone`."""
     rows, count = [], len(proposal.intake.jobs)
     is_any_different = not before.occupancy.equals(after.occupancy)
+    assumed = {each.knob: each.kind for each in reversed(unsettled)}
     for name, (old, new) in today.policy.diff(proposal.policy).items():
         knob = name.rpartition(".")[2]
-        if unmodelled_topic(knob) and not knob_named(knob):
-            rows.append((name, old, new, np.nan, "not modelled"))
+        if name in assumed or unmodelled_topic(knob):
+            rows.append((name, old, new, np.nan, assumed.get(name, NOT_MODELLED)))
             continue
         if knob_named(knob) is None or knob != name:
             continue  # A macro or a prefixed line shows in the knobs that read it.

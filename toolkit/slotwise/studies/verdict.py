@@ -1,6 +1,7 @@
-"""A comparison in one sentence."""
+"""A comparison in a few sentences."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from slotwise.figures import amount, band, counted, in_unit, listed, percent_ran
 from slotwise.studies.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.studies.noise import MORE, UNCLEAR
 from slotwise.studies.risk import Risk
+from slotwise.studies.unsettled import Unsettled, named
 
 BETTER, WORSE, MIXED, UNTOLD = "better", "worse", "mixed", "cannot tell"
 SMALL_RISK = 0.01
@@ -19,33 +21,80 @@ _WORDS = {
     KILLS: ("{} more attempts are killed", "{} fewer attempts are killed"),
     ABANDONED: ("{} more core-hours of work are abandoned", "{} fewer core-hours of work are abandoned"),
 }
+_NAMES = {WORK: "finished work", WAIT: "waits", KILLS: "kills"}
 
 
-def judged(table: pd.DataFrame, knobs: pd.DataFrame, unknown_kills: int, before: Risk, after: Risk) -> tuple[str, str]:
-    """The judgement and the verdict. `table` is indexed by figure."""
-    gains: list[str] = []
-    losses: list[str] = []
-    for name, (more, less) in _WORDS.items():
-        row = table.loc[name]
-        if row["change"] != UNCLEAR:
-            is_more = row["change"] == MORE
-            clause = (more if is_more else less).format(_size(name, row))
-            if name == WORK and not row["proposal"]:
-                clause = "no work finishes"
-            elif name == ABANDONED and (jobs := table.loc["jobs_abandoned"])["change"] == row["change"]:
-                clause += f" (in jobs: from {amount(jobs['baseline'])} to {amount(jobs['proposal'])})"
-            (gains if is_more == (FIGURES[name].good_sign > 0) else losses).append(clause)
-    if unknown_kills:
-        losses.append(f"{counted(unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
-    risk_sign, risk = _risk_sign(before, after), _risk_clause(before, after)
-    has_gain, has_loss = bool(gains) or risk_sign < 0, bool(losses) or risk_sign > 0
-    if not (has_gain or has_loss):
-        if len(knobs) and (knobs["jobs"].fillna(0) == 0).all():
-            return UNTOLD, f"This history cannot tell: the change touches none of its jobs; {risk}."
-        return UNCLEAR, f"There is no clear change in finished work, waits or kills; {risk}."
-    judgement = MIXED if has_gain and has_loss else BETTER if has_gain else WORSE
-    changes = ", but ".join(filter(None, [listed(gains), listed(losses)])) or "work, waits and kills stay as they are"
-    return judgement, f"{_OPENINGS[judgement]}: {changes}; {risk}."
+class Evidence(NamedTuple):
+    table: pd.DataFrame
+    """Indexed by figure. A row whose `counts` is false is shown, and decides nothing."""
+    risk_before: Risk
+    risk_after: Risk
+    never_started: str
+    """A clause on the jobs that only the proposal never starts, or nothing."""
+    unknown_kills: int
+    unsettled: Sequence[Unsettled]
+    touches_no_job: bool
+
+
+class _Changes(NamedTuple):
+    gains: list[str]
+    losses: list[str]
+
+
+def judged(evidence: Evidence) -> tuple[str, str]:
+    """The judgement and the verdict."""
+    table, before, after = evidence.table, evidence.risk_before, evidence.risk_after
+    (gains, losses), set_aside = _changes(table[table["counts"]]), _changes(table[~table["counts"]])
+    if evidence.unknown_kills:
+        losses.append(f"{counted(evidence.unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
+    risk_sign = _risk_sign(before, after)
+    # Machines that hold fewer jobs are safer, so that is a gain only where we know how much work they do.
+    is_safer = risk_sign < 0 and table["counts"][WORK] and not evidence.never_started
+    has_gain, has_loss = bool(gains) or is_safer, bool(losses or evidence.never_started) or risk_sign > 0
+    judgement = MIXED if has_gain and has_loss else BETTER if has_gain else WORSE if has_loss else UNCLEAR
+    figures = f"{_clauses(evidence, gains, losses)}; {_risk_clause(before, after)}"
+    lines = named(evidence.unsettled)
+
+    if has_loss:
+        verdict = f"{_OPENINGS[judgement]}: {figures}."
+        if lines:
+            verdict += f" That is not the whole change: {lines}."
+    elif lines:
+        judgement, verdict = UNTOLD, f"Slotwise cannot tell what this change does: {lines}. Apart from that, {figures}."
+    elif has_gain and not set_aside.losses:
+        verdict = f"{_OPENINGS[judgement]}: {figures}."
+    elif evidence.touches_no_job:
+        risk = _risk_clause(before, after)
+        judgement, verdict = UNTOLD, f"This history cannot tell: the change touches none of its jobs; {risk}."
+    elif not table["counts"][list(_WORDS)].all():
+        judgement, verdict = UNTOLD, f"So Slotwise cannot tell whether the proposal is better: {figures}."
+    else:
+        verdict = f"{figures[0].upper()}{figures[1:]}."
+    if uncounted := listed([*set_aside.gains, *set_aside.losses]):
+        verdict += f" Shown, but not counted: {uncounted}."
+    return judgement, verdict
+
+
+def _changes(table: pd.DataFrame) -> _Changes:
+    changes = _Changes([], [])
+    for name in (name for name in _WORDS if name in table.index and table["change"][name] != UNCLEAR):
+        row, (more, less) = table.loc[name], _WORDS[name]
+        is_more = row["change"] == MORE
+        clause = (more if is_more else less).format(_size(name, row))
+        if name == WORK and not row["proposal"]:
+            clause = "no work finishes"
+        elif name == ABANDONED and (jobs := table.loc["jobs_abandoned"])["change"] == row["change"]:
+            clause += f" (in jobs: from {amount(jobs['baseline'])} to {amount(jobs['proposal'])})"
+        (changes.gains if is_more == (FIGURES[name].good_sign > 0) else changes.losses).append(clause)
+    return changes
+
+
+def _clauses(evidence: Evidence, gains: list[str], losses: list[str]) -> str:
+    sides = [[evidence.never_started, *losses], gains] if evidence.never_started else [gains, losses]
+    if changes := ", but ".join(filter(None, map(listed, sides))):
+        return changes
+    names = [words for name, words in _NAMES.items() if evidence.table["counts"][name]]
+    return f"there is no clear change in {listed(names, 'or')}" if names else "no figure of work, waits or kills counts"
 
 
 def _size(name: str, row: Any) -> str:

@@ -100,6 +100,13 @@ def _close_knobs(name: str) -> list[str]:
     return swapped or difflib.get_close_matches(name, _MEMORY_KNOBS, 1, 0.9)
 
 
+def meant_attribute(name: str) -> str | None:
+    """The attribute that an unknown one is close to."""
+    if name.lower() in _NEAR_BUT_REAL or name.lower() in _ATTRIBUTES:
+        return None
+    return next((_ATTRIBUTES[each] for each in difflib.get_close_matches(name.lower(), _ATTRIBUTES, 1, 0.84)), None)
+
+
 def _wrongly_named(site: Site) -> Iterator[Finding]:
     meant_by_name = misspelt_knobs(site.policy)
     for each in _assignments(site.policy):

@@ -7,7 +7,7 @@ import pandas as pd
 from slotwise.figures import amount, band, counted, duration, in_unit, percent_range, rough_percent, signed
 from slotwise.studies.compare import Comparison
 from slotwise.studies.ledger import LINES
-from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
+from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.studies.noise import UNCLEAR
 from slotwise.views import wording
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, cautions, section, table_of
@@ -46,12 +46,15 @@ def change(row: Any, unit: str = "") -> str:
 
 def tiles(result: Comparison) -> Tiles:
     items = []
+    if (row := result.figure(NEVER_STARTED))["difference"] > 0:
+        counts = f"{amount(row['baseline'])} → {amount(row['proposal'])}"
+        items.append((row["label"], signed(row["difference"]), counts))
     for name in (WORK, WAIT, KILLS, ABANDONED):
         row = result.figure(name)
         before = duration(row["baseline"]) if row["unit"] == "s" else amount(row["baseline"])
         items.append(
             (
-                row["label"],
+                row["label"] if row["counts"] else f"{row['label']}, not counted",
                 change(row, row["unit"] if name != ABANDONED else ""),
                 f"{before} → {in_unit(row['proposal'], row['unit'])}",
             )
@@ -78,14 +81,9 @@ def opening(result: Comparison) -> list[Block]:
         ]
         for row in result.touched.itertuples()
     ]
-    others = [
-        f"The proposal has other {name.removeprefix('new-')}."
-        for name in result.inputs.tables
-        if name.startswith("new-")
-    ]
-    if result.baseline.policy.release != result.proposal.policy.release:
-        others.append(f"The baseline is HTCondor {result.baseline.policy.release}.")
-    changes = [Table(["knob", "today", "proposal", ""], rows)] * bool(rows) + [Text(" ".join(others))] * bool(others)
+    changes: list[Block] = [Table(["knob", "today", "proposal", ""], rows)] if rows else []
+    if result.other_changes:
+        changes.append(Text(" ".join(result.other_changes)))
     method = Text(METHOD.format(seeds=result.inputs.options["seeds"]), "aside")
     return [
         Text(result.verdict, "lead"),
@@ -104,7 +102,7 @@ def figures(result: Comparison) -> list[Block]:
             _DEMANDS[row["demand"]],
             in_unit(row["baseline"], row["unit"]),
             in_unit(row["proposal"], row["unit"]),
-            change(row, row["unit"]),
+            change(row, row["unit"]) if row["counts"] else f"{change(row, row['unit'])}, not counted",
         )
         for row in result.table.to_dict("records")
     ]
@@ -131,7 +129,7 @@ def affected(result: Comparison) -> list[Block]:
 
 
 def at_risk(result: Comparison) -> list[Block]:
-    return [Heading("Risk"), Text(result.risk.verdict), *risk.by_class(result.risk)]
+    return [Heading("Risk"), Text(result.risk.reading), *risk.by_class(result.risk)]
 
 
 def ledger(result: Comparison) -> list[Block]:

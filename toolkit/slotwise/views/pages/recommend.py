@@ -26,7 +26,7 @@ def opening(result: Recommendation) -> list[Block]:
     )
     return [
         Text(result.verdict, "lead"),
-        *cautions(result.comparison.cautions),
+        *cautions(result.cautions),
         *pick,
         Text(" ".join([*result.notes, limits]), "aside"),
     ]

@@ -2,7 +2,7 @@
 
 from slotwise.figures import amount, amount_range, percent_range
 from slotwise.studies.risk import Risk
-from slotwise.views.document import Block, Page, Table, Text, section
+from slotwise.views.document import Block, Page, Table, Text, cautions, section
 
 _MOST_ROWS = 12
 
@@ -10,7 +10,12 @@ _MOST_ROWS = 12
 def page(result: Risk) -> Page:
     return Page(
         "Risk of running out of RAM",
-        [Text(result.verdict, "lead"), *by_class(result), *section("Assumptions", result.notes)],
+        [
+            Text(result.verdict, "lead"),
+            *cautions(result.cautions),
+            *by_class(result),
+            *section("Assumptions", result.notes),
+        ],
     )
 
 
