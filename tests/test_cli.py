@@ -89,7 +89,7 @@ STUDIES = {
 
 @pytest.mark.parametrize("command", STUDIES)
 def test_each_study_prints_text_and_json_and_is_reported_without_names(command, tmp_path):
-    arguments = [command, *POOL, *STUDIES[command], "--report"]
+    arguments = [command, *([] if command == "profile" else POOL), *STUDIES[command], "--report"]
     as_text, as_json = slotwise(*arguments, tmp_path / "a.html"), slotwise(*arguments, tmp_path / "a.pdf", "--json")
     assert (as_text.exception, as_json.exception) == (None, None)
     assert as_text.stdout.count("\n") > 2

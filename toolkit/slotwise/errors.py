@@ -15,6 +15,9 @@ class Place(NamedTuple):
 
 NOWHERE = Place()
 
+HIDDEN = "<hidden>"
+"""Stands in a report's command for a value that holds names. The command refuses it."""
+
 
 class InputError(ValueError):
     """Input that cannot be used: names the file, the line, the cause and the next step."""

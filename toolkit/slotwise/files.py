@@ -256,7 +256,7 @@ def _zip_archive(path: Path) -> zipfile.ZipFile | None:
 
 
 def checksummed(path: Path) -> ReadFile:
-    """For a file that a library reads by itself."""
+    """The file as it is now."""
     with path.open("rb") as file:
         return ReadFile(str(path), hashlib.file_digest(file, "sha256").hexdigest())
 

@@ -21,7 +21,7 @@ from slotwise.inputs.printed_tables import autoformat_records, compact_records, 
 from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.spreadsheets import read_spreadsheet
 from slotwise.inputs.swf import jobs_from_swf
-from slotwise.inputs.table_source import TableSource
+from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.inputs.tables import CHECKS, Kind, Origin
 from slotwise.inputs.xml_form import read_xml
 
@@ -63,6 +63,15 @@ def _read(kind: Kind, path: Paths, columns: ColumnNames) -> pd.DataFrame:
     for message in [*reading.remarks.omissions(), *reading.remarks.warnings]:
         warnings.warn(f"{reading.name}: {message}", InputWarning, stacklevel=3)
     return table
+
+
+def reads_back(table: pd.DataFrame, kind: Kind) -> bool:
+    """Whether the table, saved as Parquet, would be read as it is."""
+    try:
+        found = read_spreadsheet(table.to_parquet(), kind, kind, None, Remarks())
+        return found is not None and fingerprint(CHECKS[kind](*found)) == fingerprint(CHECKS[kind](table))
+    except (ValueError, TypeError, NotImplementedError):
+        return False
 
 
 class Reading:

@@ -30,7 +30,7 @@ class TableSource:
     def of(
         cls, table: pd.DataFrame, paths: Iterable[Path], files: list[ReadFile], columns: Mapping[str, str] | None
     ) -> "TableSource":
-        return cls(list(map(str, paths)), str(Path.cwd()), files, dict(columns or {}), _fingerprint(table))
+        return cls(list(map(str, paths)), str(Path.cwd()), files, dict(columns or {}), fingerprint(table))
 
     @classmethod
     def kept_in(cls, table: pd.DataFrame) -> "TableSource | None":
@@ -45,10 +45,10 @@ class TableSource:
         table.attrs["source"] = json.dumps(asdict(self))
 
     def describes(self, table: pd.DataFrame) -> bool:
-        return _fingerprint(table) == self.fingerprint
+        return fingerprint(table) == self.fingerprint
 
 
-def _fingerprint(table: pd.DataFrame) -> int:
+def fingerprint(table: pd.DataFrame) -> int:
     """Of the cells in their order, however pandas stores them. It only has to notice an edit, and to be quick."""
     total = 0
     for name, cells in table.items():

@@ -2,7 +2,6 @@
 
 # ruff: noqa: PTH112, PTH113 (os.path answers False for a name that is too long or forbidden, where Path raises)
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
-from slotwise.files import read_text
+from slotwise.files import files_read, read_text
 from slotwise.policy.knobs import default_of
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion
 from slotwise.policy.releases import Release
@@ -163,9 +162,9 @@ class ConfigReader:
             raise InputError(f"the config has more than {MAX_FILES:,} files", "Look for a loop", Place(str(path)))
         if os.path.isfile(path):
             _refuse_beyond_limit(path.stat().st_size, Place(str(path)))
-        text = read_text(path)
-        content = path.read_bytes() if os.path.isfile(path) else text.encode()  # A pipe can be read only once.
-        self._files.append(ConfigFile(str(path), hashlib.sha256(content).hexdigest()))
+        with files_read() as found:
+            text = read_text(path)
+        self._files.append(ConfigFile(*found[0]))
         return self._parsed(text, str(path))
 
     def _parsed(self, text: str, file: str | None) -> tuple[Statement, ...]:

@@ -13,7 +13,7 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import Literal, terms
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
-from slotwise.files import read_text
+from slotwise.files import ReadFile, files_read, read_text
 from slotwise.inputs.remarks import notes_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
@@ -62,8 +62,10 @@ def explain(
     pool, assumptions = build_pool(policy, machines, baseline), assumptions or Assumptions()
     if not isinstance(job, Integral) or job < 0:
         raise InputError(f"{excerpt(job)} is not a job's number", "Count the text's jobs from 0")
-    text, name = _text_and_name(submit_text)
-    if is_clause_only := clause is None and _is_a_clause(text):
+    text, name, submit_file = submit_text_of(submit_text)
+    inputs = Inputs.of(policy, machines, baseline=baseline, clause=clause, job=job, user=user)
+    inputs = replace(inputs, submit_file=submit_file).called_with(submit_text=text, assumptions=assumptions)
+    if is_clause_only := clause is None and is_a_clause(text):
         text, clause = "queue", text
     config, bench = policy.config, Bench(policy.config, pool)
     pasted = terms("&&", parse(clause, config.release.version)) if clause else []
@@ -82,7 +84,7 @@ def explain(
         is_open = any(reads(each, *_SIZES) for each in pasted)
         notes = ["The clause reads the job's sizes. For your job, give its submit text too."] * is_open
     return Explanation(
-        inputs=Inputs.of(policy, machines, baseline=baseline, clause=clause, job=job, user=user),
+        inputs=inputs,
         release=policy.release,
         request_memory_mib=request if isinstance(request, int | float) and math.isfinite(request) else None,
         retry_requests_mib=retries,
@@ -122,17 +124,20 @@ class _Desk:
         return job
 
 
-def _text_and_name(given: object) -> tuple[str, str]:
+def submit_text_of(given: object) -> tuple[str, str, ReadFile | None]:
+    """The text, its name in messages, and the file that it came from."""
     if isinstance(given, os.PathLike):
-        return read_text(Path(given).expanduser()), str(given)
+        with files_read() as files:
+            text = read_text(Path(given).expanduser())
+        return text, str(given), files[0]
     if not isinstance(given, str) or not given.strip():
         raise InputError("there is no submit text", "Give a submit file's text or its Path, or a clause")
     if _FILE_NAME.fullmatch(given.strip()):
         raise InputError(f"{excerpt(given)} looks like a file's name, not its text", "Give it as a pathlib.Path")
-    return given, "submit text"
+    return given, "submit text", None
 
 
-def _is_a_clause(text: str) -> bool:
+def is_a_clause(text: str) -> bool:
     """No submit file starts with a bracket, and none but `queue` is an expression."""
     if text.lstrip().startswith("("):
         return True

@@ -1,6 +1,7 @@
 """A knob as mathematics: what it is, what it comes to on a machine, and what holds for every request."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from slotwise.classad.tree import Apply, Expr, Literal, Variable, all_of, apply,
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value
 from slotwise.errors import InputError, excerpt
+from slotwise.files import ReadFile
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.policy import Policy, host_facts, require_policies
 from slotwise.studies.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
@@ -31,13 +33,19 @@ _MOST_AVERAGED = 2**22
 _ANY_MACHINE = pd.DataFrame({"name": ["machine"], "cpus": 1, "ram_mib": 1024})
 
 
-def formula(policy: Policy, knob: str, submit_text: str | None = None) -> "Formula":
+def formula(policy: Policy, knob: str, submit_text: str | os.PathLike[str] | None = None) -> "Formula":
     """A knob in SymPy. Or one of these: slot, jobs_per_machine, stranded_cores, overcommit_factor and vm_budget.
 
-    In those, RequestMemory is what the user asks for. With `submit_text` it is what that job asks for.
+    In those, RequestMemory is what the user asks for. With `submit_text`, or its Path, it is what that job asks for.
     """
     require_policies(policy)
-    return Formula(policy, name_of(knob, Stage(policy, None)), submit_text)
+    name = name_of(knob, Stage(policy, None))
+    if not isinstance(submit_text, os.PathLike):
+        return Formula(policy, name, submit_text)
+    from slotwise.studies.explain import submit_text_of
+
+    text, _, file = submit_text_of(submit_text)
+    return Formula(policy, name, text, submit_file=file)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,12 +58,15 @@ class Formula(Result):
     submit_text: str | None = None
     machine: Mapping[str, Any] | None = None
     values: Mapping[str, Value] = field(default_factory=dict)
+    submit_file: ReadFile | None = None
+    inventory: pd.DataFrame | None = None
+    """The table whose first row is the machine, if the command was given one."""
 
     def on(self, machine: Any) -> "Formula":
         """With the hardware filled in, from a row of a machines table, or a mapping with `cpus` and `ram_mib`."""
         host_facts(machine)
         row = machine.iloc[0] if getattr(machine, "ndim", 1) == 2 else machine
-        return replace(self, machine=dict(row))
+        return replace(self, machine=dict(row), inventory=None)
 
     def given(self, **values: Any) -> "Formula":
         """With attributes filled in, such as RequestCpus=8."""
@@ -93,7 +104,14 @@ class Formula(Result):
 
     @property
     def inputs(self) -> Inputs:  # type: ignore[override]
-        return Inputs.of(self.policy, pd.DataFrame([self.machine]) if self.machine else None, knob=self.name)
+        machines = pd.DataFrame([self.machine]) if self.machine and self.inventory is None else self.inventory
+        inputs = replace(Inputs.of(self.policy, machines, knob=self.name), submit_file=self.submit_file)
+        return inputs.called_with(submit_text=self.submit_text, values=self.values)
+
+    @property
+    def attributes(self) -> set[str]:
+        """Those that are still open, in lower case."""
+        return {each.name.lower() for tree in self._trees for each in variables(tree)}
 
     def same_as(self, other: "Formula | Policy", time_limit_s: float = TIME_LIMIT_S) -> Proof:
         """Whether both have the same effect for every request from 1 MiB, and every value of the other symbols."""

@@ -18,7 +18,7 @@ from slotwise.errors import InputError
 from slotwise.files import ReadFile
 from slotwise.inputs.table_source import TableSource
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import flattened
+from slotwise.saving import as_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +72,15 @@ class Inputs:
 
 def files_behind(policies: Iterable[Policy], tables: Iterable[pd.DataFrame]) -> list[str]:
     """The files, folders and patterns that they were read from."""
-    paths = [each.place.file for policy in policies for each in flattened(policy.statements)]
-    for source in filter(None, map(TableSource.kept_in, tables)):
-        paths += [str(Path(source.folder, path)) for path in (*source.paths, *(file.path for file in source.files))]
-    return [path for path in dict.fromkeys(paths) if path]
+    found: list[tuple[str, list[str], Iterable[Any]]]
+    found = [(each.working_folder, [each.path], each.files) for policy in policies for each in policy.sources]
+    found += [(each.folder, each.paths, each.files) for each in map(TableSource.kept_in, tables) if each]
+    return [
+        str(Path(folder, as_path(path)))
+        for folder, paths, files in found
+        for path in dict.fromkeys([*paths, *(file.path for file in files)])
+        if path
+    ]
 
 
 _INPUTS_OF_TABLES: dict[str, Inputs] = {}

@@ -1,10 +1,11 @@
 """A study in one file, which opens to the same figures. docs/formats.md describes the file."""
 
+import hashlib
 import io
 import itertools
 import json
 import zipfile
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from functools import cache
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -12,6 +13,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 import pandas as pd
 
 from slotwise.errors import InputError, Place
+from slotwise.files import ReadFile
+from slotwise.inputs.table_source import fingerprint
 from slotwise.inputs.tables import CHECKS
 from slotwise.policy.policy import Policy
 from slotwise.policy.sources import Source
@@ -30,7 +33,7 @@ from slotwise.policy.statements import (
 from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.compare import Comparison, compare
-from slotwise.studies.result import Inputs, Scenario
+from slotwise.studies.result import Scenario, files_behind
 
 FORMAT, VERSION = "slotwise-study", 1
 MAX_UNPACKED_BYTES = 2**32
@@ -49,6 +52,10 @@ class Study:
     seeds: int = 10
     presume_default: bool = True
     assumptions: Assumptions = field(default_factory=Assumptions)
+    _file: ReadFile | None = field(default=None, init=False, repr=False)
+    """The one that it was opened from. A changed copy has none."""
+    _fingerprints: tuple[int, ...] = field(default=(), init=False, repr=False)
+    """Of its tables at that time, since those can be changed in place."""
 
     @classmethod
     def of(cls, result: Comparison) -> "Study":
@@ -60,7 +67,7 @@ class Study:
         )
 
     def compare(self) -> Comparison:
-        return compare(
+        result = compare(
             self.baseline,
             self.proposal,
             seed=self.seed,
@@ -68,11 +75,19 @@ class Study:
             presume_default=self.presume_default,
             assumptions=self.assumptions,
         )
+        if self._file and self._fingerprints == tuple(map(fingerprint, self._tables)):
+            return replace(result, inputs=replace(result.inputs, saved_study=self._file))
+        return result
+
+    @property
+    def _tables(self) -> list[pd.DataFrame]:
+        found = self.baseline.machines, self.baseline.jobs, self.proposal.machines, self.proposal.jobs
+        return list({id(table): table for table in found}.values())
 
     def save(self, path: AnyPath) -> None:
         """The file holds the names and the whole configs, as they are. A file that they were read from is refused."""
-        inputs = (Inputs.of(side.policy, side.machines, side.jobs) for side in (self.baseline, self.proposal))
-        write_whole(as_path(path), self.as_bytes(), [file for each in inputs for file in each.files])
+        files = files_behind([self.baseline.policy, self.proposal.policy], self._tables)
+        write_whole(as_path(path), self.as_bytes(), [*files, self._file.path] if self._file else files)
 
     def as_bytes(self) -> bytes:
         index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": self.seed, "seeds": self.seeds}
@@ -94,8 +109,13 @@ class Study:
     def open(cls, path: AnyPath) -> "Study":
         place = Place(str(file := as_path(path)))
         try:
-            with zipfile.ZipFile(file) as archive:
-                return cls._read(archive, place)
+            with file.open("rb") as stream, zipfile.ZipFile(stream) as archive:
+                study = cls._read(archive, place)
+                stream.seek(0)
+                checksum = hashlib.file_digest(stream, "sha256").hexdigest()
+            object.__setattr__(study, "_file", ReadFile(str(file), checksum))
+            object.__setattr__(study, "_fingerprints", tuple(map(fingerprint, study._tables)))
+            return study
         except InputError as error:
             raise InputError(error.cause, error.next_step, place) from None
         except FileNotFoundError:

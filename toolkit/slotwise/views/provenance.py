@@ -1,83 +1,100 @@
-"""What a report was made from, and the command that makes it again."""
+"""What a report was made from, and how to make it again."""
 
-import re
-import shlex
+import os
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
+from slotwise.bundled import DATA
+from slotwise.errors import HIDDEN
+from slotwise.figures import counted, first_few
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import flattened
 from slotwise.studies.result import Inputs, Result
+from slotwise.views import input_files
+from slotwise.views.command_line import CommandLine, NoCommandError
 from slotwise.views.document import Block, Code, Heading, Table, Text
+from slotwise.views.input_files import Provenance
 
-_FILE_NAMES = {"baseline": "today.conf", "config": "proposal.conf"}
-
-
-def provenance(result: Result, file_name: str) -> list[Block]:
-    inputs = result.inputs
-    sources = _sources(inputs)
-    origins = {name: ", ".join(files) for name, files in sources.items()}
-    if origins.get("baseline") and origins["baseline"] == origins.get("config"):
-        origins["config"] = "the same, with the change"
-    rows = [(name, origins[name], f"`{digest[:32]}`") for name, digest in inputs.checksums().items()]
-    return [
-        Heading("Inputs"),
-        Table(["", "from", "SHA-256 of its content, first half"], rows),
-        Text(f"Made with Slotwise {version('slotwise')}. To make it again:"),
-        Code(_command(result, sources, file_name), True),
-    ]
+FileNamed = Callable[[str], str]
 
 
-def _sources(inputs: Inputs) -> dict[str, list[str]]:
-    found = {
-        name: [PurePath(file).name for file in table.attrs.get("files", [])] for name, table in inputs.tables.items()
-    }
+def provenance(
+    result: Result, file_name: str, disguised: Inputs | None = None, file_named: FileNamed | None = None
+) -> list[Block]:
+    """`disguised` is the result's inputs with their names replaced. Given those, it shows no name of the site's."""
+    inputs, found = result.inputs, _found(result.inputs)
+    named = _without_names(file_named) if disguised else str
+    rows = [(name, _described(each, inputs.policies.get(name), named)) for name, each in found.items()]
+    files = dict.fromkeys(file for each in found.values() for file in each.files if file.path != os.devnull)
+    blocks: list[Block] = [Heading("Inputs"), Table(["", "from"], rows)]
+    if files:
+        listing = "\n".join(f"{file.sha256}  {named(file.path)}" for file in files)
+        blocks += [Text("What `sha256sum` gave for these files when they were read:"), Code(listing)]
+    command = CommandLine(result.study, inputs, found, disguised, named)
+    return [*blocks, *_how_to_make_it(command, file_name, keeps_names=disguised is None)]
+
+
+def _found(inputs: Inputs) -> dict[str, Provenance]:
+    """By the option that gives each."""
+    found = {"study": input_files.of_file(inputs.saved_study)} if inputs.saved_study else {}
     for name, policy in inputs.policies.items():
-        files = [PurePath(file) for file in dict.fromkeys(each.place.file for each in policy.statements) if file]
-        is_folder = len(files) > 1 and len({file.parent for file in files}) == 1
-        found[name] = [files[0].parent.name if is_folder else files[0].name] if files else []
+        found[name] = input_files.of_policy(policy, inputs.policies.get("baseline", policy).release)
+    found |= {name: input_files.of_table(table) for name, table in inputs.tables.items()}
+    if inputs.submit_file:
+        found["submit file"] = input_files.of_file(inputs.submit_file)
     return found
 
 
-def _command(result: Result, sources: dict[str, list[str]], file_name: str) -> str:
-    """Inputs that came from no file are named as files, with a line on how to save them."""
-    inputs, hints = result.inputs, []
-    words = [
-        "slotwise",
-        *(["report", file_name] if result.study == "compare" else [result.study, "--report", file_name]),
-    ]
-    samples = {table.attrs.get("sample") for table in inputs.tables.values()}
-    sample = samples.pop() if len(samples) == 1 else None
-    for name in inputs.tables if not sample else ():
-        files = sources[name] or [f"{name}.csv"]
-        hints += [] if sources[name] else [f"# Save the {name} with .to_csv('{name}.csv', index=False)."]
-        words += [word for file in files for word in (f"--{name}", file)]
-    words += ["--sample", sample] if sample else []
-    today, policy = inputs.policies.get("baseline"), inputs.policies.get("config")
-    edits = _edits(today, policy)
-    for name, each in inputs.policies.items():
-        if name == "config" and edits is not None:
-            words += [word for edit in edits for word in ("--set", edit)]
-        elif sources[name] and all(statement.place.file and not statement.scope.role for statement in each.statements):
-            is_sample = sample and sources[name] == [f"{sample}.conf"]
-            words += [] if is_sample and (edits or not today) else [f"--{name}", sources[name][0]]
-        elif each.statements or (today and edits is None) or sample:
-            hints.append(f"# Save that policy's .to_config() as {_FILE_NAMES[name]}.")
-            words += [f"--{name}", _FILE_NAMES[name]]
-    if policy:
-        words += ["--release", (today or policy).release] + ["--new-release", policy.release] * (
-            (today or policy).release != policy.release
+def _without_names(file_named: FileNamed | None) -> FileNamed:
+    numbers: dict[str, int] = {}
+
+    def named(path: str) -> str:
+        if path == os.devnull:
+            return path
+        if PurePath(path).is_relative_to(DATA):
+            return PurePath("data", PurePath(path).relative_to(DATA)).as_posix()
+        return file_named(path) if file_named else f"file{numbers.setdefault(path, len(numbers) + 1)}"
+
+    return named
+
+
+def _described(found: Provenance, policy: Policy | None, named: FileNamed) -> str:
+    paths = first_few([named(path) for _, path in found.paths if path != os.devnull], 6)
+    if found.paths and not found.files and not found.as_read:
+        return f"changed in Python after it was read from {paths}, so it has no checksum"
+    text = f"the synthetic sample {found.sample}" if found.sample else paths
+    if not (policy and found.as_read):
+        return text or "no file, so it has no checksum"
+    added = len(policy.statements) - len(found.as_read.statements)
+    text = text or f"the defaults of {policy.release}"
+    return f"{text}, and {counted(added, 'line')} set after that" if added else text
+
+
+def _how_to_make_it(command: CommandLine, file_name: str, keeps_names: bool) -> Iterator[Block]:
+    made = f"Made with Slotwise {version('slotwise')}."
+    try:
+        text = command.text(file_name) + (" --keep-names" if keeps_names else "")
+    except NoCommandError as error:
+        yield Text(f"{made} No command gives these figures, since {error}. To make it again, run that Python again.")
+        return
+    has_relative_paths = keeps_names and not all(map(os.path.isabs, command.paths))
+    again = f"To make it again, in `{Path.cwd()}`" if has_relative_paths else "To make it again"
+    if command.python_first:
+        yield Text(f"{made} {again}, first save what came from no file, in the Python that made it:")
+        yield Code("\n".join(command.python_first))
+        yield Text("Then run:")
+    else:
+        yield Text(f"{made} {again}:")
+    yield Code(text)
+    if command.copies:
+        yield Text(
+            "A file whose name starts with `copy-of-` stands for one that has changed or gone since it was read. "
+            "Only a copy with the checksum above gives these figures."
         )
-    for name, value in inputs.options.items():
-        values = [] if value is None else value if isinstance(value, list) else [value]
-        words += [word for each in values for word in (f"--{name.replace('_', '-')}", str(each))]
-    return "\n".join([*hints, re.sub(r"[\r\n]", " ", shlex.join(words))])
-
-
-def _edits(today: Policy | None, policy: Policy | None) -> list[str] | None:
-    """The proposal as values of --set, if it is today's policy with plain lines after it."""
-    if not (today and policy) or policy.statements[: len(today.statements)] != today.statements:
-        return None
-    added = list(flattened(policy.statements[len(today.statements) :]))
-    lines = [f"{getattr(each, 'name', '')}={getattr(each, 'value', chr(10))}" for each in added]
-    return None if any("\n" in line for line in lines) or any(each.scope.role for each in added) else lines
+    gaps = ["your own file names, which the checksums tell apart"] if command.paths and not keeps_names else []
+    gaps += [f"your own text for each `{HIDDEN}`"] if HIDDEN in text else []
+    if gaps:
+        yield Text(
+            f"Names are replaced in this command, so it does not run as it stands. Put in {', and '.join(gaps)}. "
+            "A report that is made with `--keep-names` has the whole command."
+        )

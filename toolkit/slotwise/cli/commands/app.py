@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli.options import plain_errors
-
 
 def command(
     saved: Annotated[Path | None, typer.Argument(help="A saved study to start from.")] = None,
@@ -16,5 +14,4 @@ def command(
     """Serve the explorer alone, without a notebook around it: on this machine only, and behind a token."""
     from slotwise.cli.servers import serve_app
 
-    with plain_errors():
-        serve_app(saved, port, browser)
+    serve_app(saved, port, browser)

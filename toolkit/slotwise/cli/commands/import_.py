@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from slotwise.cli.options import JsonOption, plain_errors
+from slotwise.cli.options import JsonOption
 from slotwise.errors import InputError, Place
 from slotwise.figures import counted
 
@@ -33,18 +33,21 @@ def command(
     from slotwise.inputs.live import Query, read_pool
     from slotwise.inputs.pseudonyms import with_pseudonyms
     from slotwise.inputs.remarks import notes_of
+    from slotwise.saving import is_same_place, refuse_unwritable
 
-    paths = {"machines": out / "machines.csv", "jobs": out / "jobs.csv"}
-    with plain_errors():
-        for path in paths.values():
-            if path.exists() and not overwrite:
-                raise InputError("is there already", "Choose another --out, or add --overwrite", Place(str(path)))
-        tables = read_pool(Query(pool, tuple(schedd or ()), days, max_jobs, tuple(attribute or ())))
-        notes = [note for table in tables for note in notes_of(table)]
-        if anonymize:
-            tables, notes = with_pseudonyms(*tables), [*notes, _REPLACED_NAMES]
-        for table, path in zip(tables, paths.values(), strict=True):
-            _write(table, path)
+    paths = {"machines": out.expanduser() / "machines.csv", "jobs": out.expanduser() / "jobs.csv"}
+    for path in paths.values():
+        refuse_unwritable(path, makes_folders=True)
+        if path.exists() and not overwrite:
+            raise InputError("is there already", "Choose another --out, or add --overwrite", Place(str(path)))
+    if is_same_place(*paths.values()):
+        raise InputError("machines.csv and jobs.csv are one file there", "Choose another --out", Place(str(out)))
+    tables = read_pool(Query(pool, tuple(schedd or ()), days, max_jobs, tuple(attribute or ())))
+    notes = [note for table in tables for note in notes_of(table)]
+    if anonymize:
+        tables, notes = with_pseudonyms(*tables), [*notes, _REPLACED_NAMES]
+    for table, path in zip(tables, paths.values(), strict=True):
+        _write(table, path)
     if as_json:
         written = {
             kind: {"file": str(paths[kind]), "rows": len(table)} for kind, table in zip(paths, tables, strict=True)
@@ -57,10 +60,12 @@ def command(
 
 
 def _write(table: "pd.DataFrame", path: Path) -> None:
+    from slotwise.saving import write_whole
+
     # A space keeps a spreadsheet from running a user's text as a formula, and the reader drops it again.
     inert = table.replace(r"^([=+\-@\t\r])", r" \1", regex=True)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        inert.to_csv(path, index=False)
     except OSError as error:
         raise InputError(f"cannot be written ({error.strerror})", "Choose another --out", Place(str(path))) from None
+    write_whole(path, inert.to_csv(index=False).encode())

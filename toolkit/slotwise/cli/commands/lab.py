@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli.options import plain_errors
-
 
 def command(
     folder: Annotated[Path, typer.Argument(help="The folder to work in.")] = Path(),
@@ -16,5 +14,4 @@ def command(
     """Open the explorer in JupyterLab, or a folder that holds the workshop. Writes explorer.ipynb if absent."""
     from slotwise.cli.servers import serve_lab
 
-    with plain_errors():
-        serve_lab(folder, port, browser)
+    serve_lab(folder, port, browser)

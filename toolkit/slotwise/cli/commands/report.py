@@ -1,44 +1,53 @@
 """`slotwise report`."""
 
-import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import slotwise as sw
-from slotwise.cli.commands.compare import NewJobsOption, NewMachinesOption, NewReleaseOption, scenarios
-from slotwise.cli.given import Given
-from slotwise.cli.options import JsonOption, KeepNamesOption, SeedOption, SeedsOption, with_inputs
+from slotwise.cli.commands.compare import study_of
+from slotwise.cli.options import (
+    REPORTED,
+    WRITTEN,
+    AssumeOption,
+    JsonOption,
+    KeepNamesOption,
+    NoPresumptionOption,
+    SavedOption,
+    SeedOption,
+    SeedsOption,
+    print_json,
+    tell_of,
+    with_inputs,
+)
 
 
 @with_inputs
 def command(
-    given: Given,
-    file: Annotated[Path, typer.Argument(help="An .html, .pdf, .xlsx or .csv file.")] = Path("report.html"),
-    saved: Annotated[Path | None, typer.Option("--study", help="Report on this saved study.")] = None,
-    save: Annotated[Path | None, typer.Option(help="Also save the study, with its inputs, in this file.")] = None,
-    new_machines: NewMachinesOption = None,
-    new_jobs: NewJobsOption = None,
-    new_release: NewReleaseOption = None,
+    scenarios: Any,
+    sample: str | None,
+    file: Annotated[Path, typer.Argument(help="An .html, .pdf, .xlsx or .csv file."), REPORTED] = Path("report.html"),
+    saved: SavedOption = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Also save the study, with its inputs, in this file."), WRITTEN
+    ] = None,
     seed: SeedOption = 0,
     seeds: SeedsOption = 10,
+    no_presumption: NoPresumptionOption = False,
+    assume: AssumeOption = None,
     keep_names: KeepNamesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a report on a proposal. For any other study, add --report to its own subcommand."""
-    from slotwise.views.report import format_of
-
-    format_of(file)
-    inputs = (
-        sw.Study.open(saved) if saved else sw.Study(*scenarios(given, new_machines, new_jobs, new_release), seed, seeds)
-    )
-    if save:
-        inputs.save(save)
+    inputs = study_of(scenarios, saved, seed, seeds, no_presumption, assume)
     result = inputs.compare()
     sw.report(result, file, keep_names=keep_names)
+    if save:
+        inputs.save(save)
+    tell_of(sample)
     if as_json:
-        typer.echo(json.dumps({"file": str(file), **result.to_dict()}, indent=2))
+        print_json(result, sample, file=str(file))
     else:
-        hidden = "" if keep_names else " Names of hosts and users are replaced in it: --keep-names keeps them."
+        hidden = "" if keep_names else " The site's own names are replaced in it: --keep-names keeps them."
         typer.echo("\n".join([result.verdict, *result.cautions, f"Wrote {file}.{hidden}"]))

@@ -3,11 +3,10 @@
 from typing import Any
 
 import slotwise as sw
-from slotwise.cli.given import Given
 from slotwise.cli.options import study
 
 
 @study
-def command(given: Given) -> Any:
+def command(policy: Any, baseline: Any, machines: Any) -> Any:
     """Show the slots that each machine advertises under a policy."""
-    return sw.slots(given.policy, given.machines, baseline=given.today)
+    return sw.slots(policy, machines, baseline=baseline)

@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from slotwise.cli.options import plain_errors
-
 
 def command(
     folder: Annotated[Path, typer.Argument(help="Where to put the course.")] = Path("slotwise-workshop"),
@@ -16,8 +14,7 @@ def command(
     """Copy out the workshop's lessons and the five cases. A file that is there already is never overwritten."""
     from slotwise.workshop.course import copy_out
 
-    with plain_errors():
-        written, kept = copy_out(folder, solutions)
+    written, kept = copy_out(folder, solutions)
     typer.echo(f"Wrote {written} files to {folder}" + (f", and kept {kept} that were there." if kept else "."))
     typer.echo(f"Open them with: slotwise lab {shlex.quote(str(folder))}")
     guide = folder / "solutions" / "teachers-guide.md"

@@ -1,0 +1,277 @@
+"""The command that makes a result again. Where none would give the same figures, there is none."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, fields
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from slotwise.classad.tree import Literal
+from slotwise.classad.unparser import unparse
+from slotwise.errors import HIDDEN, InputError
+from slotwise.inputs import samples
+from slotwise.inputs.readers import reads_back
+from slotwise.policy.knobs import knob_named
+from slotwise.policy.overrides import as_override, lines_after
+from slotwise.policy.policy import Policy
+from slotwise.policy.statements import Assignment, Scope
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.explain import is_a_clause
+from slotwise.studies.result import Inputs
+from slotwise.studies.search import Limits
+from slotwise.views.input_files import Provenance
+
+_MOST_LINES = 12
+"""A longer policy is better given as a file."""
+_WITHOUT_BASELINE = ("backtest", "formula", "recommend", "vms")
+_OF_A_REPLAY = ("limit_passed_at", "image_size_kib", "max_futile_restarts")
+_ASSUMPTIONS = {"explain": ("image_size_kib",), "replay": _OF_A_REPLAY, "backtest": _OF_A_REPLAY}
+_SAID_BY_OTHERS = ("vary", "max_risk")
+_STUDY_FILE = "studied.slotwise"
+
+
+def assumptions_read_by(study: str) -> tuple[str, ...]:
+    return _ASSUMPTIONS.get(study, tuple(each.name for each in fields(Assumptions)))
+
+
+class NoCommandError(Exception):
+    """With what no option can say."""
+
+
+class CommandLine:
+    """`found` is by the input's option. Given `disguised`, a value that is not the same in those is not shown."""
+
+    def __init__(
+        self,
+        study: str,
+        inputs: Inputs,
+        found: Mapping[str, Provenance],
+        disguised: Inputs | None,
+        file_named: Callable[[str], str],
+    ) -> None:
+        self._study, self._inputs, self._found = study, inputs, found
+        self._disguised, self._file_named = disguised or inputs, file_named
+        self._hides = disguised is not None
+        self._sample = next(filter(None, (each.sample for name, each in found.items() if "new-" not in name)), None)
+        self._is_sample_used = False
+        self.python_first: list[str] = []
+        """Lines that save what came from no file."""
+        self.copies: list[str] = []
+        """The files that it names in the place of those that have changed."""
+        self.paths: list[str] = []
+        """The others that it names."""
+
+    def text(self, report_file: str) -> str:
+        file = _plainly_a_path(report_file)
+        if self._study != "compare":
+            return _joined([self._study, *self._words(), "--report", file])
+        saved = self._found.get("study")
+        if saved and saved.is_on_disk:
+            return _joined(["report", file, *self._files("study")])
+        try:
+            text = _joined(["report", file, *self._words()])
+        except NoCommandError:
+            text = ""
+        if text and not self.python_first:
+            return text
+        self.python_first, self.copies, self.paths = [f'sw.Study.of(result).save("{_STUDY_FILE}")'], [], []
+        return _joined(["report", file, "--study", _STUDY_FILE])
+
+    def _words(self) -> list[str]:
+        inputs = self._inputs
+        if "config" not in inputs.policies and self._study != "profile":
+            raise NoCommandError("the table no longer knows its inputs")
+        if self._study == "risk" and "seed" not in inputs.options:
+            raise NoCommandError("this risk is a part of a comparison, from all of whose replays it comes")
+        words = [*self._submit_file(), *(word for name in inputs.tables for word in self._table(name))]
+        words += self._policies() if inputs.policies else []
+        words += ["--sample", self._sample] if self._sample and self._is_sample_used else []
+        return [*words, *self._options(), *self._arguments()]
+
+    def _files(self, option: str, source: str | None = None) -> list[str]:
+        found, words = self._found[source or option], []
+        for scope, path in found.paths:
+            name = self._file_named(path)
+            if not found.is_on_disk:
+                name = f"copy-of-{re.sub(r'[*?]', 'x', PurePath(name).name)}"
+            if path != os.devnull:
+                (self.paths if found.is_on_disk else self.copies).append(name)
+            words += [f"--{option}", self._role(scope) + _plainly_a_path(name)]
+        return words
+
+    def _role(self, scope: Scope) -> str:
+        if not scope.machine_class:
+            return f"{scope.role}=" if scope.role else ""
+        if "=" in scope.machine_class:
+            raise NoCommandError("the name of a class holds a `=`")
+        is_shown = any(scope.machine_class in each.machine_classes for each in self._disguised.policies.values())
+        return f"execute:{scope.machine_class if is_shown else HIDDEN}="
+
+    def _submit_file(self) -> list[str]:
+        text, clause = self._inputs.arguments.get("submit_text"), self._inputs.options.get("clause")
+        if self._inputs.submit_file:
+            return self._files("submit file")[1:]
+        if text is None or (self._study == "explain" and text == "queue" and not clause) or self._is_clause_only:
+            return []
+        self.python_first.append('pathlib.Path("studied.sub").write_text(submit_text)')
+        return ["studied.sub"]
+
+    @property
+    def _is_clause_only(self) -> bool:
+        inputs = self._inputs
+        return self._study == "explain" and not inputs.submit_file and is_a_clause(inputs.arguments["submit_text"])
+
+    def _table(self, name: str) -> list[str]:
+        found, table = self._found[name], self._inputs.tables[name]
+        takes_only_a_file = "new-" in name or (name == "machines" and self._study in ("formula", "profile"))
+        if found.sample and found.sample == self._sample and not takes_only_a_file:
+            self._is_sample_used = True
+            return []
+        if not found.files:
+            return [f"--{name}", self._saved_table(name, table)]
+        words = self._files(name)
+        for header, target in found.columns.items():
+            if "=" in header:
+                raise NoCommandError("a header holds a `=`")
+            words += [f"--{name[:-1]}-column", HIDDEN if self._hides else f"{header}={target or ''}"]
+        return words
+
+    def _saved_table(self, name: str, table: pd.DataFrame) -> str:
+        if self._study == "compare" or not reads_back(table, "jobs" if name == "jobs" else "machines"):
+            raise NoCommandError(f"the {name} were made in Python, and would not be read back as they are")
+        argument = {"profile": "table", "formula": 'result.inputs.tables["machines"]'}.get(self._study, name)
+        self.python_first.append(f'{argument}.to_parquet("studied-{name}.parquet")')
+        return f"studied-{name}.parquet"
+
+    def _policies(self) -> list[str]:
+        today, policy = self._inputs.policies.get("baseline"), self._inputs.policies["config"]
+        release = (today or policy).release
+        words = ["--release", release]
+        if policy.release != release:
+            if self._study not in ("compare", "rollout"):
+                raise NoCommandError("the baseline has another release")
+            words += ["--new-release", policy.release]
+        if not today:
+            return [*self._policy("config", "--set" if self._study in _WITHOUT_BASELINE else "--set-today"), *words]
+        lines, sample = lines_after(today, policy), self._found["baseline"].sample
+        has_other_change = policy.release != release or len(self._inputs.tables) > 2
+        could_be_sample = sample == self._sample and self._study in ("compare", "rollout") and not has_other_change
+        if sample and could_be_sample and (today, policy) == _policies_of(sample, release):
+            self._is_sample_used = True
+            return words
+        if lines is not None and len(lines) <= _MOST_LINES and (lines or has_other_change):
+            return [*self._policy("config", "--set-today", "baseline"), *self._lines("--set", lines, "config"), *words]
+        return [
+            *self._policy("baseline", "--set-today", None, True),
+            *self._policy("config", "--set", None, True),
+            *words,
+        ]
+
+    def _policy(self, option: str, setter: str, source: str | None = None, needs_a_file: bool = False) -> list[str]:
+        name = source or option
+        found, policy = self._found[name], self._inputs.policies[name]
+        lines = lines_after(found.as_read, policy) if found.as_read else None
+        if lines is None or len(lines) > _MOST_LINES:
+            return [f"--{option}", self._saved_policy(name, policy)]
+        settings = self._lines(setter, lines, name)
+        if found.sample and found.sample == self._sample and not needs_a_file:
+            self._is_sample_used = True
+            return settings
+        if found.files or found.paths:
+            return [*self._files(option, name), *settings]
+        if needs_a_file or self._is_sample_used or not self._inputs.tables:  # Or the sample's config would be read.
+            return [f"--{option}", os.devnull, *settings]
+        return settings
+
+    def _lines(self, option: str, lines: list[Assignment], policy_name: str) -> list[str]:
+        words = []
+        for line in lines:
+            is_known = knob_named(line.name.rpartition(".")[2]) is not None
+            is_shown = not self._hides or (is_known and line in self._disguised.policies[policy_name].statements)
+            words += [option, as_override(line) if is_shown else HIDDEN]
+        return words
+
+    def _saved_policy(self, name: str, policy: Policy) -> str:
+        if self._study == "compare" or not _survives_as_text(policy):
+            raise NoCommandError("a policy was made in Python, and one config file cannot hold it")
+        argument = "baseline" if name == "baseline" else "proposal" if self._study == "rollout" else "policy"
+        self.python_first.append(f'pathlib.Path("studied-{argument}.conf").write_text({argument}.to_config())')
+        return f"studied-{argument}.conf"
+
+    def _options(self) -> Iterator[str]:
+        options = dict(self._inputs.options)
+        if not options.get("job"):
+            options["job"] = None
+        if "jobs" not in self._inputs.tables:
+            options["seed"] = None
+        for name, value in options.items():
+            if value is not None and name not in _SAID_BY_OTHERS:
+                is_shown = not isinstance(value, str) or self._disguised.options.get(name) == value
+                yield from (f"--{name.replace('_', '-')}", str(value) if is_shown else HIDDEN)
+
+    def _arguments(self) -> Iterator[str]:
+        for name, value in self._inputs.arguments.items():
+            words = [] if value is None else self._argument(name, value)
+            if name in ("grid", "space", "values", "submit_text") and self._disguised.arguments.get(name) != value:
+                words = [word if word.startswith("--") else HIDDEN for word in words]
+            yield from words
+
+    def _argument(self, name: str, value: Any) -> list[str]:
+        match name:
+            case "assumptions":
+                changed = _changed(value, Assumptions())
+                read = [each for each in changed if each in assumptions_read_by(self._study)]
+                return [word for each in read for word in ("--assume", f"{each}={changed[each]}")]
+            case "limits":
+                changed = _changed(value, Limits())
+                return [word for each in changed for word in (f"--{each.replace('_', '-')}", str(changed[each]))]
+            case "presume_default":
+                return [] if value else ["--no-presume-default"]
+            case "window":
+                return ["--window", *map(str, value)]
+            case "grid" | "space":
+                return _varied(value)
+            case "values":
+                return [word for each in value for word in ("--given", f"{each}={unparse(Literal(value[each]))}")]
+            case "submit_text":
+                return ["--clause", value] if self._is_clause_only else []
+        raise NoCommandError(f"no option says `{name}`")
+
+
+def _policies_of(sample: str, release: str) -> tuple[Policy, Policy]:
+    return samples.policy(sample, release), samples.proposal(sample, release)
+
+
+def _changed(value: Any, default: Any) -> dict[str, Any]:
+    return {name: each for name, each in asdict(value).items() if each != getattr(default, name)}
+
+
+def _varied(grid: Mapping[str, Any]) -> list[str]:
+    texts = {knob: ["" if value is None else str(value) for value in values] for knob, values in grid.items()}
+    if not texts or not all(texts.values()) or any(";" in text for values in texts.values() for text in values):
+        raise NoCommandError("--vary cannot list those values")
+    return [word for knob, values in texts.items() for word in ("--vary", f"{knob}={';'.join(values)}")]
+
+
+def _survives_as_text(policy: Policy) -> bool:
+    if any(statement.scope.role for statement in policy.statements):
+        return False
+    try:
+        return not Policy.parse(policy.to_config(), policy.release).diff(policy)
+    except InputError:
+        return False
+
+
+def _plainly_a_path(name: str) -> str:
+    """One that cannot be taken for an option or a role."""
+    return f"./{name}" if re.match(r"-|~|(submit|manager|execute)[=:]", name) else name
+
+
+def _joined(words: list[str]) -> str:
+    if not all(word.isprintable() for word in words):
+        raise NoCommandError("a value runs over several lines")
+    return shlex.join(["slotwise", *words])

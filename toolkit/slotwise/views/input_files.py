@@ -1,0 +1,96 @@
+"""What each input of a result has to do with the files that it was read from."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from slotwise.errors import InputError
+from slotwise.files import ReadFile, checksummed, is_hidden
+from slotwise.inputs import samples
+from slotwise.inputs.table_source import TableSource
+from slotwise.policy.policy import Policy
+from slotwise.policy.statements import POOL, Scope
+from slotwise.saving import as_path, files_named
+
+
+@dataclass(frozen=True)
+class Provenance:
+    paths: list[tuple[Scope, str]] = field(default_factory=list)
+    """What the reader was given. Empty for an input that came from no file."""
+    files: list[ReadFile] = field(default_factory=list)
+    """Empty too if the input is no longer what they hold."""
+    is_on_disk: bool = True
+    """Whether the paths still lead to just those files, with those checksums."""
+    sample: str | None = None
+    columns: dict[str, str | None] = field(default_factory=dict)
+    as_read: Policy | None = None
+    """A policy without the lines that were set after it was read."""
+
+
+def of_file(file: ReadFile) -> Provenance:
+    return Provenance([(POOL, file.path)], [file], _is_unchanged(file))
+
+
+def of_table(table: pd.DataFrame) -> Provenance:
+    if not (source := TableSource.kept_in(table)):
+        return Provenance()
+    paths = [(POOL, _from_here(source.folder, path)) for path in source.paths]
+    if not source.describes(table):
+        return Provenance(paths)
+    files = [ReadFile(_from_here(source.folder, file.path), file.sha256) for file in source.files]
+    there = {str(file) for _, path in paths for file in files_named(Path(path)) if file.is_file()}
+    are_more = any(not is_hidden(file) for file in there - {file.path for file in files})
+    is_on_disk = not are_more and all(map(_is_unchanged, files))
+    return Provenance(paths, files, is_on_disk, table.attrs.get("sample"), source.columns)
+
+
+def of_policy(policy: Policy, release: str) -> Provenance:
+    """`release` is the one under which the command would read it."""
+    sources = policy.sources
+    if not sources or not all(source.path for source in sources):
+        return Provenance(as_read=Policy(release))
+    paths = [(source.scope, _from_here(source.working_folder, source.path)) for source in sources]
+    files = [
+        ReadFile(_from_here(source.working_folder, path), sha256) for source in sources for path, sha256 in source.files
+    ]
+    count = sum(source.statement_count for source in sources)
+    as_read = replace(policy, statements=policy.statements[:count])
+    again = _read_again(paths, release) if all(map(_is_unchanged, files)) else None
+    if not again or [file.sha256 for each in again.sources for file in each.files] != [file.sha256 for file in files]:
+        return Provenance(paths, files, is_on_disk=False, as_read=as_read)
+    if as_read.statements != again.statements:
+        return Provenance(paths)
+    sample = next((name for name in samples.names() if paths == [(POOL, _sample_config(name))]), None)
+    return Provenance(paths, files, sample=sample, as_read=again)
+
+
+def _from_here(working_folder: str, path: str) -> str:
+    return str(as_path(path) if Path(working_folder) == Path.cwd() else Path(working_folder, as_path(path)))
+
+
+def _sample_config(name: str) -> str:
+    return samples.policy(name).sources[0].path
+
+
+def _is_unchanged(file: ReadFile) -> bool:
+    """A pipe is never opened again."""
+    try:
+        return file.path == os.devnull or (Path(file.path).is_file() and checksummed(Path(file.path)) == file)
+    except OSError:
+        return False
+
+
+def _read_again(paths: list[tuple[Scope, str]], release: str) -> Policy | None:
+    keywords: dict[str, Any] = {}
+    for scope, path in paths:
+        if scope.machine_class:
+            keywords.setdefault("execute", {})[scope.machine_class] = path
+        else:
+            keywords[scope.role or "path"] = path
+    try:
+        return Policy.read(release=release, **keywords)
+    except InputError:
+        return None
