@@ -23,4 +23,4 @@ dependencies:
   - voila>=0.5.11
   - pip
   - pip:
-      - .  # This also brings pcre2, typst, z3-solver and ziamath.
+      - .  # This also brings dukpy, pcre2, typst, z3-solver and ziamath.

@@ -64,11 +64,9 @@ class Chart:
     """A function of `slotwise.charts`. It is called only where a chart can be shown."""
     arguments: tuple[Any, ...]
 
-    edit: Callable[[Any], Any] = lambda spec: spec
-
     def spec(self) -> Any:
         chart = getattr(import_module("slotwise.views.charts.gallery"), self.name)(*self.arguments)
-        return self.edit(chart.to_dict(validate=False))
+        return chart.to_dict(validate=False)
 
 
 @dataclass(frozen=True)

@@ -1,94 +1,126 @@
 """What a report holds. Its first page stands alone."""
 
+import re
+from collections.abc import Iterator, Sequence
+
 from slotwise.errors import InputError
-from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST
-from slotwise.studies.backtest import backtest
 from slotwise.studies.check import check
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend import Recommendation
 from slotwise.studies.result import Result
-from slotwise.studies.rollout import Rollout, rollout
-from slotwise.views.document import Block, Chart, Heading, Math, Page, PageBreak, Text, page_of
+from slotwise.studies.rollout import rollout
+from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, page_of
 from slotwise.views.pages import backtest as backtest_page
 from slotwise.views.pages import check as findings_page
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages import recommend as recommend_page
 from slotwise.views.pages import rollout as rollout_page
+from slotwise.views.privacy.results import Naming
 from slotwise.views.provenance import provenance
 
 _TYPESET = (DEFAULT_REQUEST, MODIFY_MEMORY, "MEMORY", "RESERVED_MEMORY", "VM_MEMORY")
-_RENAMED = (
-    "Names of hosts and users are replaced in this report, so these commands do not run as they stand. "
-    "Make it with `--keep-names`, or `keep_names=True`, for the real ones."
+_STANDINGS = {
+    "checked": "today's policy, replayed, reproduces the history",
+    "unchecked": "there are no recorded starts to hold the replay against",
+    "contradicted": "today's policy, replayed, does not reproduce the history",
+}
+RENAMED = (
+    "The site's names are replaced in this report, so a config line or command with a stand-in for one cannot be used "
+    "as it stands. For the real names, make the report with `--keep-names` or `keep_names=True`."
 )
+_RENAMED_HERE = "Names are replaced here, so this cannot be used as it stands: see `--keep-names`."
 
 
-def dossier(result: Result, file_name: str, keep_names: bool) -> Page:
-    page = page_of(result)
-    blocks, renamed = list(page.blocks), [] if keep_names else [Text(_RENAMED, "caution")]
-    if isinstance(result, Comparison):
-        blocks = [*compare_page.opening(result), *compare_page.at_risk(result)[:2], *_in_depth(result, [], renamed)]
-    elif isinstance(result, Recommendation):
-        opening = [*recommend_page.opening(result), *compare_page.at_risk(result.comparison)[:2]]
-        blocks = [*opening, *_in_depth(result.comparison, recommend_page.reasons(result), renamed)]
-    elif isinstance(result, Rollout):
-        blocks[1:1] = renamed
-    return Page(page.title, [*blocks, *provenance(result, file_name)])
+def dossier(result: Result, file_name: str, naming: Naming) -> Page:
+    shown = naming.result(result)
+    page = page_of(shown)
+    blocks = list(page.blocks)
+    if isinstance(result, Comparison) and isinstance(shown, Comparison):
+        opening = [*compare_page.opening(shown), *compare_page.at_risk(shown)[:2]]
+        blocks = [*opening, *_in_depth(result, shown, [], naming)]
+    elif isinstance(result, Recommendation) and isinstance(shown, Recommendation):
+        opening = [*recommend_page.opening(shown), *compare_page.at_risk(shown.comparison)[:2]]
+        blocks = [*opening, *_in_depth(result.comparison, shown.comparison, recommend_page.reasons(shown), naming)]
+    if standing := getattr(result, "standing", None):
+        blocks.insert(1, Text(f"Standing: {standing}, since {_STANDINGS[standing]}.", "aside"))
+    if not naming.renaming:
+        return Page(page.title, [*blocks, *provenance(result, file_name)])
+    origins = provenance(result, file_name, naming.renaming.inputs(result.inputs), naming.renaming.names.path)
+    return Page(page.title, [*_with_warnings(blocks, naming), *origins])
+
+
+def _with_warnings(blocks: Sequence[Block], naming: Naming) -> Iterator[Block]:
+    """A sentence under each piece of code with a pseudonym in it. A list of findings gets it once."""
+    is_first, is_in_list = True, False
+    for block in blocks:
+        yield block
+        is_list_item = isinstance(block, Table) and not any(block.headers)
+        if naming.has_pseudonym(_code_in(block)) and not (is_list_item and is_in_list):
+            yield Text(RENAMED, "caution") if is_first else Text(_RENAMED_HERE, "aside")
+            is_first, is_in_list = False, is_list_item
+    if is_first:
+        yield Text(RENAMED, "aside")
+
+
+def _code_in(block: Block) -> str:
+    if isinstance(block, Table):
+        cells = (cell for row in block.rows for cell in row)
+        return " ".join([*block.headers, *(cell for cell in cells if re.search(r'[`"(]', cell))])
+    return block.text if isinstance(block, Code) else ""
 
 
 def _backtested(result: Comparison) -> list[Block]:
-    machines, jobs = (result.inputs.tables[kind] for kind in ("machines", "jobs"))
-    if "recorded_start_s" not in jobs:
+    if result.backtest is None:
         return []
-    seed, assumptions = result.inputs.options["seed"], result.baseline.assumptions
-    found = backtest(result.baseline.policy, machines, jobs, seed=seed, assumptions=assumptions)
-    return [Heading("Does the replay reproduce the history?"), *backtest_page.agreement(found)]
+    return [Heading("Does the replay reproduce the history?"), *backtest_page.agreement(result.backtest)]
 
 
-def _in_depth(result: Comparison, reasons: list[Block], renamed: list[Text]) -> list[Block]:
+def _in_depth(result: Comparison, shown: Comparison, reasons: list[Block], naming: Naming) -> list[Block]:
     today, proposal = result.baseline.policy, result.proposal.policy
     tables = result.inputs.tables
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
-    found, plan = check(proposal, machines, jobs, baseline=today), rollout(today, proposal, machines, jobs)
-    charts = [Chart("ledger", (result, resource)) for resource in ("memory", "cpus")]
-    charts += [
-        Chart(name, (result,)) for name in ("ledger_over_time", "staircase", "request_against_use", "free_resources")
-    ]
-    risks = compare_page.at_risk(result)[2:]
+    found = naming.result(check(proposal, machines, jobs, baseline=today))
+    plan = naming.result(rollout(today, proposal, machines, jobs))
+    largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
+    risks = compare_page.at_risk(shown)[2:]
     return [
-        *compare_page.figures(result),
+        *compare_page.figures(shown),
         PageBreak(),
         *reasons,
-        *_backtested(result),
-        *_formulas(today, proposal, set(result.touched["knob"])),
+        *_backtested(shown),
+        *_formulas(result, naming),
         Heading("Where the memory and the cores go"),
         Text("For the jobs as they came. A chart with no baseline in it is of the proposal.", "aside"),
-        *charts,
-        Chart("machine_map", (result, None, False)),
-        *compare_page.ledger(result),
-        *compare_page.affected(result),
+        *(Chart("ledger", (shown, resource)) for resource in ("memory", "cpus")),
+        Chart("ledger_over_time", (shown,)),
+        Chart("labelled_staircase", (result, largest_class, label)),
+        Chart("request_against_use", (shown,)),
+        Chart("free_resources", (shown,)),
+        Chart("machine_map", (shown, None, False)),
+        *compare_page.ledger(shown),
+        *compare_page.affected(shown),
         *([Heading("Risk by class"), *risks] if risks else []),
         Heading("Findings"),
         Text(f"{findings_page.tally(found)} in the proposal."),
         *findings_page.blocks(found),
         Heading("Rollout"),
         Text(plan.verdict),
-        *(renamed if len(plan.batches) else []),
-        *rollout_page.blocks(plan, is_brief=True),
-        *compare_page.fine_print(result),
+        *rollout_page.blocks(plan),
+        *compare_page.fine_print(shown),
     ]
 
 
-def _formulas(today: Policy, proposal: Policy, changed: set[str]) -> list[Block]:
+def _formulas(result: Comparison, naming: Naming) -> list[Block]:
+    today, proposal, changed = result.baseline.policy, result.proposal.policy, set(result.touched["knob"])
     blocks: list[Block] = []
     for knob in (knob for knob in _TYPESET if knob in changed or knob == MODIFY_MEMORY):
         sides = {"today": today, "proposed": proposal} if knob in changed else {"unchanged": proposal}
         for label, policy in sides.items():
             try:
-                shown = formula(policy, knob)
+                shown = naming.result(formula(policy, knob))
                 if not shown.text.isdecimal():  # The first page has a plain number already.
                     blocks += [Text(f"`{knob}`, {label}:"), Math(shown.latex, shown.text)]
             except InputError:  # It differs between machines, and the first page has its text.

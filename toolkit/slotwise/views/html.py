@@ -2,12 +2,13 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from pathlib import Path
 
 from slotwise.studies.result import Result
 from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles, page_of
+from slotwise.views.drawing import chart_svgs
 
 STYLE = (Path(__file__).parent / "page.css").read_text(encoding="utf-8")
 
@@ -37,7 +38,7 @@ def _row(tag: str, cells: Sequence[str], numbers: Sequence[int]) -> str:
     return f"<tr>{''.join(tagged)}</tr>"
 
 
-def _drawn(block: Block, typeset: Callable[[Math], str]) -> str:
+def _drawn(block: Block, typeset: Callable[[Math], str], charts: Iterator[str]) -> str:
     match block:
         case Heading(text):
             return f"<h4>{with_code(text)}</h4>"
@@ -56,15 +57,20 @@ def _drawn(block: Block, typeset: Callable[[Math], str]) -> str:
             tiles = ("<div><small>{}</small><b>{}</b><small>{}</small></div>".format(*map(escaped, i)) for i in items)
             return f'<div class="tiles">{"".join(tiles)}</div>'
         case Chart():
-            import vl_convert
-
-            spec = block.spec()
-            return as_image(vl_convert.vegalite_to_svg(spec), " ".join(spec["title"]["text"]), "chart")
+            return next(charts)
     return '<hr class="page-break">'
 
 
+def _chart_images(blocks: Sequence[Block]) -> Iterator[str]:
+    specs = [block.spec() for block in blocks if isinstance(block, Chart)]
+    for spec, svg in zip(specs, chart_svgs(specs), strict=True):
+        yield as_image(svg, " ".join(spec["title"]["text"]), "chart")
+
+
 def blocks_as_html(blocks: Iterable[Block], typeset: Callable[[Math], str] = _for_mathjax) -> str:
-    return f'<div class="slotwise-page">{"".join(_drawn(block, typeset) for block in blocks)}</div>'
+    blocks = list(blocks)
+    charts = _chart_images(blocks)
+    return f'<div class="slotwise-page">{"".join(_drawn(block, typeset, charts) for block in blocks)}</div>'
 
 
 def as_html(result: Result) -> str:

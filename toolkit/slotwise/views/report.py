@@ -11,12 +11,14 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.studies.result import Result, as_result
 from slotwise.views.document import Math, Page
-from slotwise.views.dossier import dossier
+from slotwise.views.dossier import RENAMED, dossier
+from slotwise.views.drawing import within_address_space
 from slotwise.views.html import STYLE, as_image, blocks_as_html
 from slotwise.views.pdf import as_pdf, math_svg
-from slotwise.views.privacy import Disguise
+from slotwise.views.privacy.results import Naming, Pseudonyms
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".csv": "csv"}
+_SUMMED_UP = ("verdict", "judgement", "standing", "cautions", "config", "text", "warnings", "notes")
 _MOST_SHEET_ROWS = 1_048_575
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _BODY = (
@@ -28,7 +30,7 @@ _BODY = (
 def report(result: Result | pd.DataFrame, path: AnyPath, *, keep_names: bool = False, table: str | None = None) -> Path:
     """Write any study as .html or .pdf, all of its tables as .xlsx, or one of them as .csv.
 
-    User and host names are replaced unless `keep_names` is set. A failure leaves an earlier file as it was.
+    Every name that the site chose is replaced unless `keep_names` is set. A failure leaves an earlier file as it was.
     """
     file = as_path(path)
     write_whole(file, report_bytes(result, file, keep_names, table), as_result(result).inputs.files)
@@ -45,19 +47,37 @@ def report_bytes(
     result: Result | pd.DataFrame, file: Path, keep_names: bool = False, table: str | None = None
 ) -> bytes:
     kind, result = format_of(file), as_result(result)
-    disguise = Disguise(result.inputs, keep_names)
-    if kind in ("html", "pdf"):
-        page = dossier(result, file.name, keep_names)
-        page = Page(disguise.text(page.title), disguise.blocks(page.blocks))
-        return as_pdf(page) if kind == "pdf" else _as_web_page(page).encode()
-    tables = {name: each for name, each in result.tables().items() if len(each.columns)}
-    if not tables or (table and table not in tables):
-        raise InputError(
-            f"this result has no table {excerpt(table or '')}", f"Choose from {', '.join(tables) or 'another'}"
-        )
-    names = [table] if table else list(tables)[: 1 if kind == "csv" else None]
-    hidden = {name: disguise.table(tables[name]) for name in names}
-    return _as_workbook(hidden, file) if kind == "xlsx" else _as_csv(hidden[names[0]])
+    with within_address_space():
+        naming = Naming() if keep_names else Pseudonyms(result.inputs)
+        if kind in ("html", "pdf"):
+            page = dossier(result, file.name if keep_names else f"report{file.suffix}", naming)
+            return as_pdf(page) if kind == "pdf" else _as_web_page(page).encode()
+        shown = naming.result(result)
+        tables = {name: each for name, each in shown.tables().items() if len(each.columns)}
+        tables["summary"] = _summary(shown, keep_names)
+        if table and table not in tables:
+            raise InputError(f"this result has no table {excerpt(table)}", f"Choose from {', '.join(tables)}")
+        if kind == "csv":
+            return _as_csv(_with_footing(tables[table or next(iter(tables))], shown))
+        return _as_workbook({name: tables[name] for name in (table, "summary")} if table else tables, file)
+
+
+def _with_footing(table: pd.DataFrame, result: Any) -> pd.DataFrame:
+    """A lone table has no other place for what its figures stand on."""
+    if not hasattr(result, "standing"):
+        return table
+    return table.assign(standing=result.standing, cautions=" ".join(result.cautions))
+
+
+def _summary(result: Result, keep_names: bool) -> pd.DataFrame:
+    """What the result says beside its tables."""
+    rows = []
+    for part in _SUMMED_UP:
+        value = getattr(result, part, None) or []
+        rows += [(part, text) for text in ([value] if isinstance(value, str) else value)]
+    if not keep_names:
+        rows.append(("names", RENAMED))
+    return pd.DataFrame(rows, columns=["part", "text"])
 
 
 def _as_web_page(page: Page) -> str:

@@ -92,10 +92,16 @@ def staircase(
             None, result.sizes_mib(up_to_mib or 4096), str((result.machine or {}).get("name", "machine"))
         )
         return standalone(stairs.staircase_chart(False, False), panel)
+    name = machine_class or _sides(result)[1].pool.largest_classes[0]
+    return labelled_staircase(result, name, name, up_to_mib)
+
+
+def labelled_staircase(result: Run | Comparison, machine_class: str, label: str, up_to_mib: int | None = None) -> Any:
+    """This chart runs the policy's rules, so a report gives it the real result, and the class's pseudonym."""
     before, after = _sides(result)
-    top_mib, name = up_to_mib or stairs.shown_range_mib(after), machine_class or after.pool.largest_classes[0]
-    old, new = (run and stairs.staircase(run, name, top_mib) for run in (before, after))
-    return standalone(stairs.staircase_chart(False, before is not None), stairs.staircase_panel(old, new, name))
+    top_mib = up_to_mib or stairs.shown_range_mib(after)
+    old, new = (run and stairs.staircase(run, machine_class, top_mib) for run in (before, after))
+    return standalone(stairs.staircase_chart(False, before is not None), stairs.staircase_panel(old, new, label))
 
 
 def request_against_use(jobs: pd.DataFrame | Run | Comparison) -> Any:

@@ -1,0 +1,195 @@
+"""A study's inputs with every name replaced. Only what is listed here is carried over."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from slotwise.errors import Place
+from slotwise.inputs.remarks import notes_of
+from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, MACHINE_COLUMNS, native_name
+from slotwise.policy.policy import Policy
+from slotwise.policy.sources import ConfigFile, ConfigFolder, Source
+from slotwise.policy.statements import (
+    Anachronism,
+    Assignment,
+    Conditional,
+    Failure,
+    Include,
+    Omission,
+    Scope,
+    Statement,
+    Use,
+)
+from slotwise.studies.result import Inputs
+from slotwise.views.privacy.code import Code
+from slotwise.views.privacy.names import GROUP, HOST, SCHEDD, USER, Names, is_glob
+from slotwise.views.privacy.sentences import AllowList
+
+_NATIVE = MACHINE_COLUMNS | JOB_COLUMNS
+_KIND_OF_COLUMN = {
+    **dict.fromkeys(["name", "machine", "recorded_machine"], HOST),
+    **dict.fromkeys(["user", "owner", "acctgroupuser"], USER),
+    **dict.fromkeys(["group", "acctgroup"], GROUP),
+}
+
+
+class Renaming:
+    """The pseudonyms of one report."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        classes = list(dict.fromkeys(name for policy in inputs.policies.values() for name in policy.machine_classes))
+        known, values = _strings_of(inputs)
+        self.names = Names(known, [name for name in classes if is_glob(name) and name != "*"])
+        self.code = Code(self.names, values)
+        self.allowed = AllowList(self.names, self.code)
+        self._done: dict[int, tuple[Any, Any]] = {}
+        # A reader's notes and a config's faults can mention any of these, so they get their pseudonyms first.
+        for policy in inputs.policies.values():
+            self.policy(policy)
+        for path in [*inputs.files, *(file for each in inputs.tables.values() for file in each.attrs.get("files", []))]:
+            self.names.path(path)
+
+    def inputs(self, inputs: Inputs) -> Inputs:
+        return Inputs(
+            {name: self.policy(policy) for name, policy in inputs.policies.items()},
+            {name: self.table(table) for name, table in inputs.tables.items()},
+            {name: self._argument(name, value) for name, value in inputs.options.items()},
+            {name: self._argument(name, value) for name, value in inputs.arguments.items()},
+        )
+
+    def _argument(self, name: str, value: Any) -> Any:
+        if isinstance(value, str) and name == "user":
+            return self.names.of(value, USER)
+        if isinstance(value, str):
+            return value if name in ("demand", "knob") and value.islower() else self.code.of(value)
+        if isinstance(value, Mapping):
+            return {self.code.of(key): self._argument("", item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._argument("", item) for item in value]
+        return value
+
+    def policy(self, policy: Policy) -> Policy:
+        if id(policy) not in self._done:
+            classes = tuple(map(self.names.machine_class, policy.execute_classes))
+            statements, sources = self._statements(policy.statements), tuple(map(self._source, policy.sources))
+            self._done[id(policy)] = policy, Policy(policy.release, statements, classes, sources)
+        return self._done[id(policy)][1]
+
+    def _source(self, source: Source) -> Source:
+        path, old = self.names.path, source.folder
+        folder = ConfigFolder(
+            path(old.path),
+            old.exists,
+            tuple(map(path, old.names)),
+            old.is_listed,
+            later_files=tuple(map(path, old.later_files)),
+            unread_files=tuple(map(path, old.unread_files)),
+            later_lines=tuple((line, path(file)) for line, file in old.later_lines),
+        )
+        files = tuple(ConfigFile(path(file.path), file.sha256) for file in source.files)
+        scope = self._scope(source.scope)
+        return Source(path(source.path), scope, files, source.is_dump, folder, source.release, source.statement_count)
+
+    def _scope(self, scope: Scope) -> Scope:
+        return Scope(scope.role, scope.machine_class and self.names.machine_class(scope.machine_class))
+
+    def _statements(self, statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        return tuple(map(self._statement, statements))
+
+    def _statement(self, statement: Statement) -> Statement:
+        file, line = statement.place
+        place = Place(file and self.names.path(file), line)
+        return replace(self._unplaced(statement), place=place, scope=self._scope(statement.scope))
+
+    def _unplaced(self, statement: Statement) -> Statement:
+        code, sentence = self.code.of, self.allowed.sentence
+        match statement:
+            case Assignment(name, value):
+                return Assignment(code(name), code(value))
+            case Conditional(condition, then, otherwise):
+                return Conditional(code(condition), self._statements(then), self._statements(otherwise))
+            case Use(category, name, arguments):
+                return Use(code(category), code(name), code(arguments))
+            case Include(options, source, included):
+                return Include(code(options), code(source), included and self._statements(included))
+            case Failure(cause, next_step):
+                return Failure(sentence(cause), sentence(next_step))
+            case Omission(line, reason):
+                return Omission(sentence(line) if line.startswith("#") else code(line), sentence(reason))
+            case Anachronism(what, since):
+                return Anachronism(code(what), since)
+        raise TypeError(f"no rule replaces the names in a {type(statement).__name__}")
+
+    def table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Machines or jobs."""
+        columns = {self._header(str(name)): self._column(str(name), table[name]) for name in table}
+        renamed = pd.DataFrame(columns, table.index, copy=False)
+        renamed.attrs = {
+            "notes": list(map(self.allowed.sentence, self._notes_after_jobs(table))),
+            "left_out": {
+                self.allowed.sentence(reason): "\n".join(map(self.names.job, jobs.split("\n")))
+                for reason, jobs in table.attrs.get("left_out", {}).items()
+            },
+            **({"rows_read": table.attrs["rows_read"]} if "rows_read" in table.attrs else {}),
+        }
+        return renamed
+
+    def _notes_after_jobs(self, table: pd.DataFrame) -> list[str]:
+        """The notes name some of the jobs that were left out."""
+        for jobs in table.attrs.get("left_out", {}).values():
+            for job in jobs.split("\n"):
+                self.names.job(job)
+        return notes_of(table)
+
+    def _header(self, name: str) -> str:
+        return name if native_name(name) in _NATIVE else self.code.of(name)
+
+    def _column(self, header: str, cells: pd.Series) -> pd.Series:
+        name = native_name(header)
+        if name in _KIND_OF_COLUMN:
+            return with_cells(cells, lambda cell: self.names.of(str(cell).strip(), _KIND_OF_COLUMN[name]))
+        if name in JOB_EXPRESSIONS or name.endswith(EXPRESSION_SUFFIX):
+            return with_text_cells(cells, self.code.of)
+        if name == "job":
+            return with_text_cells(cells, lambda cell: self.names.job(cell.strip()))
+        if name == "recorded_outcome":
+            return with_text_cells(cells, self.allowed.sentence)
+        is_text = name not in _NATIVE or _NATIVE[name].kind == "text"
+        return with_text_cells(cells, self.code.string) if is_text else cells
+
+
+def with_cells(cells: pd.Series, change: Callable[[Any], Any]) -> pd.Series:
+    """Each distinct cell is changed once, and empty ones stay empty."""
+    changed = cells.astype(object).map({cell: change(cell) for cell in cells.dropna().unique()})
+    return changed.astype(cells.dtype) if isinstance(cells.dtype, pd.StringDtype) else changed
+
+
+def with_text_cells(cells: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    if cells.dtype.kind != "O":
+        return cells
+    return with_cells(cells, lambda cell: change(cell) if isinstance(cell, str) else cell)
+
+
+def _strings_of(inputs: Inputs) -> tuple[dict[str, list[str]], list[str]]:
+    """The names whose kind is known, by kind; and every string that an expression can read from a table."""
+    known, values = defaultdict(list), []
+    for name, cells in _distinct_cells(inputs):
+        if name in _KIND_OF_COLUMN:
+            known[_KIND_OF_COLUMN[name]] += [str(cell).strip() for cell in cells]
+        elif name == "job":
+            known[SCHEDD] += {cell.partition("#")[0] for cell in map(str, cells) if "#" in cell}
+        elif name not in _NATIVE and not name.endswith(EXPRESSION_SUFFIX):
+            values += [cell for cell in cells if isinstance(cell, str)]
+    if user := inputs.options.get("user"):
+        known[USER].append(user)
+    return known, list(dict.fromkeys([*known[HOST], *known[USER], *known[GROUP], *values]))
+
+
+def _distinct_cells(inputs: Inputs) -> Iterator[tuple[str, list[Any]]]:
+    for table in inputs.tables.values():
+        for header in table:
+            if table[header].dtype.kind == "O" or native_name(header) in _KIND_OF_COLUMN:
+                yield native_name(header), table[header].dropna().unique().tolist()
