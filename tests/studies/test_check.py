@@ -25,6 +25,7 @@ CAPPED = transform(
 
 # A code, a faulty config whose last assignment is at fault, and its sound twin.
 TWINS = [
+    ("starts-nothing", "START = false && Memory > 0", 'START = Owner == "ann"'),
     ("unreadable", MODIFY + "quantize(RequestMemory, {128}", MODIFY + "quantize(RequestMemory, {128})"),
     ("unreadable", "VM_MEMORY = RAM / 2", "VM_MEMORY = $(DETECTED_MEMORY) / 2"),
     ("unreadable", "SYSTEM_PERIODIC_HOLD = MemoryUsage >", "SYSTEM_PERIODIC_HOLD = false"),
@@ -184,6 +185,44 @@ def test_a_knob_in_the_wrong_roles_config(tmp_path):
     (found,) = sw.check(sw.Policy.read(execute=file, release="25.7"), POOL)
     assert (found.code, found.knob, found.file, found.line) == ("wrong-role", "JOB_DEFAULT_REQUESTMEMORY", str(file), 2)
     assert not sw.check(sw.Policy.read(submit=file, release="25.7"), POOL)
+
+
+@pytest.mark.parametrize(
+    ("submit", "execute", "severity", "fix"),
+    [
+        ("CLAIM_WORKLIFE = $(SHORT)\nSHORT = 60", "", "error", "Move it"),
+        ("START = FALSE", "", "note", "Leave it"),
+        (
+            "NUM_SLOTS = 1000\nSLOT_TYPE_0_PARTITIONABLE = false",
+            "SLOT_TYPE_0_PARTITIONABLE = false",
+            "note",
+            "Leave it",
+        ),
+        ("MEMORY = 2048", "", "note", "Leave it"),
+        ("CLAIM_WORKLIFE = 60", "CLAIM_WORKLIFE = 600", "warning", "Take it out"),
+    ],
+)
+def test_a_line_is_moved_to_its_role_only_if_that_does_no_harm(tmp_path, submit, execute, severity, fix):
+    for role, text in {"submit": submit, "execute": execute}.items():
+        (tmp_path / role).write_text(text + "\n# End")
+    today = sw.Policy.read(submit=tmp_path / "submit", execute=tmp_path / "execute", release="25.7")
+    (found,) = sw.check(today, POOL, jobs([4096]))
+    assert (found.code, found.severity) == ("wrong-role", severity) and found.fix.startswith(fix)
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "code", "words", "other_config"),
+    [
+        ("MEMROY = 2GB", {}, "unknown-name", "will not do", "MEMROY = 7000"),
+        (MODIFY + "RequestMemroy / 2", {}, "unknown-name", "will not do", MODIFY + "RequestMemroy * 2"),
+        ("MEMORY = 1000", {"jobs": jobs([None], peak_memory_mib=2000)}, "default-too-small", "No default", ""),
+    ],
+)
+def test_a_fix_that_would_bring_a_new_error_is_not_offered_as_it_is(config, options, code, words, other_config):
+    def fix(text):
+        return next(each.fix for each in sw.check(policy(text), POOL, **options) if each.code == code)
+
+    assert words in fix(config) and words not in fix(other_config)
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,8 @@ def _why_unknown(name: str, macros: set[str], old: str | None, new: str | None) 
     if name == "DAEMON_LIST":
         daemons = [set(re.findall(r"\w+", (text or "").upper())) - {"MASTER", "DEFRAG"} for text in (old, new)]
         return None if daemons[0] == daemons[1] else "Slotwise does not model daemons that come or go"
+    if name == "VM_TYPE" and new:  # A replay takes a hypervisor for granted.
+        return None
     is_macro = not macros.isdisjoint([name, re.sub(r"^SLOT(_TYPE_)?\d+_", "", name)])
     if knob_named(name) or unmodelled_topic(name) or is_macro or _WITHOUT_BEARING.fullmatch(name):
         return None

@@ -162,10 +162,8 @@ def disagreement(lead: str, table: pd.DataFrame, causes: Mapping[str, str]) -> s
         f"{row.figure} {in_unit(row.replayed, row.unit)} against {in_unit(row.recorded, row.unit)} recorded"
         for row in table[~table["agrees"]].itertuples()
     ]
-    if not gaps:
-        return f"{lead}. The likely cause: {next(iter(causes))}."
-    cause = f"The likely cause: {next(iter(causes))}." if causes else "No one cause stands out."
-    return f"{lead}: {listed(gaps)}. {cause}"
+    cause = f"the likely cause: {next(iter(causes))}" if causes else "no one cause stands out"
+    return f"{lead} ({cause}){': ' if gaps else ''}{listed(gaps)}."
 
 
 def _busy_cores(replay: Run, history: pd.DataFrame) -> pd.DataFrame:

@@ -7,13 +7,14 @@ from typing import Any
 import pandas as pd
 
 from slotwise.errors import InputError
+from slotwise.figures import counted
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy, require_policies
 from slotwise.studies.checks import changes
 from slotwise.studies.checks.arithmetic import arithmetic
-from slotwise.studies.checks.finding import NOTE, SEVERITIES, Finding
+from slotwise.studies.checks.finding import ERROR, NOTE, SEVERITIES, Finding, Untried
 from slotwise.studies.checks.limits import limits
-from slotwise.studies.checks.machines import faults, machines
+from slotwise.studies.checks.machines import STARTS_NOTHING, faults, machines
 from slotwise.studies.checks.names import names
 from slotwise.studies.checks.requests import requests
 from slotwise.studies.checks.retries import retries
@@ -68,28 +69,69 @@ def check(
     require_policies(policy, baseline or policy)
     history = None if jobs is None else checked_jobs(jobs)
     site = Site(policy, machines, history, baseline)
-    found = list(_found(site))
+    found = _tried(site, list(_found(site)))
     if upgrade_to is not None:
         later = Site(policy.under(upgrade_to), machines, history, None)
         known = {(each.code, each.knob) for each in found}
-        new = (each for each in _found(later) if each.severity != NOTE and (each.code, each.knob) not in known)
+        changed = list(changes.upgrade(site, later))
+        under_later = _tried(later, [*changed, *_found(later)])
+        new = (each for each in under_later[len(changed) :] if each.severity != NOTE)
+        found += under_later[: len(changed)]
         found += [
-            *changes.upgrade(site, later),
-            *(replace(each, message=f"Under {upgrade_to}: {each.message}") for each in new),
+            replace(each, message=f"Under {upgrade_to}: {each.message}")
+            for each in new
+            if (each.code, each.knob) not in known
         ]
     once: dict[tuple[Any, ...], Finding] = {}
     for each in sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.file or "", each.line or 0)):
-        once.setdefault(
-            (each.code, each.knob, each.file, each.line, each.code == "unknown-name" and each.message), each
-        )
+        once.setdefault(_key(each), each)
     inputs = Inputs.of(policy, machines, jobs, baseline=baseline, upgrade_to=upgrade_to)
     return Findings(inputs, tuple(once.values()))
 
 
-def _found(site: Site) -> Iterator[Finding]:
+def _found(site: Site) -> Iterator[Finding | Untried]:
     for test in _TESTS:
         try:
             yield from test(site)
         except InputError as error:
             site.faults.append(error)
     yield from faults(site)
+
+
+def _tried(site: Site, found: list[Finding | Untried]) -> list[Finding]:
+    """A fix is offered as it stands only if the policy with it has no new error, and still starts jobs."""
+    known = {(each.code, each.knob) for each in map(_plain, found)}
+    tried: dict[tuple[Any, ...], Finding] = {}
+    for each in (each for each in found if isinstance(each, Untried)):
+        if (key := _key(each.finding)) not in tried:
+            tried[key] = _with_harm(each, _harm(site, each, known))
+    return [tried[_key(each.finding)] if isinstance(each, Untried) else each for each in found]
+
+
+def _harm(site: Site, untried: Untried, known: set[tuple[str, str]]) -> str | None:
+    try:
+        mended = Site(untried.edit(site.policy), site.machines, None, site.baseline)
+        left = list(map(_plain, _found(mended)))
+    except InputError as error:
+        return f"{error.cause}."
+    if site.jobs is not None and mended.largest_slot_mib < site.largest_slot_mib:
+        requests_mib = site.jobs["request_memory_mib"]
+        if count := requests_mib.between(mended.largest_slot_mib, site.largest_slot_mib, inclusive="right").sum():
+            return f"The largest slot has {mended.largest_slot_mib:,} MiB, too little for {counted(count, 'job')}."
+    harmful = (each for each in left if each.severity == ERROR or each.code == STARTS_NOTHING)
+    return next((each.example for each in harmful if (each.code, each.knob) not in known), None)
+
+
+def _with_harm(untried: Untried, harm: str | None) -> Finding:
+    if harm is None:
+        return untried.finding
+    return untried.instead or replace(untried.finding, fix=f"{untried.finding.fix} That alone will not do. {harm}")
+
+
+def _plain(found: Finding | Untried) -> Finding:
+    return found.finding if isinstance(found, Untried) else found
+
+
+def _key(found: Finding) -> tuple[Any, ...]:
+    """Equal for one fault on several kinds of machines."""
+    return found.code, found.knob, found.file, found.line, found.code == "unknown-name" and found.message

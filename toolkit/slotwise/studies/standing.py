@@ -84,7 +84,8 @@ def backtest_if_recorded(today: Simulation, seed: int, known: Mapping[int, Figur
 
 def footing(today: Simulation, proposal: Simulation, backtest: Backtest | None) -> Footing:
     absent = [
-        f"No config of {Scope(role)} was given, so its knobs are assumed." for role in missing_roles(today.policy)
+        f"The config of {Scope(role)} was not given, so what they read is assumed."
+        for role in missing_roles(today.policy)
     ]
     open_lines = [] if proposal is today else unsettled(today, proposal)
     return Footing(backtest, [*doubts(today.intake.jobs, today.pool), *absent], open_lines)

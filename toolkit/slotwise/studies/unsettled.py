@@ -13,7 +13,7 @@ from slotwise.policy.knobs import ROLE_OF_DAEMON, knob_named, readers_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.statements import Scope
-from slotwise.policy.unmodelled import Omitted, unmodelled_changes
+from slotwise.policy.unmodelled import Changes, Omitted, unmodelled_changes
 from slotwise.studies.checks.names import meant_attribute, misspelt_knobs
 from slotwise.studies.simulation import Simulation
 
@@ -60,9 +60,9 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
 
 def named(lines: Sequence[Unsettled]) -> str:
     """For a verdict. The cautions have them all."""
-    clauses = [each.clause for each in lines[:_MOST_NAMED_LINES]]
-    if len(lines) > len(clauses):
-        clauses.append(f"and the cautions name {len(lines) - len(clauses):,} more")
+    clauses = list(dict.fromkeys(each.clause for each in lines))
+    if len(clauses) > _MOST_NAMED_LINES:
+        clauses[_MOST_NAMED_LINES:] = [f"and the cautions name {len(clauses) - _MOST_NAMED_LINES:,} more"]
     return "; ".join(clauses)
 
 
@@ -75,37 +75,44 @@ def _not_modelled(omitted: Omitted, misspelt: dict[str, str]) -> Unsettled:
     return Unsettled(omitted.knob, NOT_MODELLED, f"{line} is not replayed: {omitted.reason}", next_step)
 
 
-def _open_clauses(
-    today: Simulation, proposal: Simulation, changes: dict[str, tuple[str | None, str | None]]
-) -> Iterator[Unsettled]:
+def _open_clauses(today: Simulation, proposal: Simulation, changes: Changes) -> Iterator[Unsettled]:
     """Each clause that comes or goes with the change, and that reads something which the inputs lack."""
-    told: set[tuple[str, str]] = set()
+    told: set[str] = set()
     for side, other, position in ((proposal, today, 1), (today, proposal, 0)):
-        lacking, advertised = {name.lower(): name for name in side.lacking}, _advertised(side.policy)
+        lacking, advertised = {name.lower() for name in side.lacking}, _advertised(side.policy)
+        # A template writes one test into several knobs, so clauses are gathered by what they lack.
+        clauses_by_names: dict[tuple[str, ...], dict[str, str]] = {}
         for knob in (knob for knob in changes if knob_named(knob) or knob in advertised):
-            is_matching = bool(_MATCHING_KNOB.fullmatch(knob))
-            own, others = (_clauses(changes[knob][at], is_matching) for at in (position, 1 - position))
+            own, others = (_clauses(knob, changes[knob][at]) for at in (position, 1 - position))
             for clause in (clause for clause in own if clause not in others):
-                names = [lacking[name] for name in _names_read(clause, side.policy) if name in lacking]
-                if untold := {(knob, name.lower()) for name in names} - told:
-                    told |= untold
-                    yield _open_clause(knob, clause, names, is_matching, side is proposal)
+                names = [name for name in _names_read(clause, side.policy, advertised) if name.lower() in lacking]
+                if not told.issuperset(map(str.lower, names)):
+                    clauses_by_names.setdefault(tuple(names), {}).setdefault(knob, clause)
+        for lacked, clauses in clauses_by_names.items():
+            told.update(map(str.lower, lacked))
+            yield from _open_clause(clauses, lacked, side is proposal)
         # Other machines, other jobs or another release can leave a clause open on one side alone.
-        known = {name.lower() for name in other.taken_as_true} | {name for _, name in told}
+        known = told | {name.lower() for name in other.taken_as_true}
         if names := sorted(name for name in side.taken_as_true if name.lower() not in known):
             whose = "the proposal" if side is proposal else "today's side"
             clause = f"a clause that reads {_quoted(names)} is taken as true for {whose} alone"
             yield Unsettled("", TAKEN_AS_TRUE, clause, _how_to_settle(names))
 
 
-def _open_clause(knob: str, clause: str, names: list[str], is_matching: bool, is_new: bool) -> Unsettled:
-    subject = f"{excerpt(clause, _LONGEST_LINE)} in {'' if is_new else 'the present '}`{knob}`"
+def _open_clause(clauses: dict[str, str], names: Sequence[str], is_new: bool) -> Iterator[Unsettled]:
+    """`clauses` is by knob."""
+    first, *others = sorted(clauses, key=lambda knob: len(clauses[knob]))
+    subject = f"{excerpt(clauses[first], _LONGEST_LINE)} in {'' if is_new else 'the present '}`{first}`"
+    if others:
+        subject += f" (and its like in {_quoted(others)})"
+    is_matching = _MATCHING_KNOB.fullmatch(first)
     effect = "is only taken as true" if is_matching else "cannot be worked out"
-    sentence = f"{subject} {effect}, since the inputs lack {_quoted(names)}"
-    return Unsettled(knob, TAKEN_AS_TRUE if is_matching else UNDEFINED, sentence, _how_to_settle(names))
+    sentence = f"{subject} {effect}, since the inputs do not give {_quoted(names)}"
+    for knob in clauses:
+        yield Unsettled(knob, TAKEN_AS_TRUE if is_matching else UNDEFINED, sentence, _how_to_settle(names))
 
 
-def _how_to_settle(names: list[str]) -> str:
+def _how_to_settle(names: Sequence[str]) -> str:
     if meant := next(filter(None, map(meant_attribute, names)), None):
         return f"You may have meant `{meant}`: on a real pool a misspelt attribute is UNDEFINED"
     if attributes := [name for name in names if not name.endswith("()")]:
@@ -113,14 +120,15 @@ def _how_to_settle(names: list[str]) -> str:
     return "Try it on a few machines"
 
 
-def _quoted(names: list[str]) -> str:
+def _quoted(names: Sequence[str]) -> str:
     return listed([f"`{name}`" for name in names])
 
 
-def _clauses(text: str | None, is_matching: bool) -> list[str]:
+def _clauses(knob: str, text: str | None) -> list[str]:
     """The parts that act each by itself: all must hold for a match, and any one sets off a rule."""
+    operator = "&&" if _MATCHING_KNOB.fullmatch(knob) else "||"
     try:
-        return [unparse(term) for term in terms("&&" if is_matching else "||", parse(text))] if text else []
+        return [unparse(term) for term in terms(operator, parse(text))] if text else []
     except InputError:  # A transform has a command on each line.
         return (text or "").splitlines()
 
@@ -131,13 +139,13 @@ def _advertised(policy: Policy) -> set[str]:
     return set(re.findall(r"\w+", " ".join(lists).upper()))
 
 
-def _names_read(clause: str, policy: Policy) -> list[str]:
-    """In lower case, and through the attributes that the config defines. A function's name ends in `()`."""
+def _names_read(clause: str, policy: Policy, advertised: set[str]) -> list[str]:
+    """Also through the attributes that the config defines. A function's name ends in `()`."""
     names: list[str] = []
-    texts, advertised = [clause], _advertised(policy)
+    texts = [clause]
     for text in texts:
         for word, bracket in _NAME.findall(_STRING.sub("", text)):
-            if (name := word.lower() + ("()" if bracket else "")) not in names:
+            if (name := word + ("()" if bracket else "")).lower() not in map(str.lower, names):
                 names.append(name)
                 if word.upper() in advertised:
                     texts.append(policy.config.description(word) or "")
@@ -147,5 +155,5 @@ def _names_read(clause: str, policy: Policy) -> list[str]:
 def _without_config(today: Policy, knobs: list[str]) -> Iterator[Unsettled]:
     for role in missing_roles(today):
         for knob in (knob for knob in knobs if role in map(ROLE_OF_DAEMON.get, readers_of(knob))):
-            clause = f"today's `{knob}` is assumed, since no config of {Scope(role)} was given"
+            clause = f"today's `{knob}` is assumed, since the config of {Scope(role)} was not given"
             yield Unsettled(knob, NO_CONFIG, clause, f"Add one, as in `--config {role}=PATH`")

@@ -45,6 +45,8 @@ def judged(evidence: Evidence) -> tuple[str, str]:
     """The judgement and the verdict."""
     table, before, after = evidence.table, evidence.risk_before, evidence.risk_after
     (gains, losses), set_aside = _changes(table[table["counts"]]), _changes(table[~table["counts"]])
+    if table["proposal"][WORK] == 0 < table["baseline"][WORK]:  # Then short waits are no gain.
+        gains.clear()
     if evidence.unknown_kills:
         losses.append(f"{counted(evidence.unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
     risk_sign = _risk_sign(before, after)
@@ -83,6 +85,8 @@ def _changes(table: pd.DataFrame) -> _Changes:
         clause = (more if is_more else less).format(_size(name, row))
         if name == WORK and not row["proposal"]:
             clause = "no work finishes"
+        elif name == WORK and not row["baseline"]:
+            clause = f"{_size(name, row)} core-hours of work finish where none do today"
         elif name == ABANDONED and (jobs := table.loc["jobs_abandoned"])["change"] == row["change"]:
             clause += f" (in jobs: from {amount(jobs['baseline'])} to {amount(jobs['proposal'])})"
         (changes.gains if is_more == (FIGURES[name].good_sign > 0) else changes.losses).append(clause)

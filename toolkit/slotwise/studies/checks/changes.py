@@ -1,10 +1,12 @@
 """What a change of config, or of release, brings with it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from slotwise.errors import excerpt
-from slotwise.policy.knobs import KNOBS, knob_named
-from slotwise.studies.checks.finding import NOTE, WARNING, Finding
+from slotwise.policy.knobs import KNOBS, knob_named, spelling_in
+from slotwise.studies.checks import remedies
+from slotwise.studies.checks.finding import NOTE, WARNING, Finding, Untried
 from slotwise.studies.checks.site import Site, found_in
 
 _ON_MEMORY = ("MEMORY", "CGROUP", "PARTITIONABLE", "SWAP", "CLAIM_WORKLIFE", "ROUND_ATTR_RES", "ROUND_ATTR_IMAGE")
@@ -26,21 +28,22 @@ def restarts(site: Site) -> Iterator[Finding]:
             )
 
 
-def upgrade(site: Site, later: Site) -> Iterator[Finding]:
+def upgrade(site: Site, later: Site) -> Iterator[Finding | Untried]:
     release = later.policy.release
     for name, (old, new) in site.policy.diff(later.policy).items():
         if name in KNOBS:
             message = f"HTCondor {release} " + (
                 "reads it differently." if name in site.policy.config.settings else "has another default."
             )
-            fix = (
-                f"To keep today's, set `{name} = {old}`."
-                if old
-                else "Set it yourself, or compare the two releases on your jobs."
-            )
             severity = WARNING if any(word in name for word in _ON_MEMORY) else NOTE
             example = f"It goes from {_shown(old)} to {_shown(new)}."
-            yield found_in(site.any_config, name, "upgrade-changes-default", message, example, fix, severity=severity)
+            fix = "Set it yourself, or compare the two releases on your jobs."
+            found = found_in(site.any_config, name, "upgrade-changes-default", message, example, fix, severity=severity)
+            if old and spelling_in(name, later.any_config.release):
+                kept = replace(found, fix=f"To keep today's, set `{name} = {old}`.")
+                yield Untried(kept, remedies.setting(name, old), found)
+            else:
+                yield found
     before, after = (_slots_by_machine(each) for each in (site, later))
     for machine in (name for name in before if before[name] != after.get(name, before[name])):
         example = f"On {machine} they go from {before[machine]} to {after[machine]}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from slotwise.errors import Place
+from slotwise.studies.checks.remedies import Edit
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 CODES: dict[str, list[str]] = tomllib.loads(files(__package__).joinpath("codes.toml").read_text(encoding="utf-8"))
@@ -27,6 +28,16 @@ class Finding:
         place = Place(self.file, self.line)
         lead = f"{place}: " if str(place) else ""
         return f"{lead}{self.severity} [{self.code}] {self.knob}: {self.message} {self.example} Fix: {self.fix}"
+
+
+@dataclass(frozen=True)
+class Untried:
+    """A finding whose fix is a definite edit."""
+
+    finding: Finding
+    edit: Edit
+    instead: Finding | None = None
+    """What to say if the edit does harm. Without it the fix is a guess at what was meant, given with that harm."""
 
 
 def finding(code: str, knob: str, place: Place, message: str, example: str, fix: str, severity: str = "") -> Finding:

@@ -2,23 +2,30 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from slotwise.classad.binding import bind
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.tree import Expr, terms, variables
+from slotwise.classad.values import as_truth
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.policy import host_facts
 from slotwise.rules.slot_types import arithmetic_in
-from slotwise.studies.checks.finding import WARNING, Finding, finding
+from slotwise.studies.checks import remedies
+from slotwise.studies.checks.finding import WARNING, Finding, Untried, finding
 from slotwise.studies.checks.site import Site, found_in
 from slotwise.studies.vm_formulas import as_meant, for_all_cores, is_per_core
 
+STARTS_NOTHING = "starts-nothing"
 TINY_MIB = 64
 """A size up to this was meant as GB."""
 _UNIT_FACTOR = 100
 _IN_MIB = "Write it in MiB, with no unit: 1 GB is 1024."
 
 
-def machines(site: Site) -> Iterator[Finding]:
+def machines(site: Site) -> Iterator[Finding | Untried]:
     for row in site.rows:
         if config := site.configs.get(row["name"]):
             yield from _slot_types(config)
@@ -38,10 +45,22 @@ def machines(site: Site) -> Iterator[Finding]:
         )
         example = f"With 16,384 MiB, all VMs together get {few:,} MiB on 2 cores, and {many:,} on 8."
         message = "It is one budget for all of a machine's VMs, but it falls as cores are added."
-        yield found_in(
-            config, "VM_MEMORY", "vm-memory-per-core", message, example, f"Write `VM_MEMORY = {for_all_cores(meant)}`."
-        )
+        budget = for_all_cores(meant)
+        found = found_in(config, "VM_MEMORY", "vm-memory-per-core", message, example, f"Write `VM_MEMORY = {budget}`.")
+        instead = replace(found, fix="Write one budget for the whole machine, with no division by its cores.")
+        yield Untried(found, remedies.setting("VM_MEMORY", budget), instead)
     yield from _layouts(site)
+    if site.kinds and all(_is_closed(kind.startd.start) for kind in site.kinds):
+        kind = site.kinds[0]
+        example = f"START is {excerpt(kind.config.description('START'))}, so no job starts on any machine."
+        fix = "Set it to true on the machines that should run jobs."
+        yield found_in(kind.config, "START", STARTS_NOTHING, "The pool takes no job.", example, fix)
+
+
+def _is_closed(start: Expr) -> bool:
+    """Whether a clause that reads nothing fails."""
+    fixed = (clause for clause in terms("&&", bind(start, {}, {})) if not variables(clause))
+    return any(as_truth(value_of(clause)) is not True for clause in fixed)
 
 
 def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding]:

@@ -3,21 +3,23 @@
 import difflib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from slotwise.classad.functions import is_known
 from slotwise.classad.tree import Apply, Attribute, nodes
 from slotwise.classad.unparser import unparse
-from slotwise.errors import excerpt
+from slotwise.errors import Place, excerpt
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import canonical, daemon_of, knob_named, unmodelled_topic
+from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, daemon_of, default_of, knob_named, unmodelled_topic
 from slotwise.policy.macros import names_without_default
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
-from slotwise.policy.unmodelled import OTHER_ROLE, omissions
+from slotwise.policy.unmodelled import OTHER_ROLE, Omitted, omissions
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST
-from slotwise.studies.checks.finding import ERROR, NOTE, WARNING, Finding, finding
+from slotwise.studies.checks import remedies
+from slotwise.studies.checks.finding import ERROR, NOTE, WARNING, Finding, Untried, finding
 from slotwise.studies.checks.site import Expression, Site, found_in, macros_behind
 
 SIZE_KNOBS = (DEFAULT_REQUEST, MODIFY_MEMORY, "CONSUMPTION_MEMORY", "CGROUP_HARD_MEMORY_LIMIT_EXPR")
@@ -33,7 +35,7 @@ _NEAR_BUT_REAL = ("gpusmemoryusage", "cpususage", "gpusmemorymb", "totalvirtualm
 _FUNCTIONS = ("quantize", "ifthenelse", "ceiling", "floor", "round", "isundefined", "int", "real", "max", "min", "pow")
 
 
-def names(site: Site) -> Iterator[Finding]:
+def names(site: Site) -> Iterator[Finding | Untried]:
     for config in [*site.configs.values()][:1] + [
         config for name, config in site.configs.items() if site.policy.classes_of([name])
     ]:
@@ -45,15 +47,7 @@ def names(site: Site) -> Iterator[Finding]:
     for omission in omissions(site.policy):
         knob = re.split(r"\s*=", omission.line)[0]
         if omission.reason.startswith(OTHER_ROLE):
-            fix = f"Move it to the config of {omission.reason.removeprefix(OTHER_ROLE)}."
-            yield finding(
-                "wrong-role",
-                knob,
-                omission.place,
-                f"Here it has no effect: {omission.reason}.",
-                f"{excerpt(omission.line)} is never read.",
-                fix,
-            )
+            yield _in_other_role(site.any_config, omission)
         else:
             message = f"{omission.lead}: {omission.reason}."
             yield finding(
@@ -66,7 +60,20 @@ def names(site: Site) -> Iterator[Finding]:
             )
 
 
-def _unset_macros(config: Config, knob: str) -> Iterator[Finding]:
+def _in_other_role(config: Config, omission: Omitted) -> Finding | Untried:
+    knob, machines = omission.knob, omission.reason.removeprefix(OTHER_ROLE)
+    message, example = f"Here it has no effect: {omission.reason}.", f"{excerpt(omission.line)} is never read."
+    found = finding("wrong-role", knob, omission.place, message, example, f"Move it to the config of {machines}.")
+    if any(own := config.place(knob)) and config.raw(knob) != default_of(knob, config.release):
+        return replace(found, severity=WARNING, fix=f"Take it out. The line that counts is at {own}.")
+    harmless = replace(found, severity=NOTE, fix=f"Leave it or take it out. On {machines} it would do harm.")
+    # Its macros may be set only where it stands now.
+    daemons = (daemon for daemon in ROLE_OF_DAEMON if config.place(knob, daemon) == omission.place)
+    text = next((config.description(knob, daemon) for daemon in daemons), omission.line.partition(" = ")[2])
+    return Untried(found, remedies.moving(knob, text or "", omission.place, ROLE_OF_DAEMON[daemon_of(knob)]), harmless)
+
+
+def _unset_macros(config: Config, knob: str) -> Iterator[Finding | Untried]:
     daemon = daemon_of(knob)
     for holder in macros_behind(config, knob):
         place = config.place(holder, daemon)
@@ -78,7 +85,8 @@ def _unset_macros(config: Config, knob: str) -> Iterator[Finding]:
                 example = f"{knob} comes to {excerpt(config.description(knob) or '')}."
                 fix = f"You may have meant $({meant[0]})." if meant else f"Define {macro}, or write $({macro}:default)."
                 message = f"$({macro}) is not set, so HTCondor leaves it out."
-                yield finding("unknown-name", holder, place, message, example, fix, ERROR if meant else WARNING)
+                found = finding("unknown-name", holder, place, message, example, fix, ERROR if meant else WARNING)
+                yield Untried(found, remedies.respelling(macro, meant[0], place)) if meant else found
 
 
 def _assignments(policy: Policy) -> list[Assignment]:
@@ -107,7 +115,7 @@ def meant_attribute(name: str) -> str | None:
     return next((_ATTRIBUTES[each] for each in difflib.get_close_matches(name.lower(), _ATTRIBUTES, 1, 0.84)), None)
 
 
-def _wrongly_named(site: Site) -> Iterator[Finding]:
+def _wrongly_named(site: Site) -> Iterator[Finding | Untried]:
     meant_by_name = misspelt_knobs(site.policy)
     for each in _assignments(site.policy):
         prefix, _, name = each.name.upper().rpartition(".")
@@ -124,26 +132,25 @@ def _wrongly_named(site: Site) -> Iterator[Finding]:
                 and prefix not in (knob.daemon, knob.also_read_by)
             ):
                 message = f"Only the {knob.daemon} subsystem reads {name}."
-                yield finding(
-                    "wrong-role", each.name, each.place, message, example, f"Write {knob.daemon}.{name}, or no prefix."
-                )
-        elif name in meant_by_name:
-            yield finding(
-                "unknown-name",
-                name,
-                each.place,
-                "HTCondor has no such knob, and nothing reads it.",
-                example,
-                f"You may have meant {meant_by_name[name]}.",
-            )
+                fix = f"Write {knob.daemon}.{name}, or no prefix."
+                found = finding("wrong-role", each.name, each.place, message, example, fix)
+                yield Untried(found, remedies.renaming(each.name, f"{knob.daemon}.{name}", each.place))
+        elif meant := meant_by_name.get(name):
+            message = "HTCondor has no such knob, and nothing reads it."
+            found = finding("unknown-name", name, each.place, message, example, f"You may have meant {meant}.")
+            yield Untried(found, remedies.renaming(each.name, f"{prefix}.{meant}".lstrip("."), each.place))
 
 
-def _in_expression(expression: Expression) -> Iterator[Finding]:
+def _in_expression(expression: Expression) -> Iterator[Finding | Untried]:
     knob, config, lacking = expression.knob, expression.config, {name.lower() for name in expression.lacking}
 
     def found(code: str, word: str, message: str, fix: str, severity: str = "") -> Finding:
         example = f"For a job of 2,048 MiB that uses 4,096, {knob} is {expression.value(2048, 4096 * 1024)}."
         return found_in(config, knob, code, message, example, fix, about=rf"\b{re.escape(word)}\b", severity=severity)
+
+    def respelt(code: str, word: str, message: str, fix: str, old: str, new: str) -> Untried:
+        untried = found(code, word, message, fix)
+        return Untried(untried, remedies.respelling(old, new, Place(untried.file, untried.line)))
 
     for node in nodes(expression.written):
         if (
@@ -152,9 +159,11 @@ def _in_expression(expression: Expression) -> Iterator[Finding]:
             and not is_known(node.name)
             and node.name not in ("neg", "pos")
         ):
-            meant = difflib.get_close_matches(node.name, _FUNCTIONS, 1)
-            fix = f"You may have meant {meant[0]}." if meant else "Use one of HTCondor's built-in functions."
-            yield found("unknown-name", node.name, f"There is no function `{node.name}`.", fix)
+            message = f"There is no function `{node.name}`."
+            if meant := next(iter(difflib.get_close_matches(node.name, _FUNCTIONS, 1)), None):
+                yield respelt("unknown-name", node.name, message, f"You may have meant {meant}.", node.name, meant)
+            else:
+                yield found("unknown-name", node.name, message, "Use one of HTCondor's built-in functions.")
         if not isinstance(node, Attribute) or (name := node.name.lower()) not in lacking:
             continue
         own, other = (
@@ -164,23 +173,17 @@ def _in_expression(expression: Expression) -> Iterator[Finding]:
             continue
         if name in other:
             right = f"{'MY' if node.scope == 'target' else 'TARGET'}.{node.name}"
-            yield found(
-                "wrong-ad", node.name, f"`{unparse(node)}` is sought in the ad that lacks it.", f"Write `{right}`."
-            )
+            message = f"`{unparse(node)}` is sought in the ad that lacks it."
+            yield respelt("wrong-ad", node.name, message, f"Write `{right}`.", unparse(node), right)
         elif name in _ATTRIBUTES:
             fix = "Use RequestMemory or MemoryProvisioned." if "PERIODIC" in knob else "Use the slot's own attributes."
             yield found("wrong-ad", node.name, f"`{node.name}` is in an ad that {knob} does not see.", fix)
         elif config.raw(node.name, daemon_of(knob)) is not None and node.name.isupper():
-            yield found(
-                "unknown-name", node.name, f"`{node.name}` is a macro, not an attribute.", f"Write $({node.name})."
-            )
-        elif name not in _NEAR_BUT_REAL and (meant := difflib.get_close_matches(name, _ATTRIBUTES, 1, 0.84)):
-            yield found(
-                "unknown-name",
-                node.name,
-                f"There is no attribute `{node.name}`.",
-                f"You may have meant {_ATTRIBUTES[meant[0]]}.",
-            )
+            message, macro = f"`{node.name}` is a macro, not an attribute.", f"$({node.name})"
+            yield respelt("unknown-name", node.name, message, f"Write {macro}.", node.name, macro)
+        elif meant := meant_attribute(name):
+            message = f"There is no attribute `{node.name}`."
+            yield respelt("unknown-name", node.name, message, f"You may have meant {meant}.", node.name, meant)
         elif knob in SIZE_KNOBS and not isinstance(expression.value(), int | float):
             message = f"Neither HTCondor nor the inputs give an attribute `{node.name}`."
             yield found(

@@ -1,6 +1,7 @@
 """A request's way to its slot: the default, the transforms and the quantization."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from slotwise.rules.matching import slot_checks_memory
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST, default_request, refusal_of_default
 from slotwise.rules.transforms import read_transforms
-from slotwise.studies.checks.finding import WARNING, Finding
+from slotwise.studies.checks import remedies
+from slotwise.studies.checks.finding import WARNING, Finding, Untried
 from slotwise.studies.checks.machines import TINY_MIB
 from slotwise.studies.checks.site import Expression, Site, a_job, found_in
 from slotwise.studies.default_users import find_default_users
@@ -29,7 +31,7 @@ _TIME_LIMIT_S = 1.0
 _TRIED_REQUESTS_MIB = (130, 700, 1100, 2010, 3333, 5200)
 
 
-def requests(site: Site) -> Iterator[Finding]:
+def requests(site: Site) -> Iterator[Finding | Untried]:
     yield from _default(site)
     for expression in site.expressions:
         if expression.knob in (MODIFY_MEMORY, "CONSUMPTION_MEMORY") and expression.knob in expression.config.settings:
@@ -38,7 +40,7 @@ def requests(site: Site) -> Iterator[Finding]:
     yield from _typed_sizes(site)
 
 
-def _default(site: Site) -> Iterator[Finding]:
+def _default(site: Site) -> Iterator[Finding | Untried]:
     config, own = site.policy.config, [each for each in site.expressions if each.knob == DEFAULT_REQUEST]
     if not own:
         return
@@ -101,7 +103,7 @@ def _default(site: Site) -> Iterator[Finding]:
         yield from _default_too_small(site, sizes[0])
 
 
-def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding]:
+def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding | Untried]:
     assert site.jobs is not None
     kind = site.kinds[0]
     if kind.startd.cgroup_limit_mib == UNDEFINED_LITERAL:
@@ -114,15 +116,11 @@ def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding]:
             f"{killed:,} of the {counted(len(peaks_mib), 'job')} that asked for "
             f"nothing use more than their slot of {slot_mib:,} MiB."
         )
-        fix = f"{np.ceil(peaks_mib.quantile(0.95) / 128) * 128:,.0f} would hold 95% of them."
-        yield found_in(
-            site.policy.config,
-            DEFAULT_REQUEST,
-            "default-too-small",
-            "Jobs that take the default are killed.",
-            example,
-            fix,
-        )
+        enough_mib = int(np.ceil(peaks_mib.quantile(0.95) / 128) * 128)
+        message, fix = "Jobs that take the default are killed.", f"{enough_mib:,} would hold 95% of them."
+        found = found_in(site.policy.config, DEFAULT_REQUEST, "default-too-small", message, example, fix)
+        instead = replace(found, fix="No default that the machines can give holds 95% of them. Have users ask.")
+        yield Untried(found, remedies.setting(DEFAULT_REQUEST, f"{enough_mib}"), instead)
 
 
 def _slot_mib(site: Site, request_mib: int) -> int:

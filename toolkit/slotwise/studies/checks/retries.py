@@ -1,6 +1,7 @@
 """What becomes of a job that needs more memory than it gets, each time that it comes back."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from slotwise.classad.binding import bind
@@ -12,13 +13,15 @@ from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
 from slotwise.rules.periodic import Periodic
 from slotwise.rules.submit import DEFAULT_REQUEST, default_request, retry_tree
-from slotwise.studies.checks.finding import NOTE, Finding
+from slotwise.studies.checks import remedies
+from slotwise.studies.checks.finding import NOTE, Finding, Untried
 from slotwise.studies.checks.limits import USAGE_WORDS, is_on_memory, threshold_mib
 from slotwise.studies.checks.site import Site, a_job, found_in
 from slotwise.studies.submitted import submitted
 
 _ROUNDS, _TYPED_MIB, _MANY_STEPS = 100, 2048, 8
 _RELEASE = "SYSTEM_PERIODIC_RELEASE"
+_HOLD_TEMPLATE = "use POLICY : Hold_If_Memory_Exceeded"
 _SUBCODE_OF_SCHEDD = 0
 
 
@@ -28,7 +31,7 @@ class _Life(NamedTuple):
     outgrows: bool
 
 
-def retries(site: Site) -> Iterator[Finding]:
+def retries(site: Site) -> Iterator[Finding | Untried]:
     if not site.kinds:
         return
     requests = [
@@ -75,7 +78,7 @@ def _holds(site: Site) -> list[tuple[int, int]]:
     return holds + [(var.SYSTEM_POLICY_HOLD, _SUBCODE_OF_SCHEDD)] * any("PERIODIC_HOLD" in knob for knob in knobs)
 
 
-def _released(site: Site, requests: list[Expr]) -> Iterator[Finding]:
+def _released(site: Site, requests: list[Expr]) -> Iterator[Finding | Untried]:
     config = site.policy.config
     knob = next((each.knob for each in site.expressions if each.knob.startswith(_RELEASE)), None)
     for hold in _holds(site) if knob else ():
@@ -91,14 +94,10 @@ def _released(site: Site, requests: list[Expr]) -> Iterator[Finding]:
             )
         if any(len(life.requests_mib) >= _ROUNDS for life in lives):
             example = f"A job that is held with code {hold[0]} is still released after {_ROUNDS} runs."
-            yield found_in(
-                config,
-                knob or _RELEASE,
-                "retry-never-ends",
-                "Nothing bounds the retries.",
-                example,
-                "Add `&& NumJobStarts < 4`.",
-            )
+            bounded = f"({config.raw(knob or _RELEASE)}) && NumJobStarts < 4"
+            fix = "Put it in brackets, and add `&& NumJobStarts < 4`."
+            found = found_in(config, knob or _RELEASE, "retry-never-ends", "Nothing bounds the retries.", example, fix)
+            yield Untried(found, remedies.setting(knob or _RELEASE, bounded))
         for life in (life for life in lives if life.outgrows):
             example = (
                 f"After {counted(len(life.requests_mib) - 1, 'run')} it asks for {life.requests_mib[-1]:,} MiB, "
@@ -115,7 +114,7 @@ def _released(site: Site, requests: list[Expr]) -> Iterator[Finding]:
             )
 
 
-def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding]:
+def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding | Untried]:
     """Without a cgroup limit, a job can grow as far as the startd lets it."""
     config, kind = site.policy.config, site.kinds[0]
     on_memory = {each.knob: each for each in reversed(site.expressions) if is_on_memory(each)}
@@ -133,15 +132,16 @@ def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding]:
             example = (
                 f"A job that asks for {_TYPED_MIB:,} MiB and needs more is evicted, and starts again with the same."
             )
-            yield found_in(
+            found = found_in(
                 preempt.config,
                 "PREEMPT",
                 "retry-never-ends",
                 "A job over its memory runs again and again.",
                 example,
-                "Hold it: `use POLICY : Hold_If_Memory_Exceeded`.",
+                f"Hold it: `{_HOLD_TEMPLATE}`.",
                 about=USAGE_WORDS,
             )
+            yield Untried(found, remedies.adding(_HOLD_TEMPLATE), replace(found, fix="Give WANT_HOLD the same test."))
     follows_usage = config.release.memory_clause_reads_image_size or _life(site, requests[0], None).outgrows
     if follows_usage and (limit_mib is None or limit_mib > site.largest_slot_mib):
         knob = next((knob for knob, mib in stops.items() if mib and mib == limit_mib), DEFAULT_REQUEST)

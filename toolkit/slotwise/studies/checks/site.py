@@ -96,7 +96,7 @@ def a_job(request_mib: Value, usage_kib: int | None = None, starts: int = 0) -> 
 class Site:
     def __init__(self, policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, baseline: Policy | None):
         """`jobs` is a checked table."""
-        self.policy, self.jobs, self.baseline = policy, jobs, baseline
+        self.policy, self.machines, self.jobs, self.baseline = policy, machines, jobs, baseline
         self.rows = _distinct_rows(policy, checked_machines(machines))
         self.faults: list[InputError] = []
         """What keeps a daemon from starting, or an expression from being read."""

@@ -10,8 +10,9 @@ from slotwise.studies.ledger import LINES
 from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.studies.noise import UNCLEAR
 from slotwise.views import wording
-from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, cautions, section, table_of
+from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, section, table_of
 from slotwise.views.pages import risk
+from slotwise.views.pages.standing import standing
 
 _MOST_USERS = 5
 _DEMANDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
@@ -86,8 +87,7 @@ def opening(result: Comparison) -> list[Block]:
         changes.append(Text(" ".join(result.other_changes)))
     method = Text(METHOD.format(seeds=result.inputs.options["seeds"]), "aside")
     return [
-        Text(result.verdict, "lead"),
-        *cautions(result.cautions),
+        *standing(result),
         tiles(result),
         method,
         Heading("The change"),

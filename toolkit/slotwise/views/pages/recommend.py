@@ -6,8 +6,9 @@ from slotwise.figures import amount, duration, percent, signed
 from slotwise.studies.measures import KILLS, WAIT, WORK
 from slotwise.studies.recommend import Recommendation
 from slotwise.studies.testbed import RISK_HIGH
-from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, cautions, table_of
+from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
 from slotwise.views.pages import compare
+from slotwise.views.pages.standing import standing
 
 
 def page(result: Recommendation) -> Page:
@@ -25,8 +26,7 @@ def opening(result: Recommendation) -> list[Block]:
         [compare.tiles(result.comparison), Heading("The pick"), Code(result.config, True)] if result.config else []
     )
     return [
-        Text(result.verdict, "lead"),
-        *cautions(result.cautions),
+        *standing(result),
         *pick,
         Text(" ".join([*result.notes, limits]), "aside"),
     ]

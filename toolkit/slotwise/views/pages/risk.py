@@ -2,7 +2,8 @@
 
 from slotwise.figures import amount, amount_range, percent_range
 from slotwise.studies.risk import Risk
-from slotwise.views.document import Block, Page, Table, Text, cautions, section
+from slotwise.views.document import Block, Page, Table, section
+from slotwise.views.pages.standing import standing
 
 _MOST_ROWS = 12
 
@@ -11,8 +12,7 @@ def page(result: Risk) -> Page:
     return Page(
         "Risk of running out of RAM",
         [
-            Text(result.verdict, "lead"),
-            *cautions(result.cautions),
+            *standing(result),
             *by_class(result),
             *section("Assumptions", result.notes),
         ],

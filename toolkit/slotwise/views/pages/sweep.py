@@ -4,7 +4,8 @@ from slotwise.figures import amount, counted, duration, percent
 from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.studies.sweep import Sweep
 from slotwise.studies.testbed import RISK_HIGH
-from slotwise.views.document import Chart, Page, ShownColumn, Text, cautions, section, table_of
+from slotwise.views.document import Chart, Page, ShownColumn, section, table_of
+from slotwise.views.pages.standing import standing
 
 
 def page(result: Sweep) -> Page:
@@ -24,5 +25,5 @@ def page(result: Sweep) -> Page:
     charts = [Chart("sweep", (result, figure)) for figure in (WORK, WAIT) if result.table[figure].notna().any()]
     refused = section("Points that HTCondor would refuse", result.table["error"].dropna().unique()[:10])
     notes = section("Notes", (note for note in result.notes if note not in result.cautions))
-    blocks = [Text(result.verdict, "lead"), *cautions(result.cautions), *charts, *table_of(result.table, columns, 60)]
+    blocks = [*standing(result), *charts, *table_of(result.table, columns, 60)]
     return Page(f"A sweep over {counted(len(result.table), 'point')}", [*blocks, *refused, *notes])
