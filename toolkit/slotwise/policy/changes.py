@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, readers_of
-from slotwise.policy.statements import ROLES, Assignment, Omission, Scope, Statement, config_lines
+from slotwise.policy.knobs import ROLE_OF_DAEMON, readers_of
+from slotwise.policy.reach import needed_by
+from slotwise.policy.role_change import extended
+from slotwise.policy.statements import ROLES, Assignment, Omission, Scope, Statement, config_text
 from slotwise.policy.table import DAEMON_FACTS, HOST_FACTS, MacroTable, readable, undecided
 
 _NOT_FOR_A_FRAGMENT = {*HOST_FACTS, *DAEMON_FACTS, "LOCAL_CONFIG_FILE", "LOCAL_CONFIG_DIR"}
@@ -21,10 +24,18 @@ def changed_knobs(
             texts = [
                 {label: config.description(name, daemon) for label, config in each.items()} for each in (first, second)
             ]
-            if texts[0] != texts[1]:
+            if texts[0] != texts[1] and not _is_same_without_prefix(name, first, second):
                 found[name] = _as_one(texts[0]), _as_one(texts[1])
                 break
     return found
+
+
+def _is_same_without_prefix(name: str, first: Mapping[str, Config], second: Mapping[str, Config]) -> bool:
+    """A line such as STARTD.START that repeats START changes nothing."""
+    daemon, _, plain_name = name.partition(".")
+    return daemon in ROLE_OF_DAEMON and all(
+        first[label].description(plain_name, daemon) == second[label].description(plain_name, daemon) for label in first
+    )
 
 
 def _as_one(texts: Mapping[str, str | None]) -> str | None:
@@ -51,10 +62,26 @@ def fragment(config: Config, since: Config | None, role: str | None, classes: fr
         names = [name for name in {**table.settings, **before.settings} if not since or _differs(name, table, before)]
         left_out = [each for each in table.remarks if isinstance(each, Omission) and each not in before.remarks]
         statements = [*left_out, *_assignments(table, names)]
+    if since:
+        statements = _with_lists_extended(statements, before)
     if role:
         others = [config.general_table(other, classes)[0] for other in ROLES if other != role]
         statements = _for_role(statements, role, table, others)
-    return "".join(f"{line}\n" for line in config_lines(statements))
+    return config_text(statements)
+
+
+def _with_lists_extended(statements: list[Statement], before: MacroTable) -> list[Statement]:
+    """Other machines have lists of their own, such as DAEMON_LIST, which a copy of this one would replace."""
+    table = MacroTable(before.release, {})
+    table.settings = dict(before.settings)
+    found: list[Statement] = []
+    for each in statements:
+        line = each
+        if isinstance(each, Assignment) and "$" not in each.value:
+            old = (table.written(each.name.upper()) or "").strip()
+            line = replace(each, value=extended(each.name.upper(), old, each.value))
+        found += table.run([line])
+    return found
 
 
 def _differs(name: str, table: MacroTable, before: MacroTable) -> bool:
@@ -68,26 +95,8 @@ def _assignments(table: MacroTable, names: Iterable[str]) -> list[Statement]:
 
 def _for_role(statements: list[Statement], role: str, table: MacroTable, others: list[MacroTable]) -> list[Statement]:
     """Without the assignments that only the other roles have a use for."""
-    needed = _needed_by(role, table)
-    foreign = set().union(*map(_needed_by, [other for other in ROLES if other != role], others)) - needed
+    foreign = set().union(*map(needed_by, [other for other in ROLES if other != role], others)) - needed_by(role, table)
     return [each for each in statements if not (isinstance(each, Assignment) and each.name.upper() in foreign)]
-
-
-def _needed_by(role: str, table: MacroTable) -> set[str]:
-    """The knobs that a role's daemons read, and every word that those lead to."""
-    pending = [name for name in (*KNOBS, *table.settings) if role in map(ROLE_OF_DAEMON.get, readers_of(name))]
-    pending += table.names_read
-    needed = set(pending)
-    while pending:
-        text = (table.written(pending.pop()) or "").upper()
-        # A bare word may name a macro, as in STARTD_ATTRS. One that is a knob's name, such as Memory, is an attribute.
-        words = {
-            word for word in re.findall(r"[\w.]+", text) if word not in KNOBS or re.search(rf"\$\w*\({word}\b", text)
-        }
-        words -= needed
-        needed |= words
-        pending += words
-    return needed
 
 
 def in_sections(fragments: Mapping[Scope, str]) -> str:

@@ -163,9 +163,10 @@ class Config:
         prefixes = (local_name, daemon) if local_name else (daemon,)
         if daemon in ROLE_OF_DAEMON or not self._has_roles:
             return self._view_in(ROLE_OF_DAEMON.get(daemon, "execute"), prefixes)
-        # A name that no daemon is known to read is taken from the first role that sets it.
+        # A name that no daemon is known to read is taken from the first role whose own config sets it.
         views = [self._view_in(role, prefixes) for role in ROLES]
-        return next((view for view in views if view[0].setting(name, prefixes)), views[0])
+        settings = [view[0].setting(name, prefixes) for view in views]
+        return next((view for view, each in zip(views, settings, strict=True) if each and each.scope.role), views[0])
 
     def _view_in(self, role: str, prefixes: tuple[str, ...]) -> tuple[MacroTable, Expansion]:
         if (role, prefixes) not in self._views:

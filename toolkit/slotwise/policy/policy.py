@@ -15,8 +15,9 @@ from slotwise.policy.config import Cases, Config
 from slotwise.policy.knobs import KNOBS, canonical, daemon_of
 from slotwise.policy.reader import ConfigReader
 from slotwise.policy.releases import Release
+from slotwise.policy.role_change import RoleChange
 from slotwise.policy.sources import Source
-from slotwise.policy.statements import POOL, ROLES, Assignment, Scope, Statement
+from slotwise.policy.statements import POOL, ROLES, Assignment, Scope, Statement, config_text
 from slotwise.policy.syntax import logical_lines
 from slotwise.policy.table import CPU_FACTS
 from slotwise.saving import AnyPath
@@ -161,10 +162,20 @@ class Policy:
         earlier = since.config if since else None
         if role or where:
             classes = self._matching([where] if where else [], since or self)
-            return changes.fragment(self.config, earlier, role or "execute", classes)
+            if since is None:
+                return changes.fragment(self.config, None, role or "execute", classes)
+            own = self.change_on(since, role or "execute", classes)
+            others = (self.change_on(since, other, classes) for other in ROLES if other != own.role)
+            return config_text(own.lines({name for other in others for name in other.names}))
         if any(statement.scope.role for statement in (*self.statements, *(since or self).statements)):
             return changes.in_sections(self.fragments(since))
         return changes.fragment(self.config, earlier, None, frozenset())
+
+    def change_on(self, since: "Policy", role: str, classes: frozenset[str]) -> RoleChange:
+        """What this policy changes in another, on the machines of a role and of some classes."""
+        dumps = [file.path for source in self.sources if source.is_dump for file in source.files]
+        earlier = since if since.release == self.release else since.under(self.release)
+        return RoleChange(earlier.config, self.config, role, classes, dumps)
 
     def __str__(self) -> str:
         return f"# HTCondor {self.release}\n{self.to_config()}"

@@ -125,3 +125,7 @@ def config_lines(statements: Iterable[Statement]) -> Iterator[str]:
                 yield f"error : {cause}"
             case Omission(line):
                 yield line
+
+
+def config_text(statements: Iterable[Statement]) -> str:
+    return "".join(f"{line}\n" for line in config_lines(statements))

@@ -1,24 +1,29 @@
 """A plan for a change."""
 
-from slotwise.studies.rollout import FILE_NAME, Rollout
-from slotwise.views.document import Block, Code, Heading, Page, Text, section, table_of
+from slotwise.studies.rollout import Rollout
+from slotwise.views.document import Block, Bullets, Code, Heading, Page, Text, section, table_of
+from slotwise.views.pages.standing import standing
 
 
 def page(result: Rollout) -> Page:
-    return Page("Rollout plan", [Text(result.verdict, "lead"), *blocks(result), *section("Notes", result.notes)])
+    return Page("Rollout plan", [*standing(result), *blocks(result)])
 
 
-def blocks(result: Rollout, is_brief: bool = False) -> list[Block]:
-    """A brief plan leaves out the names of the machines after the canary."""
+def blocks(result: Rollout) -> list[Block]:
+    """All but the verdict and the cautions."""
     found = table_of(result.changes, {"knob": "knob", "read on": "role", "takes effect with": "takes_effect"})
-    for scope, text in result.fragments.items():
-        found += [Heading(f"{FILE_NAME}, for {scope}"), Code(text, True)]
+    if result.faults:
+        found += [Heading("Why there is no plan"), Bullets(result.faults)]
+    for role, name, text in result.files.itertuples(index=False):
+        found += [Heading(f"For {role}: {name}"), Code(text, True)]
+    for role, file, text in result.edits.itertuples(index=False):
+        found += [Heading(f"For {role}: at the end of {file}"), Code(text, True)]
+    if len(result.steps):
+        checked = "Laid over today's config, these lines give the proposal, and taking them away gives today's policy."
+        found.append(Text(checked, "aside"))
+    found += section("Before you start" if len(result.steps) else "Notes", result.notes)
     for number, step in enumerate(result.steps.itertuples(), 1):
-        if is_brief and step.step.startswith("Batch"):
-            found += [
-                Heading(f"{number}. {step.step}"),
-                Text(f"{step.what.partition(', and then')[0]}, as for the canary."),
-            ]
-        else:
-            found += [Heading(f"{number}. {step.step}"), Text(step.what), Code(step.commands)]
+        found += [Heading(f"{number}. {step.step}"), Text(step.what)]
+        if step.commands:
+            found.append(Code(step.commands))
     return found

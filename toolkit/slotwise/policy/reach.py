@@ -1,0 +1,54 @@
+"""Which role's machines have a use for which names of a config."""
+
+import re
+from collections.abc import Iterable
+
+from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.table import MacroTable
+
+_ROLE_BY_NAME = {
+    "execute": re.compile(r"(STARTD|STARTER|CGROUP|VM)_\w+|WANT_(HOLD|SUSPEND|VACATE)\w*"),
+    "submit": re.compile(r"(SCHEDD|SHADOW|SUBMIT)_\w+"),
+    "manager": re.compile(r"(NEGOTIATOR|DEFRAG)_\w+"),
+}
+
+
+def roles_of(name: str) -> list[str]:
+    """The roles whose daemons read a knob. For one that Slotwise does not know, its name may tell."""
+    if name.startswith("MASTER."):
+        return []
+    known = [ROLE_OF_DAEMON[daemon] for daemon in readers_of(name) if daemon in ROLE_OF_DAEMON]
+    if known or name.endswith("_HOST"):
+        return list(dict.fromkeys(known))
+    return [role for role, pattern in _ROLE_BY_NAME.items() if pattern.fullmatch(name)]
+
+
+def needed_by(role: str, table: MacroTable) -> set[str]:
+    """The knobs that a role's daemons read, what an `if` reads, and every word that those lead to."""
+    return led_to([*(name for name in (*KNOBS, *table.settings) if role in roles_of(name)), *table.names_read], table)
+
+
+def modelled_names(table: MacroTable) -> set[str]:
+    """Likewise for all roles, but starting only from the knobs that Slotwise models."""
+    knobs = (name for name in (*KNOBS, *table.settings) if knob_named(name.rpartition(".")[2]))
+    return led_to([*knobs, *table.names_read], table)
+
+
+def led_to(names: Iterable[str], table: MacroTable) -> set[str]:
+    pending = list(names)
+    found = set(pending)
+    while pending:
+        text = (table.written(pending.pop()) or "").upper()
+        # A bare word may name a macro, as in STARTD_ATTRS. One that is a knob's name, such as Memory, is an attribute.
+        words = {
+            word for word in re.findall(r"[\w.]+", text) if word not in KNOBS or re.search(rf"\$\w*\({word}\b", text)
+        }
+        words -= found
+        found |= words
+        pending += words
+    return found
+
+
+def macros_in(texts: Iterable[str]) -> set[str]:
+    """The names that stand in $(...) or in a macro function."""
+    return {name for text in texts for name in re.findall(r"\$\w*\(([\w.]+)", text.upper())}

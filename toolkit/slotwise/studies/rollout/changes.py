@@ -1,0 +1,139 @@
+"""Which knobs change, what makes each take effect, and the machines on which it does, in batches."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slotwise.policy.config import Config
+from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
+from slotwise.policy.policy import CLASS_FACT, Policy
+from slotwise.policy.reach import macros_in, roles_of
+from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
+from slotwise.policy.table import NAME_FACTS
+from slotwise.studies.pool import Pool, config_for
+from slotwise.studies.rollout.deliveries import Delivery
+
+RESTART, RECONFIG, NEXT_SUBMIT = "restart", "reconfig", "the next condor_submit"
+_MOST_CANARIES = 5
+_UNMODELLED_RESTARTS = re.compile(
+    r"MAX_NUM_CPUS|COUNT_HYPERTHREAD_CPUS|STARTD_DETECT_GPUS|VM_TYPE|SLOT\d*_EXECUTE|EXECUTE"
+)
+_HARDWARE = ("cpus", "ram_mib", "cpus_are_advertised", "DetectedCpus")
+
+
+def changes_table(today: Policy, proposal: Policy, deliveries: Sequence[Delivery]) -> pd.DataFrame:
+    differences = today.diff(proposal)
+    rows: dict[tuple[str, str], tuple[str | None, str | None]] = {}
+    for change in (each.change for each in deliveries if not each.change.is_empty):
+        for name in _knobs_of(change, differences):
+            texts = differences.get(name) or (change.before.written(name), change.after.written(name))
+            rows.setdefault((name, change.role), texts)
+        if change.daemons != (running := daemons_in(change.before)):
+            rows[DAEMON_LIST, change.role] = " ".join(running), " ".join(change.daemons)
+        rows |= {(str(use), change.role): (None, str(use)) for use in change.new_templates}
+    return pd.DataFrame(
+        [(name, role, _takes_effect(name, role), *rows[name, role]) for name, role in sorted(rows)],
+        columns=["knob", "role", "takes_effect", "baseline", "proposal"],
+    )
+
+
+def advertised_in(config: Config) -> set[str]:
+    """The names of the macros that become attributes of slots or jobs."""
+    lists = (config.description(name) or "" for name in config.settings if name.endswith(("_ATTRS", "_EXPRS")))
+    return set(re.findall(r"\w+", " ".join(lists).upper()))
+
+
+def _knobs_of(change: RoleChange, differences: dict[str, Any]) -> list[str]:
+    """A macro of the site's own shows in the knobs that read it, and a line such as STARTD.MEMORY in the plain knob."""
+    settings = [*change.before.settings.values(), *change.after.settings.values()]
+    macros = macros_in(setting.raw for setting in settings)
+    macros |= change.before.names_read | change.after.names_read
+    macros -= advertised_in(change.proposal)
+    written = set(change.names)
+    own_macros = {name for name in written if not roles_of(name)}
+    found = []
+    for name in dict.fromkeys([*differences, *change.names]):
+        plain_name = name.rpartition(".")[2]
+        if name == DAEMON_LIST or name in change.left_alone:
+            continue
+        if roles_of(plain_name) and (knob_named(plain_name) or unmodelled_topic(plain_name)):
+            is_listed = name == plain_name and name in differences and change.role in roles_of(name)
+        else:
+            reads_one = name not in change.for_other_roles and own_macros & macros_in(
+                [change.after.written(name) or ""]
+            )
+            is_listed = (plain_name not in macros or bool(roles_of(plain_name))) and bool(name in written or reads_one)
+        if is_listed:
+            found.append(name)
+    return found
+
+
+def _takes_effect(name: str, role: str) -> str:
+    knob = knob_named(name)
+    if role == "execute" and ((knob and knob.needs_restart) or _UNMODELLED_RESTARTS.fullmatch(name)):
+        return RESTART
+    return NEXT_SUBMIT if daemon_of(name) == "SUBMIT" else RECONFIG
+
+
+def batches_table(
+    today: Policy, proposal: Policy, pool: Pool, deliveries: Sequence[Delivery], changes: pd.DataFrame, share: float
+) -> pd.DataFrame:
+    """By row of `pool.machines`. A canary of each class, and then classes mixed, so that none is away at once."""
+    hosts = pool.machines.assign(label=pool.class_labels, role=_roles(pool, deliveries))
+    hosts["takes_effect"] = _effects(today, proposal, pool, deliveries, changes[changes["role"] == "execute"])
+    hosts = hosts[hosts["takes_effect"] != ""]
+    by_class = hosts.groupby(["label", "role"], sort=False)
+    rank, size = by_class.cumcount(), by_class["label"].transform("size")
+    canaries = size[rank == 0].nlargest(min(_MOST_CANARIES, max(len(hosts) // 2, 1))).index
+    rest = (rank / size).drop(canaries).sort_values(kind="stable").index
+    batch = pd.Series(0, hosts.index)
+    batch[rest] = 1 + np.arange(len(rest)) // max(math.ceil(share * len(hosts)), 1)
+    columns = ["machine", "batch", "total_memory_mib", "role", "takes_effect"]
+    return hosts.assign(batch=batch).sort_values("batch", kind="stable")[columns]
+
+
+def _roles(pool: Pool, deliveries: Sequence[Delivery]) -> Any:
+    roles = np.full(len(pool.machines), "", object)
+    for each in deliveries:
+        roles[each.machine_rows] = each.role
+    return roles
+
+
+def _effects(
+    today: Policy, proposal: Policy, pool: Pool, deliveries: Sequence[Delivery], changes: pd.DataFrame
+) -> list[str]:
+    """What each machine needs. A formula can change and still give some machines what they have."""
+    effects = [""] * len(pool.machines)
+    rows, names, class_rows = (
+        pool.classes.to_dict("records"),
+        *(pool.machines[key].tolist() for key in ("machine", "class_row")),
+    )
+    effect_of = dict(zip(changes["knob"], changes["takes_effect"], strict=True))
+    for delivery in (each for each in deliveries if not each.change.is_empty):
+        known: dict[str, str] = {}
+        for machine_row in delivery.machine_rows:
+            row = rows[class_rows[machine_row]]
+            hardware = repr([row.get(key) for key in _HARDWARE])
+            if hardware in known:
+                effects[machine_row] = known[hardware]
+                continue
+            row = row | {"name": names[machine_row], CLASS_FACT: row["name"]}
+            old, new = (config_for(policy, today, row) for policy in (today, proposal))
+            needs = {effect for knob, effect in effect_of.items() if _differs(knob, old, new, row["ram_mib"])}
+            if delivery.change.new_templates:
+                needs.add(RECONFIG)
+            effects[machine_row] = next((effect for effect in (RESTART, RECONFIG) if effect in needs), "")
+            if not (old.has_read(NAME_FACTS) or new.has_read(NAME_FACTS)):
+                known[hardware] = effects[machine_row]
+    return effects
+
+
+def _differs(knob: str, old: Config, new: Config, ram_mib: int) -> bool:
+    if knob == "MEMORY":
+        return (old.integer(knob) or ram_mib) != (new.integer(knob) or ram_mib)
+    daemon = "STARTER" if daemon_of(knob) == "STARTER" else "STARTD"
+    return old.description(knob, daemon) != new.description(knob, daemon)

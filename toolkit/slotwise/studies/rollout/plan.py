@@ -1,0 +1,170 @@
+"""The plan as a result: its files, its steps and its verdict."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from slotwise.errors import InputError, excerpt
+from slotwise.policy.policy import Policy
+from slotwise.studies.assumptions import Assumptions
+from slotwise.studies.backtest import Backtest
+from slotwise.studies.never_started import newly_shut_out
+from slotwise.studies.noise import checked_seed, side_by_side
+from slotwise.studies.pool import build_pool
+from slotwise.studies.replay import run
+from slotwise.studies.result import Inputs, Result
+from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table
+from slotwise.studies.rollout.deliveries import Delivery, deliveries
+from slotwise.studies.rollout.remarks import cautions_of, notes_of
+from slotwise.studies.rollout.running import Replayed, running_jobs
+from slotwise.studies.rollout.steps import steps_table
+from slotwise.studies.simulation import Simulation, prepare
+from slotwise.studies.standing import backtest_if_recorded, footing, footing_of
+
+if TYPE_CHECKING:
+    from slotwise.studies.compare import Comparison
+
+BATCH_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rollout(Result):
+    """A plan whose files have been laid over today's config and read back. If that failed, it has only `faults`."""
+
+    study = "rollout"
+    parts = (
+        *("verdict", "standing", "cautions", "faults", "needs_restart", "changes", "files", "edits", "fragments"),
+        *("steps", "batches", "costs", "running_jobs", "notes"),
+    )
+
+    inputs: Inputs
+    verdict: str
+    standing: str
+    """checked, unchecked or contradicted: whether today's policy, replayed, reproduces the history."""
+    cautions: list[str]
+    faults: list[str]
+    """Why no plan gives the proposal. With any, there are no files, edits, batches or steps."""
+    needs_restart: bool
+    changes: pd.DataFrame
+    """knob, role, takes_effect (restart, reconfig, or the next condor_submit), baseline, proposal."""
+    files: pd.DataFrame
+    """role (execute, execute:CLASS, submit or manager), and the name and text of its file for config.d."""
+    edits: pd.DataFrame
+    """Where no file in config.d can win: role, the file to edit, and the text to add at its end."""
+    fragments: dict[str, str]
+    """The config text of `files` and `edits`, by the machines that get it."""
+    steps: pd.DataFrame
+    """step, what, commands. The last one is the way back."""
+    batches: pd.DataFrame
+    """The execute machines that change: machine, batch (0 is the canary), the total_memory_mib to expect, the role
+    whose file it gets, and takes_effect."""
+    costs: dict[str, float] | None
+    """Of restarting those machines at a typical moment: peaceful_idle_core_hours, peaceful_longest_s,
+    plain_lost_core_hours and plain_lost_jobs. None without jobs, or without a restart."""
+    running_jobs: pd.DataFrame
+    """For each cause (new rules, or waived retirement): the `jobs` that it can stop, and how many of them it finds
+    `running` at a typical moment."""
+    notes: list[str]
+
+
+def rollout(
+    baseline: Policy,
+    proposal: Policy,
+    machines: pd.DataFrame,
+    jobs: pd.DataFrame | None = None,
+    *,
+    batch_share: float = BATCH_SHARE,
+    seed: int = 0,
+    presume_default: bool = True,
+    assumptions: Assumptions | None = None,
+) -> Rollout:
+    """Plan a change: each role's file, a canary and batches, the checks, what becomes of running jobs, the way back.
+
+    Args:
+        baseline: today's policy. One from `Policy.read` also tells which files are there, and in which order.
+        jobs: without them, the plan cannot tell what a restart costs or how many jobs a new rule stops.
+        batch_share: the share of the changing machines in each batch.
+        seed, presume_default, assumptions: as for `replay`.
+    """
+    if not isinstance(batch_share, int | float) or not 0.001 <= batch_share <= 1:
+        raise InputError(f"{excerpt(batch_share)} is no share of the machines", "Give a number from 0.001 to 1")
+    inputs = Inputs.of(proposal, machines, jobs, baseline=baseline, batch_share=batch_share, seed=checked_seed(seed))
+    inputs = inputs.called_with(presume_default=presume_default, assumptions=assumptions)
+    return _planned(inputs, lambda today: backtest_if_recorded(today, seed))
+
+
+def rollout_of(result: "Comparison") -> Rollout:
+    """The plan for a comparison's proposal, under its seed and assumptions, and with its backtest."""
+    tables, seed = result.inputs.tables, result.inputs.options["seed"]
+    machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
+    baseline, proposal = result.baseline.policy, result.proposal.policy
+    inputs = Inputs.of(proposal, machines, jobs, baseline=baseline, batch_share=BATCH_SHARE, seed=seed)
+    inputs = inputs.called_with(presume_default=result.presume_default, assumptions=result.baseline.assumptions)
+    return _planned(inputs, lambda _: result.backtest)
+
+
+def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None]) -> Rollout:
+    baseline, proposal = inputs.policies["baseline"], inputs.policies["config"]
+    machines, jobs, seed = inputs.tables["machines"], inputs.tables.get("jobs"), inputs.options["seed"]
+    before, after = build_pool(baseline, machines, baseline), build_pool(proposal, machines, baseline)
+    replayed, opening = None, ""
+    if jobs is None:
+        stands_on = footing_of(baseline, proposal, machines, None, assumptions=inputs.arguments["assumptions"])
+    else:
+        sides = [prepare(*side, jobs, baseline, **inputs.arguments) for side in ((baseline, before), (proposal, after))]
+        stands_on = footing(*sides, backtest(sides[0]))
+        runs = side_by_side(lambda side: run(side, "recorded", None, seed), sides)
+        replayed = Replayed(sides[0], runs[0])
+        if shut_out := newly_shut_out(*runs).clause:
+            opening = f"Under the proposal, {shut_out}. "
+
+    today = baseline.under(proposal.release)
+    found = deliveries(today, proposal, after)
+    changes = changes_table(today, proposal, found)
+    cautions = [*stands_on.cautions, *cautions_of(found, changes)]
+    if faults := _faults(found):
+        found = []
+    batches = batches_table(today, proposal, after, found, changes, inputs.options["batch_share"])
+    running = running_jobs(
+        proposal, after, found, changes[:0] if faults else changes, batches, stands_on.unsettled, replayed
+    )
+    given = list({each.role: each for each in reversed(found) if not each.is_empty}.values())[::-1]
+    if faults:
+        verdict = f"No plan gives this proposal. {' '.join(faults[:3])}"
+    elif given:
+        verdict = running.verdict if running.doubts else f"{running.verdict} {stands_on.left_open}".rstrip()
+    else:
+        verdict = "There is nothing to roll out: no machine would read anything new."
+    notes = [*notes_of(found), *after.notes]
+    if len(batches) and (before.classes["count"] > 1).any():
+        notes.append("The inventory gives classes, so the machines' names here are made up. Put in your own.")
+    if baseline.config.release != proposal.config.release:
+        notes.append(f"The upgrade to {proposal.release} is not part of this plan. See `check` with upgrade_to.")
+    return Rollout(
+        inputs=inputs,
+        verdict=stands_on.stated(opening + verdict),
+        standing=stands_on.standing,
+        cautions=cautions,
+        faults=faults,
+        needs_restart=bool(((changes if faults else batches)["takes_effect"] == RESTART).any()),
+        changes=changes,
+        files=pd.DataFrame(
+            [(each.role, each.name, each.text) for each in given if each.text], columns=["role", "name", "text"]
+        ),
+        edits=pd.DataFrame(
+            [(each.role, each.edited_file, each.marked) for each in given if each.appended],
+            columns=["role", "file", "text"],
+        ),
+        fragments={str(each.scope): each.text + each.appended for each in given},
+        steps=steps_table(found, changes, batches, bool(running.rules)),
+        batches=batches.reset_index(drop=True),
+        costs=running.costs,
+        running_jobs=running.table,
+        notes=notes,
+    )
+
+
+def _faults(found: Sequence[Delivery]) -> list[str]:
+    return list(dict.fromkeys(f"On {each.scope}, {fault}." for each in found for fault in each.faults))

@@ -1,0 +1,108 @@
+"""What a plan leaves out of the proposal, and what it could not see of today's config."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from slotwise.errors import excerpt
+from slotwise.figures import counted, first_few, listed
+from slotwise.policy.knobs import daemon_of, default_of, knob_named, unmodelled_topic
+from slotwise.policy.reach import roles_of
+from slotwise.policy.role_change import DAEMON_LIST, daemons_in
+from slotwise.policy.statements import Scope
+from slotwise.studies.rollout.deliveries import Delivery
+from slotwise.studies.rollout.steps import USUAL_FOLDER
+
+_MOST_NAMED = 5
+
+
+def cautions_of(deliveries: Sequence[Delivery], changes: pd.DataFrame) -> list[str]:
+    found = [*_left_out(deliveries), *_without_effect(deliveries), *_unknown_knobs(deliveries, changes)]
+    for each in (each for each in deliveries if not each.is_empty):
+        if unread := each.tree.folder.unread_files:
+            if each.tree.is_guess:
+                found.append(
+                    f"HTCondor reads {_some(unread)} after config.d, and a plain dump does not say what is set there. "
+                    "`condor_config_val -dump -verbose` does."
+                )
+            else:
+                found.append(f"{_some(unread)} was not read. Where a machine has it, its lines win over the plan's.")
+    return list(dict.fromkeys(found))
+
+
+def notes_of(deliveries: Sequence[Delivery]) -> list[str]:
+    found = []
+    for each in (each for each in deliveries if not each.is_empty):
+        folder = each.tree.folder
+        if each.appended and not each.set_later:
+            cause = "no file in config.d can win" if folder.exists else "the config names no folder such as config.d"
+            found.append(f"The plan edits `{each.edited_file}`, since {cause}.")
+        found += [
+            f"{excerpt(name)} {'may be' if each.tree.is_guess else 'is'} set after config.d ({place}), so its line "
+            f"goes at the end of `{each.edited_file}`."
+            for name, place in each.set_later.items()
+        ]
+        if each.text and not folder.path:
+            found.append(f"The plan takes config.d to be {USUAL_FOLDER}. `condor_config_val LOCAL_CONFIG_DIR` tells.")
+        if each.text and not folder.is_listed:
+            found.append("Not every file in config.d is known. `condor_config_val -config` must list the new one last.")
+    return list(dict.fromkeys(found))
+
+
+def _some(names: Sequence[str]) -> str:
+    quoted = [excerpt(name, 200) for name in names]
+    return listed(quoted) if len(names) <= _MOST_NAMED else first_few(quoted, _MOST_NAMED)
+
+
+def _left_out(deliveries: Sequence[Delivery]) -> Iterator[str]:
+    changes = [each.change for each in deliveries]
+    if names := list(dict.fromkeys(name for change in changes for name in change.left_alone)):
+        yield (
+            f"The plan leaves alone {counted(len(names), 'knob')} in which the two configs differ ({_some(names)}). "
+            "No study reads them, and a pool may depend on them."
+        )
+    if templates := list(dict.fromkeys(str(use) for change in changes for use in change.dropped_templates)):
+        yield f"The proposal lacks {_some(templates)}, which the plan leaves in place."
+    for change in changes:
+        old, new = daemons_in(change.before), daemons_in(change.after)
+        started = {name for other in changes for name in other.daemons if name not in daemons_in(other.before)}
+        stopped = {name for other in changes for name in daemons_in(other.before) if name not in other.daemons}
+        if kept := [name for name in old if name not in new and name not in stopped]:
+            yield f"The proposal's `{DAEMON_LIST}` lacks {listed(kept)}. The plan stops no daemon but DEFRAG."
+        setting = change.after.settings.get(DAEMON_LIST)
+        if setting and setting.scope.role and (unstarted := [name for name in new if name not in {*old, *started}]):
+            yield f"The plan does not start {listed(unstarted)} on {setting.scope}: that is for another role."
+        for name, setting in change.after.settings.items():
+            is_new = change.before.written(name) != setting.raw and name != DAEMON_LIST
+            if is_new and setting.scope.role and name in change.for_other_roles:
+                readers = listed([str(Scope(role)) for role in roles_of(name)]) or "other machines"
+                yield f"The plan leaves out {excerpt(name)} for {setting.scope}: it is read only on {readers}."
+
+
+def _without_effect(deliveries: Sequence[Delivery]) -> Iterator[str]:
+    for change in (each.change for each in deliveries):
+        for name in change.names:
+            prefixed = f"{daemon_of(name)}.{name}"
+            if (setting := change.after.settings.get(prefixed)) and prefixed not in change.names:
+                where = f" ({setting.place})" if setting.place.file else ""
+                yield f"The new {excerpt(name)} has no effect, since {excerpt(prefixed)}{where} wins."
+
+
+def _unknown_knobs(deliveries: Sequence[Delivery], changes: pd.DataFrame) -> Iterator[str]:
+    names = [name for name in dict.fromkeys(changes["knob"]) if not (knob_named(name) or unmodelled_topic(name))]
+    if everywhere := [name for name in names if (changes["knob"] == name).sum() > 1]:
+        yield (
+            f"Slotwise does not know which daemon reads {_some(everywhere)}, so the plan gives it to each role. "
+            "HTCondor's manual says whether it needs a restart."
+        )
+    emptied = [
+        name
+        for change in (each.change for each in deliveries)
+        for name in change.names
+        if name in names and name not in change.after.settings and not default_of(name, change.today.release)
+    ]
+    if emptied:
+        yield (
+            f"The plan empties {_some(list(dict.fromkeys(emptied)))}, which the proposal does not set. If HTCondor has "
+            "a default for it, delete today's line instead."
+        )

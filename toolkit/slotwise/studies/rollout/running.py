@@ -1,0 +1,285 @@
+"""What a change does to the jobs that are running when it comes, and the verdict that follows from that."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.tree import FALSE
+from slotwise.classad.vm import Array
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import amount, counted, duration, listed
+from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
+from slotwise.policy.macro_functions import number_in
+from slotwise.policy.policy import Policy
+from slotwise.policy.reach import roles_of
+from slotwise.policy.role_change import DAEMON_LIST
+from slotwise.policy.statements import Assignment, Scope
+from slotwise.rules.periodic import system_trees
+from slotwise.studies.pool import Pool
+from slotwise.studies.replay import run
+from slotwise.studies.rollout.changes import RESTART, advertised_in
+from slotwise.studies.rollout.deliveries import Delivery
+from slotwise.studies.run import Run
+from slotwise.studies.simulation import Simulation
+from slotwise.studies.unsettled import Unsettled
+
+NEW_RULES, WAIVED_RETIREMENT = "new rules", "waived retirement"
+_MOMENTS, _MOST_NAMED = 40, 3
+_OF_SLOTS = r"(SLOT(_TYPE_)?\d+_)?"
+_PREEMPTING = re.compile(rf"{_OF_SLOTS}(PREEMPT|WANT_HOLD)")
+_RETIRING = re.compile(rf"{_OF_SLOTS}(MAXJOBRETIREMENTTIME|(MACHINE)?MAXVACATETIME|WANT_VACATE)")
+_PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE)\w*(?<!_REASON)(?<!_SUBCODE)|SCHEDD_ROUND_ATTR_\w+")
+_LABELS = ("WANT_HOLD_REASON",)
+"""Knobs that are not modelled, and that only say why a job was stopped."""
+_USAGE = re.compile(r"\b(MemoryUsage|ResidentSetSize|ProportionalSetSize|ImageSize)", re.IGNORECASE)
+
+
+class Replayed(NamedTuple):
+    """Today's policy on the jobs as they came."""
+
+    simulation: Simulation
+    run: Run
+
+
+@dataclass(frozen=True)
+class RunningJobs:
+    restarts: int
+    """The number of machines."""
+    rules: Sequence[str]
+    """The changed knobs that can stop a job which is running."""
+    doubts: Sequence[str]
+    """Why it cannot be shown that no job is lost."""
+    job_count: int | None = None
+    costs: dict[str, float] | None = None
+    losses: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """By cause: how many of the jobs it can stop, and how many of those it finds running at a typical moment."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            [(cause, *counts) for cause, counts in self.losses.items()], columns=["cause", "jobs", "running"]
+        )
+
+    @property
+    def verdict(self) -> str:
+        sentences = [self._on_restart() if self.restarts else "No restart is needed."]
+        if not (self.restarts or self.rules or self.doubts):
+            return "No restart is needed, and no rule that stops jobs changes, so no running job is lost."
+        if self.rules:
+            sentences.append(self._on_rules())
+        if self.doubts:
+            sentences.append(f"What becomes of running jobs has not been shown in full: {'; '.join(self.doubts)}.")
+        return " ".join(sentences)
+
+    def _on_restart(self) -> str:
+        opening = f"The startd must restart on {counted(self.restarts, 'machine')}."
+        if self.costs is None:
+            return (
+                f"{opening} A peaceful restart waits for running jobs, but evicts those that waive retirement, such as "
+                "a nice user's. Give the jobs to see how many do, and what the wait costs."
+            )
+        waiving, evicted = self.losses[WAIVED_RETIREMENT]
+        effects = [
+            f"idles {amount(self.costs['peaceful_idle_core_hours'])} core-hours",
+            f"takes up to {duration(self.costs['peaceful_longest_s'])}",
+        ]
+        exception = ""
+        if waiving:
+            exception = (
+                f" It does not wait for jobs that waive retirement, as {waiving:,} of these do: at a typical moment "
+                f"it evicts {amount(evicted)}."
+            )
+        elif not (self.rules or self.doubts):
+            effects.insert(0, "loses no job")
+        return (
+            f"{opening} A peaceful restart {listed(effects)}.{exception} A plain one evicts "
+            f"{amount(self.costs['plain_lost_jobs'])} jobs, and loses {amount(self.costs['plain_lost_core_hours'])} "
+            "core-hours of their work."
+        )
+
+    def _on_rules(self) -> str:
+        opening = f"The change to {_named(self.rules)} can stop running jobs as soon as a reconfig brings it in."
+        if self.job_count is None:
+            return f"{opening} Give the jobs to see how many."
+        if NEW_RULES not in self.losses:
+            return opening
+        stopped, running = self.losses[NEW_RULES]
+        if not stopped:
+            return f"{opening} In a replay of these {counted(self.job_count, 'job')} it stops none."
+        return (
+            f"{opening} In a replay it stops {stopped:,} of {counted(self.job_count, 'job')}; at a typical moment it "
+            f"finds {amount(running)} of them running."
+        )
+
+
+def running_jobs(
+    proposal: Policy,
+    pool: Pool,
+    deliveries: Sequence[Delivery],
+    changes: pd.DataFrame,
+    batches: pd.DataFrame,
+    unsettled: Sequence[Unsettled],
+    replayed: Replayed | None,
+) -> RunningJobs:
+    """`pool` is the proposal's. `replayed` is None without jobs."""
+    restarted = batches.index[batches["takes_effect"] == RESTART].to_numpy()
+    changed = list(dict.fromkeys(changes["knob"]))
+    advertised = advertised_in(proposal.config)
+    rules = _acting_rules(proposal, pool, changed, advertised)
+    unknown = [
+        name
+        for name in changed
+        if name not in (*advertised, *_LABELS) and (unmodelled_topic(name) or not knob_named(name))
+        if not _stays_false(name, changes)
+    ]
+    doubts = [f"{_named(unknown)} {'is' if len(unknown) == 1 else 'are'} not modelled"] if unknown else []
+    doubts += [each.clause for each in unsettled if each.knob in rules and each.knob not in unknown][:_MOST_NAMED]
+    if replayed is None or not (rules or len(restarted)):
+        return RunningJobs(len(restarted), rules, doubts)
+
+    (today, before), costs, losses = replayed, None, {}
+    if len(restarted):
+        costs, losses[WAIVED_RETIREMENT] = _restart(before, _retirements_s(today), restarted)
+    if rules:
+        try:
+            after = run(today.under(_with_new_rules(today.policy, deliveries, rules)), "recorded", None, before.seed)
+            losses[NEW_RULES] = _newly_stopped(before, after)
+        except InputError as error:
+            doubts.append(f"the new rules could not be replayed on today's slots ({error.cause})")
+        jobs = today.intake.jobs
+        is_unmeasured = jobs["peak_memory_mib"].isna()
+        if is_unmeasured.any() and any(_USAGE.search(proposal.config.description(name) or "") for name in rules):
+            doubts.append(f"the memory use of {counted(is_unmeasured.sum(), 'job')} is not known")
+    return RunningJobs(len(restarted), rules, doubts, len(today.intake.jobs), costs, losses)
+
+
+def _named(knobs: Sequence[str]) -> str:
+    more = [f"{len(knobs) - _MOST_NAMED:,} more"] if len(knobs) > _MOST_NAMED else []
+    return listed([*map(excerpt, knobs[:_MOST_NAMED]), *more])
+
+
+def _stays_false(name: str, changes: pd.DataFrame) -> bool:
+    """The stock templates rewrite WANT_SUSPEND so that it stays false, where it was."""
+    texts = changes.loc[changes["knob"] == name, ["baseline", "proposal"]].fillna("false").to_numpy().ravel()
+    return name == "WANT_SUSPEND" and all(
+        re.fullmatch(r"(?i)([^|?]|\|\|.*=!=)*&&\s*false|false", text) for text in texts
+    )
+
+
+def _acting_rules(proposal: Policy, pool: Pool, changed: Sequence[str], advertised: set[str]) -> list[str]:
+    """Taking a rule away stops nothing. A new size or limit is for jobs that start later."""
+    config = proposal.config
+    preempts = any(startd.preempt != FALSE for startd in pool.startds)
+    drains = "DEFRAG" in (config.description(DAEMON_LIST) or "").upper()
+    has_periodic = bool(system_trees(config))
+    read = _words_read(proposal, advertised) if preempts else set()
+    return [
+        name
+        for name in changed
+        if (preempts and _PREEMPTING.fullmatch(name))
+        or ((preempts or drains) and _RETIRING.fullmatch(name))
+        or (has_periodic and _PERIODIC.fullmatch(name))
+        or name == "PERIODIC_EXPR_INTERVAL"
+        or name.startswith("DEFRAG_")
+        or (drains and name == DAEMON_LIST)
+        or (name in read and (name in advertised or name == "START"))
+        or (name.endswith(("STARTD_ATTRS", "STARTD_EXPRS")) and read & advertised)
+    ]
+
+
+def _words_read(policy: Policy, advertised: set[str]) -> set[str]:
+    """By the startd's rules for stopping a job, also through the attributes that the config gives a slot."""
+    pending = [
+        name
+        for name in policy.config.settings
+        if any(each.fullmatch(name.rpartition(".")[2]) for each in (_PREEMPTING, _RETIRING))
+    ]
+    found: set[str] = set()
+    while pending:
+        words = set(re.findall(r"\w+", (policy.config.description(pending.pop(), "STARTD") or "").upper())) - found
+        found |= words
+        pending += words & {*advertised, "START"}
+    return found
+
+
+def _with_new_rules(today: Policy, deliveries: Sequence[Delivery], rules: Sequence[str]) -> Policy:
+    """Running jobs keep their requests and slots, so only the rules are the proposal's. No macro carries more along."""
+    lines = []
+    for each in deliveries:
+        change = each.change
+        config = change.proposal.on({}, change.classes)
+        scope = Scope(change.role, each.own_class)
+        for name in (name for name in rules if change.role in (roles_of(name) or ["execute"])):
+            daemon = None if roles_of(name) else "STARTD"
+            text = config.text(name, daemon) or ""
+            lines += [
+                Assignment(spelling, text, scope=scope) for spelling in (name, f"{daemon or daemon_of(name)}.{name}")
+            ]
+    return replace(today, statements=(*today.statements, *lines))
+
+
+def _newly_stopped(before: Run, after: Run) -> tuple[int, float]:
+    """A job that the new rules hold while it waits is counted too, since they may do so while it runs."""
+    stops = [
+        each.occupancy["row"][each.attempts["outcome"].isin(["killed", "evicted"])].value_counts()
+        for each in (before, after)
+    ]
+    more_often = stops[1].sub(stops[0], fill_value=0)
+    ends_badly = after.jobs["abandoned"] & before.jobs["finished"].reindex(after.jobs.index, fill_value=False)
+    rows = more_often.index[more_often > 0].union(ends_badly.index[ends_badly])
+    attempts = before.occupancy[before.occupancy["row"].isin(rows)]
+    return len(rows), float(np.mean([len(_running_at(attempts, moment_s)) for moment_s in _moments_s(before)]))
+
+
+def _retirements_s(today: Simulation) -> Array:
+    """For each job, how long after its start a peaceful restart lets it run. An expression may come to 0."""
+    jobs, config = today.intake.jobs, today.policy.config
+    columns = {name.lower(): jobs[name] for name in jobs}
+    absent = pd.Series(np.nan, jobs.index)
+    own_s = pd.to_numeric(columns.get("maxjobretirementtime", absent), errors="coerce").astype(float)
+    is_nice = columns.get("niceuser", absent).astype(str).str.lower().isin(["true", "1", "1.0"])
+    waives = columns.get("maxjobretirementtime_expr", absent).notna() | (is_nice & own_s.isna())
+    own_s = own_s.mask(waives, 0).fillna(np.inf)
+    if config.description("MAXJOBRETIREMENTTIME") == "-1":  # The one value that a peaceful restart does not lift.
+        return np.zeros(len(jobs))
+    # The time to vacate comes out of the retirement.
+    vacate_s = number_in(config.description("MachineMaxVacateTime") or "0", config.release.version) or 0
+    return (own_s - vacate_s).clip(lower=0).to_numpy()
+
+
+def _restart(today: Run, retirements_s: Array, machine_rows: Any) -> tuple[dict[str, float], tuple[int, float]]:
+    """The costs, and the jobs that a peaceful restart does not wait for."""
+    attempts = today.occupancy[today.occupancy["machine_row"].isin(machine_rows)]
+    attempts = attempts.assign(retired_s=attempts["start_s"] + retirements_s[attempts["row"]])
+    cores = np.bincount(today.pool.slots["machine_row"], today.pool.slots["cpus"], len(today.pool.machines))
+    figures = []
+    for moment_s in _moments_s(today):
+        running = _running_at(attempts, moment_s)
+        left_s = np.minimum(running["end_s"], running["retired_s"].clip(lower=moment_s)) - moment_s
+        longest_s = left_s.groupby(running["machine_row"]).max()
+        idle_core_s = cores[longest_s.index] @ longest_s.to_numpy() - running["cpus"] @ left_s
+        lost_core_s = running["cpus"] @ (moment_s - running["start_s"])
+        evicted = (running["retired_s"] < running["end_s"]).sum()
+        figures.append(
+            (idle_core_s / 3600, longest_s.to_numpy().max(initial=0), lost_core_s / 3600, len(running), evicted)
+        )
+    *costs, mean_evicted = map(float, np.mean(figures, axis=0))
+    names = "peaceful_idle_core_hours", "peaceful_longest_s", "plain_lost_core_hours", "plain_lost_jobs"
+    waiving = int((retirements_s < today.inputs.tables["jobs"]["runtime_s"].astype(float).to_numpy()).sum())
+    return dict(zip(names, costs, strict=True)), (waiving, mean_evicted)
+
+
+def _moments_s(today: Run) -> Array:
+    """Evenly spaced over the replay."""
+    start_s, end_s = today.window
+    last_s = today.jobs["submit_s"].max()
+    end_s = last_s if last_s - start_s > (end_s - start_s) / 2 else end_s  # The pool's emptying is not typical.
+    return start_s + (end_s - start_s) * (np.arange(_MOMENTS) + 0.5) / _MOMENTS
+
+
+def _running_at(attempts: pd.DataFrame, moment_s: float) -> pd.DataFrame:
+    return attempts[(attempts["start_s"] <= moment_s) & (moment_s < attempts["end_s"])]
