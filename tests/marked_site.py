@@ -8,6 +8,11 @@ import slotwise as sw
 MARKER = "qzmark"
 """Each name is this, and a word for its place."""
 
+STUDIES = (
+    *("compare", "compare-hardware", "replay", "replay-named-jobs", "risk", "backtest", "sweep", "recommend"),
+    *("rollout", "check", "explain", "explain-clause", "formula", "formula-macro", "profile", "profile-machines"),
+    *("slots", "vms"),
+)
 CONFIG = """\
 # QZcomment
 include ifexist : /QZincludedir/QZabsent.conf

@@ -11,8 +11,8 @@ from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend import Recommendation
 from slotwise.studies.result import Result
-from slotwise.studies.rollout import rollout
-from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, page_of
+from slotwise.studies.rollout import rollout_of
+from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, cautions, page_of
 from slotwise.views.pages import backtest as backtest_page
 from slotwise.views.pages import check as findings_page
 from slotwise.views.pages import compare as compare_page
@@ -22,11 +22,6 @@ from slotwise.views.privacy.results import Naming
 from slotwise.views.provenance import provenance
 
 _TYPESET = (DEFAULT_REQUEST, MODIFY_MEMORY, "MEMORY", "RESERVED_MEMORY", "VM_MEMORY")
-_STANDINGS = {
-    "checked": "today's policy, replayed, reproduces the history",
-    "unchecked": "there are no recorded starts to hold the replay against",
-    "contradicted": "today's policy, replayed, does not reproduce the history",
-}
 RENAMED = (
     "The site's names are replaced in this report, so a config line or command with a stand-in for one cannot be used "
     "as it stands. For the real names, make the report with `--keep-names` or `keep_names=True`."
@@ -44,12 +39,11 @@ def dossier(result: Result, file_name: str, naming: Naming) -> Page:
     elif isinstance(result, Recommendation) and isinstance(shown, Recommendation):
         opening = [*recommend_page.opening(shown), *compare_page.at_risk(shown.comparison)[:2]]
         blocks = [*opening, *_in_depth(result.comparison, shown.comparison, recommend_page.reasons(shown), naming)]
-    if standing := getattr(result, "standing", None):
-        blocks.insert(1, Text(f"Standing: {standing}, since {_STANDINGS[standing]}.", "aside"))
+    title = f"{page.title} ({result.standing})" if hasattr(result, "standing") else page.title
     if not naming.renaming:
-        return Page(page.title, [*blocks, *provenance(result, file_name)])
+        return Page(title, [*blocks, *provenance(result, file_name)])
     origins = provenance(result, file_name, naming.renaming.inputs(result.inputs), naming.renaming.names.path)
-    return Page(page.title, [*_with_warnings(blocks, naming), *origins])
+    return Page(title, [*_with_warnings(blocks, naming), *origins])
 
 
 def _with_warnings(blocks: Sequence[Block], naming: Naming) -> Iterator[Block]:
@@ -83,7 +77,7 @@ def _in_depth(result: Comparison, shown: Comparison, reasons: list[Block], namin
     tables = result.inputs.tables
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
     found = naming.result(check(proposal, machines, jobs, baseline=today))
-    plan = naming.result(rollout(today, proposal, machines, jobs))
+    plan = naming.result(rollout_of(result))
     largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
     risks = compare_page.at_risk(shown)[2:]
     return [
@@ -108,6 +102,7 @@ def _in_depth(result: Comparison, shown: Comparison, reasons: list[Block], namin
         *findings_page.blocks(found),
         Heading("Rollout"),
         Text(plan.verdict),
+        *cautions([each for each in plan.cautions if each not in shown.cautions]),
         *rollout_page.blocks(plan),
         *compare_page.fine_print(shown),
     ]

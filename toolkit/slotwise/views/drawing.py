@@ -24,7 +24,7 @@ from slotwise.errors import InputError
 _HERE = Path(__file__).parent
 _FEW_THREADS = {"MALLOC_ARENA_MAX": "1", "RAYON_NUM_THREADS": "1", "TOKIO_WORKER_THREADS": "1"}
 """Each thread reserves address space, and login nodes have many cores."""
-_ROOM_BYTES = 2**30
+_ROOM_BYTES = 2**29
 """For the libraries that a report loads, and its threads."""
 _WANT_OF_ROOM = re.compile(r"allocate memory|failed to map segment|start new thread")
 _Drawn = TypeVar("_Drawn")
@@ -43,7 +43,7 @@ def _cap_bytes() -> int | None:
 def _too_little(cap_bytes: int) -> InputError:
     return InputError(
         f"`ulimit -v` allows {cap_bytes / 2**30:.1f} GiB of address space, which is too little to make this report",
-        "Raise it to 16 GiB, or use another machine",
+        "Raise that limit, or use another machine",
     )
 
 

@@ -8,7 +8,7 @@ from slotwise.classad.patterns import search
 from slotwise.errors import InputError
 from slotwise.policy.macro_functions import FUNCTION_NAME
 from slotwise.views.privacy.names import COMMENT, HOST, PATTERN, TEXT, Names
-from slotwise.views.privacy.vocabulary import is_htcondor_value, is_htcondor_word, is_number
+from slotwise.views.privacy.vocabulary import PLAN_FILE, is_htcondor_value, is_htcondor_word, is_number
 
 WORD = r"(?:\w|[^\x00-\x7f±×−→…])+"
 COMPOUND = rf"{WORD}(?:[-.]{WORD})*"
@@ -65,6 +65,8 @@ class Code:
         """Words with dots or hyphens between them: one name such as a host's, or several such as TARGET.Rack."""
         if is_number(text):
             return text
+        if plan := re.fullmatch(rf"(.*?)([-_]{PLAN_FILE})", text):
+            return (self.compound(plan[1], word) if plan[1].strip("z") else plan[1]) + plan[2]
         whole = self._names.known(text) if re.search(r"[-.]", text) else None
         return whole or re.sub(WORD, lambda each: word(each[0]), text)
 

@@ -45,7 +45,8 @@ class Renaming:
         self.names = Names(known, [name for name in classes if is_glob(name) and name != "*"])
         self.code = Code(self.names, values)
         self.allowed = AllowList(self.names, self.code)
-        self._done: dict[int, tuple[Any, Any]] = {}
+        self._policies: dict[int, tuple[Policy, Policy]] = {}
+        self._columns: dict[str, list[tuple[pd.Series, pd.Series]]] = defaultdict(list)
         # A reader's notes and a config's faults can mention any of these, so they get their pseudonyms first.
         for policy in inputs.policies.values():
             self.policy(policy)
@@ -72,11 +73,11 @@ class Renaming:
         return value
 
     def policy(self, policy: Policy) -> Policy:
-        if id(policy) not in self._done:
+        if id(policy) not in self._policies:
             classes = tuple(map(self.names.machine_class, policy.execute_classes))
             statements, sources = self._statements(policy.statements), tuple(map(self._source, policy.sources))
-            self._done[id(policy)] = policy, Policy(policy.release, statements, classes, sources)
-        return self._done[id(policy)][1]
+            self._policies[id(policy)] = policy, Policy(policy.release, statements, classes, sources)
+        return self._policies[id(policy)][1]
 
     def _source(self, source: Source) -> Source:
         path, old = self.names.path, source.folder
@@ -125,7 +126,8 @@ class Renaming:
 
     def table(self, table: pd.DataFrame) -> pd.DataFrame:
         """Machines or jobs."""
-        columns = {self._header(str(name)): self._column(str(name), table[name]) for name in table}
+        bare = pd.DataFrame(table)  # pandas would copy `attrs` for each column.
+        columns = {self._header(str(name)): self._column(str(name), bare[name]) for name in bare}
         renamed = pd.DataFrame(columns, table.index, copy=False)
         renamed.attrs = {
             "notes": list(map(self.allowed.sentence, self._notes_after_jobs(table))),
@@ -148,6 +150,14 @@ class Renaming:
         return name if native_name(name) in _NATIVE else self.code.of(name)
 
     def _column(self, header: str, cells: pd.Series) -> pd.Series:
+        """The parts of a result each hold their own copy of a table."""
+        for real, renamed in self._columns[header]:
+            if real.equals(cells):
+                return renamed
+        self._columns[header].append((cells, self._renamed_column(header, cells)))
+        return self._columns[header][-1][1]
+
+    def _renamed_column(self, header: str, cells: pd.Series) -> pd.Series:
         name = native_name(header)
         if name in _KIND_OF_COLUMN:
             return with_cells(cells, lambda cell: self.names.of(str(cell).strip(), _KIND_OF_COLUMN[name]))
@@ -175,7 +185,8 @@ def with_text_cells(cells: pd.Series, change: Callable[[str], str]) -> pd.Series
 
 def _strings_of(inputs: Inputs) -> tuple[dict[str, list[str]], list[str]]:
     """The names whose kind is known, by kind; and every string that an expression can read from a table."""
-    known, values = defaultdict(list), []
+    known: dict[str, list[str]] = defaultdict(list)
+    values = []
     for name, cells in _distinct_cells(inputs):
         if name in _KIND_OF_COLUMN:
             known[_KIND_OF_COLUMN[name]] += [str(cell).strip() for cell in cells]

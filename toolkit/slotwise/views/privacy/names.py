@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from slotwise.views.privacy.vocabulary import family_parts, is_htcondor_value, is_htcondor_word, is_number
+from slotwise.views.privacy.vocabulary import PLAN_FILE, family_parts, is_htcondor_value, is_htcondor_word, is_number
 
 HOST, USER, GROUP, SCHEDD, JOB, FILE, FOLDER = "host", "user", "group", "schedd", "job", "file", "folder"
 NAME, TEXT, PATTERN, COMMENT = "name", "text", "pattern", "comment"
 _KINDS = (HOST, USER, GROUP, SCHEDD, JOB, FILE, FOLDER, NAME, TEXT, PATTERN, COMMENT)
-_USUAL_PATH_PART = re.compile(
-    r"\.{0,2}|~|etc|condor|config\.d|condor_config(\.local)?|<Environment>|z+-slotwise-\d+\.conf"
-)
+_USUAL_PATH_PART = re.compile(rf"\.?\.?|~|etc|condor|config\.d|condor_config(\.local)?|<Environment>|z+-{PLAN_FILE}")
 _USUAL_ENDING = re.compile(r"(\.(conf|config|local|txt|csv|tsv|xlsx|json|xml|log|swf|parquet|sub|slotwise|gz|zip))*$")
 
 

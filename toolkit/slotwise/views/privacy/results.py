@@ -26,7 +26,7 @@ from slotwise.studies.sweep import Sweep
 from slotwise.views.privacy.inputs import Renaming, with_text_cells
 from slotwise.views.privacy.sentences import Restated
 
-_MOST_JOBS, _MOST_SEEDS = 2000, 2
+_MOST_JOBS, _MOST_SEEDS = 500, 2
 """Enough to bring out a study's sentences."""
 _HOLD_NAMES = ("user", "group", "machine", "name", "class", "machine_class")
 _HOLD_CODE = (

@@ -23,6 +23,8 @@ _KEYWORDS = """
     startd_exprs submit_exprs system_submit_attrs retryrequestmemoryindex detected_memory detected_cpus detected_cores
     detected_physical_cpus detected_cpus_limit full_hostname ip_address subsystem localname k m g t kb mb gb tb
 """
+PLAN_FILE = r"slotwise-\d+-(?:execute|submit|manager|all|pool)\d*-[\da-f]{6}(?:\.conf(?:ig)?|\.cfg)?"
+"""The name of a plan's file, but for what it starts with in order to sort last."""
 _VALUES = re.compile(
     r"x86_64|intel|aarch64|ppc64(le)?|(linux|windows|winnt|osx|macos|freebsd|centos|redhat|almalinux|rocky|sl|debian"
     r"|ubuntu|fedora|opensuse|amazonlinux)[\d.]*|kvm|xen|vmware|nat|bridge|owner|unclaimed|matched|claimed|preempting"
@@ -110,8 +112,6 @@ def _own_strings() -> Iterator[str]:
 
 def is_own_word(word: str) -> bool:
     """A word of Slotwise's sentences, also in the plural or at the start of a sentence."""
-    if not word.strip("z"):  # A plan's file has as many as it takes to sort last.
-        return True
     forms = {word, word.removesuffix("s")}
     forms |= {form[:1].lower() + form[1:] for form in forms}
     return not forms.isdisjoint(_own_text().words)
