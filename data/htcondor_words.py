@@ -9,7 +9,12 @@ import sys
 import textwrap
 
 PATTERNS = {
-    "src/condor_utils/param_info.in": [r"^\[\$?([\w.]+)\]", r"^[ \t]+([A-Z]\w+) *=", r"\$\(([A-Z][A-Z_]+)[:)]"],
+    "src/condor_utils/param_info.in": [
+        r"^\[\$?([\w.]+)\]",
+        r"^[ \t]+([A-Z]\w+) *=",
+        r"\$\(([A-Z][A-Z_]+)[:)]",
+        r"\b([A-Z][a-z]+[A-Z]\w+|[A-Z]+_\w+)\b",
+    ],
     "src/condor_includes/condor_attributes.h": [r'#define\s+ATTR_\w+\s+"(\w+)"'],
     "src/condor_utils/submit_utils.h": [r'#define\s+SUBMIT_\w+\s+"(\w+)"'],
     "src/classad/fnCall.cpp": [r'functionTable\["(\w+)"'],

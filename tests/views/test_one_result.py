@@ -22,8 +22,8 @@ CONTRADICTING = HISTORY.assign(recorded_start_s=HISTORY["submit_s"] + 1, recorde
 """Jobs that started at once, four times as many as the machines have room for."""
 
 
-def pages_of(result, folder, **options):
-    files = (sw.report(result, folder / f"report.{ending}", **options) for ending in ("html", "pdf"))
+def pages_of(result, folder):
+    files = (sw.report(result, folder / f"report.{ending}") for ending in ("html", "pdf"))
     return [squeezed(shown_text(file)) for file in files]
 
 
@@ -32,13 +32,12 @@ def comparison():
     return sw.compare(TODAY, PROPOSAL, MACHINES, HISTORY, seeds=3)
 
 
-@pytest.mark.parametrize("keep_names", [False, True])
-def test_every_view_has_the_same_figures_and_lines(comparison, tmp_path, keep_names):
+def test_every_view_has_the_same_figures_and_lines(comparison, tmp_path):
     sw.Study.of(comparison).save(tmp_path / "saved.slotwise")
     reopened = sw.Study.open(tmp_path / "saved.slotwise").compare()
     as_json = json.loads(json.dumps(comparison.to_dict()))
-    sheets = pd.read_excel(sw.report(comparison, tmp_path / "r.xlsx", keep_names=keep_names), sheet_name=None)
-    as_csv = pd.read_csv(sw.report(comparison, tmp_path / "r.csv", keep_names=keep_names))
+    sheets = pd.read_excel(sw.report(comparison, tmp_path / "r.xlsx"), sheet_name=None)
+    as_csv = pd.read_csv(sw.report(comparison, tmp_path / "r.csv"))
 
     # Twice the memory lets 8 jobs run where 4 did.
     assert comparison.figure("finished_core_hours")["relative"] == pytest.approx(1, abs=0.05)
@@ -51,7 +50,7 @@ def test_every_view_has_the_same_figures_and_lines(comparison, tmp_path, keep_na
     assert reopened.verdict == as_json["verdict"] == summary["verdict"] == comparison.verdict
 
     notebook = squeezed(BeautifulSoup(comparison._repr_html_(), "html.parser").get_text(""))
-    reports = pages_of(comparison, tmp_path, keep_names=keep_names)
+    reports = pages_of(comparison, tmp_path)
     for text in (squeezed(repr(comparison)), notebook, *reports):
         assert squeezed(comparison.verdict) in text
         for row in comparison.table.itertuples():

@@ -10,7 +10,9 @@ from slotwise.views.privacy.vocabulary import PLAN_FILE, family_parts, is_htcond
 HOST, USER, GROUP, SCHEDD, JOB, FILE, FOLDER = "host", "user", "group", "schedd", "job", "file", "folder"
 NAME, TEXT, PATTERN, COMMENT = "name", "text", "pattern", "comment"
 _KINDS = (HOST, USER, GROUP, SCHEDD, JOB, FILE, FOLDER, NAME, TEXT, PATTERN, COMMENT)
-_USUAL_PATH_PART = re.compile(rf"\.?\.?|~|etc|condor|config\.d|condor_config(\.local)?|<Environment>|z+-{PLAN_FILE}")
+_USUAL_PATH_PART = re.compile(
+    rf"\.?\.?|~|etc|var|usr|lib|libexec|s?bin|condor|config\.d|condor_config(\.local)?|<Environment>|z+-{PLAN_FILE}"
+)
 _USUAL_ENDING = re.compile(r"(\.(conf|config|local|txt|csv|tsv|xlsx|json|xml|log|swf|parquet|sub|slotwise|gz|zip))*$")
 
 
@@ -133,6 +135,8 @@ class Names:
     def _file_name(self, name: str) -> str:
         if _USUAL_PATH_PART.fullmatch(name):
             return name
+        if name.startswith("AUTO_USE_") and name.isidentifier():  # A dump gives such a knob as a template's file.
+            return self.identifier(name)
         if name not in self._paths:
             stem = _USUAL_ENDING.sub("", name, count=1)
             self._paths[name] = (self._new(stem, FILE) if stem else "") + name[len(stem) :]

@@ -44,12 +44,15 @@ _FAMILIES = [
         r"((?:offline_)?machine_resource_(?:inventory_)?|consumption_|modify_request_expr_request)(.+)()",
         r"(append_req_|append_rank_|default_rank_|job_default_request|request_?|totalslot|total|detected)(.+)()",
         r"(assigned|available|original|recent|child)(.+)()",
+        r"(auto_use_(?:feature|policy|role|security)_)(.+)()",
         r"(machineattr)(.+)(\d)",
         r"()(.+)(_limit|_raw|_expr|provisioned|usage)",
     )
 ]
-_NUMBERED = re.compile(
-    r"(num_slots_type|slot_type|(num_)?virtual_machines?_type)_\d*(_partitionable|_backfill)?|(slot|vm)[\d_]+",
+_LEVELS = "default|client|read|write|administrator|config|daemon|negotiator|advertise_(master|startd|schedd)"
+_SYSTEMATIC = re.compile(
+    r"(num_slots_type|slot_type|(num_)?virtual_machines?_type)_\d*(_partitionable|_backfill)?|(slot|vm)[\d_]+"
+    rf"|(allow|deny)_({_LEVELS})|sec_({_LEVELS})_(authentication|encryption|integrity|negotiation|crypto)(_methods)?",
     re.IGNORECASE,
 )
 
@@ -68,7 +71,7 @@ def is_number(word: str) -> bool:
 
 def is_htcondor_word(word: str) -> bool:
     """A knob, template, attribute, function, submit command or keyword."""
-    return word.lower() in _htcondor_words() or is_known(word.lower()) or bool(_NUMBERED.fullmatch(word))
+    return word.lower() in _htcondor_words() or is_known(word.lower()) or bool(_SYSTEMATIC.fullmatch(word))
 
 
 def is_htcondor_value(text: str) -> bool:
