@@ -145,14 +145,6 @@ def test_one_drag_is_one_step_back(explorer):
     assert explorer.proposal.to_config(since=TODAY) == f"{DEFAULT} = 2000\n"
 
 
-def test_a_pinned_proposal_is_the_baseline():
-    explorer = sw.explore(TODAY, NODES, JOBS)
-    explorer.knobs.controls[MODIFY].slider.value = 512
-    proposal = explorer.proposal
-    explorer.pin()
-    assert explorer.baseline == explorer.proposal == proposal
-
-
 def test_only_the_last_edit_gets_its_verdict(explorer):
     for position in (4096, 8192, 256):
         explorer.knobs.controls[MODIFY].slider.value = position

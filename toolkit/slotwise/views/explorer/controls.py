@@ -1,7 +1,8 @@
 """The controls: a slider with its text and formula, or a list of choices. Each has a place for what is wrong."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -11,14 +12,20 @@ from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import KNOBS
 from slotwise.policy.policy import Policy
+from slotwise.policy.statements import POOL, Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.submit import DEFAULT_REQUEST, request_tree
 from slotwise.studies.checks.finding import Finding
 from slotwise.symbolic.expressions import typeset
+from slotwise.views.explorer.config_text import typed_value
 from slotwise.views.explorer.dials import Dial
 from slotwise.views.explorer.presets import Preset
+from slotwise.views.explorer.sliders import FactorSlider, WholeSlider
+from slotwise.views.explorer.state import Mistake, State
 from slotwise.views.html import escaped, with_code
 
+Mover = Callable[[Callable[[State], State], Any], None]
+"""Takes a move, and the widget on which it was made."""
 WIDE = {"width": "auto"}
 _AS_TODAY, _AS_TYPED = "As today", "As in the config text"
 
@@ -30,17 +37,32 @@ def styled(widget: Any, *classes: str) -> Any:
 
 
 class Quietly:
-    """Sets a widget's traits. Its observers ask `is_on`, to tell that from what the user does."""
+    """Sets a widget's traits as a state is drawn. Any other change of its value is a move of the user's."""
 
-    is_on = False
+    def __init__(self, move: Mover) -> None:
+        self._move, self._is_on = move, False
+
+    def on_edit(self, widget: Any, moved: Callable[[State, Any], State]) -> None:
+        def edited(change: Any) -> None:
+            if not self._is_on:
+                self._move(lambda state: moved(state, change.new), widget)
+
+        widget.observe(edited, "value")
+
+    def __enter__(self) -> None:
+        self._is_on = True
+
+    def __exit__(self, *_: object) -> None:
+        self._is_on = False
 
     def __call__(self, widget: Any, **traits: Any) -> None:
-        self.is_on = True
-        try:
+        with self:
             for name, value in traits.items():
                 setattr(widget, name, value)
-        finally:
-            self.is_on = False
+
+
+def toggle(widget: Any, name: str, is_on: bool) -> None:
+    (widget.add_class if is_on else widget.remove_class)(f"slotwise-{name}")
 
 
 def _heading(label: str, effect: str, detail: str) -> Any:
@@ -50,41 +72,52 @@ def _heading(label: str, effect: str, detail: str) -> Any:
 
 
 class _Commented(widgets.VBox):
-    def __init__(self) -> None:
+    def __init__(self, move: Mover) -> None:
         super().__init__()
+        self._quietly = Quietly(move)
         self.error, self.findings = styled(widgets.HTML(), "error"), styled(widgets.HTML(), "findings")
 
-    def complain(self, error: InputError | None) -> None:
+    def _complain(self, error: str) -> None:
         self.error.value = with_code(f"{error} The charts show the last good value.") if error else ""
 
-    def note(self, findings: Sequence[Finding]) -> None:
-        texts = ((each.severity, with_code(f"{each.message} {each.example} {each.fix}")) for each in findings)
-        self.findings.value = "".join(
-            f'<div class="{severity}"><b>{severity}:</b> {text}</div>' for severity, text in texts
-        )
+    def note(self, findings: Sequence[Finding] | None) -> None:
+        """None until they are known. Earlier ones are then hidden but keep their room, so that no slider jumps."""
+        if findings is not None:
+            texts = ((each.severity, with_code(f"{each.message} {each.example} {each.fix}")) for each in findings)
+            self.findings.value = "".join(
+                f'<div class="{severity}"><b>{severity}:</b> {text}</div>' for severity, text in texts
+            )
+        toggle(self.findings, "blank", findings is None and bool(self.findings.value))
 
 
 class ConfigBox(_Commented):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, move: Mover) -> None:
+        super().__init__(move)
         hint = "No change yet. You can type any config here."
         self.text = widgets.Textarea(continuous_update=False, placeholder=hint, rows=4, layout=WIDE)
-        self.children = [widgets.HTML("<b>The change, as config</b>"), self.text, self.error, self.findings]
+        heading = widgets.HTML('<span class="slotwise-effect">Ctrl+Enter applies it</span><b>The change, as config</b>')
+        self.children = [heading, self.text, self.error, self.findings]
         styled(self, "config")
+        self._quietly.on_edit(self.text, State.with_text)
+
+    def draw(self, state: State) -> None:
+        self._quietly(self.text, value=state.change.text)
+        self._complain(state.change.error)
 
 
 class Control(_Commented):
-    """Calls `on_edit` with the knob's new text when the user moves the slider or types, and says which."""
+    """A knob's slider, its text and its formula."""
 
-    def __init__(self, dial: Dial, on_edit: Callable[["Control", str, bool], None]) -> None:
-        self.dial, self._on_edit, self._quietly = dial, on_edit, Quietly()
-        self._good_text, self._shown = "", ("", "")
+    def __init__(self, dial: Dial, move: Mover) -> None:
+        super().__init__(move)
+        self.dial, self._raw_text, self._typeset = dial, "", ("", "")
         knob, is_whole = KNOBS[dial.knob], dial.step >= 1
-        slider = widgets.IntSlider if is_whole else widgets.FloatSlider
-        self.slider = slider(
+        self.slider = (WholeSlider if is_whole else FactorSlider)(
+            value=dial.low,
             min=dial.low,
             max=dial.high,
             step=dial.step,
+            continuous_update=False,
             readout_format="d" if is_whole else ".2f",
             tooltip=dial.label,
             layout=WIDE,
@@ -92,91 +125,77 @@ class Control(_Commented):
         self.text = widgets.Text(continuous_update=False, placeholder="not set", tooltip=dial.knob, layout=WIDE)
         self.formula = styled(widgets.HTMLMath(), "formula")
         self.reading = styled(widgets.HTML(), "reading")
-        super().__init__()
         effect = "needs a restart" if knob.needs_restart else "for new jobs" if knob.daemon == "SUBMIT" else "reconfig"
         heading = _heading(dial.label, effect, f"{dial.knob}<br>{escaped(knob.meaning)}")
         self.children = [heading, self.slider, self.text, self.error, self.formula, self.reading, self.findings]
         styled(self, "control", dial.knob.lower())
-        self.slider.observe(self._slid, "value")
-        self.text.observe(lambda change: self._edited(change.new, False), "value")
+        self._quietly.on_edit(self.slider, self._slid)
+        self._quietly.on_edit(self.text, lambda state, text: state.with_knob(dial.knob, text, is_typed=True))
+        self.slider.on_msg(lambda _, message, __: move(partial(self._number_typed, message["typed"]), self.text))
 
-    def _slid(self, change: Any) -> None:
-        # The browser moves a value between two stops to the nearest one, and reports that as if it were a drag.
-        is_snap = self._is_between_stops(change.old) and abs(change.new - change.old) <= 0.501 * self.slider.step
-        if not is_snap:
-            self._edited(self.dial.write(change.new, self._good_text), True)
+    def _slid(self, state: State, position: float) -> State:
+        return state.with_knob(self.dial.knob, self.dial.write(position, self._raw_text), is_typed=False)
 
-    def _is_between_stops(self, position: float) -> bool:
-        steps = (position - self.slider.min) / self.slider.step
-        return abs(steps - round(steps)) > 1e-6
-
-    def _edited(self, text: str, by_slider: bool) -> None:
-        if self._quietly.is_on:
-            return
-        if by_slider:
-            self._set(self.text, value=text)
-        self._on_edit(self, text, not by_slider)
-
-    def _set(self, widget: Any, **traits: Any) -> None:
-        with widget.hold_sync():  # Sent together, so that the browser never fits an old value to new stops.
-            self._quietly(widget, **traits)
-
-    def follow(self, policy: Policy, config: Config, reading: str) -> None:
-        """Show a policy that is known to work. `config` is that policy on the chosen machine."""
-        self._good_text = (config.raw(self.dial.knob) or "").replace("\n", " ")
+    def _number_typed(self, text: str, state: State) -> State:
         try:
-            position = self.dial.position(config)
+            return self._slid(state, self.dial.typed_position(text))
+        except InputError as error:
+            return state.with_mistake(self.dial.knob, Mistake(str(error)))
+
+    def draw(self, state: State, dial: Dial, config: Config, reading: str, is_sliding: bool) -> None:
+        """`config` is the proposal on the chosen machine."""
+        self.dial, self._raw_text = dial, (config.raw(dial.knob) or "").replace("\n", " ")
+        mistake = state.change.mistakes.get(dial.knob, Mistake(""))
+        try:
+            position = dial.position(config)
         except InputError:
             position = None
-        # A slider that is being dragged must not be sent back to where it was a moment ago.
-        is_there = self.dial.write(self.slider.value, self._good_text) == self._good_text
-        if position is not None and not is_there:
-            self._set(self.slider, min=min(self.dial.low, position), max=max(self.dial.high, position), value=position)
-        self.slider.readout = position is None or not self._is_between_stops(position)  # It would show the stop.
-        (self.slider.remove_class if position is not None else self.slider.add_class)("slotwise-not-in-use")
-        if not self.error.value:
-            self._set(self.text, value=self._good_text)
-        if self._shown != (shown := (self._good_text, config.description(self.dial.knob) or "")):
-            self.formula.value, self._shown = _formula(policy, config, self.dial.knob), shown
-        self.reading.value = escaped(
-            reading
-            if position is not None or not self._good_text
-            else f"Kept as typed: the slider replaces it. {reading}"
-        )
-
-    def reset(self, dial: Dial) -> None:
-        self.dial = dial
-        self._set(self.slider, min=dial.low, max=dial.high, step=dial.step, value=dial.low)
-        self.complain(None)
+        if not (is_sliding and mistake.error):
+            # Under the hand, the range stays as it is.
+            low, high = (self.slider.min, self.slider.max) if is_sliding else (dial.low, dial.high)
+            with self._quietly:
+                self.slider.step = dial.step
+                self.slider.show(dial.low if position is None else position, low, high)
+        self.slider.readout = position is not None
+        toggle(self.slider, "not-in-use", position is None)
+        texts = (mistake.text, typed_value(state.change.working_text, dial.knob), self._raw_text)
+        self._quietly(self.text, value=next(text for text in texts if text is not None))
+        self._complain(mistake.error)
+        if self._typeset != (shown := (self._raw_text, config.description(dial.knob) or "")):
+            self.formula.value, self._typeset = _formula(state.proposal, config, dial.knob), shown
+        if position is None and self._raw_text:
+            reading = f"Kept as typed: the slider replaces it. {reading}"
+        self.reading.value = escaped(reading)
 
 
 class Choice(_Commented):
-    """Calls `on_choice` with the lines of what the user picks."""
-
-    def __init__(self, preset: Preset, on_choice: Callable[["Choice", dict[str, str]], None]) -> None:
-        self.preset, self._on_choice, self._quietly = preset, on_choice, Quietly()
-        self._lines: dict[str, dict[str, str]] = {}
+    def __init__(self, preset: Preset, move: Mover) -> None:
+        super().__init__(move)
+        self.preset = preset
         self.picker = widgets.Dropdown(layout=WIDE, tooltip=preset.label)
-        super().__init__()
         heading = _heading(preset.label, "needs a restart" if preset.needs_restart else "reconfig", preset.meaning)
         self.children = [heading, self.picker, self.error, self.findings]
         styled(self, "control")
-        self.picker.observe(self._picked, "value")
+        self._quietly.on_edit(self.picker, self._picked)
 
-    def _picked(self, change: Any) -> None:
-        if not self._quietly.is_on and change.new != _AS_TYPED:
-            self._on_choice(self, self._lines[change.new])
+    def _lines(self, state: State) -> dict[str, dict[str, str]]:
+        return {_AS_TODAY: {}, **self.preset.choices(state.baseline)}
 
-    def reset(self, today: Policy) -> None:
-        self._lines = {_AS_TODAY: {}, **self.preset.choices(today)}
+    def _picked(self, state: State, label: str) -> State:
+        return state if label == _AS_TYPED else state.with_choice(self.preset.knobs, self._lines(state)[label])
 
-    def follow(self, edits: Mapping[str, str]) -> None:
-        own = {name: text for name, text in edits.items() if re.fullmatch(self.preset.knobs, name)}
-        matches = (
-            label for label, lines in self._lines.items() if {name.upper(): lines[name] for name in lines} == own
-        )
+    def draw(self, state: State) -> None:
+        edits, choices = state.proposal.statements[len(state.baseline.statements) :], self._lines(state)
+        assigned = {
+            each.name.upper().rpartition(".")[2]: each.value if each in edits and each.scope == POOL else None
+            for each in flattened(edits)
+            if isinstance(each, Assignment)
+        }
+        own = {name: text for name, text in assigned.items() if re.fullmatch(self.preset.knobs, name)}
+        matches = (label for label, lines in choices.items() if {name.upper(): lines[name] for name in lines} == own)
         label = next(matches, _AS_TYPED)
-        self._quietly(self.picker, options=tuple(dict.fromkeys([*self._lines, label])), value=label)
+        self._quietly(self.picker, options=tuple(dict.fromkeys([*choices, label])), value=label)
+        self._complain(state.change.mistakes.get(self.preset.knobs, Mistake("")).error)
 
 
 def _formula(policy: Policy, config: Config, knob: str) -> str:

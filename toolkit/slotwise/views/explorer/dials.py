@@ -1,13 +1,14 @@
 """How a slider's position becomes a knob's text, and how a knob's text is read back as a position."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Apply, Attribute, Literal
-from slotwise.errors import InputError
+from slotwise.errors import InputError, excerpt
+from slotwise.inputs.units import MIB_PER_UNIT, SECONDS_PER_UNIT
 from slotwise.policy.config import Config
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST, default_request
@@ -15,6 +16,7 @@ from slotwise.rules.submit import DEFAULT_REQUEST, default_request
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
 _FACTOR_FIRST = re.compile(rf"\s*(?P<factor>{_NUMBER})\s*\*\s*(?P<base>.+)", re.DOTALL)
 _FACTOR_LAST = re.compile(rf"(?P<base>.+?)\s*\*\s*(?P<factor>{_NUMBER})\s*", re.DOTALL)
+_AMOUNT = re.compile(rf"(?P<number>[1-9]\d{{0,2}}(?:,\d{{3}})+|{_NUMBER})\s*(?P<unit>[A-Za-z]*)")
 _LARGEST_FACTOR = 10
 _RAM = "$(DETECTED_MEMORY)"
 
@@ -30,6 +32,22 @@ class Dial:
     """From a position and the knob's text so far."""
     position: Callable[[Config], float | None]
     """None for a formula that no position stands for."""
+    units: Mapping[str, float] = field(default_factory=dict)
+
+    def typed_position(self, text: str) -> float:
+        """From what was typed over the slider's number, such as `2GB`."""
+        found = _AMOUNT.fullmatch(text.strip())
+        unit = found["unit"].lower() if found else ""
+        if not found or (unit and unit not in self.units):
+            raise InputError(f"{excerpt(text)} is no number for this slider", "Type a formula in the box under it")
+        position = float(found["number"].replace(",", "")) * self.units.get(unit, 1)
+        if self.step >= 1 and not position.is_integer():
+            raise InputError(f"{excerpt(text)} comes to {position:g}", "Give a whole number")
+        return position
+
+
+def _plain_text(number: float, _: str) -> str:
+    return f"{number:.0f}"
 
 
 def _default_position(config: Config) -> float | None:
@@ -67,7 +85,7 @@ def _factor_and_base(text: str) -> tuple[float, str] | None:
 
 def _overcommit_text(factor: float, text: str) -> str:
     _, base = _factor_and_base(text) or (1, _RAM)
-    return f"{round(factor, 2):g} * {base}"
+    return f"{factor:.10g} * {base}"
 
 
 def _overcommit_position(config: Config) -> float:
@@ -77,23 +95,23 @@ def _overcommit_position(config: Config) -> float:
     return (config.integer("MEMORY") or ram_mib) / ram_mib
 
 
-def _whole(knob: str, label: str, high: int, step: int, if_unset: int = 0) -> Dial:
+def _whole(knob: str, label: str, high: int, step: int, units: Mapping[str, float], if_unset: int = 0) -> Dial:
     def position(config: Config) -> int | None:
         number = config.integer(knob, if_unset)
         return number if number >= 0 else None
 
-    return Dial(knob, label, 0, max(high // step, 1) * step, step, lambda number, _: f"{number:.0f}", position)
+    return Dial(knob, label, 0, max(high // step, 1) * step, step, _plain_text, position, units)
 
 
 def dials(ram_mib: int, cpus: int) -> list[Dial]:
     """The hardware is a typical machine's, and sets the sliders' ranges."""
     vm_step = 64 if ram_mib <= 16384 else 512
     return [
-        Dial(DEFAULT_REQUEST, "Default request, MiB", 128, 8192, 128, lambda mib, _: f"{mib:.0f}", _default_position),
-        Dial(MODIFY_MEMORY, "Quantization step, MiB", 0, 4096, 32, _quantum_text, _quantum_position),
+        Dial(DEFAULT_REQUEST, "Default request, MiB", 128, 8192, 128, _plain_text, _default_position, MIB_PER_UNIT),
+        Dial(MODIFY_MEMORY, "Quantization step, MiB", 0, 4096, 32, _quantum_text, _quantum_position, MIB_PER_UNIT),
         Dial("MEMORY", "Overcommit factor", 0.5, 4, 0.05, _overcommit_text, _overcommit_position),
-        _whole("RESERVED_MEMORY", "Reserve, MiB", min(ram_mib // 2, 16384), 128),
-        _whole("CLAIM_WORKLIFE", "Claim life, seconds", 14_400, 300, -1),
-        _whole("VM_MEMORY", "VMMEMORY, MiB a machine", ram_mib, vm_step),
-        _whole("VM_MAX_NUMBER", "VMMAXNUMBER", cpus, 1),
+        _whole("RESERVED_MEMORY", "Reserve, MiB", min(ram_mib // 2, 16384), 128, MIB_PER_UNIT),
+        _whole("CLAIM_WORKLIFE", "Claim life, seconds", 14_400, 300, SECONDS_PER_UNIT, -1),
+        _whole("VM_MEMORY", "VMMEMORY, MiB a machine", ram_mib, vm_step, MIB_PER_UNIT),
+        _whole("VM_MAX_NUMBER", "VMMAXNUMBER", cpus, 1, {}),
     ]

@@ -1,8 +1,8 @@
-"""The page, and what happens on it when something changes."""
+"""The page. It holds one State, replaces it at each move, and draws everything from it."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,25 +11,28 @@ import ipywidgets as widgets
 import pandas as pd
 
 from slotwise.errors import InputError
+from slotwise.inputs import samples
 from slotwise.policy.policy import Policy
-from slotwise.studies.checks.finding import ERROR, TYPOS, WARNING
 from slotwise.studies.compare import Comparison
-from slotwise.studies.pool import build_pool
 from slotwise.studies.result import Scenario
 from slotwise.studies.run import Run
 from slotwise.studies.saved import Study
-from slotwise.studies.simulation import prepare
 from slotwise.views.explorer.actions import Actions
 from slotwise.views.explorer.background import Background, described
-from slotwise.views.explorer.controls import styled
-from slotwise.views.explorer.knobs import Edits, Knobs
+from slotwise.views.explorer.controls import WIDE, styled
+from slotwise.views.explorer.gestures import Gestures, send_again
+from slotwise.views.explorer.inputs import GIVEN, Inputs
+from slotwise.views.explorer.knobs import Knobs
 from slotwise.views.explorer.loader import Loader
-from slotwise.views.explorer.picture import OVERVIEW, VMS, History, Picture
+from slotwise.views.explorer.outcome import Outcome, first_outcome, later_outcomes
+from slotwise.views.explorer.picture import OVERVIEW, VMS, History
 from slotwise.views.explorer.results import DETAILS, Results
-from slotwise.views.html import escaped
+from slotwise.views.explorer.state import Change, State, are_same
+from slotwise.views.html import with_code
 
 _PAUSE_S = 0.5
 """After which a slider is taken to have come to rest."""
+_CARRIED = "These inputs start with no change. Undo brings your earlier change back, on these inputs."
 
 
 def explore(
@@ -44,213 +47,209 @@ def explore(
     `.proposal` is the edited Policy, `.run` its replay, and `.comparison` the full comparison with the baseline.
     """
     if policy is None or isinstance(policy, Policy):
-        return Explorer(policy, machines, jobs, seed)
+        parts = {"policy": policy, "machines": machines, "jobs": jobs}
+        given = {part: value for part, value in parts.items() if value is not None}
+        inputs = Inputs.of(GIVEN if given else samples.DEFAULT, given)
+        return Explorer(State(inputs, History(Study(inputs.scenario, inputs.scenario, seed))), given)
     study = policy if isinstance(policy, Study) else Study.open(policy)
     today, proposal = study.baseline, study.proposal
-    if not (
-        today.machines.equals(proposal.machines)
-        and today.jobs.equals(proposal.jobs)
-        and today.policy.release == proposal.policy.release
-    ):
+    if not are_same(today, replace(proposal, policy=today.policy.under(proposal.policy.release))):
         raise InputError("the explorer changes only the config, and this study changes more", "Use its .compare()")
-    explorer = Explorer(today.policy, today.machines, today.jobs, study.seed)
-    explorer.propose(proposal.policy)
-    return explorer
+    given = {"policy": today.policy, "machines": today.machines, "jobs": today.jobs}
+    return Explorer(State(Inputs.of(GIVEN, given), History(study)).with_proposal(proposal.policy), given)
 
 
 class Explorer(widgets.VBox):
-    """The config's text is the only state: a control writes it, and all else is worked out from the Policy."""
+    """`given` has the parts that were passed to `explore`, to which the user can return."""
 
-    def __init__(self, policy: Policy | None, machines: pd.DataFrame | None, jobs: pd.DataFrame | None, seed: int):
-        self._seed, self._lock = seed, threading.RLock()
-        self._picture: Picture
-        self._edits: Edits = ()
-        self._undo: list[Edits] = []
-        self._dragged: Any = None
-        self.comparison_if_ready: Comparison | None = None
-        self.error = styled(widgets.HTML(), "error")
-        self._refining, self._acting, self._charting = (Background(self._lock, self._fail) for _ in range(3))
-        self.loader = Loader({"policy": policy, "machines": machines, "jobs": jobs}, self._load, self._guarded)
-        self.actions = Actions(self, self._acting, self._guarded)
-        self.knobs = Knobs(self._guarded(self._edit))
-        self.results = Results(self.actions, self._charting, self._guarded(self._redraw))
-        self.buttons = {}
-        for label, action in {"Undo": self.undo, "Reset": self.reset, "Pin as baseline": self.pin}.items():
-            self.buttons[label] = widgets.Button(description=label, layout=widgets.Layout(width="auto"))
-            self.buttons[label].on_click(self._guarded(partial(lambda act, _: act(), action)))
-        bar = [
-            *self.buttons.values(),
-            styled(widgets.Box(), "gap"),
-            *self.actions.buttons.values(),
-            self.actions.keep_names,
-        ]
+    def __init__(self, state: State, given: Mapping[str, Any]):
+        self._lock = threading.RLock()
+        self._state, self._outcome = state, first_outcome(state)
+        self._undo = [Change()] if state.change.text else []
+        self._sliding: Any = None
+        self._is_held, self._failure = False, ""
+        self.error, self.notice = styled(widgets.HTML(), "error", "page-error"), styled(widgets.HTML(), "status")
+        self._refining = Background(self._lock, lambda failure: self._settle(replace(self._outcome, failure=failure)))
+        self._charting = Background(self._lock, self._fail)
+        self.loader, self.knobs = Loader(given, self._guarded_move), Knobs(self._guarded_move)
+        self.actions = Actions(self._guarded_move, self._lock, self._fail, self._show_details)
+        self.results = Results(self.actions, self._charting, self._guarded_move)
+        moves: dict[str, tuple[Callable[[State], State], str]] = {
+            "Undo": (self._undone, "Take back the last move"),
+            "Reset": (_reset, "Go back to today's policy"),
+            "Pin": (State.with_pin, "Keep this proposal's figures in sight while you try others"),
+        }
+        self.buttons = {
+            label: widgets.Button(description=label, tooltip=moves[label][1], layout=WIDE) for label in moves
+        }
+        for label, button in self.buttons.items():
+            button.on_click(partial(self._guarded_move, moves[label][0]))
+        gap = styled(widgets.Box(), "gap")
+        bar = widgets.HBox([*self.buttons.values(), gap, *self.actions.buttons.values(), self.actions.keep_names])
         columns = styled(widgets.HBox([self.knobs, self.results]), "columns")
-        super().__init__(
-            [
-                self.loader,
-                styled(widgets.HBox(bar), "bar"),
-                self.actions.status,
-                self.error,
-                columns,
-                self.actions.transfer,
-            ]
-        )
+        gestures = Gestures([*self.loader.fields, *self.knobs.fields], self._on_shown, self._on_hold)
+        messages = [self.actions.status, self.notice, self.error]
+        super().__init__([self.loader, styled(bar, "bar"), *messages, columns, self.actions.transfer, gestures])
         self.add_class("slotwise")
-        self._load(self.loader.scenario)
+        with self._lock:
+            self._draw(state, self._outcome, None)
+            self._refine()
+
+    @property
+    def state(self) -> State:
+        return self._state
 
     @property
     def baseline(self) -> Policy:
-        return self._picture.today.policy
+        """Today's policy, whatever is pinned."""
+        return self._state.baseline
 
     @property
     def proposal(self) -> Policy:
         """The baseline with every edit that worked."""
-        return self._picture.proposal.policy
+        return self._state.proposal
 
     @property
     def run(self) -> Run:
         """The replay of the proposal, on all of the jobs."""
-        picture = self._picture
-        return picture.history.whole.replayed(self.proposal) if picture.is_preview else picture.proposal
+        state = self._state
+        return state.history.whole.picture(state.proposal).proposal
 
     @property
     def study(self) -> Study:
-        today = self._picture.history.scenario
-        return Study(today, replace(today, policy=self.proposal), self._seed)
+        return self._state.study
 
     @property
     def comparison(self) -> Comparison:
         self.wait()
-        return self.comparison_if_ready or self.study.compare()
+        state = self._state
+        return state.history.comparison(state.proposal)
 
     @property
     def loaded(self) -> Scenario:
-        return self.loader.scenario
+        return self._state.inputs.scenario
 
     def wait(self) -> None:
         """Until the page has nothing more to fill in."""
-        for background in (self._acting, self._refining, self._charting):
-            background.wait()
+        for each in (self.actions, self._refining, self._charting):
+            each.wait()
 
     def propose(self, policy: Policy) -> None:
         """Make this the proposal."""
-        today = self.baseline
-        edits = policy.statements[len(today.statements) :]
-        if policy.statements[: len(today.statements)] != today.statements:
-            edits = Policy.parse(policy.to_config(since=today), today.release).statements
-        with self._lock:
-            self.knobs.forgive()
-            self.results.view.value = OVERVIEW
-            self._change_to(edits, None)
+        self._move(lambda state: state.with_proposal(policy), None)
 
     def reset(self) -> None:
         """Drop every edit."""
-        self.propose(self.baseline)
+        self._move(_reset, None)
 
     def undo(self) -> None:
-        with self._lock:
-            if self._undo:
-                self.knobs.forgive()
-                self._show(self._picture.history, self._undo[-1], None)
-                self._undo.pop()
-                self._dragged, self.buttons["Undo"].disabled = None, not self._undo
+        self._move(self._undone, self.buttons["Undo"])
 
     def pin(self) -> None:
-        """Compare further changes with the proposal. The jobs are from now on as it would have queued them."""
-        today, policy = self._picture.history.scenario, self.proposal
-        jobs = prepare(policy, build_pool(policy, today.machines, today.policy), today.jobs, today.policy).intake.jobs
-        self._load(Scenario(policy, today.machines, jobs))
-        self.actions.status.value = (
-            "The baseline is pinned. Config and Rollout plan still start from the loaded config."
-        )
+        """Keep the proposal's figures in sight. The baseline stays today's policy."""
+        self._move(State.with_pin, None)
 
-    def show_details(self) -> None:
-        self.results.view.value = DETAILS
+    def _guarded_move(self, move: Callable[[State], State], source: Any) -> None:
+        with self._lock:
+            try:
+                self._move(move, source)
+            except Exception as error:  # Jupyter shows nothing of an exception in a widget's callback.
+                self._fail(described(error))
 
-    def _guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
-        def guarded(*arguments: Any) -> None:
-            with self._lock:
-                self.error.value = ""
-                try:
-                    callback(*arguments)
-                except Exception as error:  # Jupyter shows nothing of an exception in a widget's callback.
-                    self._fail(described(error))
+    def _move(self, move: Callable[[State], State], source: Any) -> None:
+        """The only place where the state is replaced. If the move or its drawing fails, all stays as it was."""
+        with self._lock:
+            before, self._failure = self._state, ""
+            try:
+                state = move(before)
+                is_new = state.history is not before.history or not _show_the_same(state, before)
+                outcome = first_outcome(state) if is_new else self._outcome
+                if state.change != before.change and (view := self._view_after(source)):
+                    self.results.turn_to(view)
+                self._draw(state, outcome, source)
+            except Exception:
+                self._draw(before, self._outcome, None)
+                raise
+            self._state, self._outcome = state, outcome
+            self._remember(before, source)
+            self.actions.draw(state)
+            if is_new:
+                self._refine()
 
-        return guarded
+    def _view_after(self, source: Any) -> str | None:
+        """The view in which a move shows, where that may not be the one that is open."""
+        for knob, control in self.knobs.controls.items():
+            if knob.startswith("VM_") and source in (control.slider, control.text):
+                return VMS
+        return OVERVIEW if source is self.actions.take else None
+
+    def _undone(self, state: State) -> State:
+        return state.with_change(self._undo[-1]) if self._undo else state
+
+    def _remember(self, before: State, source: Any) -> None:
+        """One drag is one step back."""
+        state, is_same_drag = self._state, source is not None and source is self._sliding
+        if state.history is not before.history and state.change is not before.change:
+            # Only a text means something on other inputs. It stays at hand through several loads in a row.
+            earlier = [each for each in self._undo[-1:] if each.is_untried]
+            self._undo = [replace(before.change, is_untried=True)] if before.change.text else earlier
+        elif source is self.buttons["Undo"]:
+            self._undo = self._undo[:-1]
+        elif state.change != before.change and not is_same_drag:
+            self._undo.append(before.change)
+        if state.change != before.change:
+            self._sliding = source if isinstance(source, widgets.IntSlider | widgets.FloatSlider) else None
+        self._draw_undo()
+
+    def _draw_undo(self) -> None:
+        self.buttons["Undo"].disabled = not self._undo
+        self.notice.value = _CARRIED if self._undo and self._undo[-1].is_untried else ""
+
+    def _draw(self, state: State, outcome: Outcome, source: Any) -> None:
+        self.results.draw(state, outcome)
+        self.knobs.draw(state, self.results.class_name, source)
+        self.knobs.note(outcome.findings)
+        self.loader.draw(state)
+        self._draw_undo()
+        self._draw_errors(state)
+
+    def _draw_errors(self, state: State) -> None:
+        self.error.value = "<br>".join(map(with_code, filter(None, [*state.inputs.complaints, self._failure])))
 
     def _fail(self, message: str) -> None:
-        self.error.value, self.actions.status.value = escaped(message), ""
+        self._failure = message
+        self._draw_errors(self._state)
 
-    def _load(self, scenario: Scenario) -> None:
+    def _show_details(self) -> None:
+        self.results.turn_to(DETAILS)
+        self.results.draw(self._state, self._outcome)
+
+    def _refine(self) -> None:
+        self._refining.start(partial(self._refined, self._state, self._outcome), _PAUSE_S)
+
+    def _refined(self, state: State, first: Outcome) -> Iterator[Callable[[], None]]:
+        for outcome in later_outcomes(state, first):
+            yield partial(self._settle, outcome)
+
+    def _settle(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        if not self._is_held:
+            self._sliding = None
+        self.knobs.note(outcome.findings)
+        self.results.draw(self._state, outcome)
+
+    def _on_hold(self, is_held: bool) -> None:
         with self._lock:
-            history = History(scenario, self._seed)
-            self._undo, self._dragged, self.buttons["Undo"].disabled = [], None, True
-            self.actions.clear()
-            self.knobs.start_over(history)
-            self.knobs.forgive()
-            self.results.start_over(history)
-            self._show(history, (), None)
+            self._is_held, self._sliding = is_held, None
 
-    def _edit(self, new_edits: Callable[[], Edits], source: Any, is_typed: bool) -> None:
-        source.complain(None)
-        try:
-            edits = new_edits()
-            if is_typed:
-                self._refuse_typos(edits)
-            if getattr(getattr(source, "dial", None), "knob", "").startswith("VM_"):
-                self.results.view.value = VMS
-            self._change_to(edits, source, is_drag=not is_typed)
-        except InputError as error:
-            source.complain(error)
+    def _on_shown(self) -> None:
+        with self._lock:
+            send_again(self)
 
-    def _refuse_typos(self, edits: Edits) -> None:
-        """HTCondor passes over these in silence, and the charts would show a policy that nobody meant."""
-        before, after = (self._picture.history.findings(self._with(each)) for each in (self._edits, edits))
-        known = {(each.code, each.knob, each.message) for each in before}
-        for each in after.of(ERROR):
-            if each.code in TYPOS and (each.code, each.knob, each.message) not in known:
-                raise InputError(f"{each.message} {each.example}".rstrip("."), each.fix.rstrip("."))
 
-    def _with(self, edits: Edits, today: Policy | None = None) -> Policy:
-        today = today or self.baseline
-        return replace(today, statements=(*today.statements, *edits))
+def _reset(state: State) -> State:
+    return state.with_working_text("")
 
-    def _change_to(self, edits: Edits, source: Any, is_drag: bool = False) -> None:
-        before = self._edits
-        self._show(self._picture.history, edits, source)
-        if edits != before and not (is_drag and source is self._dragged):  # One drag is one step back.
-            self._undo.append(before)
-        self._dragged, self.buttons["Undo"].disabled = source if is_drag else None, not self._undo
 
-    def _show(self, history: History, edits: Edits, source: Any) -> None:
-        """All is worked out before anything is drawn, so that a failure leaves the last good picture whole."""
-        self._refining.stop()
-        try:
-            picture = Picture.of(history, history.preview, self._with(edits, history.scenario.policy))
-            self.results.show(picture, None)
-        except InputError:
-            if self.comparison_if_ready is None and self._edits:
-                self._refining.start(partial(self._refined, self._picture, self.study))
-            raise
-        self._picture, self._edits, self.comparison_if_ready = picture, edits, None
-        self.knobs.follow(edits, picture, self.results.class_name, source)
-        self._refining.start(partial(self._refined, picture, self.study), _PAUSE_S)
-
-    def _redraw(self) -> None:
-        self.results.show(self._picture, self.comparison_if_ready)
-        self.knobs.follow(self._edits, self._picture, self.results.class_name, self.knobs.config)
-
-    def _refined(self, picture: Picture, study: Study) -> Iterator[Callable[[], None]]:
-        """What takes too long for a drag: the findings, the whole of a large history, and the noise bands."""
-        proposal = study.proposal
-        self._dragged = None
-        yield partial(self.knobs.note, picture.history.findings(proposal.policy).of(ERROR, WARNING))
-        if picture.is_preview:
-            picture = Picture.of(picture.history, picture.history.whole, proposal.policy)
-            yield partial(self._settle, picture, None)
-        if picture.proposal is not picture.today.run:
-            yield partial(self._settle, picture, study.compare())
-
-    def _settle(self, picture: Picture, comparison: Comparison | None) -> None:
-        self._picture, self.comparison_if_ready = picture, comparison
-        self.results.show(picture, comparison)
+def _show_the_same(first: State, second: State) -> bool:
+    return first.proposal == second.proposal and first.pinned == second.pinned

@@ -1,12 +1,12 @@
 """What the explorer shows for a baseline and a proposal, worked out apart from any widget."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import pandas as pd
 
-from slotwise.errors import InputError
 from slotwise.figures import counted
 from slotwise.inputs.tables import checked_jobs, is_vm
 from slotwise.policy.config import Config
@@ -14,12 +14,15 @@ from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit import DEFAULT_REQUEST
 from slotwise.studies.check import check
+from slotwise.studies.compare import Comparison
 from slotwise.studies.default_users import find_default_users
 from slotwise.studies.ledger import UNITS
 from slotwise.studies.pool import config_for
 from slotwise.studies.replay import replay
 from slotwise.studies.result import Scenario
 from slotwise.studies.run import Run
+from slotwise.studies.saved import Study
+from slotwise.studies.standing import Footing, footing_of
 from slotwise.studies.vms import vms_in
 from slotwise.views import wording
 from slotwise.views.charts import choices, ledger, leftovers, machine_map, over_time, staircase, usage, vms, waits
@@ -29,6 +32,8 @@ from slotwise.views.document import Tiles
 PREVIEW_JOBS = 50_000
 OVERVIEW, MACHINES, JOBS, RISK, VMS = VIEWS = ("Overview", "Machines", "Jobs", "Risk", "VMs")
 _FIRST_VM_MIB = 1024
+_KEPT = 3
+"""Results of each kind: the proposal's, the one before it, and the pin's."""
 
 
 def charts() -> dict[str, Any]:
@@ -48,17 +53,31 @@ def charts() -> dict[str, Any]:
 
 
 class Today:
-    """A pool as it is today, and what is worked out for it once."""
+    """A pool as it is today, with all of its jobs or the first of them, and what is worked out for it once."""
 
-    def __init__(self, scenario: Scenario, seed: int) -> None:
-        self.policy, self.machines, self.jobs, self.seed = scenario.policy, scenario.machines, scenario.jobs, seed
-        self.run = self.replayed(self.policy)
+    def __init__(self, history: "History", jobs: pd.DataFrame) -> None:
+        self._history, self.jobs = history, jobs
+        self.policy, self.machines = history.scenario.policy, history.scenario.machines
+        self.run = self._replayed(self.policy)
         self.vms = cache(lambda vm_memory_mib: vms_in(self.policy, self.run.pool, vm_memory_mib))
         self.staircase = cache(lambda class_name, top_mib: staircase.staircase(self.run, class_name, top_mib))
         self.top_mib = staircase.shown_range_mib(self.run)
+        self.picture = lru_cache(_KEPT)(self._picture)
 
-    def replayed(self, policy: Policy) -> Run:
-        return replay(policy, self.machines, self.jobs, seed=self.seed, baseline=self.policy)
+    def _picture(self, policy: Policy) -> "Picture":
+        return Picture(self._history, self, self.run if policy == self.policy else self._replayed(policy))
+
+    def _replayed(self, policy: Policy) -> Run:
+        study = self._history.study
+        return replay(
+            policy,
+            self.machines,
+            self.jobs,
+            seed=study.seed,
+            baseline=self.policy,
+            presume_default=study.presume_default,
+            assumptions=study.assumptions,
+        )
 
     @cached_property
     def classes(self) -> pd.DataFrame:
@@ -72,29 +91,47 @@ class Today:
 
 
 class History:
-    """All of a pool's jobs, and the part of them that is replayed while a slider moves."""
+    """All of a pool's jobs, and the part of them that is replayed while a slider moves.
 
-    def __init__(self, scenario: Scenario, seed: int) -> None:
-        jobs = checked_jobs(scenario.jobs)
-        self.scenario, self._seed = Scenario(scenario.policy, scenario.machines, jobs), seed
+    Of the study it takes the baseline, the seeds and the assumptions. Results are kept by the policy that they are of.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self.study, today = study, study.baseline
+        jobs = checked_jobs(today.jobs)
+        self.scenario = replace(today, jobs=jobs)
         self.is_previewed = len(jobs) > PREVIEW_JOBS
-        part = jobs.nsmallest(PREVIEW_JOBS, "submit_s").sort_index() if self.is_previewed else jobs
-        self.preview = Today(Scenario(scenario.policy, scenario.machines, part), seed)
-        self.default_users = find_default_users(jobs, scenario.policy)
-        self.findings = lru_cache(4)(lambda policy: check(policy, scenario.machines, jobs))
+        self.preview = Today(self, jobs.nsmallest(PREVIEW_JOBS, "submit_s").sort_index() if self.is_previewed else jobs)
+        self.default_users = find_default_users(jobs, today.policy)
+        self.findings = lru_cache(_KEPT)(lambda policy: check(policy, today.machines, jobs))
+        self._compared = lru_cache(_KEPT)(lambda policy: self.study_of(policy).compare())
+        self._comparing = threading.Lock()
         self._whole: Today | None = None
+
+    def of(self, scenario: Scenario) -> "History":
+        return History(replace(self.study, baseline=scenario, proposal=scenario))
+
+    def study_of(self, policy: Policy) -> Study:
+        if policy == self.study.proposal.policy:  # One that was opened from a file still knows that file.
+            return self.study
+        return replace(self.study, proposal=replace(self.study.baseline, policy=policy))
+
+    @cached_property
+    def footing(self) -> Footing:
+        study, today = self.study, self.study.baseline
+        return footing_of(
+            today.policy, today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions
+        )
+
+    def comparison(self, policy: Policy) -> Comparison:
+        """The screen and every report get the same one."""
+        with self._comparing:
+            return self._compared(policy)
 
     @property
     def whole(self) -> Today:
-        self._whole = self._whole or (Today(self.scenario, self._seed) if self.is_previewed else self.preview)
+        self._whole = self._whole or (Today(self, self.scenario.jobs) if self.is_previewed else self.preview)
         return self._whole
-
-    def text_of(self, knob: str) -> str | None:
-        """A knob's text today, as its control shows it; None if an `if` makes it differ between machines."""
-        try:
-            return (self.scenario.policy.config.raw(knob) or "").replace("\n", " ")
-        except InputError:
-            return None
 
 
 @dataclass(frozen=True)
@@ -103,9 +140,9 @@ class Picture:
     today: Today
     proposal: Run
 
-    @classmethod
-    def of(cls, history: History, today: Today, policy: Policy) -> "Picture":
-        return cls(history, today, today.run if policy == today.policy else today.replayed(policy))
+    @property
+    def is_today(self) -> bool:
+        return self.proposal is self.today.run
 
     @property
     def is_preview(self) -> bool:
@@ -171,5 +208,5 @@ class Picture:
         items = []
         for figure in wording.HEADLINE[1:]:
             before, after = (figure.shown(figure.of(run)) for run in (self.today.run, self.proposal))
-            items.append((figure.label, after, f"today: {before}" if self.proposal is not self.today.run else "today"))
+            items.append((figure.label, after, "today" if self.is_today else f"today: {before}"))
         return Tiles(items)
