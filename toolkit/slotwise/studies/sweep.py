@@ -131,11 +131,15 @@ def overcommit_sweep(
     jobs: pd.DataFrame,
     factors: Sequence[float] | None = None,
     baseline: Policy | None = None,
+    seed: int = 0,
+    assumptions: Assumptions | None = None,
 ) -> pd.DataFrame:
     """A sweep's table, with MEMORY at each `factor` times the RAM."""
     factors = sorted(set(factors or _FACTORS))
     memory = [f"{factor} * $(DETECTED_MEMORY)" for factor in factors]
-    table = sweep(policy, machines, jobs, MEMORY=memory, seeds=2, baseline=baseline).table
+    table = sweep(
+        policy, machines, jobs, MEMORY=memory, baseline=baseline, seed=seed, seeds=2, assumptions=assumptions
+    ).table
     return table.assign(factor=table["MEMORY"].map(dict(zip(memory, factors, strict=True))))
 
 
