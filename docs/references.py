@@ -58,22 +58,22 @@ def api() -> Iterator[str]:
         yield from _class(owner)
 
 
-def command() -> Iterator[str]:
-    yield "# The command\n"
-    subcommands = typer.main.get_command(app).commands
+def subcommands() -> Iterator[str]:
+    """They follow what docs/command.md says."""
     shared = {}
-    for name, subcommand in subcommands.items():
+    for name, subcommand in typer.main.get_command(app).commands.items():
         yield f"## slotwise {name}\n\n{_text(subcommand.help)}\n"
-        panels = {getattr(each, "rich_help_panel", None): None for each in subcommand.params}
+        panels = {}
         for each in subcommand.params:
             line = f"- `{each.opts[0]}`: {_text(each.help or '')}"
             line += f" By default `{each.default}`." * (each.default not in (None, False))
             if panel := getattr(each, "rich_help_panel", None):
                 shared.setdefault(panel, {})[line] = None
+                panels.setdefault(panel, []).append(f"`{each.opts[0]}`")
             else:
                 yield line
-        links = [f"[{panel.lower()}](#{panel.lower()})" for panel in panels if panel]
-        yield f"\nIt also takes the options for {' and '.join(links)}.\n" if links else ""
+        yield from (f"- [{panel}](#{panel.lower()}): {', '.join(flags)}." for panel, flags in panels.items())
+        yield ""
     for panel, lines in shared.items():
         yield f"## {panel}\n\n" + "\n".join(lines) + "\n"
 
@@ -94,5 +94,9 @@ def findings() -> Iterator[str]:
 
 
 def on_files(files: Any, config: Any) -> None:
-    for page in (api, command, knobs, findings):
+    for page in (api, knobs, findings):
         files.append(File.generated(config, f"{page.__name__}.md", content="\n".join(page())))
+
+
+def on_page_markdown(markdown: str, page: Any, config: Any, files: Any) -> str:
+    return "\n".join([markdown, "", *subcommands()]) if page.file.src_uri == "command.md" else markdown

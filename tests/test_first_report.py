@@ -25,7 +25,7 @@ def test_a_misspelt_knob_gets_no_reassuring_verdict(pool):
     today = sw.Policy("25.7")
     result = sw.compare(today, today.updated(JOB_DEFAULT_REQUESTMEMROY=2048), *pool, seeds=2)
     assert result.judgement == "cannot tell"
-    assert "meant `JOB_DEFAULT_REQUESTMEMORY`" in result.cautions[0]
+    assert "meant `JOB_DEFAULT_REQUESTMEMORY`" in " ".join([result.verdict, *result.cautions])
 
 
 def test_one_machines_config_is_not_passed_off_as_the_pools(pool):
@@ -46,4 +46,4 @@ def test_the_report_says_what_it_rests_on_and_that_its_names_are_replaced(tmp_pa
         assert "Today's config is not the one" in CliRunner().invoke(app, list(map(str, words))).stdout
         page = (tmp_path / "r.html").read_text("utf-8")
         assert "a weak test: it has only 20 jobs" in page
-        assert ("do not run as they stand" in page) == ("node01" not in page) == (not options)
+        assert ("cannot be used as it stands" in page) == ("node01" not in page) == (not options)

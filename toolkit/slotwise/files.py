@@ -70,6 +70,17 @@ def was_read(path: Path) -> bool:
         return False
 
 
+@contextmanager
+def as_a_new_process() -> Iterator[None]:
+    """For one run of the command, whose inputs are only those that it reads itself."""
+    earlier = set(_states_read)
+    _states_read.clear()
+    try:
+        yield
+    finally:
+        _states_read.update(earlier)
+
+
 def _zstd(stream: IO[bytes]) -> Any:
     import pyarrow  # A config is read without paying for this import.
 

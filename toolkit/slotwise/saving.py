@@ -73,12 +73,13 @@ def refuse_unwritable(path: Path, makes_folders: bool = False) -> None:
     raise InputError(f"cannot be written ({reason})", "Choose another place", Place(str(path)))
 
 
-def write_whole(path: Path, content: bytes, input_files: Iterable[AnyPath] = ()) -> None:
+def write_whole(path: Path, content: bytes, input_files: Iterable[AnyPath] = (), makes_folders: bool = False) -> None:
     """A failure on the way leaves an earlier file as it was."""
     refuse_an_input(path, input_files)
-    refuse_unwritable(path)
+    refuse_unwritable(path, makes_folders)
     target = Path(os.path.realpath(path))
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".slotwise-", dir=target.parent) as folder:
             draft = Path(folder, "draft")
             with draft.open("wb") as file:

@@ -18,6 +18,8 @@ from slotwise.cli import low_memory
 from slotwise.errors import InputError, InputWarning, excerpt
 
 _SERVERS = ("app", "lab")
+_WITHOUT_ROOM = (ImportError, OSError, RuntimeError, SystemError)
+"""What is raised where a library cannot be loaded, or a thread cannot be started."""
 _COLUMNS_HINT = "Here, columns= is --machine-column or --job-column, as in 'Mem=ram (GB)'."
 
 
@@ -39,7 +41,10 @@ class Group(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         # The result's notes say what the warnings would.
         with _plain_errors(), warnings.catch_warnings(action="ignore", category=InputWarning):
-            return super().invoke(ctx)
+            from slotwise.files import as_a_new_process
+
+            with as_a_new_process():
+                return super().invoke(ctx)
 
 
 @contextmanager
@@ -63,7 +68,7 @@ def _message(error: Exception) -> str:
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return low_memory.message()
     found = f"{type(error).__name__}: {excerpt(error, 200)}"
-    if low_memory.limit_bytes():  # A library that finds no room to load raises whatever it likes.
+    if low_memory.limit_bytes() and isinstance(error, _WITHOUT_ROOM):
         return low_memory.message(found)
     if isinstance(error, OSError):
         return f"the system refused ({found}). Check the paths, and the space on the disk."

@@ -32,8 +32,9 @@ def message(symptom: str = "") -> str:
 
 def watched(command: Callable[[], Any]) -> int:
     """Runs the command in a child process, and gives its exit status."""
-    # Each of these threads would take address space, and do nothing for us.
+    # OpenBLAS's threads and Arrow's own allocator reserve much address space, and do little for us.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from_child, to_parent = os.pipe()
     with tempfile.TemporaryFile() as complaints:
         if not (child := os.fork()):

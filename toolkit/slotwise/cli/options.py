@@ -24,8 +24,8 @@ def _single(name: str, text: str, panel: str = "Inputs") -> Any:
     return Annotated[str | None, typer.Option(name, help=text, rich_help_panel=panel)]
 
 
-WRITTEN, REPORTED = "written", "reported"
-"""Marks in the annotation of a path that is an output. Any other path is an input."""
+_OUTPUT_MARKS = WRITTEN, REPORTED, FILLED = "a file", "a report", "a folder"
+"""For the annotation of a path that is an output. Any other path is an input."""
 
 SeedOption = Annotated[int, typer.Option(help="Sets the cycle's phase, and settles ties.")]
 SeedsOption = Annotated[int, typer.Option(help="How many seeds each figure is a mean of.")]
@@ -87,7 +87,7 @@ _A_CONFIG = {"config_files", "baseline_files"}
 _INPUTS = {
     "policy": _Input(_POLICY, [_A_CONFIG]),
     "baseline": _Input(_BASELINE, []),
-    "policies": _Input(_POLICY | _BASELINE | {"new_release"}, [_A_CONFIG]),
+    "policies": _Input(_POLICY | _BASELINE, [_A_CONFIG]),
     "machines": _Input(_MACHINES, [_MACHINES]),
     "own_machines": _Input(_MACHINES, []),
     "jobs": _Input(_JOBS, [_JOBS]),
@@ -110,13 +110,13 @@ def with_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     wanted = [name for name in _INPUTS if name in parameters]
     shared = {"chosen_sample"}.union(*(_INPUTS[name].options for name in wanted))
     own = [each for each in parameters.values() if each.name not in wanted]
-    marks = {each.name: getattr(each.annotation, "__metadata__", ()) for each in own}
+    marks = {each.name: _mark_of(each) for each in own}
 
     @wraps(function)
     def command(context: typer.Context, **options: Any) -> None:
         values = {name: value for name in shared if (value := options.pop(name))}
         paths = {name: value.expanduser() for name, value in options.items() if isinstance(value, Path)}
-        outputs = {name: path for name, path in paths.items() if {WRITTEN, REPORTED} & set(map(str, marks[name]))}
+        outputs = {name: path for name, path in paths.items() if marks[name]}
         given = Given(**values, other_files=[path for name, path in paths.items() if name not in outputs])
         _refuse_a_file_named_twice(given)
         _check_outputs(outputs, marks, given.paths)
@@ -132,6 +132,10 @@ def with_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
 
     added = [_parameter(name, annotation) for name, annotation in _OPTIONS.items() if name in shared]
     return _with_parameters(command, [_parameter("context", typer.Context), *own, *added])
+
+
+def _mark_of(parameter: inspect.Parameter) -> str | None:
+    return next((each for each in getattr(parameter.annotation, "__metadata__", ()) if each in _OUTPUT_MARKS), None)
 
 
 def _refuse_a_file_named_twice(given: Given) -> None:
@@ -165,7 +169,7 @@ def _files_of_configs(given: Given) -> list[str]:
     return files_behind(filter(None, [given.policy, given.baseline]), [])
 
 
-def _check_outputs(outputs: dict[str, Path], marks: dict[str, tuple[Any, ...]], inputs: list[str]) -> None:
+def _check_outputs(outputs: dict[str, Path], marks: dict[str, str | None], inputs: list[str]) -> None:
     from slotwise.saving import is_same_place, refuse_an_input, refuse_unwritable
 
     for first, second in itertools.combinations(outputs.values(), 2):
@@ -173,23 +177,44 @@ def _check_outputs(outputs: dict[str, Path], marks: dict[str, tuple[Any, ...]], 
             raise InputError("two outputs would go to this one file", "Give each a name of its own", Place(str(second)))
     for name, path in outputs.items():
         refuse_an_input(path, inputs)
-        refuse_unwritable(path)
-        if REPORTED in marks[name]:
+        if marks[name] == FILLED:
+            _refuse_a_used_folder(path)
+        else:
+            refuse_unwritable(path)
+        if marks[name] == REPORTED:
             import_module("slotwise.views.report").format_of(path)
 
 
+def _refuse_a_used_folder(folder: Path) -> None:
+    """What an earlier run left there could be taken for a part of this one."""
+    from slotwise.saving import refuse_unwritable
+
+    refuse_unwritable(folder / "new", makes_folders=True)
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError("is not empty", "Name a new folder", Place(str(folder)))
+
+
+class Outcome(NamedTuple):
+    """What a subcommand may return in the place of its result."""
+
+    result: Any
+    status: int = 0
+    write: Callable[[], None] = lambda: None
+    """Called after the report, so that a failure of that leaves nothing written."""
+
+
 def study(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Also prints the result that the subcommand returns. With the result it may return an exit status."""
+    """Also prints the result that the subcommand returns."""
     parameters = dict(inspect.signature(function).parameters)
 
     @wraps(function)
     def command(as_json: bool, report: Path | None, keep_names: bool, **options: Any) -> None:
         sample = options["sample"] if "sample" in parameters else options.pop("sample")
-        result, status = function(**options), 0
-        if isinstance(result, tuple):
-            result, status = result
+        returned = function(**options)
+        result, status, write = returned if isinstance(returned, Outcome) else Outcome(returned)
         if report:
             sw.report(result, report, keep_names=keep_names)
+        write()
         result = import_module("slotwise.studies.result").as_result(result)
         tell_of(sample)
         if as_json:

@@ -68,10 +68,12 @@ def _read(kind: Kind, path: Paths, columns: ColumnNames) -> pd.DataFrame:
 def reads_back(table: pd.DataFrame, kind: Kind) -> bool:
     """Whether the table, saved as Parquet, would be read as it is."""
     try:
-        found = read_spreadsheet(table.to_parquet(), kind, kind, None, Remarks())
-        return found is not None and fingerprint(CHECKS[kind](*found)) == fingerprint(CHECKS[kind](table))
+        found = read_spreadsheet(table.to_parquet(index=False), kind, kind, None, Remarks())
+        tables = [CHECKS[kind](table), CHECKS[kind](*found)] if found else []
     except (ValueError, TypeError, NotImplementedError):
         return False
+    as_text = {"job": str} if kind == "jobs" else {}  # A job's number is only its name.
+    return len({fingerprint(each.astype(as_text)) for each in tables}) == 1
 
 
 class Reading:

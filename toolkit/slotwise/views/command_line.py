@@ -15,6 +15,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.errors import HIDDEN, InputError
 from slotwise.inputs import samples
 from slotwise.inputs.readers import reads_back
+from slotwise.inputs.remarks import rows_read_of
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.overrides import as_override, lines_after
 from slotwise.policy.policy import Policy
@@ -29,7 +30,12 @@ _MOST_LINES = 12
 """A longer policy is better given as a file."""
 _WITHOUT_BASELINE = ("backtest", "formula", "recommend", "vms")
 _OF_A_REPLAY = ("limit_passed_at", "image_size_kib", "max_futile_restarts")
-_ASSUMPTIONS = {"explain": ("image_size_kib",), "replay": _OF_A_REPLAY, "backtest": _OF_A_REPLAY}
+_ASSUMPTIONS = {
+    "explain": ("image_size_kib",),
+    "replay": _OF_A_REPLAY,
+    "backtest": _OF_A_REPLAY,
+    "rollout": _OF_A_REPLAY,
+}
 _SAID_BY_OTHERS = ("vary", "max_risk")
 _STUDY_FILE = "studied.slotwise"
 
@@ -57,6 +63,8 @@ class CommandLine:
         self._disguised, self._file_named = disguised or inputs, file_named
         self._hides = disguised is not None
         self._sample = next(filter(None, (each.sample for name, each in found.items() if "new-" not in name)), None)
+        if study in ("check", "rollout") and "jobs" not in inputs.tables:  # --sample would bring its jobs.
+            self._sample = None
         self._is_sample_used = False
         self.python_first: list[str] = []
         """Lines that save what came from no file."""
@@ -144,7 +152,9 @@ class CommandLine:
         if self._study == "compare" or not reads_back(table, "jobs" if name == "jobs" else "machines"):
             raise NoCommandError(f"the {name} were made in Python, and would not be read back as they are")
         argument = {"profile": "table", "formula": 'result.inputs.tables["machines"]'}.get(self._study, name)
-        self.python_first.append(f'{argument}.to_parquet("studied-{name}.parquet")')
+        self.python_first.append(f'{argument}.to_parquet("studied-{name}.parquet", index=False)')
+        if rows_read_of(table) != len(table):
+            self.python_first.append("# It does not keep the count of the records that the first reader left out.")
         return f"studied-{name}.parquet"
 
     def _policies(self) -> list[str]:
@@ -152,7 +162,7 @@ class CommandLine:
         release = (today or policy).release
         words = ["--release", release]
         if policy.release != release:
-            if self._study not in ("compare", "rollout"):
+            if self._study != "compare":
                 raise NoCommandError("the baseline has another release")
             words += ["--new-release", policy.release]
         if not today:
@@ -215,7 +225,8 @@ class CommandLine:
 
     def _arguments(self) -> Iterator[str]:
         for name, value in self._inputs.arguments.items():
-            words = [] if value is None else self._argument(name, value)
+            is_for_no_replay = self._study == "rollout" and "jobs" not in self._inputs.tables
+            words = [] if value is None or is_for_no_replay else self._argument(name, value)
             if name in ("grid", "space", "values", "submit_text") and self._disguised.arguments.get(name) != value:
                 words = [word if word.startswith("--") else HIDDEN for word in words]
             yield from words

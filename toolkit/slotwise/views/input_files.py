@@ -31,7 +31,9 @@ class Provenance:
 
 
 def of_file(file: ReadFile) -> Provenance:
-    return Provenance([(POOL, file.path)], [file], _is_unchanged(file))
+    path = Path(file.path)
+    here = ReadFile(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path), file.sha256)
+    return Provenance([(POOL, here.path)], [here], _is_unchanged(here))
 
 
 def of_table(table: pd.DataFrame) -> Provenance:

@@ -1,6 +1,7 @@
 """What a report was made from, and how to make it again."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path, PurePath
@@ -16,6 +17,7 @@ from slotwise.views.document import Block, Code, Heading, Table, Text
 from slotwise.views.input_files import Provenance
 
 FileNamed = Callable[[str], str]
+_PDF_COLUMNS = 90
 
 
 def provenance(
@@ -24,11 +26,11 @@ def provenance(
     """`disguised` is the result's inputs with their names replaced. Given those, it shows no name of the site's."""
     inputs, found = result.inputs, _found(result.inputs)
     named = _without_names(file_named) if disguised else str
-    rows = [(name, _described(each, inputs.policies.get(name), named)) for name, each in found.items()]
+    rows = [(name, _printable(_described(each, inputs.policies.get(name), named))) for name, each in found.items()]
     files = dict.fromkeys(file for each in found.values() for file in each.files if file.path != os.devnull)
     blocks: list[Block] = [Heading("Inputs"), Table(["", "from"], rows)]
     if files:
-        listing = "\n".join(f"{file.sha256}  {named(file.path)}" for file in files)
+        listing = "\n".join(f"{file.sha256}  {_printable(named(file.path))}" for file in files)
         blocks += [Text("What `sha256sum` gave for these files when they were read:"), Code(listing)]
     command = CommandLine(result.study, inputs, found, disguised, named)
     return [*blocks, *_how_to_make_it(command, file_name, keeps_names=disguised is None)]
@@ -78,14 +80,14 @@ def _how_to_make_it(command: CommandLine, file_name: str, keeps_names: bool) -> 
         yield Text(f"{made} No command gives these figures, since {error}. To make it again, run that Python again.")
         return
     has_relative_paths = keeps_names and not all(map(os.path.isabs, command.paths))
-    again = f"To make it again, in `{Path.cwd()}`" if has_relative_paths else "To make it again"
+    again = f"To make it again, in `{_printable(str(Path.cwd()))}`" if has_relative_paths else "To make it again"
     if command.python_first:
         yield Text(f"{made} {again}, first save what came from no file, in the Python that made it:")
         yield Code("\n".join(command.python_first))
-        yield Text("Then run:")
+        yield Text("In the explorer, Save study does that. Then run:" if "--study" in text else "Then run:")
     else:
         yield Text(f"{made} {again}:")
-    yield Code(text)
+    yield Code(_continued(text) if file_name.lower().endswith(".pdf") else text)
     if command.copies:
         yield Text(
             "A file whose name starts with `copy-of-` stands for one that has changed or gone since it was read. "
@@ -98,3 +100,17 @@ def _how_to_make_it(command: CommandLine, file_name: str, keeps_names: bool) -> 
             f"Names are replaced in this command, so it does not run as it stands. Put in {', and '.join(gaps)}. "
             "A report that is made with `--keep-names` has the whole command."
         )
+
+
+def _continued(command: str) -> str:
+    """A PDF would break it anywhere, and the first line alone might run and give other figures."""
+    lines = [""]
+    for word in map(shlex.quote, shlex.split(command)):
+        if len(lines[-1]) + len(word) > _PDF_COLUMNS:
+            lines.append("")
+        lines[-1] += f"{word} "
+    return "\\\n".join(lines).rstrip()
+
+
+def _printable(name: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in name)

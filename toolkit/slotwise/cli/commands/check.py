@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import slotwise as sw
-from slotwise.cli.options import study
+from slotwise.cli.options import Outcome, study
 
 
 @study
@@ -19,4 +19,5 @@ def command(
 ) -> Any:
     """Look for faults in a memory policy. The exit status is 1 if there is an error."""
     found = sw.check(policy, machines, jobs_if_any, baseline=baseline, upgrade_to=upgrade_to)
-    return found, int(bool(found.of("error", "warning") if strict else found.of("error")))
+    faults = found.of("error", "warning") if strict else found.of("error")
+    return Outcome(found, 1 if faults else 0)

@@ -34,4 +34,11 @@ def command(
     for name in pairs(given):
         if name.lower() not in result.attributes:
             raise InputError(f"this formula does not read {excerpt(name)}", "Leave that --given out")
-    return result.given(**pairs(given))
+    return result.given(**{name: _value(text) for name, text in pairs(given).items()})
+
+
+def _value(text: str) -> Any:
+    value = sw.evaluate(text)
+    if value is sw.ERROR or (value is sw.UNDEFINED and text.lower() != "undefined"):
+        raise InputError(f"{excerpt(text)} is no value", "Give a number, or text in double quotes")
+    return value

@@ -64,8 +64,4 @@ def _write(table: "pd.DataFrame", path: Path) -> None:
 
     # A space keeps a spreadsheet from running a user's text as a formula, and the reader drops it again.
     inert = table.replace(r"^([=+\-@\t\r])", r" \1", regex=True)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot be written ({error.strerror})", "Choose another --out", Place(str(path))) from None
-    write_whole(path, inert.to_csv(index=False).encode())
+    write_whole(path, inert.to_csv(index=False).encode(), makes_folders=True)

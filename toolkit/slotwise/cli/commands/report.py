@@ -49,5 +49,9 @@ def command(
     if as_json:
         print_json(result, sample, file=str(file))
     else:
+        from slotwise.views.document import Text
+        from slotwise.views.pages.standing import standing
+
+        lines = [block.text for block in standing(result) if isinstance(block, Text)]
         hidden = "" if keep_names else " The site's own names are replaced in it: --keep-names keeps them."
-        typer.echo("\n".join([result.verdict, *result.cautions, f"Wrote {file}.{hidden}"]))
+        typer.echo("\n".join([*lines, f"Wrote {file}.{hidden}"]))

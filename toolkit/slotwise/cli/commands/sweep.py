@@ -7,7 +7,7 @@ import typer
 
 import slotwise as sw
 from slotwise.cli.given import assumptions_of, grid_of
-from slotwise.cli.options import WRITTEN, AssumeOption, SeedOption, SeedsOption, study
+from slotwise.cli.options import WRITTEN, AssumeOption, Outcome, SeedOption, SeedsOption, study
 from slotwise.errors import InputError
 
 _ON_THE_SAMPLE = [
@@ -51,7 +51,7 @@ def command(
         checkpoint=checkpoint,
         assumptions=assumptions,
     )
-    return result, 0 if result.is_complete else 130
+    return Outcome(result, 0 if result.is_complete else 130)
 
 
 def _refuse_overruled_settings(policy: "sw.Policy", baseline: "sw.Policy | None", grid: dict[str, list[str]]) -> None:
