@@ -52,6 +52,8 @@ class Study:
     seeds: int = 10
     presume_default: bool = True
     assumptions: Assumptions = field(default_factory=Assumptions)
+    _opened_from: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    """The file that it, or the study of which it is a changed copy, was opened from."""
     _file: ReadFile | None = field(default=None, init=False, repr=False)
     """The one that it was opened from. A changed copy has none."""
     _fingerprints: tuple[int, ...] = field(default=(), init=False, repr=False)
@@ -87,7 +89,7 @@ class Study:
     def save(self, path: AnyPath) -> None:
         """The file holds the names and the whole configs, as they are. A file that they were read from is refused."""
         files = files_behind([self.baseline.policy, self.proposal.policy], self._tables)
-        write_whole(as_path(path), self.as_bytes(), [*files, self._file.path] if self._file else files)
+        write_whole(as_path(path), self.as_bytes(), [*files, *self._opened_from])
 
     def as_bytes(self) -> bytes:
         index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": self.seed, "seeds": self.seeds}
@@ -113,7 +115,8 @@ class Study:
                 study = cls._read(archive, place)
                 stream.seek(0)
                 checksum = hashlib.file_digest(stream, "sha256").hexdigest()
-            object.__setattr__(study, "_file", ReadFile(str(file), checksum))
+            study = replace(study, _opened_from=(str(file.absolute()),))
+            object.__setattr__(study, "_file", ReadFile(str(file.absolute()), checksum))
             object.__setattr__(study, "_fingerprints", tuple(map(fingerprint, study._tables)))
             return study
         except InputError as error:
