@@ -7,7 +7,7 @@ from dataclasses import replace
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import ROLE_OF_DAEMON, readers_of
 from slotwise.policy.reach import needed_by
-from slotwise.policy.role_change import extended
+from slotwise.policy.role_change import extended, is_list
 from slotwise.policy.statements import ROLES, Assignment, Omission, Scope, Statement, config_text
 from slotwise.policy.table import DAEMON_FACTS, HOST_FACTS, MacroTable, readable, undecided
 
@@ -24,10 +24,17 @@ def changed_knobs(
             texts = [
                 {label: config.description(name, daemon) for label, config in each.items()} for each in (first, second)
             ]
-            if texts[0] != texts[1] and not _is_same_without_prefix(name, first, second):
+            if _compared(name, texts[0]) != _compared(name, texts[1]) and not _is_same_without_prefix(
+                name, first, second
+            ):
                 found[name] = _as_one(texts[0]), _as_one(texts[1])
                 break
     return found
+
+
+def _compared(name: str, texts: Mapping[str, str | None]) -> list[object]:
+    """How many blanks stand between the items of a list does not count."""
+    return [text.split() if text and is_list(name) else text for text in texts.values()]
 
 
 def _is_same_without_prefix(name: str, first: Mapping[str, Config], second: Mapping[str, Config]) -> bool:
@@ -78,7 +85,7 @@ def _with_lists_extended(statements: list[Statement], before: MacroTable) -> lis
     for each in statements:
         line = each
         if isinstance(each, Assignment) and "$" not in each.value:
-            old = (table.written(each.name.upper()) or "").strip()
+            old = table.written(each.name.upper()) or ""
             line = replace(each, value=extended(each.name.upper(), old, each.value))
         found += table.run([line])
     return found

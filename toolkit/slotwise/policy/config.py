@@ -11,6 +11,7 @@ from slotwise.errors import NOWHERE, InputError, Place, excerpt
 from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, canonical, daemon_of, default_of, readers_of, spelling_in
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.macros import Expansion
+from slotwise.policy.reach import read_by, roles_of
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import ROLES, Statement
 from slotwise.policy.table import UNDECIDED, MacroTable, Setting, readable
@@ -43,6 +44,7 @@ class Config:
         self._statements, self._cases = tuple(statements), cases
         self._has_roles = any(statement.scope.role for statement in self._statements)
         self._general: dict[tuple[str | None, frozenset[str]], tuple[MacroTable, bool]] = {}
+        self._names_read: dict[tuple[str, tuple[frozenset[str], ...]], set[str]] = {}
         self._views: dict[tuple[str, tuple[str, ...]], tuple[MacroTable, Expansion]] = {}
         self._view("TOOL")
 
@@ -163,10 +165,17 @@ class Config:
         prefixes = (local_name, daemon) if local_name else (daemon,)
         if daemon in ROLE_OF_DAEMON or not self._has_roles:
             return self._view_in(ROLE_OF_DAEMON.get(daemon, "execute"), prefixes)
-        # A name that no daemon is known to read is taken from the first role whose own config sets it.
-        views = [self._view_in(role, prefixes) for role in ROLES]
-        settings = [view[0].setting(name, prefixes) for view in views]
-        return next((view for view, each in zip(views, settings, strict=True) if each and each.scope.role), views[0])
+        # A name that no daemon is known to read is taken from the first role that has a use for it, and sets it.
+        roles = roles_of(name) or [role for role in ROLES if name in self._read_by(role)] or ROLES
+        views = [self._view_in(role, prefixes) for role in roles]
+        return next((view for view in views if (found := view[0].setting(name, prefixes)) and found.raw), views[0])
+
+    def _read_by(self, role: str) -> set[str]:
+        cases = tuple(self._cases.values()) if role == "execute" else (frozenset[str](),)
+        if (role, cases) not in self._names_read:
+            tables = (self.general_table(role, classes)[0] for classes in cases)
+            self._names_read[role, cases] = {name for table in tables for name in read_by(role, table)}
+        return self._names_read[role, cases]
 
     def _view_in(self, role: str, prefixes: tuple[str, ...]) -> tuple[MacroTable, Expansion]:
         if (role, prefixes) not in self._views:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.statements import Assignment, Conditional, Statement, Use, flattened
 from slotwise.policy.table import MacroTable
 
 _ROLE_BY_NAME = {
@@ -13,23 +15,40 @@ _ROLE_BY_NAME = {
 }
 
 
-def roles_of(name: str) -> list[str]:
+@lru_cache(maxsize=10_000)
+def roles_of(name: str) -> tuple[str, ...]:
     """The roles whose daemons read a knob. For one that Slotwise does not know, its name may tell."""
     if name.startswith("MASTER."):
-        return []
+        return ()
     known = [ROLE_OF_DAEMON[daemon] for daemon in readers_of(name) if daemon in ROLE_OF_DAEMON]
     if known or name.endswith("_HOST"):
-        return list(dict.fromkeys(known))
-    return [role for role, pattern in _ROLE_BY_NAME.items() if pattern.fullmatch(name)]
+        return tuple(dict.fromkeys(known))
+    return tuple(role for role, pattern in _ROLE_BY_NAME.items() if pattern.fullmatch(name))
 
 
 def needed_by(role: str, table: MacroTable) -> set[str]:
-    """The knobs that a role's daemons read, what an `if` reads, and every word that those lead to."""
-    return led_to([*(name for name in (*KNOBS, *table.settings) if role in roles_of(name)), *table.names_read], table)
+    """What a role's knobs read, and what an `if` does."""
+    return read_by(role, table) | led_to(table.names_read, table)
+
+
+def tested_for(role: str, statements: Iterable[Statement], table: MacroTable) -> set[str]:
+    """What an `if` reads, unless all the lines under it are for other roles."""
+    words = []
+    for conditional in (each for each in flattened(statements) if isinstance(each, Conditional)):
+        lines = (each for each in flattened([conditional]) if isinstance(each, Assignment | Use))
+        roles = (roles_of(each.name.upper()) if isinstance(each, Assignment) else () for each in lines)
+        if any(not own or role in own for own in roles):
+            words += re.findall(r"[\w.]+", conditional.condition.upper())
+    return led_to(words, table)
+
+
+def read_by(role: str, table: MacroTable) -> set[str]:
+    """The knobs that a role's daemons read, and every word that those lead to."""
+    return led_to([name for name in (*KNOBS, *table.settings) if role in roles_of(name)], table)
 
 
 def modelled_names(table: MacroTable) -> set[str]:
-    """Likewise for all roles, but starting only from the knobs that Slotwise models."""
+    """The knobs that Slotwise models, what an `if` reads, and every word that those lead to."""
     knobs = (name for name in (*KNOBS, *table.settings) if knob_named(name.rpartition(".")[2]))
     return led_to([*knobs, *table.names_read], table)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, default_of, knob_named
-from slotwise.policy.reach import led_to, macros_in, modelled_names, needed_by, roles_of
+from slotwise.policy.reach import led_to, macros_in, modelled_names, read_by, roles_of, tested_for
 from slotwise.policy.statements import ROLES, Assignment, Conditional, Include, Omission, Statement, Use, flattened
 from slotwise.policy.table import DAEMON_FACTS, HOST_FACTS, UNDECIDED, MacroTable, readable
 from slotwise.policy.templates import statements_of
@@ -52,16 +52,15 @@ class RoleChange:
     @cached_property
     def for_other_roles(self) -> set[str]:
         """The names for which only other roles have a use."""
-        tables = {
-            role: [config.general_table(role, self.classes)[0] for config in (self.today, self.proposal)]
-            for role in ROLES
-        }
-        needed = {role: set().union(*(needed_by(role, table) for table in tables[role])) for role in ROLES}
-        known = set().union(*needed.values())
+        old, new = ({role: self._needed(config, role) for role in ROLES} for config in (self.today, self.proposal))
+        in_use = set().union(*new.values())
         # Any daemon may read a knob that Slotwise does not know, and so the macros in it.
-        anywhere = led_to([name for name in self.after.settings if name not in known], self.after)
-        anywhere.update(name for name, setting in self.before.settings.items() if setting.scope.role)
-        return {name for name in known - needed[self.role] if roles_of(name) or name not in anywhere}
+        anywhere = led_to(self.after.settings.keys() - in_use, self.after)
+        if any(statement.scope.role for statement in self.old):  # A role's own copy of an idle macro follows too.
+            read = (read_by(role, self.proposal.general_table(role, self.classes)[0]) for role in ROLES)
+            anywhere |= self.before.settings.keys() - set().union(*read)
+        others = in_use.union(*old.values()) - old[self.role] - new[self.role]
+        return {name for name in others if roles_of(name) or name not in anywhere}
 
     @cached_property
     def left_alone(self) -> list[str]:
@@ -115,24 +114,32 @@ class RoleChange:
 
     def disturbed_in(self, table: MacroTable) -> list[str]:
         """The names that should have stayed as they are today, and have not."""
-        as_proposed = self.for_other_roles.difference(self._unlike(table, self.after))
-        moved = (name for name in self._unlike(table, self.before) if name not in as_proposed)
-        return [name for name in moved if name != DAEMON_LIST and not self._is_carried(name)]
+        return [name for name in self._unlike(table, self.before) if name in self._left_alone]
 
     def has_daemons(self, table: MacroTable) -> bool:
         return {*self.daemons} <= {*daemons_in(table)} <= {*self.daemons, *daemons_in(self.after)}
 
-    def lines(self, shared: Collection[str] = (), without: Collection[str] = ()) -> list[Statement]:
+    def lines(
+        self, shared: Collection[str] = (), without: Collection[str] = (), may_test: bool = True
+    ) -> list[Statement]:
         """What was typed, as far as it is for this role, and then whatever still differs.
 
         Another file on the same host may set the `shared` names too, so their lines do not build on what is there.
+        `may_test` is false where it is not known what an `if` would find at this point of the config.
         """
         if self.is_empty:
             return []
         is_edit = self.new[: len(self.old)] == self.old
         typed = self.new[len(self.old) :] if is_edit else _uses_beyond(self.new, self.old)
-        kept = list(self._as_typed(typed, shared, without))
-        return kept + self.mends([*self.old, *kept], shared, without)
+        kept = [
+            each for each in self._as_typed(typed, shared, without) if may_test or not isinstance(each, Conditional)
+        ]
+        mends = self.mends([*self.old, *kept], shared, without)
+        mended = {each.name for each in mends if isinstance(each, Assignment)}
+        if any(isinstance(each, Assignment) and canonical(each.name) in mended for each in kept):
+            kept = [each for each in kept if not (isinstance(each, Assignment) and canonical(each.name) in mended)]
+            mends = self.mends([*self.old, *kept], shared, without)
+        return kept + mends
 
     def mends(
         self, statements: Sequence[Statement], shared: Collection[str] = (), without: Collection[str] = ()
@@ -150,6 +157,10 @@ class RoleChange:
         if DAEMON_LIST not in without and not self.has_daemons(table):
             lines += self._daemon_lines(table)
         return lines
+
+    def _needed(self, config: Config, role: str) -> set[str]:
+        table = config.general_table(role, self.classes)[0]
+        return read_by(role, table) | tested_for(role, config.statements_for(role, self.classes), table)
 
     def _is_carried(self, name: str) -> bool:
         return name != DAEMON_LIST and name not in self.for_other_roles and name not in self._left_alone
@@ -209,7 +220,7 @@ class RoleChange:
                     yield statement
 
     def _assignment(self, name: str, table: MacroTable, may_extend: bool) -> Assignment:
-        old, new = _text(table, name), _text(self.after, name)
+        old, new = table.written(name) or "", _text(self.after, name)
         return Assignment(name, extended(name, old, new) if may_extend else new)
 
     def _with_conditions(self, names: list[str], statements: Sequence[Statement]) -> list[Statement]:
@@ -260,10 +271,10 @@ def extended(name: str, old: str, new: str) -> str:
     own = f"$({name.rpartition('.')[2]})"
     if not is_list(name) or not new or "\n" in new:
         return new
-    if not old:
+    if not old.strip():
         return f"{own} {new}" if roles_of(name) else new
-    if new.startswith((f"{old} ", f"{old},")):
-        return own + new.removeprefix(old)
+    if new.startswith((f"{old.strip()} ", f"{old.strip()},")):
+        return own + new.removeprefix(old.strip())
     return new.removesuffix(old) + own if new.endswith((f" {old}", f",{old}")) else new
 
 

@@ -136,7 +136,7 @@ def _written(
     wider_files = {each.name: each.text for each in wider if each.text}
 
     def text_without(names: Collection[str]) -> str:
-        text = config_text(change.lines(shared, names))
+        text = config_text(change.lines(shared, names, may_test=tree.reads_again or not folder.later_files))
         if wider_files:
             laid = [*change.old, *tree.parsed(wider_files), *tree.parsed({"": text})]
             text += config_text(change.mends(laid, shared, names))
@@ -152,7 +152,7 @@ def _written(
     losers = change.missing_in(table) + ([] if change.has_daemons(table) else [DAEMON_LIST])
     if not (losers and folder.later_files):
         return replace(delivery, name=name, text=text, edited_file="", appended="")
-    text = text if tree.is_guess else text_without(losers)
+    text = text_without(losers)
     appended = config_text(change.mends(tree.laid({name: text}), shared))
     set_later = {each: tree.set_later[each] for each in losers if each in tree.set_later}
     return replace(delivery, name=name, text=text, edited_file=last_file, appended=appended, set_later=set_later)

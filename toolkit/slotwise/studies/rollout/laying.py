@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, default_of, knob_named, readers_of
-from slotwise.policy.role_change import DAEMON_LIST, LOCAL_CONFIG, RoleChange, daemons_in, is_list
+from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.role_change import DAEMON_LIST, LOCAL_CONFIG, RoleChange, daemons_in
 from slotwise.policy.sources import ENVIRONMENT, Source
 from slotwise.policy.statements import Assignment, Omission, Statement, flattened
 from slotwise.policy.syntax import Parser
@@ -22,8 +22,6 @@ class ConfigTree:
 
     def __init__(self, change: RoleChange, source: Source) -> None:
         self.change, self.source, self.folder = change, source, source.folder
-        self.is_guess = source.is_dump and bool(self.folder.unread_files)
-        """Whether files come after config.d of which a dump does not say what they set."""
         statements, own_files = change.old, {file.path for file in source.files}
         read = [position for position, each in enumerate(statements) if each.place.file in own_files]
         end = start = read[-1] + 1 if read else 0
@@ -31,17 +29,13 @@ class ConfigTree:
             start -= 1
         self._later = statements[start:end]
         # Where the later files' own lines cannot be read again, what they set keeps today's text.
-        self._reads_again = not source.is_dump and end == len(statements)
-        self._earlier = statements[:start] if self._reads_again else statements
+        self.reads_again = not source.is_dump and end == len(statements)
+        self._earlier = statements[:start] if self.reads_again else statements
 
     @cached_property
     def set_later(self) -> dict[str, Place]:
         """The names that something sets after config.d, and where."""
         before = self.change.before
-        if self.is_guess:
-            names = (name for name in self.change.names if not is_list(name) and before.written(name))
-            last = Place(self.folder.unread_files[-1])
-            return {name: last for name in names if before.written(name) != default_of(name, before.release)}
         if self.source.is_dump:
             files = dict(self.folder.later_lines)
             lines = {name: setting.place.line for name, setting in before.settings.items()}
@@ -52,12 +46,12 @@ class ConfigTree:
 
     def laid(self, files: Mapping[str, str], appended: Mapping[str, str] | None = None) -> list[Statement]:
         """`files` are saved in config.d, by name. `appended` goes at the end of the last file, under its marker."""
-        kept = [] if self._reads_again else list(self.set_later)
+        kept = [] if self.reads_again else list(self.set_later)
         from_environment = [name for name in kept if self.set_later[name].file == ENVIRONMENT]
         return [
             *(each for each in self._earlier if PurePath(each.place.file or "").name not in files),
             *self.parsed(files),
-            *(self._later if self._reads_again else self._kept(kept)),
+            *(self._later if self.reads_again else self._kept(kept)),
             *self.parsed(appended or {}),
             *self._kept(from_environment),
         ]
@@ -81,7 +75,7 @@ class ConfigTree:
         added = {*files, *appended}
         back = change.table_of(each for each in statements if PurePath(each.place.file or "").name not in added)
         names = {**change.before.settings, **back.settings}
-        lost = (name for name in names if back.written(name) != change.before.written(name))
+        lost = (name for name in names if (back.written(name) or "") != (change.before.written(name) or ""))
         return found + [f"the way back would not restore {excerpt(name)}" for name in lost]
 
     def _comes_later(self, statement: Statement) -> bool:

@@ -22,6 +22,7 @@ from slotwise.studies.rollout.running import Replayed, running_jobs
 from slotwise.studies.rollout.steps import steps_table
 from slotwise.studies.simulation import Simulation, prepare
 from slotwise.studies.standing import backtest_if_recorded, footing, footing_of
+from slotwise.studies.unsettled import named
 
 if TYPE_CHECKING:
     from slotwise.studies.compare import Comparison
@@ -114,7 +115,7 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None]) 
         stands_on = footing_of(baseline, proposal, machines, None, assumptions=inputs.arguments["assumptions"])
     else:
         sides = [prepare(*side, jobs, baseline, **inputs.arguments) for side in ((baseline, before), (proposal, after))]
-        stands_on = footing(*sides, backtest(sides[0]))
+        stands_on = footing(sides[0], sides[1], backtest(sides[0]))
         runs = side_by_side(lambda side: run(side, "recorded", None, seed), sides)
         replayed = Replayed(sides[0], runs[0])
         if shut_out := newly_shut_out(*runs).clause:
@@ -134,7 +135,9 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None]) 
     if faults:
         verdict = f"No plan gives this proposal. {' '.join(faults[:3])}"
     elif given:
-        verdict = running.verdict if running.doubts else f"{running.verdict} {stands_on.left_open}".rstrip()
+        verdict = running.verdict
+        if stands_on.unsettled and not running.doubts:
+            verdict += f" The replay leaves a part open: {named(stands_on.unsettled)}."
     else:
         verdict = "There is nothing to roll out: no machine would read anything new."
     notes = [*notes_of(found), *after.notes]

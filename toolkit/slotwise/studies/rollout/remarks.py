@@ -18,15 +18,6 @@ _MOST_NAMED = 5
 
 def cautions_of(deliveries: Sequence[Delivery], changes: pd.DataFrame) -> list[str]:
     found = [*_left_out(deliveries), *_without_effect(deliveries), *_unknown_knobs(deliveries, changes)]
-    for each in (each for each in deliveries if not each.is_empty):
-        if unread := each.tree.folder.unread_files:
-            if each.tree.is_guess:
-                found.append(
-                    f"HTCondor reads {_some(unread)} after config.d, and a plain dump does not say what is set there. "
-                    "`condor_config_val -dump -verbose` does."
-                )
-            else:
-                found.append(f"{_some(unread)} was not read. Where a machine has it, its lines win over the plan's.")
     return list(dict.fromkeys(found))
 
 
@@ -34,19 +25,29 @@ def notes_of(deliveries: Sequence[Delivery]) -> list[str]:
     found = []
     for each in (each for each in deliveries if not each.is_empty):
         folder = each.tree.folder
-        if each.appended and not each.set_later:
-            cause = "no file in config.d can win" if folder.exists else "the config names no folder such as config.d"
-            found.append(f"The plan edits `{each.edited_file}`, since {cause}.")
-        found += [
-            f"{excerpt(name)} {'may be' if each.tree.is_guess else 'is'} set after config.d ({place}), so its line "
-            f"goes at the end of `{each.edited_file}`."
-            for name, place in each.set_later.items()
-        ]
+        if each.appended:
+            found.append(_why_edited(each))
+        if folder.unread_files:
+            cause = (
+                "a plain dump does not say what it sets" if each.tree.source.is_dump else "Slotwise could not read it"
+            )
+            found.append(
+                f"Where a machine has {_some(folder.unread_files)}, HTCondor reads that after config.d, and {cause}. "
+                "So do not skip the check with `condor_config_val`."
+            )
         if each.text and not folder.path:
             found.append(f"The plan takes config.d to be {USUAL_FOLDER}. `condor_config_val LOCAL_CONFIG_DIR` tells.")
         if each.text and not folder.is_listed:
             found.append("Not every file in config.d is known. `condor_config_val -config` must list the new one last.")
     return list(dict.fromkeys(found))
+
+
+def _why_edited(delivery: Delivery) -> str:
+    opening, folder = f"The plan edits `{delivery.edited_file}`", delivery.tree.folder
+    if not folder.exists:
+        return f"{opening}, since the config names no folder such as config.d."
+    settings = [f"{excerpt(name)} ({place})" for name, place in delivery.set_later.items()]
+    return f"{opening}, since no file in config.d can win{' over ' + listed(settings) if settings else ''}."
 
 
 def _some(names: Sequence[str]) -> str:

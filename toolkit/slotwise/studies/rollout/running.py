@@ -33,6 +33,7 @@ _OF_SLOTS = r"(SLOT(_TYPE_)?\d+_)?"
 _PREEMPTING = re.compile(rf"{_OF_SLOTS}(PREEMPT|WANT_HOLD)")
 _RETIRING = re.compile(rf"{_OF_SLOTS}(MAXJOBRETIREMENTTIME|(MACHINE)?MAXVACATETIME|WANT_VACATE)")
 _PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE)\w*(?<!_REASON)(?<!_SUBCODE)|SCHEDD_ROUND_ATTR_\w+")
+_ADDS_TO_JOBS = re.compile(r"(\w+\.)?(SUBMIT_(ATTRS|EXPRS)|JOB_TRANSFORM_\w+)")
 _LABELS = ("WANT_HOLD_REASON",)
 """Knobs that are not modelled, and that only say why a job was stopped."""
 _USAGE = re.compile(r"\b(MemoryUsage|ResidentSetSize|ProportionalSetSize|ImageSize)", re.IGNORECASE)
@@ -246,6 +247,9 @@ def _retirements_s(today: Simulation) -> Array:
     own_s = own_s.mask(waives, 0).fillna(np.inf)
     if config.description("MAXJOBRETIREMENTTIME") == "-1":  # The one value that a peaceful restart does not lift.
         return np.zeros(len(jobs))
+    additions = (config.description(name) or "" for name in config.settings if _ADDS_TO_JOBS.fullmatch(name))
+    if "maxjobretirementtime" not in columns and "maxjobretirementtime" in " ".join(additions).lower():
+        return np.zeros(len(jobs))  # The site gives jobs one, and the table does not say to which.
     # The time to vacate comes out of the retirement.
     vacate_s = number_in(config.description("MachineMaxVacateTime") or "0", config.release.version) or 0
     return (own_s - vacate_s).clip(lower=0).to_numpy()

@@ -53,10 +53,11 @@ def _batch(batch: int, hosts: pd.DataFrame, by_role: dict[str, Delivery], change
     roles = list(dict.fromkeys(hosts["role"]))
     sentences, commands = [], []
     for role, own in hosts.groupby("role", sort=False):
-        where = f"On the {counted(len(own), 'machine')} below" + (f" under `{role}`" if len(roles) > 1 else "")
+        where = "On the machine" if len(own) == 1 else f"On the {len(own):,} machines"
+        where += f" under `{role}` below" if len(roles) > 1 else " below"
         sentences.append(f"{where}, {_put_in_place(by_role[str(role)])}.")
         if batch == 0:
-            sentences.append(_confirmation(by_role[str(role)]))
+            sentences.append(_confirmation(by_role[str(role)], _where_set(by_role[str(role)])))
         if len(roles) > 1:
             commands.append(f"# {_one_line(str(role))}")
         for effect, alike in own.groupby("takes_effect", sort=False):
@@ -86,11 +87,15 @@ def _put_in_place(delivery: Delivery) -> str:
     return listed(actions)
 
 
-def _confirmation(delivery: Delivery) -> str:
+def _confirmation(delivery: Delivery, commands: Sequence[str]) -> str:
     """Slotwise knows the files only as they were, and as far as it was shown them."""
-    if not (commands := _where_set(delivery)):
+    if not commands:
         return ""
-    return f"There, {listed([f'`{each}`' for each in commands])} must show the new text, or something read later wins."
+    later = " or ".join(f"`{file}`" for file in delivery.tree.folder.unread_files) or "another file"
+    return (
+        f"There, {listed([f'`{each}`' for each in commands])} must show the new text. If it shows a line of {later}, "
+        "that file wins: repeat the plan's line at its end."
+    )
 
 
 def _where_set(delivery: Delivery) -> list[str]:
@@ -163,10 +168,10 @@ def _role(delivery: Delivery, changes: pd.DataFrame) -> Step:
     sentences = [f"On {'each submit machine' if role == 'submit' else delivery.scope}, {_put_in_place(delivery)}."]
     commands = _where_set(delivery)
     if commands:
-        sentences.append("There, `condor_config_val` must show the new text, or something read later wins.")
+        sentences.append(_confirmation(delivery, ["condor_config_val"]))
     daemons = {daemon_of(knob) for knob in changes["knob"][changes["takes_effect"] == RECONFIG]}
     if daemons:
-        sentences.append("If it does, go on to the reconfig.")
+        sentences.append("Only then run the reconfig.")
         is_for_one = daemons <= {_MAIN_DAEMON[role], "STARTD"}
         commands.append(f"condor_reconfig -{_MAIN_DAEMON[role].lower()}" if is_for_one else "condor_reconfig")
     if (changes["takes_effect"] == NEXT_SUBMIT).any():
@@ -192,7 +197,9 @@ def _way_back(deliveries: Sequence[Delivery], changes: pd.DataFrame, stops_jobs:
             marker = re.sub(r"([][\\/.*^$])", r"\\\1", each.name)
             script = f"/^# Begin {marker}$/,/^# End {marker}$/d"
             commands.append(f"sed -i --follow-symlinks {_quoted(script)} {_quoted(each.edited_file)}")
-    sentences = ["Take back any later plan first. Then take this one's lines away, as below."]
+    sentences = [
+        "Take back any later plan first. Then take this one's lines away, as below, and any that you repeated."
+    ]
     if (changes["takes_effect"] != NEXT_SUBMIT).any():
         sentences.append("Run each restart or reconfig above again, the last step first.")
     if (changes["takes_effect"] == RESTART).any():
