@@ -138,6 +138,7 @@ def studies(folder):
     named_jobs = pd.DataFrame(
         {"job": [marked(f"QZjob_{n}") for n in range(4)], "submit_s": 0, "runtime_s": 60, "cpus": [1, 1, 1, 99]}
     )
+    named_jobs["Tags"] = [[marked("QZlistcell")]] * 4
     changes = {
         "QZFACTOR": 2,
         "MEMORY": "$(QZFACTOR) * $(DETECTED_MEMORY)",
@@ -148,7 +149,7 @@ def studies(folder):
     proposal = today.updated(**{marked(knob): marked(str(text)) for knob, text in changes.items()})
     proposal = proposal.updated(where=marked("QZnosuchclass"), RESERVED_MEMORY=1)
     grid = {marked("QZSTEP"): [128, marked("$(QZgridmacro:512)"), marked('"QZgridstring" +')]}
-    space = {"MEMORY": [marked("$(QZspacemacro:1.25) * $(DETECTED_MEMORY)")]}
+    space = {"MEMORY": (marked("$(QZspacemacro:1.25) * $(DETECTED_MEMORY)"),)}
     other_machines = machines.assign(name=[marked("QZhostnew"), marked("QZhostnewer")])
     clause = marked('TARGET.QZclauseattr == "QZclausestring" && Machine == "QZhostclass-1"')
     return {

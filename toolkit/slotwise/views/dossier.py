@@ -62,7 +62,7 @@ def _with_warnings(blocks: Sequence[Block], naming: Naming) -> Iterator[Block]:
 def _code_in(block: Block) -> str:
     if isinstance(block, Table):
         cells = (cell for row in block.rows for cell in row)
-        return " ".join([*block.headers, *(cell for cell in cells if re.search(r'[`"(]', cell))])
+        return " ".join([*block.headers, *(cell for cell in cells if re.search(r'[`"]|\S\(', cell))])
     return block.text if isinstance(block, Code) else ""
 
 
@@ -115,6 +115,7 @@ def _formulas(result: Comparison, naming: Naming) -> list[Block]:
         sides = {"today": today, "proposed": proposal} if knob in changed else {"unchanged": proposal}
         for label, policy in sides.items():
             try:
+                policy.expand(knob)
                 shown = naming.result(formula(policy, knob))
                 if not shown.text.isdecimal():  # The first page has a plain number already.
                     blocks += [Text(f"`{knob}`, {label}:"), Math(shown.latex, shown.text)]

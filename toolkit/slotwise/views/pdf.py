@@ -8,7 +8,9 @@ import ziamath
 from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Page, Table, Text, Tiles
 from slotwise.views.drawing import typeset_pdf
 
-_LONG_WORD = re.compile(r"[^\s\u200b]{24}(?=[^\s\u200b]{12})")
+_TOO_LONG_FOR_A_LINE = re.compile(r"\S{70}(?=\S)")
+_TOO_LONG_FOR_A_COLUMN = re.compile(r"\S{24}(?=\S{12})")
+_LONG_KNOB = 20
 
 
 def math_svg(math: Math) -> str | None:
@@ -35,9 +37,15 @@ def as_pdf(page: Page) -> bytes:
     return typeset_pdf({"title": page.title, "blocks": blocks}, charts, pictures)
 
 
-def _runs(text: str) -> list[str]:
-    """Plain text and code, by turns. A word that is too long for a column may be broken."""
-    return re.split(r"`([^`]*)`", _LONG_WORD.sub("\\g<0>\u200b", text))
+def _runs(text: str, too_long: re.Pattern[str] = _TOO_LONG_FOR_A_LINE) -> list[str]:
+    """Plain text and code, by turns. A word that is too long may be broken."""
+    return re.split(r"`([^`]*)`", too_long.sub("\\g<0>\u200b", text))
+
+
+def _starts_with_knobs(table: Table) -> bool:
+    """Typst would share the width evenly, and let a long knob run into the next column."""
+    names = [row[0].strip("`") for row in table.rows]
+    return not any(" " in name for name in names) and max(map(len, names), default=0) >= _LONG_KNOB
 
 
 def _as_data(block: Block) -> dict[str, Any]:
@@ -49,8 +57,9 @@ def _as_data(block: Block) -> dict[str, Any]:
         case Bullets(items):
             return {"kind": "bullets", "items": list(map(_runs, items))}
         case Table(headers, rows, numbers):
-            cells = [_runs(cell) for row in rows for cell in row]
-            return {"kind": "table", "headers": list(headers), "cells": cells, "numbers": list(numbers)}
+            cells = [_runs(cell, _TOO_LONG_FOR_A_COLUMN) for row in rows for cell in row]
+            layout = {"numbers": list(numbers), "starts_with_knobs": _starts_with_knobs(block)}
+            return {"kind": "table", "headers": list(headers), "cells": cells, **layout}
         case Tiles(items):
             return {"kind": "tiles", "items": list(items)}
         case Code(text) | Math(text=text):

@@ -29,8 +29,10 @@
   } else if part.kind == "table" {
     set text(size: 8.5pt)
     let header = if part.headers.any(each => each != "") { (table.header(..part.headers.map(strong)),) } else { () }
-    block(breakable: part.cells.len() > 24 * part.headers.len(), table(
-      columns: part.headers.len(),
+    let count = part.headers.len()
+    let widest() = calc.max(..part.cells.chunks(count).map(row => measure(runs(row.first())).width))
+    context block(breakable: part.cells.len() > 24 * count, table(
+      columns: (if part.starts_with_knobs { calc.min(widest() + 10pt, 200pt) } else { auto },) + (auto,) * (count - 1),
       align: (column, _) => if column in part.numbers { right } else { left },
       stroke: (x, y) => (bottom: 0.5pt + rule),
       inset: (left: 0pt, right: 9pt, y: 3.5pt),

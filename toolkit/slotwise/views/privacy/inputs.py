@@ -1,7 +1,7 @@
 """A study's inputs with every name replaced. Only what is listed here is carried over."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,8 @@ from slotwise.policy.statements import (
     Statement,
     Use,
 )
+from slotwise.studies.demand import DEMANDS
+from slotwise.studies.quantities import QUANTITIES
 from slotwise.studies.result import Inputs
 from slotwise.views.privacy.code import Code
 from slotwise.views.privacy.names import GROUP, HOST, SCHEDD, USER, Names, is_glob
@@ -65,11 +67,12 @@ class Renaming:
         if isinstance(value, str) and name == "user":
             return self.names.of(value, USER)
         if isinstance(value, str):
-            return value if name in ("demand", "knob") and value.islower() else self.code.of(value)
+            return value if value in (*DEMANDS, *QUANTITIES) and name in ("demand", "knob") else self.code.of(value)
         if isinstance(value, Mapping):
             return {self.code.of(key): self._argument("", item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._argument("", item) for item in value]
+        if isinstance(value, Iterable):
+            items = [self._argument("", item) for item in value]
+            return tuple(items) if isinstance(value, tuple) else items
         return value
 
     def policy(self, policy: Policy) -> Policy:
@@ -173,8 +176,16 @@ class Renaming:
 
 def with_cells(cells: pd.Series, change: Callable[[Any], Any]) -> pd.Series:
     """Each distinct cell is changed once, and empty ones stay empty."""
+    cells = _as_scalars(cells)
     changed = cells.astype(object).map({cell: change(cell) for cell in cells.dropna().unique()})
     return changed.astype(cells.dtype) if isinstance(cells.dtype, pd.StringDtype) else changed
+
+
+def _as_scalars(cells: pd.Series) -> pd.Series:
+    """A cell that holds a list counts as its text."""
+    if cells.dtype != object:
+        return cells
+    return pd.Series([cell if pd.api.types.is_scalar(cell) else str(cell) for cell in cells], cells.index, object)
 
 
 def with_text_cells(cells: pd.Series, change: Callable[[str], str]) -> pd.Series:
@@ -203,4 +214,4 @@ def _distinct_cells(inputs: Inputs) -> Iterator[tuple[str, list[Any]]]:
     for table in inputs.tables.values():
         for header in table:
             if table[header].dtype.kind == "O" or native_name(header) in _KIND_OF_COLUMN:
-                yield native_name(header), table[header].dropna().unique().tolist()
+                yield native_name(header), _as_scalars(table[header]).dropna().unique().tolist()
