@@ -78,13 +78,13 @@ def recommend(
 
     `space` gives values of your own to choose from instead, by knob. Up to 48 combinations are all tried.
     """
-    limits = limits or Limits()
+    limits, space = limits or Limits(), None if space is None else _checked(space)
     tuning, held_out = (Testbed(policy, machines, part, seeds_from(seed, _SEEDS), assumptions) for part in _parts(jobs))
     first, later = (run(each.baseline, "recorded", None, each.seeds[0]) for each in (tuning, held_out))
     ground = footing_of(policy, policy, machines, jobs, seed=seed, assumptions=assumptions)
     with progress("Searching") as report:
         search = Search(tuning, limits, ground.contradicted_figures, report)
-        best = search.through(options.options(first) if space is None else _checked(space))
+        best = search.through(options.options(first) if space is None else space)
         if space is None:
             _by_class(search, best, first)
         pick, comparison, refused = _confirmed(search, held_out, ground, seed)
@@ -124,7 +124,8 @@ def recommend(
 
 def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:
     counts = "on the figures that count, " if ground.contradicted_figures else ""
-    verdict = f"Keep today's policy: {counts}none of the {others:,} others is clearly better within the limits."
+    rest = "the one other is not" if others == 1 else f"none of the {others:,} others is"
+    verdict = f"Keep today's policy: {counts}{rest} clearly better within the limits."
     return f"{verdict} Some could not be judged: {named(untried)}." if untried else verdict
 
 
