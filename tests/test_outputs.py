@@ -29,6 +29,7 @@ def site(tmp_path, monkeypatch):
     Path("to-logs").symlink_to("logs")
     Path("dangling.csv").symlink_to("logs/june.csv")
     Path("root.conf").write_text("include : empty.csv\n")
+    Path("local.conf").write_text("LOCAL_CONFIG_DIR = $(CONFIG_ROOT)/config.d\n")
     Path("empty.csv").touch()
     Path("job.csv").write_text("queue\n")
     Path("config.d/10-memory").write_text("MEMORY = 4096\n")
@@ -74,6 +75,7 @@ def test_an_input_is_refused_as_an_output(line, no_work):
         ("profile --jobs logs --report dangling.csv", "would become a part"),
         ("profile --jobs 'logs/*.csv' --report logs/june.csv", "would become a part"),
         (f"slots {POOL} --config config.d --report config.d/slots.csv", "would become a part"),
+        (f"slots {POOL} --config local.conf --report config.d/slots.csv", "would become a part"),
         (f"report r.csv {COMPARE} --save elsewhere/../r.csv", "two outputs"),
         ("sweep --checkpoint r.csv --report ~/r.csv", "two outputs"),
         (f"report r.csv {COMPARE} --save nowhere/study", "no such folder"),

@@ -107,9 +107,9 @@ STUDIES = {
     "vms": lambda s: sw.vms(sw.Policy.parse("VM_TYPE = kvm\nVM_MEMORY = 5000", "25.7"), s.machines, 2000),
     "explain": lambda s: sw.explain(s.today, s.machines, Path("two.sub"), job=1, user="mallory", clause="Cpus > 1"),
     "a clause": lambda s: sw.explain(s.today, s.machines, "TARGET.Memory > 15000"),
-    "formula": lambda s: sw.formula(sw.Policy("25.7"), "slot").given(RequestMemory=700),
+    "formula": lambda s: sw.formula(sw.Policy("25.7"), "slot").given(RequestMemory=700, Unread=1),
     "formula for a job": lambda s: sw.formula(s.today, "slot", Path("two.sub")),
-    "profile": lambda s: sw.profile(sw.read_jobs(["old logs/*e.csv", "../apart/jobs.csv"])),
+    "profile": lambda s: sw.profile(sw.read_jobs(["old logs/*e.csv", "../apart/jobs.csv", "../apart/jobs.csv"])),
     "columns": lambda s: sw.profile(sw.read_jobs("jobs.csv", {"Wanted": "request_memory_mib", "user": None})),
     "sample's machines": lambda s: sw.profile(sw.samples.machines("gpu")),
     "two samples": lambda s: sw.slots(sw.samples.policy("overcommit"), sw.samples.machines("gpu")),
@@ -287,6 +287,13 @@ def test_without_names_the_command_runs_once_they_are_put_back(site):
     assert "does not run as it stands" in page
     shutil.copy("jobs.csv", re.search(rf"{sha256sum('jobs.csv')}  ([^<\n]+)", page)[1])
     assert answer(command.removeprefix("slotwise ")) == answer(line)
+
+
+def test_without_names_a_samples_command_runs_as_it_stands():
+    line = "slots --sample gpu --set MEMORY=5000"
+    slotwise(f"{line} --report page.html")
+    assert "does not run" not in Path("page.html").read_text("utf-8")
+    assert answer(command_in("page.html").removeprefix("slotwise ").replace("report.html", "r.csv")) == answer(line)
 
 
 def test_without_names_a_value_that_holds_one_is_left_out_and_then_refused():

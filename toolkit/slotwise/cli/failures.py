@@ -15,6 +15,7 @@ import typer
 from typer.core import TyperGroup
 
 from slotwise.cli import low_memory
+from slotwise.cli.refusals import UsageError
 from slotwise.errors import InputError, InputWarning, excerpt
 
 _SERVERS = ("app", "lab")
@@ -63,7 +64,7 @@ def _plain_errors() -> Iterator[None]:
 def _message(error: Exception) -> str:
     if isinstance(error, InputError):
         return f"{error} {_COLUMNS_HINT}" if "columns=" in str(error) else str(error)
-    if isinstance(error, typer.TyperException):
+    if isinstance(error, UsageError):
         return error.format_message()
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return low_memory.message()

@@ -12,6 +12,9 @@ from typer.core import TyperCommand
 
 from slotwise.errors import HIDDEN, InputError, excerpt
 
+UsageError: Any = typer.BadParameter.__base__
+"""Typer does not export it, and takes it from Click or from its own copy of that."""
+
 ONLY_WITH = {
     "--keep-names": "--report",
     "--machine-column": "--machines",
@@ -30,12 +33,12 @@ class Subcommand(TyperCommand):
         options = {flag: each for each in self.get_params(ctx) for flag in (*each.opts, *each.secondary_opts)}
         try:
             values, extra, order = self.make_parser(ctx).parse_args(list(args))
-        except typer.TyperException as error:
+        except UsageError as error:
             if (flag := getattr(error, "option_name", None)) and flag not in options:
                 raise self._unknown(flag, options) from None
             raise
         if not values.get("help"):
-            given = [each for each in order if values.get(str(each.name)) is not None]
+            given = [each for each in order if isinstance(values.get(str(each.name)), str | bool | list | tuple)]
             _refuse_unquoted(args, extra, options)
             for option, times in Counter(given).items():
                 _refuse_repeats(option, times, values[str(option.name)])

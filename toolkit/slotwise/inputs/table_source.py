@@ -30,7 +30,9 @@ class TableSource:
     def of(
         cls, table: pd.DataFrame, paths: Iterable[Path], files: list[ReadFile], columns: Mapping[str, str] | None
     ) -> "TableSource":
-        return cls(list(map(str, paths)), str(Path.cwd()), files, dict(columns or {}), fingerprint(table))
+        return cls(
+            list(dict.fromkeys(map(str, paths))), str(Path.cwd()), files, dict(columns or {}), fingerprint(table)
+        )
 
     @classmethod
     def kept_in(cls, table: pd.DataFrame) -> "TableSource | None":

@@ -106,7 +106,9 @@ class Formula(Result):
     def inputs(self) -> Inputs:  # type: ignore[override]
         machines = pd.DataFrame([self.machine]) if self.machine and self.inventory is None else self.inventory
         inputs = replace(Inputs.of(self.policy, machines, knob=self.name), submit_file=self.submit_file)
-        return inputs.called_with(submit_text=self.submit_text, values=self.values)
+        read = replace(self, values={}).attributes if self.values else set()
+        values = {name: value for name, value in self.values.items() if name in read}
+        return inputs.called_with(submit_text=self.submit_text, values=values)
 
     @property
     def attributes(self) -> set[str]:

@@ -73,7 +73,8 @@ class Inputs:
 def files_behind(policies: Iterable[Policy], tables: Iterable[pd.DataFrame]) -> list[str]:
     """The files, folders and patterns that they were read from."""
     found: list[tuple[str, list[str], Iterable[Any]]]
-    found = [(each.working_folder, [each.path], each.files) for policy in policies for each in policy.sources]
+    sources = [source for policy in policies for source in policy.sources]
+    found = [(each.working_folder, [each.path, each.folder.path], each.files) for each in sources]
     found += [(each.folder, each.paths, each.files) for each in map(TableSource.kept_in, tables) if each]
     return [
         str(Path(folder, as_path(path)))

@@ -17,7 +17,7 @@ from slotwise.inputs import samples
 from slotwise.inputs.readers import reads_back
 from slotwise.inputs.remarks import rows_read_of
 from slotwise.policy.knobs import knob_named
-from slotwise.policy.overrides import as_override, lines_after
+from slotwise.policy.overrides import as_override, lines_after, overruled
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, Scope
 from slotwise.studies.assumptions import Assumptions
@@ -167,6 +167,9 @@ class CommandLine:
             words += ["--new-release", policy.release]
         if not today:
             return [*self._policy("config", "--set" if self._study in _WITHOUT_BASELINE else "--set-today"), *words]
+        grid = {knob: list(map(str, values)) for knob, values in self._inputs.arguments.get("grid", {}).items()}
+        if overruled(policy, today, grid):
+            raise NoCommandError("a knob is both set and varied")
         lines, sample = lines_after(today, policy), self._found["baseline"].sample
         has_other_change = policy.release != release or len(self._inputs.tables) > 2
         could_be_sample = sample == self._sample and self._study in ("compare", "rollout") and not has_other_change
