@@ -10,7 +10,7 @@ import pytest
 
 import slotwise as sw
 from random_moves import DEFAULT, MODIFY, as_text
-from recorded import SAMPLES
+from recorded import SAMPLES, TRIALS, trial_policy
 from slotwise.views.explorer import actions
 from slotwise.views.explorer.config_text import policy_of, text_of, with_lines
 from tables import jobs, machine, policy
@@ -18,6 +18,7 @@ from tables import jobs, machine, policy
 TODAY = policy(JOB_DEFAULT_REQUESTMEMORY=2048)
 NODES = machine(8, 16000, count=2)
 JOBS = jobs([3000] * 20 + [None] * 20 + [2048] * 5, peak_memory_mib=900)
+STOCK = TRIALS / "stock"
 OVERCOMMIT = "MEMORY = 1.5 * $(DETECTED_MEMORY)"
 
 
@@ -179,6 +180,8 @@ def test_a_study_opens_with_its_own_seeds_assumptions_and_classes(tmp_path):
     explorer.knobs.config.text.value += "\n# a remark"
     explorer.knobs.controls[MODIFY].slider.value = 512
     assert list(sw.slots(explorer.proposal, nodes)["memory_mib"]) == [24000, 24000, 16000, 16000]
+    with pytest.raises(sw.InputError, match="is an input"):
+        explorer.study.save(tmp_path / "study")
 
 
 def test_a_study_of_two_unrelated_configs_opens_as_their_difference(tmp_path):
@@ -190,6 +193,21 @@ def test_a_study_of_two_unrelated_configs_opens_as_their_difference(tmp_path):
     )
     explorer = sw.explore(sw.Study(sw.Scenario(old, NODES, JOBS), sw.Scenario(new, NODES, JOBS)))
     assert list(sw.slots(explorer.proposal, NODES)["memory_mib"]) == [12000] * 2
+
+
+@pytest.mark.parametrize(("machine_count", "words"), [(4, "Checked:"), (2, "The history contradicts")])
+def test_the_standing_is_shown_before_and_after_a_change(machine_count, words):
+    machines, history = (
+        sw.read_machines(STOCK / "status.txt.gz").head(machine_count),
+        sw.read_jobs(STOCK / "history.txt.gz"),
+    )
+    explorer = sw.explore(trial_policy("stock"), machines, history)
+    explorer.wait()
+    assert words in explorer.results.headline.value
+    explorer.knobs.config.text.value = "STARTD_CRON_JOBLIST = probe\nMEMORY = 30000"
+    shown = [explorer.comparison.verdict, *explorer.comparison.cautions, words]
+    assert explorer.comparison.cautions
+    assert all(each.replace("`", "") in as_text(explorer.results.headline.value) for each in shown)
 
 
 @pytest.fixture

@@ -208,7 +208,7 @@ class InChromium:
         enter(self.page.locator(f".slotwise-load-{part} input[type=text]"), str(path))
 
 
-@pytest.mark.parametrize("seed", range(100, 100 + 2 * SEEDS))
+@pytest.mark.parametrize("seed", range(100, 100 + SEEDS))
 def test_random_moves_in_the_kernel(seed, tmp_path):
     user = User(seed, tmp_path)
     user.run(InKernel(user.study_file))

@@ -27,9 +27,9 @@ class Board(anywidget.AnyWidget):
     specs = traitlets.Dict().tag(sync=True)
     panels = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, charts: Mapping[str, Any]) -> None:
+    def __init__(self, specs: Mapping[str, Any]) -> None:
         self._esm = _script()
-        super().__init__(specs={name: chart.to_dict() for name, chart in charts.items()})
+        super().__init__(specs=dict(specs))
 
     def show(self, panels: Mapping[str, Panel]) -> None:
         self.panels = {

@@ -162,8 +162,12 @@ class Explorer(widgets.VBox):
             before, self._failure = self._state, ""
             try:
                 state = move(before)
-                is_new = state.history is not before.history or not _show_the_same(state, before)
-                outcome = first_outcome(state) if is_new else self._outcome
+                outcome = self._outcome
+                if state.history is not before.history or state.proposal != before.proposal:
+                    outcome = first_outcome(state)
+                elif state.pinned != before.pinned:
+                    outcome = replace(outcome, pinned=None)
+                is_new = outcome is not self._outcome
                 if state.change != before.change and (view := self._view_after(source)):
                     self.results.turn_to(view)
                 self._draw(state, outcome, source)
@@ -249,7 +253,3 @@ class Explorer(widgets.VBox):
 
 def _reset(state: State) -> State:
     return state.with_working_text("")
-
-
-def _show_the_same(first: State, second: State) -> bool:
-    return first.proposal == second.proposal and first.pinned == second.pinned

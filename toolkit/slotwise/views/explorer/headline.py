@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from slotwise.figures import in_unit, percent_range
 from slotwise.studies.compare import Comparison
-from slotwise.studies.measures import ABANDONED, KILLS, WAIT, WORK
+from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.studies.risk import Risk
 from slotwise.views import wording
 from slotwise.views.document import Block, Code, Table, Text
@@ -13,7 +13,7 @@ from slotwise.views.explorer.state import State
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages.standing import standing
 
-_IN_ERROR = "The config box has an error. What follows is for its last text that worked, with your other moves since."
+_IN_ERROR = "The config box has an error: {} What follows is for its last text that worked, and your moves since."
 _BORROWED = (
     "Today's config is still the sample's. Under Inputs, enter your release, and load your config if you have one."
 )
@@ -28,7 +28,7 @@ class _Today(NamedTuple):
 
 
 def headline(state: State, outcome: Outcome) -> list[Block]:
-    blocks: list[Block] = [Text(_IN_ERROR, "caution")] if state.change.error else []
+    blocks: list[Block] = [Text(_IN_ERROR.format(state.change.error), "caution")] if state.change.error else []
     if state.inputs.borrows_config:
         blocks.append(Text(_BORROWED, "caution"))
     picture, comparison, footing = outcome.picture, outcome.comparison, outcome.footing
@@ -59,10 +59,15 @@ def pin(state: State, outcome: Outcome) -> list[Block]:
     if state.pinned is None:
         return []
     if outcome.comparison and outcome.pinned:
-        headers = [*(outcome.comparison.figure(name)["label"] for name in _PINNED_FIGURES), "Time out of RAM"]
+        both, names = (outcome.pinned, outcome.comparison), list(_PINNED_FIGURES)
+        if any(each.figure(NEVER_STARTED)["difference"] for each in both):
+            names.insert(0, NEVER_STARTED)
+        described = map(outcome.comparison.figure, names)
+        headers = [row["label"] if row["counts"] else f"{row['label']}, not counted" for row in described]
+        headers.append("Time out of RAM")
         rows = [
-            _means(outcome.comparison, "baseline", outcome.comparison.baseline_risk),
-            *(_means(each, "proposal", each.risk) for each in (outcome.pinned, outcome.comparison)),
+            _means(outcome.comparison, names, "baseline", outcome.comparison.baseline_risk),
+            *(_means(each, names, "proposal", each.risk) for each in both),
         ]
     else:
         today, figures = outcome.picture.today, wording.HEADLINE[1:]
@@ -77,7 +82,7 @@ def pin(state: State, outcome: Outcome) -> list[Block]:
     ]
 
 
-def _means(comparison: Comparison, side: str, risk: Risk) -> list[str]:
-    figures = [comparison.figure(name) for name in _PINNED_FIGURES]
+def _means(comparison: Comparison, names: list[str], side: str, risk: Risk) -> list[str]:
+    figures = [comparison.figure(name) for name in names]
     out_of_ram = percent_range(risk.low, risk.high) if risk.high else "none"
     return [*(in_unit(row[side], row["unit"]) for row in figures), out_of_ram if risk.is_known else "unknown"]

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import pandas as pd
@@ -28,16 +28,18 @@ from slotwise.views import wording
 from slotwise.views.charts import choices, ledger, leftovers, machine_map, over_time, staircase, usage, vms, waits
 from slotwise.views.charts.panel import Panel
 from slotwise.views.document import Tiles
+from slotwise.views.explorer.config_text import policy_of
 
 PREVIEW_JOBS = 50_000
 OVERVIEW, MACHINES, JOBS, RISK, VMS = VIEWS = ("Overview", "Machines", "Jobs", "Risk", "VMs")
 _FIRST_VM_MIB = 1024
-_KEPT = 3
-"""Results of each kind: the proposal's, the one before it, and the pin's."""
+_KEPT_PREVIEWS, _KEPT_IN_FULL = 3, 2
+"""Enough that the pin's result outlasts a drag."""
 
 
-def charts() -> dict[str, Any]:
-    return {
+@cache
+def chart_specs() -> dict[str, Any]:
+    charts = {
         **{resource: ledger.ledger_chart(resource) for resource in UNITS},
         "staircase": staircase.staircase_chart(),
         "requests": staircase.requests_chart(),
@@ -50,19 +52,22 @@ def charts() -> dict[str, Any]:
         "risk": choices.risk_chart(),
         "vms": vms.vms_chart(),
     }
+    return {name: chart.to_dict() for name, chart in charts.items()}
 
 
 class Today:
     """A pool as it is today, with all of its jobs or the first of them, and what is worked out for it once."""
 
-    def __init__(self, history: "History", jobs: pd.DataFrame) -> None:
+    def __init__(self, history: "History", jobs: pd.DataFrame, kept: int) -> None:
         self._history, self.jobs = history, jobs
         self.policy, self.machines = history.scenario.policy, history.scenario.machines
         self.run = self._replayed(self.policy)
         self.vms = cache(lambda vm_memory_mib: vms_in(self.policy, self.run.pool, vm_memory_mib))
         self.staircase = cache(lambda class_name, top_mib: staircase.staircase(self.run, class_name, top_mib))
         self.top_mib = staircase.shown_range_mib(self.run)
-        self.picture = lru_cache(_KEPT)(self._picture)
+        self.amounts = ledger.amounts_of(self.run)
+        self.figures = [figure.shown(figure.of(self.run)) for figure in wording.HEADLINE[1:]]
+        self.picture = lru_cache(kept)(self._picture)
 
     def _picture(self, policy: Policy) -> "Picture":
         return Picture(self._history, self, self.run if policy == self.policy else self._replayed(policy))
@@ -101,10 +106,12 @@ class History:
         jobs = checked_jobs(today.jobs)
         self.scenario = replace(today, jobs=jobs)
         self.is_previewed = len(jobs) > PREVIEW_JOBS
-        self.preview = Today(self, jobs.nsmallest(PREVIEW_JOBS, "submit_s").sort_index() if self.is_previewed else jobs)
+        part = jobs.nsmallest(PREVIEW_JOBS, "submit_s").sort_index() if self.is_previewed else jobs
+        self.preview = Today(self, part, _KEPT_PREVIEWS)
         self.default_users = find_default_users(jobs, today.policy)
-        self.findings = lru_cache(_KEPT)(lambda policy: check(policy, today.machines, jobs))
-        self._compared = lru_cache(_KEPT)(lambda policy: self.study_of(policy).compare())
+        self.policy_of = lru_cache(8)(partial(policy_of, today.policy))
+        self.findings = lru_cache(4)(lambda policy: check(policy, today.machines, jobs))
+        self._compared = lru_cache(_KEPT_IN_FULL)(lambda policy: self.study_of(policy).compare())
         self._comparing = threading.Lock()
         self._whole: Today | None = None
 
@@ -130,7 +137,8 @@ class History:
 
     @property
     def whole(self) -> Today:
-        self._whole = self._whole or (Today(self, self.scenario.jobs) if self.is_previewed else self.preview)
+        if self._whole is None:
+            self._whole = Today(self, self.scenario.jobs, _KEPT_IN_FULL) if self.is_previewed else self.preview
         return self._whole
 
 
@@ -171,7 +179,7 @@ class Picture:
             return {}
         top_mib = max(today.top_mib, staircase.shown_range_mib(run))
         steps = today.staircase(class_name, top_mib), staircase.staircase(run, class_name, top_mib)
-        amounts = ledger.amounts_of(today.run), ledger.amounts_of(run)
+        amounts = today.amounts, ledger.amounts_of(run)
         return {
             **{resource: ledger.ledger_panel(*amounts, resource) for resource in UNITS},
             "staircase": staircase.staircase_panel(*steps, class_name),
@@ -206,7 +214,7 @@ class Picture:
 
     def tiles(self) -> Tiles:
         items = []
-        for figure in wording.HEADLINE[1:]:
-            before, after = (figure.shown(figure.of(run)) for run in (self.today.run, self.proposal))
+        for figure, before in zip(wording.HEADLINE[1:], self.today.figures, strict=True):
+            after = figure.shown(figure.of(self.proposal))
             items.append((figure.label, after, "today" if self.is_today else f"today: {before}"))
         return Tiles(items)

@@ -19,7 +19,7 @@ from slotwise.views.explorer.board import Board
 from slotwise.views.explorer.controls import WIDE, Mover, Quietly, styled, toggle
 from slotwise.views.explorer.headline import headline, pin
 from slotwise.views.explorer.outcome import Outcome
-from slotwise.views.explorer.picture import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, charts
+from slotwise.views.explorer.picture import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, chart_specs
 from slotwise.views.explorer.state import State
 from slotwise.views.html import blocks_as_html
 from slotwise.views.pages import compare as compare_page
@@ -38,7 +38,7 @@ class Results(widgets.VBox):
         self._background, self._quietly = background, Quietly(move)
         self._history: History | None = None
         self._risk: tuple[Picture, Panel] | None = None
-        self.headline, self.text, self.board = styled(widgets.HTML(), "headline"), widgets.HTML(), Board(charts())
+        self.headline, self.text, self.board = styled(widgets.HTML(), "headline"), widgets.HTML(), Board(chart_specs())
         self.pinned = widgets.HTML()
         self.pin_buttons = {label: widgets.Button(description=label, layout=WIDE) for label in _PIN_MOVES}
         for label, button in self.pin_buttons.items():
@@ -107,9 +107,16 @@ class Results(widgets.VBox):
         return {"risk": self._risk[1]}
 
     def _risk_in_full(self, picture: Picture) -> Iterator[Callable[[], None]]:
-        today = picture.today
+        today, study = picture.today, picture.history.study
         try:
-            sweep = overcommit_sweep(picture.proposal.policy, today.machines, today.jobs, baseline=today.policy)
+            sweep = overcommit_sweep(
+                picture.proposal.policy,
+                today.machines,
+                today.jobs,
+                baseline=today.policy,
+                seed=study.seed,
+                assumptions=study.assumptions,
+            )
             panel = risk_panel(sweep)
         except InputError as error:
             panel = Panel(pd.DataFrame(), "Other overcommit factors cannot be tried", str(error))

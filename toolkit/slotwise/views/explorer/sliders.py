@@ -12,6 +12,8 @@ import traitlets
 
 
 class _Unbounded(widgets.DOMWidget):
+    value: float
+
     @traitlets.validate("value")
     def _validate_value(self, proposal: Any) -> float:
         """In place of ipywidgets' own, which would replace a value that is out of range."""

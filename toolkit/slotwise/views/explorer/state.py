@@ -11,7 +11,7 @@ from slotwise.policy.statements import config_lines
 from slotwise.studies.checks.finding import ERROR, TYPOS
 from slotwise.studies.result import Scenario
 from slotwise.studies.saved import Study
-from slotwise.views.explorer.config_text import policy_of, text_of, with_lines
+from slotwise.views.explorer.config_text import text_of, with_lines
 from slotwise.views.explorer.inputs import LOADED, POLICY, RELEASE, File, Inputs
 from slotwise.views.explorer.picture import History
 
@@ -59,11 +59,11 @@ class State:
 
     @cached_property
     def proposal(self) -> Policy:
-        return policy_of(self.baseline, self.change.working_text)
+        return self.history.policy_of(self.change.working_text)
 
     @cached_property
     def pinned(self) -> Policy | None:
-        return None if self.change.pin is None else policy_of(self.baseline, self.change.pin)
+        return None if self.change.pin is None else self.history.policy_of(self.change.pin)
 
     @property
     def study(self) -> Study:
@@ -79,7 +79,7 @@ class State:
     def with_knob(self, knob: str, value: str, is_typed: bool) -> "State":
         """Today's own text takes the knob's line away."""
         try:
-            rest = policy_of(self.baseline, with_lines(self.change.working_text, knob, []))
+            rest = self.history.policy_of(with_lines(self.change.working_text, knob, []))
             lines = {} if value.strip() == _raw(rest, knob) else {knob: value}
             return self._with_lines(knob, lines, is_typed)
         except InputError as error:
@@ -165,7 +165,7 @@ class State:
 
     def _with_lines(self, knobs: str, lines: Mapping[str, str], is_typed: bool) -> "State":
         change = self.change
-        rest = policy_of(self.baseline, with_lines(change.working_text, knobs, []))
+        rest = self.history.policy_of(with_lines(change.working_text, knobs, []))
         new_lines = list(config_lines(rest.overridden(lines).statements[len(rest.statements) :]))
         text, working_text = (with_lines(each, knobs, new_lines) for each in (change.text, change.working_text))
         mistakes = {name: each for name, each in change.mistakes.items() if name != knobs}
