@@ -62,3 +62,21 @@ def test_a_vm_budget_is_checked_by_what_is_left_of_it():
     steps = sw.rollout(policy(), policy(VM_MEMORY=1024), machine(2, 2048)).steps.to_csv()
     assert "-af Name VM_Memory" in steps
     assert "DynamicSlot" not in steps
+
+
+def test_a_macro_that_a_machine_picks_by_its_name_restarts_that_machine():
+    today = policy("SPARE_a = 1\nRESERVED_MEMORY = $(SPARE_$(HOSTNAME):5)")
+    plan = sw.rollout(today, today.updated(SPARE_a=100), POOL.assign(name=["a", "b"], count=1))
+    assert (plan.needs_restart, plan.batches["machine"].tolist(), list(plan.files["role"])) == (
+        True,
+        ["a"],
+        ["execute"],
+    )
+
+
+def test_a_class_that_no_machine_has_changes_nothing():
+    assert "no value on any machine" in sw.rollout(policy(), policy().updated(where="lareg", MEMORY=1), POOL).verdict
+
+
+def test_a_config_that_leaves_no_slot_can_be_mended():
+    assert sw.rollout(policy("NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = cpus=999"), policy(), POOL).needs_restart

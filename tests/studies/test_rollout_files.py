@@ -114,7 +114,7 @@ def test_only_the_machines_whose_slots_change_are_restarted():
 
 def test_a_machine_whose_values_stay_still_gets_the_file():
     plan = sw.rollout(policy(), policy(MEMORY="$(DETECTED_MEMORY) * ($(DETECTED_CPUS) > 4 ? 2 : 1)"), POOL)
-    assert "On the 3 machines" in plan.steps.set_index("step")["what"]["The other machines"]
+    assert "leave out 3 machines" in plan.steps.set_index("step")["what"]["The other machines"]
 
 
 def test_a_template_stays_as_typed_and_goes_only_to_its_role():
@@ -156,6 +156,14 @@ def test_a_proposal_that_is_only_a_part_of_a_config_cuts_no_machine_off():
 def test_two_dumps_differ_in_what_was_edited_and_not_in_their_process(read):
     today, proposal = (read({name: f"{DUMP}PID = {pid}\nMEMORY = {pid}\n"}) for name, pid in (("a", 1000), ("b", 2000)))
     assert texts(sw.rollout(today, proposal, NODE)) == {"execute": "MEMORY = 2000\n"}
+
+
+def test_a_real_dump_on_one_side_only_brings_none_of_the_installation_along():
+    dump = sw.Policy.read(SAMPLES.parent / "site" / "config_node02_dump.txt", "25.7")
+    for pair in ((policy(), dump), (dump, policy())):
+        written = {line.split()[0] for text in sw.rollout(*pair, NODE).files["text"] for line in text.splitlines()}
+        assert "RESERVED_MEMORY" in written
+        assert written.isdisjoint(["STARTD", "MASTER", "CCB_ADDRESS", "CONDOR_HOST", "LOG", "NETWORK_HOSTNAME", "PID"])
 
 
 def test_an_unknown_knob_goes_to_every_role_and_is_not_called_harmless():

@@ -74,6 +74,7 @@ def test_a_change_that_adds_no_such_rule_loses_no_job(today, proposal):
         ("SUSPEND = true", TWO_OVER, "`SUSPEND` is not modelled"),
         ("MEMORY = 32000\nKILL = true", TWO_OVER, "`KILL` is not modelled"),
         ("use POLICY : Desktop", TWO_OVER, "`use POLICY : Desktop` is not modelled"),
+        ("MEMORY = 32000\ninclude ifexist : absent.conf", TWO_OVER, "absent.conf"),
         ("PREEMPT = KeyboardIdle < 60", TWO_OVER, "KeyboardIdle"),
     ],
 )

@@ -57,15 +57,24 @@ def led_to(names: Iterable[str], table: MacroTable) -> set[str]:
     pending = list(names)
     found = set(pending)
     while pending:
-        text = (table.written(pending.pop()) or "").upper()
+        text = (table.written(name := pending.pop()) or "").upper()
+        if name == "DAEMON_LIST":  # Its bare words lead only to the paths of programs.
+            text = " ".join(f"$({macro})" for macro in macros_in([text]))
         # A bare word may name a macro, as in STARTD_ATTRS. One that is a knob's name, such as Memory, is an attribute.
         words = {
             word for word in re.findall(r"[\w.]+", text) if word not in KNOBS or re.search(rf"\$\w*\({word}\b", text)
         }
+        words |= chosen_in([text], table.settings)
         words -= found
         found |= words
         pending += words
     return found
+
+
+def chosen_in(texts: Iterable[str], names: Iterable[str]) -> set[str]:
+    """Those of the names that a macro such as $(SIZE_$(HOSTNAME)) may come to."""
+    starts = tuple(start for text in texts for start in re.findall(r"\$\(([\w.]+)\$\(", text.upper()))
+    return {name for name in names if name.startswith(starts)} if starts else set()
 
 
 def macros_in(texts: Iterable[str]) -> set[str]:

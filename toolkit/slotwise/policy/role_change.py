@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from slotwise.errors import InputError
+from slotwise.errors import InputError, Place
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, default_of, knob_named
 from slotwise.policy.reach import led_to, macros_in, modelled_names, read_by, roles_of, tested_for
@@ -24,7 +24,8 @@ _DETECTED = re.compile(
 )
 _INSTALLATION = re.compile(
     r"([\w]+\.)?((SEC|AUTH|ALLOW|DENY|HOSTALLOW|HOSTDENY|NETWORK)_\w+|\w+_(HOST|DOMAIN|DIR|DIRECTORY|LOG|NAME)"
-    r"|LOG|LOCK|RUN|SPOOL|EXECUTE|BIN|SBIN|LIB|LIBEXEC|ETC|CONDOR_IDS|CCB_ADDRESS|USE_SHARED_PORT)"
+    r"|LOG|LOCK|RUN|SPOOL|EXECUTE|BIN|SBIN|LIB|LIBEXEC|ETC|CONDOR_IDS|CCB_ADDRESS|USE_SHARED_PORT"
+    r"|MASTER|COLLECTOR|NEGOTIATOR|SCHEDD|SHADOW|STARTD|STARTER|DEFRAG)"
 )
 """Where a machine finds its files and its pool, and whom it trusts."""
 _MOST_MEANT = 20
@@ -70,7 +71,7 @@ class RoleChange:
         find_config = set().union(*(led_to(LOCAL_CONFIG, table) for table in tables))
         unknown = [name for name in self._changed if name not in modelled and not default_of(name, self.today.release)]
         dropped = {name for name in unknown if name not in self.after.settings}
-        dumped = {name for name in unknown if name not in dropped and self._is_dumped(name)}
+        dumped = {name for name in unknown if name not in dropped and self._is_dumped(self.after.settings[name].place)}
         found = {name for name in dropped | dumped if _INSTALLATION.fullmatch(name)} | (find_config & {*unknown})
         for names in (dropped, dumped - self.before.settings.keys()):
             if len(names) > _MOST_MEANT:
@@ -169,8 +170,7 @@ class RoleChange:
     def _left_alone(self) -> set[str]:
         return set(self.left_alone)
 
-    def _is_dumped(self, name: str) -> bool:
-        place = self.after.settings[name].place
+    def _is_dumped(self, place: Place) -> bool:
         return place.line is not None and place.file in self._dumps
 
     def _unlike(self, first: MacroTable, second: MacroTable) -> list[str]:
@@ -194,7 +194,7 @@ class RoleChange:
 
         for statement in statements:
             match statement:
-                case Assignment(spelling, value):
+                case Assignment(spelling, value) if not self._is_dumped(statement.place):
                     name = canonical(spelling)
                     builds_on_itself = name.rpartition(".")[2] in macros_in([value])
                     if (

@@ -11,7 +11,7 @@ import pandas as pd
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.policy import CLASS_FACT, Policy
-from slotwise.policy.reach import macros_in, roles_of
+from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
 from slotwise.policy.table import NAME_FACTS
 from slotwise.studies.pool import Pool, config_for
@@ -55,13 +55,19 @@ def _knobs_of(change: RoleChange, differences: dict[str, Any]) -> list[str]:
     macros -= advertised_in(change.proposal)
     written = set(change.names)
     own_macros = {name for name in written if not roles_of(name)}
+    # Which of these a knob reads shows only on a machine.
+    chosen = chosen_in((setting.raw for setting in settings), written)
+    macros |= chosen
+    choosing = [name for name in change.after.settings if chosen and chosen & led_to([name], change.after)]
     found = []
-    for name in dict.fromkeys([*differences, *change.names]):
+    for name in dict.fromkeys([*differences, *change.names, *choosing]):
         plain_name = name.rpartition(".")[2]
         if name == DAEMON_LIST or name in change.left_alone:
             continue
         if roles_of(plain_name) and (knob_named(plain_name) or unmodelled_topic(plain_name)):
-            is_listed = name == plain_name and name in differences and change.role in roles_of(name)
+            is_listed = (
+                name == plain_name and (name in differences or name in choosing) and change.role in roles_of(name)
+            )
         else:
             reads_one = name not in change.for_other_roles and own_macros & macros_in(
                 [change.after.written(name) or ""]

@@ -81,13 +81,13 @@ def deliveries(today: Policy, proposal: Policy, pool: Pool) -> list[Delivery]:
             Delivery(kind.scope, tree, kind.machine_rows, kind.scope.machine_class), number, folders, shared, []
         )
         if wider and _is_same(own, wider[-1]):
-            own = replace(own, scope=wider[-1].scope, name=wider[-1].name)
+            own = replace(own, scope=wider[-1].scope)
         elif wider:
             own = _written(own, number, folders, shared, wider)
         done.append(_checked(own, [each for each in wider if each.name != own.name], hosts))
     executes = [each for each in done if each.scope.role == "execute"]
     if all(_is_same(each, executes[0]) for each in executes):
-        done[: len(executes)] = [replace(each, scope=Scope("execute"), name=executes[0].name) for each in executes]
+        done[: len(executes)] = [replace(each, scope=Scope("execute")) for each in executes]
     return done
 
 
@@ -159,7 +159,9 @@ def _written(
 
 
 def _is_same(first: Delivery, second: Delivery) -> bool:
-    return (first.text, first.appended, first.edited_file) == (second.text, second.appended, second.edited_file)
+    """Whether one instruction serves for both."""
+    told = [(each.name, each.text, each.appended, each.edited_file, each.tree.folder.path) for each in (first, second)]
+    return told[0] == told[1]
 
 
 def _checked(delivery: Delivery, wider: Sequence[Delivery], hosts: Sequence[Mapping[str, str]]) -> Delivery:

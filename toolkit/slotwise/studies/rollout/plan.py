@@ -11,23 +11,25 @@ from slotwise.policy.policy import Policy
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.backtest import Backtest
 from slotwise.studies.never_started import newly_shut_out
-from slotwise.studies.noise import checked_seed, side_by_side
+from slotwise.studies.noise import checked_seed, seeds_from, side_by_side
 from slotwise.studies.pool import build_pool
 from slotwise.studies.replay import run
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table
 from slotwise.studies.rollout.deliveries import Delivery, deliveries
 from slotwise.studies.rollout.remarks import cautions_of, notes_of
-from slotwise.studies.rollout.running import Replayed, running_jobs
+from slotwise.studies.rollout.running import Replayed, RunningJobs, running_jobs
 from slotwise.studies.rollout.steps import steps_table
+from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation, prepare
-from slotwise.studies.standing import backtest_if_recorded, footing, footing_of
+from slotwise.studies.standing import Footing, backtest_if_recorded, footing, footing_of
 from slotwise.studies.unsettled import named
 
 if TYPE_CHECKING:
     from slotwise.studies.compare import Comparison
 
 BATCH_SHARE = 0.25
+_MOST_NAMED_FAULTS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,20 +105,25 @@ def rollout_of(result: "Comparison") -> Rollout:
     baseline, proposal = result.baseline.policy, result.proposal.policy
     inputs = Inputs.of(proposal, machines, jobs, baseline=baseline, batch_share=BATCH_SHARE, seed=seed)
     inputs = inputs.called_with(presume_default=result.presume_default, assumptions=result.baseline.assumptions)
-    return _planned(inputs, lambda _: result.backtest)
+    is_on_same_tables = tables.keys() == {"machines", "jobs"}
+    return _planned(inputs, lambda _: result.backtest, [result.baseline, result.proposal] if is_on_same_tables else [])
 
 
-def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None]) -> Rollout:
+def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], runs: Sequence[Run] = ()) -> Rollout:
+    """`runs` are the two policies' replays of the jobs as they came, where those are at hand."""
     baseline, proposal = inputs.policies["baseline"], inputs.policies["config"]
     machines, jobs, seed = inputs.tables["machines"], inputs.tables.get("jobs"), inputs.options["seed"]
     before, after = build_pool(baseline, machines, baseline), build_pool(proposal, machines, baseline)
     replayed, opening = None, ""
-    if jobs is None:
+    if jobs is None and not before.slots["cpus"].any():  # Today's config cannot be replayed, but it can be mended.
+        stands_on = Footing(None, [])
+    elif jobs is None:
         stands_on = footing_of(baseline, proposal, machines, None, assumptions=inputs.arguments["assumptions"])
     else:
         sides = [prepare(*side, jobs, baseline, **inputs.arguments) for side in ((baseline, before), (proposal, after))]
         stands_on = footing(sides[0], sides[1], backtest(sides[0]))
-        runs = side_by_side(lambda side: run(side, "recorded", None, seed), sides)
+        # On a comparison's first seed, so that both give the same figures.
+        runs = runs or side_by_side(lambda side: run(side, "recorded", None, seeds_from(seed, 2)[0]), sides)
         replayed = Replayed(sides[0], runs[0])
         if shut_out := newly_shut_out(*runs).clause:
             opening = f"Under the proposal, {shut_out}. "
@@ -132,15 +139,15 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None]) 
         proposal, after, found, changes[:0] if faults else changes, batches, stands_on.unsettled, replayed
     )
     given = list({each.role: each for each in reversed(found) if not each.is_empty}.values())[::-1]
-    if faults:
-        verdict = f"No plan gives this proposal. {' '.join(faults[:3])}"
-    elif given:
-        verdict = running.verdict
-        if stands_on.unsettled and not running.doubts:
-            verdict += f" The replay leaves a part open: {named(stands_on.unsettled)}."
-    else:
-        verdict = "There is nothing to roll out: no machine would read anything new."
+    verdict = _verdict(faults, given, len(batches), running)
+    if stands_on.unsettled and not (faults or (given and running.doubts)):
+        verdict += f" The replay leaves a part open: {named(stands_on.unsettled)}."
     notes = [*notes_of(found), *after.notes]
+    if running.restarts:
+        notes.append(
+            "The jobs that run on the day may be others. `condor_q -global -allusers -run -constraint "
+            "'MaxJobRetirementTime isnt undefined'` lists those that a peaceful restart may not wait for."
+        )
     if len(batches) and (before.classes["count"] > 1).any():
         notes.append("The inventory gives classes, so the machines' names here are made up. Put in your own.")
     if baseline.config.release != proposal.config.release:
@@ -167,6 +174,16 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None]) 
         running_jobs=running.table,
         notes=notes,
     )
+
+
+def _verdict(faults: Sequence[str], given: Sequence[Delivery], machine_count: int, running: RunningJobs) -> str:
+    if faults:
+        return f"No plan gives this proposal. {' '.join(faults[:_MOST_NAMED_FAULTS])}"
+    if not given:
+        return "There is nothing to roll out: no machine would read anything new."
+    if not machine_count and all(each.scope.role == "execute" for each in given):
+        return "The new lines change no value on any machine of the inventory."
+    return running.verdict
 
 
 def _faults(found: Sequence[Delivery]) -> list[str]:

@@ -35,6 +35,9 @@ def notes_of(deliveries: Sequence[Delivery]) -> list[str]:
                 f"Where a machine has {_some(folder.unread_files)}, HTCondor reads that after config.d, and {cause}. "
                 "So do not skip the check with `condor_config_val`."
             )
+        paths = [each.edited_file if each.appended else "", folder.path if each.text else ""]
+        if relative := [path for path in paths if path and not path.startswith("/")]:
+            found.append(f"For {_some(relative)}, put in the machines' own path: `condor_config_val -config` tells.")
         if each.text and not folder.path:
             found.append(f"The plan takes config.d to be {USUAL_FOLDER}. `condor_config_val LOCAL_CONFIG_DIR` tells.")
         if each.text and not folder.is_listed:
@@ -74,7 +77,7 @@ def _left_out(deliveries: Sequence[Delivery]) -> Iterator[str]:
         if setting and setting.scope.role and (unstarted := [name for name in new if name not in {*old, *started}]):
             yield f"The plan does not start {listed(unstarted)} on {setting.scope}: that is for another role."
         for name, setting in change.after.settings.items():
-            is_new = change.before.written(name) != setting.raw and name != DAEMON_LIST
+            is_new = (change.before.written(name) or "") != setting.raw and name != DAEMON_LIST
             if is_new and setting.scope.role and name in change.for_other_roles:
                 readers = listed([str(Scope(role)) for role in roles_of(name)]) or "other machines"
                 yield f"The plan leaves out {excerpt(name)} for {setting.scope}: it is read only on {readers}."
@@ -86,7 +89,7 @@ def _without_effect(deliveries: Sequence[Delivery]) -> Iterator[str]:
             prefixed = f"{daemon_of(name)}.{name}"
             if (setting := change.after.settings.get(prefixed)) and prefixed not in change.names:
                 where = f" ({setting.place})" if setting.place.file else ""
-                yield f"The new {excerpt(name)} has no effect, since {excerpt(prefixed)}{where} wins."
+                yield f"On {setting.scope}, {excerpt(prefixed)}{where} wins over the new {excerpt(name)}."
 
 
 def _unknown_knobs(deliveries: Sequence[Delivery], changes: pd.DataFrame) -> Iterator[str]:

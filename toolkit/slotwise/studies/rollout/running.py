@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from slotwise.classad.tree import FALSE
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import FALSE, terms
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import amount, counted, duration, listed
@@ -25,7 +26,7 @@ from slotwise.studies.rollout.changes import RESTART, advertised_in
 from slotwise.studies.rollout.deliveries import Delivery
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation
-from slotwise.studies.unsettled import Unsettled
+from slotwise.studies.unsettled import NOT_MODELLED, Unsettled
 
 NEW_RULES, WAIVED_RETIREMENT = "new rules", "waived retirement"
 _MOMENTS, _MOST_NAMED = 40, 3
@@ -69,7 +70,7 @@ class RunningJobs:
     def verdict(self) -> str:
         sentences = [self._on_restart() if self.restarts else "No restart is needed."]
         if not (self.restarts or self.rules or self.doubts):
-            return "No restart is needed, and no rule that stops jobs changes, so no running job is lost."
+            return "No restart is needed, and no new rule stops jobs, so no running job is lost."
         if self.rules:
             sentences.append(self._on_rules())
         if self.doubts:
@@ -106,9 +107,9 @@ class RunningJobs:
         opening = f"The change to {_named(self.rules)} can stop running jobs as soon as a reconfig brings it in."
         if self.job_count is None:
             return f"{opening} Give the jobs to see how many."
-        if NEW_RULES not in self.losses:
+        stopped, running = self.losses.get(NEW_RULES, (0, 0))
+        if not stopped and self.doubts:
             return opening
-        stopped, running = self.losses[NEW_RULES]
         if not stopped:
             return f"{opening} In a replay of these {counted(self.job_count, 'job')} it stops none."
         return (
@@ -138,7 +139,9 @@ def running_jobs(
         if not _stays_false(name, changes)
     ]
     doubts = [f"{_named(unknown)} {'is' if len(unknown) == 1 else 'are'} not modelled"] if unknown else []
-    doubts += [each.clause for each in unsettled if each.knob in rules and each.knob not in unknown][:_MOST_NAMED]
+    open_rules = [each for each in unsettled if each.knob in rules and each.knob not in unknown]
+    unread_lines = [each for each in unsettled if not each.knob and each.kind == NOT_MODELLED and not unknown]
+    doubts += [each.clause for each in [*open_rules, *unread_lines][:1]]  # The cautions have them all.
     if replayed is None or not (rules or len(restarted)):
         return RunningJobs(len(restarted), rules, doubts)
 
@@ -165,10 +168,13 @@ def _named(knobs: Sequence[str]) -> str:
 
 def _stays_false(name: str, changes: pd.DataFrame) -> bool:
     """The stock templates rewrite WANT_SUSPEND so that it stays false, where it was."""
+    if name != "WANT_SUSPEND":
+        return False
     texts = changes.loc[changes["knob"] == name, ["baseline", "proposal"]].fillna("false").to_numpy().ravel()
-    return name == "WANT_SUSPEND" and all(
-        re.fullmatch(r"(?i)([^|?]|\|\|.*=!=)*&&\s*false|false", text) for text in texts
-    )
+    try:
+        return all(FALSE in terms("&&", parse(text)) for text in texts)
+    except InputError:
+        return False
 
 
 def _acting_rules(proposal: Policy, pool: Pool, changed: Sequence[str], advertised: set[str]) -> list[str]:

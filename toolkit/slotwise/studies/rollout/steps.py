@@ -68,7 +68,7 @@ def _batch(batch: int, hosts: pd.DataFrame, by_role: dict[str, Delivery], change
             commands.append(_for_hosts(_APPLY[str(effect)] if is_for_startd else "condor_reconfig", alike["machine"]))
     sentences.append("Then run this, from a machine with ADMINISTRATOR rights.")
     if batch and (hosts["takes_effect"] == RESTART).any():
-        sentences.append("Wait until they are back before you go on.")
+        sentences.append("Wait for the restart before you go on.")
     return Step(f"Batch {batch}" if batch else "Canary", " ".join(filter(None, sentences)), "\n".join(commands))
 
 
@@ -104,6 +104,8 @@ def _where_set(delivery: Delivery) -> list[str]:
     by_daemon: dict[str, list[str]] = {}
     for name in names:
         daemon = daemon_of(name)
+        if f"{daemon}.{name}" in change.after.settings:  # That line is the one to show.
+            continue
         is_own = ROLE_OF_DAEMON.get(daemon) == change.role or name == DAEMON_LIST
         by_daemon.setdefault(daemon if is_own else _MAIN_DAEMON[change.role], []).append(name.rpartition(".")[2])
     return [f"condor_config_val -verbose -subsystem {daemon} {_words(own)}" for daemon, own in by_daemon.items()]
@@ -154,8 +156,8 @@ def _other_machines(deliveries: Sequence[Delivery], batches: pd.DataFrame) -> It
         done.add(each.role)
         if rest := len(set(rows) - in_batches):
             what = (
-                f"On the {counted(rest, 'machine')} of `{each.role}` that no batch names, {_put_in_place(each)}. "
-                "No value changes there, so they need neither a restart nor a reconfig."
+                f"The batches leave out {counted(rest, 'machine')} of `{each.role}`, where no value changes. There, "
+                f"{_put_in_place(each)}. No restart or reconfig is needed."
             )
             yield Step("The other machines", what, "\n".join(_where_set(each)))
         elif not rows and each.scope.machine_class:
