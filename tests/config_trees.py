@@ -103,7 +103,8 @@ class Host:
         return f"# Configuration from machine: node\n{body}# Contributing configuration file(s):\n{listing}"
 
     def contents(self):
-        return {path: path.read_text() for path in self.home.rglob("*") if path.is_file() and path.name != "dump.txt"}
+        files = (path for path in self.home.rglob("*") if path.is_file() and path.name != "dump.txt")
+        return {path: path.read_text().rstrip() for path in files}
 
 
 class Site:

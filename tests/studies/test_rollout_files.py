@@ -46,7 +46,7 @@ def test_only_the_line_that_would_lose_goes_to_the_later_file(read, tmp_path):
     today = read({"root": root, "config.d/00": "", "local": "\nMEMORY = 1000\n"})
     plan = sw.rollout(today, today.updated(MEMORY=2000, CLAIM_WORKLIFE=5), NODE)
     assert texts(plan) == {"execute": "CLAIM_WORKLIFE = 5\n"}
-    assert (plan.edits["file"][0], plan.edits["text"][0].splitlines()[1]) == (str(tmp_path / "local"), "MEMORY = 2000")
+    assert (plan.edits["file"][0], plan.edits["text"][0].splitlines()[2]) == (str(tmp_path / "local"), "MEMORY = 2000")
     assert f"{tmp_path / 'local'}, line 2" in plan.notes[0]
 
 
@@ -60,7 +60,7 @@ def test_a_plain_dump_has_the_admin_look_at_the_file_that_comes_later(read):
     today = read({"dump": f"{DUMP}LOCAL_CONFIG_DIR = /etc/condor/config.d\n{LISTING}#\t/etc/condor/local\n"})
     plan = sw.rollout(today, today.updated(MEMORY=2000), NODE)
     assert plan.files["name"][0] > "zzz"
-    assert "If it shows a line of `/etc/condor/local`, that file wins" in plan.steps["what"][0]
+    assert "If it shows the old one, from `/etc/condor/local`, that file wins" in plan.steps["what"][0]
 
 
 def test_the_name_passes_the_sites_own_exclusions(read, tmp_path):

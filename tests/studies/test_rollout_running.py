@@ -132,3 +132,10 @@ def test_a_comparison_gives_the_plan_of_its_own_inputs():
     plan = rollout_of(sw.compare(*arguments, seeds=2, **options))
     assert plan.to_dict() == sw.rollout(*arguments, **options).to_dict()
     assert plan.standing == "unchecked"
+
+
+def test_a_replay_that_the_history_contradicts_shows_no_restart_to_be_harmless():
+    history = jobs([256] * 3, recorded_start_s=10)
+    plan = sw.rollout(policy(MEMORY=100), policy(MEMORY=32_000), NODE, history)
+    assert plan.standing == "contradicted"
+    assert not is_called_harmless(plan)

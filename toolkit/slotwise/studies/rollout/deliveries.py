@@ -47,8 +47,8 @@ class Delivery:
 
     @property
     def marked(self) -> str:
-        """The appended lines, between the comments by which the way back finds them."""
-        return f"# Begin {self.name}\n{self.appended}# End {self.name}\n"
+        """The appended lines, between the comments by which the way back finds them. A file may lack a last newline."""
+        return f"\n# Begin {self.name}\n{self.appended}# End {self.name}\n"
 
 
 class _Kind(NamedTuple):

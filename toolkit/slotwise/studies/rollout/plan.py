@@ -135,9 +135,7 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], 
     if faults := _faults(found):
         found = []
     batches = batches_table(today, proposal, after, found, changes, inputs.options["batch_share"])
-    running = running_jobs(
-        proposal, after, found, changes[:0] if faults else changes, batches, stands_on.unsettled, replayed
-    )
+    running = running_jobs(proposal, after, found, changes[:0] if faults else changes, batches, stands_on, replayed)
     given = list({each.role: each for each in reversed(found) if not each.is_empty}.values())[::-1]
     verdict = _verdict(faults, given, len(batches), running)
     if stands_on.unsettled and not (faults or (given and running.doubts)):

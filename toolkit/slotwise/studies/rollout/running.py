@@ -26,7 +26,8 @@ from slotwise.studies.rollout.changes import RESTART, advertised_in
 from slotwise.studies.rollout.deliveries import Delivery
 from slotwise.studies.run import Run
 from slotwise.studies.simulation import Simulation
-from slotwise.studies.unsettled import NOT_MODELLED, Unsettled
+from slotwise.studies.standing import CONTRADICTED, Footing
+from slotwise.studies.unsettled import NOT_MODELLED
 
 NEW_RULES, WAIVED_RETIREMENT = "new rules", "waived retirement"
 _MOMENTS, _MOST_NAMED = 40, 3
@@ -124,7 +125,7 @@ def running_jobs(
     deliveries: Sequence[Delivery],
     changes: pd.DataFrame,
     batches: pd.DataFrame,
-    unsettled: Sequence[Unsettled],
+    footing: Footing,
     replayed: Replayed | None,
 ) -> RunningJobs:
     """`pool` is the proposal's. `replayed` is None without jobs."""
@@ -139,12 +140,14 @@ def running_jobs(
         if not _stays_false(name, changes)
     ]
     doubts = [f"{_named(unknown)} {'is' if len(unknown) == 1 else 'are'} not modelled"] if unknown else []
-    open_rules = [each for each in unsettled if each.knob in rules and each.knob not in unknown]
-    unread_lines = [each for each in unsettled if not each.knob and each.kind == NOT_MODELLED and not unknown]
+    open_rules = [each for each in footing.unsettled if each.knob in rules and each.knob not in unknown]
+    unread_lines = [each for each in footing.unsettled if not each.knob and each.kind == NOT_MODELLED and not unknown]
     doubts += [each.clause for each in [*open_rules, *unread_lines][:1]]  # The cautions have them all.
     if replayed is None or not (rules or len(restarted)):
         return RunningJobs(len(restarted), rules, doubts)
 
+    if footing.standing == CONTRADICTED:
+        doubts.append("these figures come from that replay")
     (today, before), costs, losses = replayed, None, {}
     if len(restarted):
         costs, losses[WAIVED_RETIREMENT] = _restart(before, _retirements_s(today), restarted)

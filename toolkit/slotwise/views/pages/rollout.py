@@ -17,7 +17,7 @@ def blocks(result: Rollout) -> list[Block]:
     for role, name, text in result.files.itertuples(index=False):
         found += [Heading(f"For {role}: {name}"), Code(text, True)]
     for role, file, text in result.edits.itertuples(index=False):
-        found += [Heading(f"For {role}: at the end of {file}"), Code(text, True)]
+        found += [Heading(f"For {role}: at the end of {file}"), Code(text.lstrip(), True)]
     if len(result.steps):
         checked = "Laid over today's config, these lines give the proposal, and taking them away gives today's policy."
         found.append(Text(checked, "aside"))
