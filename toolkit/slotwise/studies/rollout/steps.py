@@ -93,8 +93,8 @@ def _confirmation(delivery: Delivery, commands: Sequence[str]) -> str:
         return ""
     later = " or ".join(f"`{file}`" for file in delivery.tree.folder.unread_files) or "another file"
     return (
-        f"There, {listed([f'`{each}`' for each in commands])} must show the new text. If it shows the old one, from {later}, "
-        "that file wins: repeat the plan's line at its end."
+        f"There, {listed([f'`{each}`' for each in commands])} must show the new text. "
+        f"If it shows the old one, from {later}, that file wins: repeat the plan's line at its end."
     )
 
 
