@@ -14,6 +14,7 @@ nav:
   - recipes.md
   - explorer.md
   - studies.md
+  - rollout.md
   - ledger.md
   - glossary.md
   - inputs.md
