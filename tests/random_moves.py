@@ -35,7 +35,7 @@ _TYPED = {
     VM: ["2048", "777"],
 }
 _BEYOND = {
-    DEFAULT: ["20GB", "50"],
+    DEFAULT: ["20GB", "100"],
     MODIFY: [_QUANTUM % 7000],
     MEMORY: ["3200", "500000", _FACTOR % 6, _FACTOR % 0.3],
     VM: ["40000"],
@@ -284,9 +284,9 @@ class User:
         self.has_plan = True
         if len(plan.files) or len(plan.edits):
             with zipfile.ZipFile(io.BytesIO(self.page.download("Download the plan's files"))) as archive:
-                files = {name: archive.read(name).decode() for name in archive.namelist() if name != "plan.txt"}
-            edits = {f"{row.role}/append-to-today.conf.txt": row.text for row in plan.edits.itertuples()}
-            assert files == {f"{row.role}/{row.name}": row.text for row in plan.files.itertuples()} | edits
+                sent = [(name.partition("/")[0], archive.read(name).decode()) for name in archive.namelist()[1:]]
+            planned = pd.concat([plan.files, plan.edits])[["role", "text"]].to_numpy()
+            assert _lines_by_role(sent) == _lines_by_role(planned), self.log
 
     def export(self, label=None):
         if self.meant.bad_line:
@@ -332,6 +332,11 @@ class User:
         write_jobs(file, self.jobs_seed)
         self.jobs = sw.read_jobs(file)
         return file
+
+
+def _lines_by_role(files):
+    """The account does not keep the lines' order."""
+    return sorted((role, line) for role, text in files for line in text.splitlines())
 
 
 def _plain(verdict):

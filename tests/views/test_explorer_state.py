@@ -102,6 +102,11 @@ def test_a_text_that_builds_on_todays_stays_as_typed(explorer):
     assert explorer.proposal.expand(DEFAULT) == "2048 / 2"
 
 
+def test_a_control_shows_the_line_that_wins(explorer):
+    explorer.knobs.config.text.value = "STARTD.MEMORY = 9000\nMEMORY = 20000"
+    assert explorer.knobs.controls["MEMORY"].text.value == "9000"
+
+
 def test_todays_value_is_written_where_another_line_would_win(explorer):
     explorer.knobs.config.text.value = f"if true\n{DEFAULT} = 512\nendif"
     explorer.knobs.controls[DEFAULT].slider.value = 2048

@@ -76,12 +76,12 @@ def with_lines(text: str, knobs: str, new_lines: Sequence[str]) -> str:
 
 
 def typed_value(text: str, knob: str) -> str | None:
-    """What the text gives a knob, as it was typed, if that is plain to see."""
+    """A knob's last text if it builds on the knob itself. The policy has that with the earlier value put in."""
     for entry in reversed(list(_entries(_lines(text)))):
         if not entry.name:
             return None
         if _sets(entry, knob):
-            return entry.value
+            return entry.value if f"$({knob})" in entry.value.upper() else None
     return None
 
 

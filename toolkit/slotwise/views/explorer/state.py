@@ -83,14 +83,14 @@ class State:
             lines = {} if value.strip() == _raw(rest, knob) else {knob: value}
             return self._with_lines(knob, lines, is_typed)
         except InputError as error:
-            return self.with_mistake(knob, Mistake(str(error), value))
+            return self.with_mistake(knob, Mistake(_for_a_control(error), value))
 
     def with_choice(self, knobs: str, lines: Mapping[str, str]) -> "State":
         """The lines take the place of all those whose knob matches the pattern."""
         try:
             return self._with_lines(knobs, lines, is_typed=False)
         except InputError as error:
-            return self.with_mistake(knobs, Mistake(str(error)))
+            return self.with_mistake(knobs, Mistake(_for_a_control(error)))
 
     def with_mistake(self, knobs: str, mistake: Mistake) -> "State":
         return self._changed(mistakes={**self.change.mistakes, knobs: mistake})
@@ -189,6 +189,11 @@ class State:
 
 def are_same(first: Scenario, second: Scenario) -> bool:
     return first.policy == second.policy and first.machines.equals(second.machines) and first.jobs.equals(second.jobs)
+
+
+def _for_a_control(error: InputError) -> str:
+    """Without the number of a line that never got into the config box."""
+    return str(error if error.file else InputError(error.cause, error.next_step))
 
 
 def _raw(policy: Policy, knob: str) -> str | None:
