@@ -31,7 +31,10 @@ def test_a_config_loads_once_it_can_and_is_read_again_on_enter(tmp_path):
 
 
 class Line:
-    """Between the page and its kernel. It holds the kernel's messages back on request, and loses the first verdict."""
+    """Between the page and its kernel. It holds the kernel's messages back on request.
+
+    The first verdict never reaches the page, which is not heard to be up until then.
+    """
 
     def __init__(self, socket):
         self.page, self.kernel = socket, socket.connect_to_server()
@@ -48,10 +51,10 @@ class Line:
     def _from_kernel(self, message):
         if "99% band" in str(message) and not self.has_lost_verdict:
             self.has_lost_verdict = True
+            words = ("99% band", "was lost")  # Of one length, since a binary message has offsets.
+            message = message.replace(*(words if isinstance(message, str) else map(str.encode, words)))
             if self.greeting:
                 self.kernel.send(self.greeting)
-            if "update_states" not in str(message):
-                return
         (self.held.append if self.is_holding else self.page.send)(message)
 
     def release(self):
@@ -71,6 +74,7 @@ def test_a_verdict_that_the_opening_page_missed_is_sent_again_and_no_click_overt
 
     with explorer_page("app", tmp_path, arguments=[str(tmp_path / "study")], before_opening=tap) as (page, _):
         expect(page.locator(".slotwise-headline")).to_contain_text("99% band", timeout=PATIENCE_MS)
+        assert lines[-1].has_lost_verdict
         lines[-1].is_holding = True
         for _ in range(3):
             control(page, "MEMORY").locator(".noUi-handle").press("ArrowRight")
