@@ -13,7 +13,7 @@ import pytest
 import slotwise as sw
 from recorded import SAMPLES, TRIALS
 from slotwise import files
-from slotwise.inputs import ad_columns
+from slotwise.inputs.condor import ad_columns
 
 HISTORY = SAMPLES / "history_file.txt"
 ONE_JOB = '{"QDate": 1, "CommittedTime": 2, "Deep": '

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import slotwise as sw
-from slotwise.inputs import grids
+from slotwise.inputs.sheets import grids
 
 MARCH_14_S = 1_773_479_150  # 2026-03-14 09:05:50 UTC
 EVERYDAY = {

@@ -8,7 +8,7 @@ from recorded import RECORDINGS, cases
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Literal
-from slotwise.rules.submit import request_tree, rounded_by_schedd
+from slotwise.rules.submit.memory import request_tree, rounded_by_schedd
 
 
 def has_one_request(case):

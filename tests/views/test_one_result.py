@@ -11,8 +11,8 @@ import slotwise as sw
 from reports import shown_text, squeezed
 from slotwise.figures import in_unit
 from slotwise.views.document import Text
-from slotwise.views.dossier import dossier
 from slotwise.views.privacy.results import Naming
+from slotwise.views.report_contents import report_contents
 from tables import jobs, machine, policy
 
 pytestmark = pytest.mark.xdist_group("one-result")
@@ -69,7 +69,7 @@ def test_every_view_has_the_same_figures_and_lines(comparison, tmp_path):
 def test_a_knob_that_differs_between_machines_is_given_no_one_formula(tmp_path):
     today = TODAY.updated(where="node", MEMORY=30000)
     result = sw.compare(today, today.updated(MEMORY="2 * $(DETECTED_MEMORY)"), MACHINES, HISTORY[:40], seeds=2)
-    page = dossier(result, "report.html", Naming())
+    page = report_contents(result, "report.html", Naming())
     labels = [block.text for block in page.blocks if isinstance(block, Text)]
     assert "`MEMORY`, proposed:" in labels and "`MEMORY`, today:" not in labels
 

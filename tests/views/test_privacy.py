@@ -11,9 +11,9 @@ import marked_site
 import slotwise as sw
 from reports import all_content, shown_text, squeezed
 from slotwise.studies.result import Inputs, as_result
-from slotwise.views.dossier import RENAMED
 from slotwise.views.privacy.inputs import Renaming
 from slotwise.views.privacy.results import Pseudonyms
+from slotwise.views.report_contents import RENAMED
 from tables import jobs, machine, policy
 
 pytestmark = pytest.mark.xdist_group("privacy")

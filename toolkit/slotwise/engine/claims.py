@@ -6,10 +6,10 @@ import numpy as np
 
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine import defrag, ledger, queues, schedd, timers
-from slotwise.engine.foresight import foresee_end_s
+from slotwise.engine.attempt_end import foresee_end_s
+from slotwise.engine.job_records import disk_kib_of
 from slotwise.engine.offers import weight_of
-from slotwise.engine.questions import answer, ask_if_empty, ask_now, first_job_for, is_true, number
-from slotwise.engine.seating import disk_kib_of
+from slotwise.engine.rule_calls import answer, ask_if_empty, ask_now, first_job_for, is_true, number
 from slotwise.engine.state import (
     CPUS,
     DISK,

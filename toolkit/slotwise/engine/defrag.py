@@ -6,7 +6,7 @@ from slotwise.classad import vm
 from slotwise.classad.vm import Array, compiled
 from slotwise.engine import ledger, schedd
 from slotwise.engine.chance import descending, shuffle_in, sort_by
-from slotwise.engine.questions import ask_now, is_true, number, set_register
+from slotwise.engine.rule_calls import ask_now, is_true, number, set_register
 from slotwise.engine.state import CPUS, KEYS, ORDER, Rule, State
 from slotwise.engine.timers import set_timer
 from slotwise.rules import attributes

@@ -6,10 +6,10 @@ from slotwise.classad.entry_points import entry_point
 from slotwise.classad.vm import compiled
 from slotwise.engine import defrag, ledger, schedd, timers
 from slotwise.engine.claims import end_attempt
+from slotwise.engine.job_records import seat, submit_s_of
 from slotwise.engine.negotiator import negotiate
-from slotwise.engine.reference import by_reference
-from slotwise.engine.seating import seat, submit_s_of
 from slotwise.engine.state import CPUS, NONE, Fate, State
+from slotwise.engine.state_pointer import by_reference
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
 _FRUITLESS_CYCLES = 20

@@ -9,8 +9,8 @@ from slotwise.classad.vm import Array, compiled
 from slotwise.engine import offers, queues
 from slotwise.engine.chance import descending, random_below, shuffle_in, sort_by
 from slotwise.engine.claims import claim_slot, update_priority
-from slotwise.engine.questions import first_job_for
-from slotwise.engine.seating import disk_kib_of, job_ranked
+from slotwise.engine.job_records import disk_kib_of, job_ranked
+from slotwise.engine.rule_calls import first_job_for
 from slotwise.engine.state import (
     CPUS,
     DISK,

@@ -11,8 +11,8 @@ import numpy as np
 from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import index
 from slotwise.engine.chance import descending, sort_by
-from slotwise.engine.questions import ask_now, has_room_but_for_memory, has_room_to_consume, is_true, number, room_mib
-from slotwise.engine.seating import disk_kib_of
+from slotwise.engine.job_records import disk_kib_of
+from slotwise.engine.rule_calls import ask_now, has_room_but_for_memory, has_room_to_consume, is_true, number, room_mib
 from slotwise.engine.state import (
     CPUS,
     DISK,

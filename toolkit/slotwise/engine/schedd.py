@@ -5,8 +5,8 @@ import math
 from slotwise.classad import vm
 from slotwise.classad.vm import Array, compiled, real_of
 from slotwise.engine import ledger, queues, timers
-from slotwise.engine.foresight import first_action_s
-from slotwise.engine.questions import (
+from slotwise.engine.attempt_end import first_action_s
+from slotwise.engine.rule_calls import (
     answer,
     ask_if_empty,
     has_room_to_consume,

@@ -13,9 +13,9 @@ import pandas as pd
 from slotwise.classad.tree import Attribute, nodes
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.figures import counted, first_few
-from slotwise.inputs import job_ads, slot_ads
-from slotwise.inputs.ads import PLAIN_STRING, REAL, WHOLE, Ads, matches
-from slotwise.inputs.long_form import read_long
+from slotwise.inputs.condor import job_ads, slot_ads
+from slotwise.inputs.condor.ads import PLAIN_STRING, REAL, WHOLE, Ads, matches
+from slotwise.inputs.condor.long_form import read_long
 from slotwise.inputs.readers import Reading
 from slotwise.inputs.tables import OTHER_KIND, Kind
 

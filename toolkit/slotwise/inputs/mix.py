@@ -11,9 +11,9 @@ import pandas as pd
 
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
+from slotwise.inputs.sheets.times import duration_s
 from slotwise.inputs.tables import JOB_COLUMNS, Origin, checked_jobs
-from slotwise.inputs.times import duration_s
-from slotwise.rules.submit import quantity
+from slotwise.rules.submit.memory import quantity
 
 MAX_JOBS = 20_000_000
 _USED_SHARE = "used_share"

@@ -10,7 +10,7 @@ from typing import Any
 from slotwise.errors import InputError, Place
 from slotwise.figures import counted
 from slotwise.files import UnpackedFile, is_hidden, sources_in
-from slotwise.inputs.remarks import Remarks
+from slotwise.inputs.notes import Remarks
 from slotwise.progress import progress
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]

@@ -9,21 +9,21 @@ import pandas as pd
 from slotwise.errors import InputError, InputWarning, Place, excerpt
 from slotwise.figures import counted, first_few
 from slotwise.files import UnpackedFile, files_read
-from slotwise.inputs import job_ads, slot_ads
-from slotwise.inputs.ads import Ads
-from slotwise.inputs.event_logs import EventLogs
-from slotwise.inputs.forms import COMMANDS, Form, OtherFormError, form_of
-from slotwise.inputs.json_form import read_json
-from slotwise.inputs.long_form import read_long
+from slotwise.inputs.condor import job_ads, slot_ads
+from slotwise.inputs.condor.ads import Ads
+from slotwise.inputs.condor.detect import COMMANDS, Form, OtherFormError, form_of
+from slotwise.inputs.condor.event_logs import EventLogs
+from slotwise.inputs.condor.json_form import read_json
+from slotwise.inputs.condor.long_form import read_long
+from slotwise.inputs.condor.printed_tables import autoformat_records, compact_records, header_of
+from slotwise.inputs.condor.xml_form import read_xml
+from slotwise.inputs.notes import Remarks
 from slotwise.inputs.pasted import body_start
 from slotwise.inputs.paths import Paths, as_paths, sources
-from slotwise.inputs.printed_tables import autoformat_records, compact_records, header_of
-from slotwise.inputs.remarks import Remarks
-from slotwise.inputs.spreadsheets import read_spreadsheet
+from slotwise.inputs.sheets.spreadsheets import read_spreadsheet
 from slotwise.inputs.swf import jobs_from_swf
 from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.inputs.tables import CHECKS, Kind, Origin
-from slotwise.inputs.xml_form import read_xml
 
 ColumnNames = Mapping[str, str] | None
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.inputs.notes import Remarks
 from slotwise.inputs.pasted import numbered_lines
-from slotwise.inputs.remarks import Remarks
 from slotwise.inputs.tables import Origin
 
 _FIELD_COUNT = 18

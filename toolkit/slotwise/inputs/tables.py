@@ -12,7 +12,7 @@ import pandas as pd
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.errors import InputError, Place, excerpt
-from slotwise.rules.submit import request_tree, retry_tree
+from slotwise.rules.submit.memory import request_tree, retry_tree
 
 Kind = Literal["machines", "jobs"]
 OTHER_KIND: dict[Kind, Kind] = {"machines": "jobs", "jobs": "machines"}

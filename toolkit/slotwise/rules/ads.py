@@ -15,9 +15,9 @@ from slotwise.classad.tree import (
 )
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules.appended import NO_RANK
 from slotwise.rules.startd import Startd
-from slotwise.rules.submit import rounded_by_schedd
+from slotwise.rules.submit.appended import NO_RANK
+from slotwise.rules.submit.memory import rounded_by_schedd
 
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
 _HOLD_CODES = (var.HOLD_CODE, var.HOLD_SUBCODE)

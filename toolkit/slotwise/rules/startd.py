@@ -8,7 +8,7 @@ from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Apply, Attribu
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.releases import Release
-from slotwise.rules.submit import names_in
+from slotwise.rules.submit.memory import names_in
 
 MODIFY_MEMORY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 MODIFIED_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")

@@ -11,7 +11,7 @@ from slotwise.errors import InputError
 from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy
-from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.studies.alone import alone
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.backtest import Backtest, Figures, replayed_figures

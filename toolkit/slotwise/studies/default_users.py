@@ -12,8 +12,8 @@ from slotwise.classad.unparser import unparse
 from slotwise.inputs.tables import is_vm
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
-from slotwise.rules.submit import default_request, refusal_of_default, request_tree
-from slotwise.rules.transforms import Transform, read_transforms
+from slotwise.rules.schedd.transforms import Transform, read_transforms
+from slotwise.rules.submit.memory import default_request, refusal_of_default, request_tree
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.queue_ads import REQUEST_KEY, QueueAds
 

@@ -14,14 +14,14 @@ from slotwise.classad.tree import Literal, terms
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
 from slotwise.files import ReadFile, files_read, read_text
-from slotwise.inputs.remarks import notes_of
+from slotwise.inputs.notes import notes_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.rules.attributes import UNIVERSES_WITHOUT_SLOTS
-from slotwise.rules.queueing import reads, take_in
-from slotwise.rules.submission import Submission
-from slotwise.rules.submit_commands import submit
-from slotwise.rules.submit_file import SubmitFile, read_submit_file
+from slotwise.rules.schedd.queueing import reads, take_in
+from slotwise.rules.submit.commands import submit
+from slotwise.rules.submit.file import SubmitFile, read_submit_file
+from slotwise.rules.submit.submission import Submission
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.explaining.explanation import Explanation
 from slotwise.studies.explaining.limit import retry_requests_mib

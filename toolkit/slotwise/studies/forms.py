@@ -17,9 +17,10 @@ from slotwise.classad.vm import Array
 from slotwise.inputs.tables import EXPRESSION_SUFFIX
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules import defrag, periodic
+from slotwise.rules import defrag
 from slotwise.rules.ads import JobForm, SlotForm
-from slotwise.rules.submit import retry_tree
+from slotwise.rules.schedd import periodic
+from slotwise.rules.submit.memory import retry_tree
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.pool import Pool
 from slotwise.studies.submitted import (

@@ -21,11 +21,11 @@ from slotwise.errors import InputError, excerpt
 from slotwise.files import ReadFile
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.policy import Policy, host_facts, require_policies
+from slotwise.rules.vm_formulas import installers_words
 from slotwise.studies.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
 from slotwise.studies.quantities import QUANTITIES, knob_trees, name_of
 from slotwise.studies.result import Inputs, Result
 from slotwise.studies.symbols import JOB, REQUEST, Stage, over_symbols
-from slotwise.studies.vm_formulas import installers_words
 from slotwise.symbolic.expressions import to_sympy, typeset
 from slotwise.symbolic.solver import LARGEST, Solver, UndecidedError
 

@@ -17,11 +17,11 @@ from slotwise.figures import counted, first_few
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, is_vm
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
-from slotwise.rules.admission import SubmitRequirement, read_submit_requirements
-from slotwise.rules.appended import Universe, append_knob, rank_knobs, users_rank, users_requirements
 from slotwise.rules.attributes import UNIVERSES
-from slotwise.rules.submit import SUBMIT, default_request, refusal_of_default, submit_attributes
-from slotwise.rules.transforms import MACRO_PREFIX, JobAd, Transform, read_transforms
+from slotwise.rules.schedd.admission import SubmitRequirement, read_submit_requirements
+from slotwise.rules.schedd.transforms import MACRO_PREFIX, JobAd, Transform, read_transforms
+from slotwise.rules.submit.appended import Universe, append_knob, rank_knobs, users_rank, users_requirements
+from slotwise.rules.submit.memory import SUBMIT, default_request, refusal_of_default, submit_attributes
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.default_users import asked_for_nothing
 from slotwise.studies.queue_ads import REQUEST_KEY, UNSET, UNTOUCHED, Pass, QueueAds

@@ -6,7 +6,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit import DEFAULT_REQUEST, missing_units
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, missing_units
 from slotwise.studies.ladders import best_ladder, best_retries
 from slotwise.studies.ledger import SECONDS_PER_AMOUNT
 from slotwise.studies.pool import Pool

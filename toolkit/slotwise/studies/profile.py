@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.inputs.remarks import left_out_of, notes_of, rows_read_of
+from slotwise.inputs.notes import left_out_of, notes_of, rows_read_of
 from slotwise.inputs.tables import checked_jobs, checked_machines
 from slotwise.studies.history import column_of, doubts
 from slotwise.studies.ledger import SECONDS_PER_AMOUNT

@@ -30,13 +30,13 @@ from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
-from slotwise.rules.appended import SLOT_HOLDS_REQUEST
 from slotwise.rules.carving import carve
 from slotwise.rules.consumption import consumed, sufficiency
 from slotwise.rules.defrag import Defrag, read_defrag
 from slotwise.rules.limits import judge
-from slotwise.rules.periodic import Periodic
+from slotwise.rules.schedd.periodic import Periodic
 from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit.appended import SLOT_HOLDS_REQUEST
 from slotwise.studies.forms import Side
 
 _CHANGING = frozenset(var.CHANGING)

@@ -10,7 +10,7 @@ from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, apply, varia
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.knobs import KNOBS, canonical, daemon_of, knob_named
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit import DEFAULT_REQUEST, default_request
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request
 from slotwise.studies.symbols import CORES, JOB, RAM, REQUEST, Stage, over_symbols, symbol, symbolic_ad
 
 _NUMBERS = ("MEMORY", "RESERVED_MEMORY", "VM_MEMORY", "VM_MAX_NUMBER", "NUM_CPUS", "CLAIM_WORKLIFE")

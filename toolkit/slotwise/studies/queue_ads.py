@@ -21,8 +21,8 @@ from slotwise.classad.vm import Array
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules.submit import rounded_by_schedd
-from slotwise.rules.transforms import MACRO_PREFIX, Effect, JobAd, Transform, apply_transform
+from slotwise.rules.schedd.transforms import MACRO_PREFIX, Effect, JobAd, Transform, apply_transform
+from slotwise.rules.submit.memory import rounded_by_schedd
 from slotwise.studies.submitted import (
     AS_QUEUED,
     column_named,

@@ -10,7 +10,7 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.engine.booking import Uses
 from slotwise.engine.state import Fate, Outcome, State
-from slotwise.inputs.remarks import left_out_of
+from slotwise.inputs.notes import left_out_of
 from slotwise.policy.policy import Policy
 from slotwise.studies import ledger
 from slotwise.studies.assumptions import Assumptions

@@ -11,7 +11,7 @@ from slotwise.engine.driver import Problem
 from slotwise.engine.state import SETTINGS
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
-from slotwise.inputs.remarks import notes_of
+from slotwise.inputs.notes import notes_of
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from slotwise.inputs.remarks import notes_of
+from slotwise.inputs.notes import notes_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.studies.pool import build_pool

@@ -15,9 +15,9 @@ from slotwise.errors import InputError
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, attributes_of, is_vm
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules.appended import NO_RANK, Universe, written_rank, written_requirements
 from slotwise.rules.attributes import UNIVERSES
-from slotwise.rules.submit import (
+from slotwise.rules.submit.appended import NO_RANK, Universe, written_rank, written_requirements
+from slotwise.rules.submit.memory import (
     default_line,
     default_request,
     request_tree,

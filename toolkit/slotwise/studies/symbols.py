@@ -30,8 +30,8 @@ from slotwise.policy.policy import Policy, host_facts
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.carving import edited_request
 from slotwise.rules.consumption import consumed
+from slotwise.rules.schedd.transforms import MACRO_PREFIX, apply_transform, read_transforms
 from slotwise.rules.startd import MODIFY_MEMORY, Startd
-from slotwise.rules.transforms import MACRO_PREFIX, apply_transform, read_transforms
 from slotwise.studies.pool import Pool, build_pool
 
 SYMBOL = "symbol"

@@ -9,7 +9,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.inputs.tables import is_vm
 from slotwise.policy.knobs import knob_named, unmodelled_topic
-from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.studies.alone import alone, differing_jobs
 from slotwise.studies.replay import run
 from slotwise.studies.run import Run

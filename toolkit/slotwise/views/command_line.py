@@ -14,8 +14,8 @@ from slotwise.classad.tree import Literal
 from slotwise.classad.unparser import unparse
 from slotwise.errors import HIDDEN, InputError
 from slotwise.inputs import samples
+from slotwise.inputs.notes import rows_read_of
 from slotwise.inputs.readers import reads_back
-from slotwise.inputs.remarks import rows_read_of
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.overrides import as_override, lines_after, overruled
 from slotwise.policy.policy import Policy

@@ -10,10 +10,10 @@ import pandas as pd
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.studies.result import Result
 from slotwise.views.document import Math, Page
-from slotwise.views.dossier import RENAMED, dossier
 from slotwise.views.html import STYLE, as_image, blocks_as_html
 from slotwise.views.pdf import as_pdf, math_svg
 from slotwise.views.privacy.results import Naming, Pseudonyms
+from slotwise.views.report_contents import RENAMED, report_contents
 
 _SUMMED_UP = ("verdict", "judgement", "standing", "cautions", "config", "text", "warnings", "notes")
 _MOST_SHEET_ROWS = 1_048_575
@@ -27,7 +27,7 @@ _BODY = (
 def in_format(kind: str, result: Result, file: Path, keep_names: bool, table: str | None) -> bytes:
     naming = Naming() if keep_names else Pseudonyms(result.inputs)
     if kind in ("html", "pdf"):
-        page = dossier(result, file.name if keep_names else f"report{file.suffix}", naming)
+        page = report_contents(result, file.name if keep_names else f"report{file.suffix}", naming)
         return as_pdf(page) if kind == "pdf" else _as_web_page(page).encode()
     shown = naming.result(result)
     tables = {name: each for name, each in shown.tables().items() if len(each.columns)}

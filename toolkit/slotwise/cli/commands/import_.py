@@ -31,8 +31,8 @@ def command(
 ) -> None:
     """Ask a running pool for its machines and its recent jobs, and write them as tables."""
     from slotwise.inputs.live import Query, read_pool
+    from slotwise.inputs.notes import notes_of
     from slotwise.inputs.pseudonyms import with_pseudonyms
-    from slotwise.inputs.remarks import notes_of
     from slotwise.saving import is_same_place, refuse_unwritable
 
     paths = {"machines": out.expanduser() / "machines.csv", "jobs": out.expanduser() / "jobs.csv"}

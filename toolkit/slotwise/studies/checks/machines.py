@@ -13,10 +13,10 @@ from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.policy import host_facts
 from slotwise.rules.slot_types import arithmetic_in
+from slotwise.rules.vm_formulas import as_meant, for_all_cores, is_per_core
 from slotwise.studies.checks import remedies
 from slotwise.studies.checks.finding import WARNING, Finding, Untried, finding
 from slotwise.studies.checks.site import Site, found_in
-from slotwise.studies.vm_formulas import as_meant, for_all_cores, is_per_core
 
 STARTS_NOTHING = "starts-nothing"
 TINY_MIB = 64

@@ -17,7 +17,7 @@ from slotwise.policy.statements import Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
 from slotwise.policy.unmodelled import OTHER_ROLE, Omitted, omissions
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit import DEFAULT_REQUEST
+from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.studies.checks import remedies
 from slotwise.studies.checks.finding import ERROR, NOTE, WARNING, Finding, Untried, finding
 from slotwise.studies.checks.site import Expression, Site, found_in, macros_behind

@@ -16,9 +16,9 @@ from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
 from slotwise.rules.carving import edited_request
 from slotwise.rules.matching import slot_checks_memory
+from slotwise.rules.schedd.transforms import read_transforms
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit import DEFAULT_REQUEST, default_request, refusal_of_default
-from slotwise.rules.transforms import read_transforms
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, refusal_of_default
 from slotwise.studies.checks import remedies
 from slotwise.studies.checks.finding import WARNING, Finding, Untried
 from slotwise.studies.checks.machines import TINY_MIB

@@ -11,8 +11,8 @@ from slotwise.classad.values import Value, as_truth
 from slotwise.figures import counted
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
-from slotwise.rules.periodic import Periodic
-from slotwise.rules.submit import DEFAULT_REQUEST, default_request, retry_tree
+from slotwise.rules.schedd.periodic import Periodic
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, retry_tree
 from slotwise.studies.checks import remedies
 from slotwise.studies.checks.finding import NOTE, Finding, Untried
 from slotwise.studies.checks.limits import USAGE_WORDS, is_on_memory, threshold_mib

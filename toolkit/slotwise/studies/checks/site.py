@@ -21,9 +21,9 @@ from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
 from slotwise.rules.clock import bind_with_clock, with_dates, with_timers
 from slotwise.rules.matching import lacking
+from slotwise.rules.schedd.transforms import apply_transform, read_transforms
 from slotwise.rules.startd import MODIFY_MEMORY, Startd
-from slotwise.rules.submit import DEFAULT_REQUEST, default_request, submit_attributes
-from slotwise.rules.transforms import apply_transform, read_transforms
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, submit_attributes
 from slotwise.studies.checks.finding import Finding, finding
 from slotwise.studies.pool import Pool, build_pool, config_for, fault_on
 

@@ -10,9 +10,9 @@ from slotwise.classad.tree import Apply, Attribute, Expr, Literal, nodes
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.policy.policy import Policy
-from slotwise.rules.submission import BUILT_IN, Source, Submission
-from slotwise.rules.submit_commands import submit
-from slotwise.rules.submit_file import read_submit_file
+from slotwise.rules.submit.commands import submit
+from slotwise.rules.submit.file import read_submit_file
+from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
 
 _RELEASES = ("25.7", "24.0", "7.8", "7.6", "7.4", "6.8")
 """One for each way in which condor_submit has written its clauses and its default request."""

@@ -9,8 +9,8 @@ from slotwise.classad.values import Value, as_truth
 from slotwise.rules import attributes as var
 from slotwise.rules.attributes import Action
 from slotwise.rules.clock import bind_with_clock, with_dates
-from slotwise.rules.submission import Source, Submission
-from slotwise.rules.submit import SCHEDD, names_in, retry_tree
+from slotwise.rules.submit.memory import SCHEDD, names_in, retry_tree
+from slotwise.rules.submit.submission import Source, Submission
 from slotwise.studies.explaining.trials import Trial
 
 MAX_RETRIES_LISTED = 8

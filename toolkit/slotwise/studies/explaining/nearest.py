@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from slotwise.classad.tree import Apply, nodes
 from slotwise.errors import InputError
-from slotwise.rules.submission import Submission
+from slotwise.rules.submit.submission import Submission
 from slotwise.studies.explaining.trials import Bench, Trials
 
 _MAX_LANDMARKS, _MAX_CORE_COUNTS = 12, 4

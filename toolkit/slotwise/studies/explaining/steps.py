@@ -13,8 +13,8 @@ from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.carving import carve
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submission import BUILT_IN, Source, Step, Submission
-from slotwise.rules.submit_file import SubmitFile
+from slotwise.rules.submit.file import SubmitFile
+from slotwise.rules.submit.submission import BUILT_IN, Source, Step, Submission
 from slotwise.studies.explaining.limit import Limit, retry_requests_mib
 from slotwise.studies.explaining.trials import Clause, Trial
 

@@ -12,7 +12,7 @@ from slotwise.classad.tree import Expr, variables
 from slotwise.classad.unparser import unparse
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
-from slotwise.rules.submission import Step, Submission
+from slotwise.rules.submit.submission import Step, Submission
 from slotwise.studies.explaining.clause import origin_of
 from slotwise.studies.explaining.limit import limit_in
 from slotwise.studies.explaining.steps import OnMachine

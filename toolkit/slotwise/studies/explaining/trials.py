@@ -22,8 +22,8 @@ from slotwise.rules.ads import JobForm, JobStatus, SlotForm, job_ad, slot_ad
 from slotwise.rules.carving import Carving, carve
 from slotwise.rules.consumption import asking_what_it_consumes, is_consumed
 from slotwise.rules.limits import Verdict, judge
-from slotwise.rules.periodic import Periodic, Ruling
-from slotwise.rules.submission import Source, Submission
+from slotwise.rules.schedd.periodic import Periodic, Ruling
+from slotwise.rules.submit.submission import Source, Submission
 from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.forms import Side, describe
 from slotwise.studies.pool import Pool

@@ -19,7 +19,7 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.reach import roles_of
 from slotwise.policy.role_change import DAEMON_LIST
 from slotwise.policy.statements import Assignment, Scope
-from slotwise.rules.periodic import system_trees
+from slotwise.rules.schedd.periodic import system_trees
 from slotwise.studies.pool import Pool
 from slotwise.studies.replay import run
 from slotwise.studies.rollout.changes import RESTART, advertised_in

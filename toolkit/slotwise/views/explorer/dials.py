@@ -8,10 +8,10 @@ from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Apply, Attribute, Literal
 from slotwise.errors import InputError, excerpt
-from slotwise.inputs.units import MIB_PER_UNIT, SECONDS_PER_UNIT
+from slotwise.inputs.sheets.units import MIB_PER_UNIT, SECONDS_PER_UNIT
 from slotwise.policy.config import Config
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit import DEFAULT_REQUEST, default_request
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request
 
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
 _FACTOR_FIRST = re.compile(rf"\s*(?P<factor>{_NUMBER})\s*\*\s*(?P<base>.+)", re.DOTALL)

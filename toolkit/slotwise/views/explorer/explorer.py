@@ -25,9 +25,9 @@ from slotwise.views.explorer.inputs import GIVEN, Inputs
 from slotwise.views.explorer.knobs import Knobs
 from slotwise.views.explorer.loader import Loader
 from slotwise.views.explorer.outcome import Outcome, first_outcome, later_outcomes
-from slotwise.views.explorer.picture import OVERVIEW, VMS, History
 from slotwise.views.explorer.results import DETAILS, Results
 from slotwise.views.explorer.state import Change, State, are_same
+from slotwise.views.explorer.view_model import OVERVIEW, VMS, History
 from slotwise.views.html import with_code
 
 _PAUSE_S = 0.5

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from slotwise.studies.checks.finding import ERROR, WARNING, Finding
 from slotwise.studies.compare import Comparison
 from slotwise.studies.standing import Footing
-from slotwise.views.explorer.picture import Picture
 from slotwise.views.explorer.state import State
+from slotwise.views.explorer.view_model import Picture
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ from slotwise.views.explorer.board import Board
 from slotwise.views.explorer.controls import WIDE, Mover, Quietly, styled, toggle
 from slotwise.views.explorer.headline import headline, pin
 from slotwise.views.explorer.outcome import Outcome
-from slotwise.views.explorer.picture import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, chart_specs
 from slotwise.views.explorer.state import State
+from slotwise.views.explorer.view_model import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, chart_specs
 from slotwise.views.html import blocks_as_html
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages import replay as replay_page

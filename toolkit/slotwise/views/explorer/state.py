@@ -13,7 +13,7 @@ from slotwise.studies.result import Scenario
 from slotwise.studies.saved import Study
 from slotwise.views.explorer.config_text import text_of, with_lines
 from slotwise.views.explorer.inputs import LOADED, POLICY, RELEASE, File, Inputs
-from slotwise.views.explorer.picture import History
+from slotwise.views.explorer.view_model import History
 
 
 class Mistake(NamedTuple):

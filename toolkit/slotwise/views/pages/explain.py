@@ -6,7 +6,7 @@ import pandas as pd
 
 from slotwise.errors import Place
 from slotwise.figures import counted, first_few
-from slotwise.rules.submission import Source
+from slotwise.rules.submit.submission import Source
 from slotwise.studies.explaining.explanation import Explanation
 from slotwise.views.document import Block, Heading, Page, Table, Text, section
 

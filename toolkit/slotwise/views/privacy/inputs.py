@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from slotwise.errors import Place
-from slotwise.inputs.remarks import notes_of
+from slotwise.inputs.notes import notes_of
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, MACHINE_COLUMNS, native_name
 from slotwise.policy.policy import Policy
 from slotwise.policy.sources import ConfigFile, ConfigFolder, Source

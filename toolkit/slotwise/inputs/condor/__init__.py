@@ -1,0 +1,1 @@
+"""What HTCondor's own tools and daemons write."""

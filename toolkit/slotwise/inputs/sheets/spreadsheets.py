@@ -1,0 +1,123 @@
+"""Machines and jobs from a spreadsheet, as people save it: CSV and its kin, xlsx or Parquet."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import first_few
+from slotwise.files import decoded
+from slotwise.inputs.notes import Remarks
+from slotwise.inputs.sheets.cells import columns_argument, stripped
+from slotwise.inputs.sheets.columns import Renames, Sheet, quoted_list, sheet_of
+from slotwise.inputs.sheets.grids import Grid, parquet_grid, text_grid, workbook_grids
+from slotwise.inputs.sheets.headers import is_unit, meanings_of
+from slotwise.inputs.sheets.jobs import jobs_of
+from slotwise.inputs.sheets.machines import machines_of
+from slotwise.inputs.tables import OTHER_KIND, TOTAL, Kind, Origin
+
+_ZIP_MAGIC, _PARQUET_MAGIC, _OLD_OFFICE_MAGIC = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
+
+
+def read_spreadsheet(
+    data: bytes, file: str, kind: Kind, columns: Mapping[str, str | None] | None, remarks: Remarks
+) -> tuple[pd.DataFrame, Origin] | None:
+    """The table that a file's unpacked bytes hold, or None if they are no spreadsheet."""
+    renames = Renames(columns, kind)
+    grid = _grid(data, file, renames)
+    if grid is None:
+        if other := _grid(data, file, Renames(None, OTHER_KIND[kind])):
+            _check_kind(other, renames)
+        return None
+    _check_kind(grid, renames)
+    sheet = _without_summary_rows(sheet_of(_with_units_in_header(grid, renames), renames), remarks)
+    table = machines_of(sheet, remarks) if kind == "machines" else jobs_of(sheet, remarks)
+    origin = Origin(grid.file, None if grid.header_line is None else table.index.tolist())
+    return table.reset_index(drop=True), origin
+
+
+def _grid(data: bytes, file: str, renames: Renames) -> Grid | None:
+    if data.startswith(_OLD_OFFICE_MAGIC):
+        raise InputError("this is an xls workbook, or one with a password", "Save it as xlsx or CSV", Place(file))
+    if data.startswith(_PARQUET_MAGIC):
+        return parquet_grid(data, file)
+    if data.startswith(_ZIP_MAGIC):
+        return _the_one_sheet(workbook_grids(data, file, renames.known_headers), file, renames)
+    return text_grid(decoded(data), file, renames.known_headers)
+
+
+def _fields(grid: Grid, kind: Kind) -> set[str]:
+    return {meaning.field for header in grid.headers for meaning in meanings_of(header, kind)}
+
+
+def _holds(grid: Grid, kind: Kind) -> bool:
+    fields = _fields(grid, "jobs")
+    if kind == "jobs":
+        return {"cpus", "submit_s"} <= fields
+    return {"cpus", "ram_mib"} <= _fields(grid, kind) and not {"submit_s", "runtime_s"} & fields
+
+
+def _the_one_sheet(grids: list[Grid], file: str, renames: Renames) -> Grid:
+    if not grids:
+        raise InputError("the workbook is empty", f"Put the {renames.kind} on a sheet that is not hidden", Place(file))
+    best = max(renames.known_headers(grid.headers) for grid in grids)
+    first, *others = (
+        [grid for grid in grids if renames.names_sheet(grid)]
+        or [grid for grid in grids if _holds(grid, renames.kind) and len(grid.cells)]
+        or [grid for grid in grids if renames.known_headers(grid.headers) == best][: None if best > 1 else 1]
+    )
+    if others:
+        header = next(header for header in first.headers if header)
+        sheets = quoted_list([str(grid.sheet) for grid in (first, *others)])
+        cause = f"the sheets {sheets} could each hold the {renames.kind}"
+        advice = f"Choose one by naming any of its columns, as in {columns_argument(f'{first.sheet}!{header}', header)}"
+        raise InputError(f"{cause}, which is ambiguous", advice, Place(file))
+    return first
+
+
+def _check_kind(grid: Grid, renames: Renames) -> None:
+    other = OTHER_KIND[renames.kind]
+    if _holds(grid, other) and not renames.targets(grid):
+        cause = f"with {quoted_list(grid.headers)}, this is a table of {other}"
+        raise InputError(cause, f"Give it as the {other}, and another file as the {renames.kind}", grid.place)
+
+
+def _with_units_in_header(grid: Grid, renames: Renames) -> Grid:
+    """A row of units under the header becomes part of it."""
+    if grid.cells.empty or grid.header_line is None:
+        return grid
+    below = stripped(grid.cells.iloc[0].astype(object)).fillna("").tolist()
+    if any(character.isdigit() for cell in below for character in cell) or not any(map(is_unit, below)):
+        return grid
+    stated = renames.targets(grid)
+    headers = [
+        f"{header} ({unit.strip('()[] ')})" if is_unit(unit) and position not in stated else header
+        for position, (header, unit) in enumerate(zip(grid.headers, below, strict=True))
+    ]
+    # A header that states its unit already has no meaning with a second one.
+    kept = [new if meanings_of(new, renames.kind) else old for old, new in zip(grid.headers, headers, strict=True)]
+    return replace(grid, headers=kept, cells=grid.cells.iloc[1:])
+
+
+def _without_summary_rows(sheet: Sheet, remarks: Remarks) -> Sheet:
+    """Leaves out totals, and the header where files were joined."""
+    cells = sheet.grid.cells
+    columns = [columns[0] for columns in sheet.fields.values()]
+    if cells.empty or not columns:
+        return sheet
+    texts = {position: stripped(cells[position]) for position in {0, *(column.position for column in columns)}}
+    is_header = pd.concat([texts[each.position] == each.header for each in columns], axis="columns").all(axis="columns")
+    is_labelled = pd.concat([text.str.fullmatch(TOTAL) for text in texts.values()], axis="columns").any(axis="columns")
+    # Higher up in a history, a complete row is the job of a user who happens to be called so.
+    is_total = is_labelled & (cells.index >= cells.index[-3:][0] if sheet.kind == "jobs" else True)
+    for column in sheet.fields.get("submit_s", [])[:1]:
+        is_total |= is_labelled & ~texts[column.position].str.contains(r"\d")
+    if sheet.kind == "machines" and "name" in sheet.fields and "cpus" in sheet.fields and len(cells) > 2:
+        cores = pd.to_numeric(texts[sheet.fields["cpus"][0].position], errors="coerce")
+        is_nameless = texts[sheet.fields["name"][0].position].isna()
+        is_total.iloc[-1] |= bool(is_nameless.iloc[-1] and cores.iloc[-1] == cores.iloc[:-1].sum())
+    if is_total.any():
+        lines = first_few(list(cells.index[is_total]), 5)
+        remarks.notes.append(f"Totals in {excerpt(sheet.grid.file)} were passed over (line {lines}).")
+    return sheet.with_rows(~(is_total | is_header)) if (is_total | is_header).any() else sheet
