@@ -13,9 +13,9 @@ from mkdocs.structure.files import File
 import slotwise as sw
 from slotwise.cli import app
 from slotwise.policy.knobs import KNOBS
-from slotwise.studies.checks.finding import CODES
+from slotwise.results import Result
+from slotwise.studies.check.finding import CODES
 from slotwise.studies.formula import Formula
-from slotwise.studies.result import Result
 
 
 def _text(words: str) -> str:

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from recorded import SAMPLES
 from slotwise.cli import app
-from slotwise.studies.checks.finding import CODES
+from slotwise.studies.check.finding import CODES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```" in page.read_text("utf-8")]

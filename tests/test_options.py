@@ -18,7 +18,7 @@ from recorded import SAMPLES
 from slotwise import stopping
 from slotwise.cli import app, servers
 from slotwise.inputs import live
-from slotwise.studies.result import as_result
+from slotwise.results import as_result
 from small_site import answer, contents, refusal, slotwise
 
 pytestmark = pytest.mark.xdist_group("options")  # The cases share their runs.

@@ -3,7 +3,7 @@ import pytest
 
 import slotwise as sw
 from recorded import SAMPLES
-from slotwise.studies.checks.finding import CODES
+from slotwise.studies.check.finding import CODES
 from tables import PARTITIONABLE, jobs, policy
 
 POOL = pd.DataFrame({"name": ["small", "large"], "count": [3, 2], "cpus": [4, 32], "ram_mib": [7900, 64_364]})

@@ -6,7 +6,7 @@ import pytest
 
 import slotwise as sw
 from recorded import TRIALS, stock_run, trial_policy
-from slotwise.studies.risk import chance_of_passing
+from slotwise.metrics.ram_risk import chance_of_passing
 from tables import jobs, machine, policy
 
 MODIFY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"

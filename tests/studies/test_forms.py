@@ -6,9 +6,9 @@ from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Literal
 from slotwise.inputs.tables import checked_jobs
+from slotwise.model.ad_templates import describe
+from slotwise.model.pool import build_pool
 from slotwise.rules import attributes as var
-from slotwise.studies.forms import describe
-from slotwise.studies.pool import build_pool
 
 C1, C2 = "TARGET.Memory * 1024 >= ImageSize", "RequestMemory * 1024 >= ImageSize"
 BARE_C1, C3 = "Memory * 1024 >= ImageSize", "TARGET.Memory >= RequestMemory"

@@ -3,9 +3,9 @@ import pytest
 
 import slotwise as sw
 from slotwise.inputs.tables import checked_jobs
-from slotwise.studies import queue_ads
-from slotwise.studies.default_users import find_default_users
-from slotwise.studies.intake import queued
+from slotwise.model import queue_ads
+from slotwise.model.default_users import find_default_users
+from slotwise.model.intake import queued
 
 DOUBLE = "EVALSET RequestMemory RequestMemory * 2"
 CAP = "EVALSET RequestMemory min({RequestMemory, 4000})"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import slotwise as sw
-from slotwise.studies.ladders import best_ladder, best_retries
+from slotwise.studies.recommend.best_sizes import best_ladder, best_retries
 from tables import machine, policy
 
 POOL = machine(16, 32_768, count=4)

@@ -10,7 +10,7 @@ import pytest
 import marked_site
 import slotwise as sw
 from reports import all_content, shown_text, squeezed
-from slotwise.studies.result import Inputs, as_result
+from slotwise.results import Inputs, as_result
 from slotwise.views.privacy.inputs import Renaming
 from slotwise.views.privacy.results import Pseudonyms
 from slotwise.views.report_contents import RENAMED
@@ -140,7 +140,7 @@ def test_a_rule_that_no_renaming_keeps_leaves_the_figures_alone(tmp_path):
 
 def test_a_report_runs_no_sweep_or_search_again(studies, tmp_path, monkeypatch):
     results = studies["sweep"](), studies["recommend"]()
-    monkeypatch.setattr("slotwise.studies.testbed.Testbed.tried", lambda *_, **__: pytest.fail("a point was tried"))
+    monkeypatch.setattr("slotwise.metrics.testbed.Testbed.tried", lambda *_, **__: pytest.fail("a point was tried"))
     for result in results:
         assert sw.report(result, tmp_path / "report.xlsx").exists()
 

@@ -22,7 +22,7 @@ import pytest
 import slotwise as sw
 import small_site
 from recorded import SAMPLES
-from slotwise.studies.result import as_result
+from slotwise.results import as_result
 from slotwise.views.document import Code, Table, Text
 from slotwise.views.provenance import provenance
 from small_site import answer, refusal, slotwise

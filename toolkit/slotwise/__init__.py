@@ -13,23 +13,23 @@ if TYPE_CHECKING:
     from slotwise.inputs.mix import mix as mix
     from slotwise.inputs.readers import read_jobs as read_jobs
     from slotwise.inputs.readers import read_machines as read_machines
+    from slotwise.model.assumptions import Assumptions as Assumptions
     from slotwise.policy.policy import Policy as Policy
-    from slotwise.studies.assumptions import Assumptions as Assumptions
+    from slotwise.results import Scenario as Scenario
+    from slotwise.simulation.run import Run as Run
     from slotwise.studies.backtest import backtest as backtest
-    from slotwise.studies.check import check as check
-    from slotwise.studies.checks.finding import Finding as Finding
+    from slotwise.studies.check.check import check as check
+    from slotwise.studies.check.finding import Finding as Finding
     from slotwise.studies.compare import compare as compare
-    from slotwise.studies.explain import explain as explain
+    from slotwise.studies.explain.explain import explain as explain
     from slotwise.studies.formula import formula as formula
     from slotwise.studies.profile import profile as profile
-    from slotwise.studies.recommend import recommend as recommend
+    from slotwise.studies.recommend.recommend import recommend as recommend
+    from slotwise.studies.recommend.search import Limits as Limits
     from slotwise.studies.replay import replay as replay
-    from slotwise.studies.result import Scenario as Scenario
     from slotwise.studies.risk import risk as risk
     from slotwise.studies.rollout import rollout as rollout
-    from slotwise.studies.run import Run as Run
     from slotwise.studies.saved import Study as Study
-    from slotwise.studies.search import Limits as Limits
     from slotwise.studies.slots import slots as slots
     from slotwise.studies.sweep import sweep as sweep
     from slotwise.studies.vms import vms as vms
@@ -42,29 +42,29 @@ if TYPE_CHECKING:
 # Names load on first use, because numba, SymPy and Altair take seconds to import.
 _MODULES = {"charts": "views.charts.gallery", "samples": "inputs.samples"}
 _HOMES = {
-    "Assumptions": "studies.assumptions",
+    "Assumptions": "model.assumptions",
     "ERROR": "classad.values",
-    "Finding": "studies.checks.finding",
+    "Finding": "studies.check.finding",
     "InputError": "errors",
     "InputWarning": "errors",
-    "Limits": "studies.search",
+    "Limits": "studies.recommend.search",
     "Policy": "policy.policy",
-    "Run": "studies.run",
-    "Scenario": "studies.result",
+    "Run": "simulation.run",
+    "Scenario": "results",
     "Study": "studies.saved",
     "UNDEFINED": "classad.values",
     "backtest": "studies.backtest",
-    "check": "studies.check",
+    "check": "studies.check.check",
     "compare": "studies.compare",
     "evaluate": "classad.evaluator",
-    "explain": "studies.explain",
+    "explain": "studies.explain.explain",
     "explore": "views.explorer.explorer",
     "formula": "studies.formula",
     "mix": "inputs.mix",
     "profile": "studies.profile",
     "read_jobs": "inputs.readers",
     "read_machines": "inputs.readers",
-    "recommend": "studies.recommend",
+    "recommend": "studies.recommend.recommend",
     "replay": "studies.replay",
     "report": "views.report",
     "risk": "studies.risk",

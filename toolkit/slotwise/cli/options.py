@@ -164,7 +164,7 @@ def _refuse_beside_a_study(context: typer.Context, outputs: dict[str, Path]) -> 
 
 
 def _files_of_configs(given: Given) -> list[str]:
-    from slotwise.studies.result import files_behind
+    from slotwise.results import files_behind
 
     return files_behind(filter(None, [given.policy, given.baseline]), [])
 
@@ -215,7 +215,7 @@ def study(function: Callable[..., Any]) -> Callable[..., Any]:
         if report:
             sw.report(result, report, keep_names=keep_names)
         write()
-        result = import_module("slotwise.studies.result").as_result(result)
+        result = import_module("slotwise.results").as_result(result)
         tell_of(sample)
         if as_json:
             print_json(result, sample)

@@ -1,1 +1,1 @@
-"""Questions put to a policy, a pool and its jobs."""
+"""What a user asks: a module or a folder for each public call."""

@@ -10,28 +10,26 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
+from slotwise.metrics.affected_jobs import alone, touched
+from slotwise.metrics.agreement import Backtest, Figures, replayed_figures
+from slotwise.metrics.measures import FIGURES, KILLS, WAIT, figures_of, size_classes
+from slotwise.metrics.never_started import ShutOut, figures_without, newly_shut_out, unflattered
+from slotwise.metrics.noise import LESS, MORE, differences, seeds_from, side_by_side
+from slotwise.metrics.ram_risk import RISK_SEEDS, Risk, overruns, risk_of
+from slotwise.metrics.standing import Footing, backtest_if_recorded, footing
+from slotwise.metrics.unsettled import unsettled
+from slotwise.metrics.verdict import Evidence, judged
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.default_users import find_default_users
+from slotwise.model.history import is_recorded
+from slotwise.model.other_changes import other_changes
+from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
+from slotwise.results import Inputs, Result, Scenario
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
-from slotwise.studies.alone import alone
-from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.backtest import Backtest, Figures, replayed_figures
-from slotwise.studies.default_users import find_default_users
-from slotwise.studies.demand import DEMANDS, saturated_window
-from slotwise.studies.history import is_recorded
-from slotwise.studies.measures import FIGURES, KILLS, WAIT, figures_of, size_classes
-from slotwise.studies.never_started import ShutOut, figures_without, newly_shut_out, unflattered
-from slotwise.studies.noise import LESS, MORE, differences, seeds_from, side_by_side
-from slotwise.studies.other_changes import other_changes
-from slotwise.studies.pool import build_pool
-from slotwise.studies.replay import run
-from slotwise.studies.result import Inputs, Result, Scenario
-from slotwise.studies.risk import RISK_SEEDS, Risk, overruns, risk_of
-from slotwise.studies.run import Run
-from slotwise.studies.simulation import Simulation, prepare
-from slotwise.studies.standing import Footing, backtest_if_recorded, footing
-from slotwise.studies.touched import touched
-from slotwise.studies.unsettled import unsettled
-from slotwise.studies.verdict import Evidence, judged
+from slotwise.simulation.demand import DEMANDS, saturated_window
+from slotwise.simulation.run import Run
+from slotwise.simulation.simulation import Simulation, prepare, run
 
 _LEAST_SHARE = 0.05
 

@@ -21,13 +21,13 @@ from slotwise.errors import InputError, excerpt
 from slotwise.files import ReadFile
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.policy import Policy, host_facts, require_policies
+from slotwise.results import Inputs, Result
 from slotwise.rules.vm_formulas import installers_words
-from slotwise.studies.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
-from slotwise.studies.quantities import QUANTITIES, knob_trees, name_of
-from slotwise.studies.result import Inputs, Result
-from slotwise.studies.symbols import JOB, REQUEST, Stage, over_symbols
 from slotwise.symbolic.expressions import to_sympy, typeset
+from slotwise.symbolic.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
+from slotwise.symbolic.quantities import QUANTITIES, knob_trees, name_of
 from slotwise.symbolic.solver import LARGEST, Solver, UndecidedError
+from slotwise.symbolic.symbols import JOB, REQUEST, SymbolicMachine, over_symbols
 
 _MOST_AVERAGED = 2**22
 _ANY_MACHINE = pd.DataFrame({"name": ["machine"], "cpus": 1, "ram_mib": 1024})
@@ -39,10 +39,10 @@ def formula(policy: Policy, knob: str, submit_text: str | os.PathLike[str] | Non
     In those, RequestMemory is what the user asks for. With `submit_text`, or its Path, it is what that job asks for.
     """
     require_policies(policy)
-    name = name_of(knob, Stage(policy, None))
+    name = name_of(knob, SymbolicMachine(policy, None))
     if not isinstance(submit_text, os.PathLike):
         return Formula(policy, name, submit_text)
-    from slotwise.studies.explain import submit_text_of
+    from slotwise.studies.explain.explain import submit_text_of
 
     text, _, file = submit_text_of(submit_text)
     return Formula(policy, name, text, submit_file=file)
@@ -189,7 +189,7 @@ class Formula(Result):
 
     @cached_property
     def _trees(self) -> tuple[Expr, Expr]:
-        stage = Stage(self.policy, self.machine)
+        stage = SymbolicMachine(self.policy, self.machine)
         if self.name in QUANTITIES:
             tree = QUANTITIES[self.name].tree(stage, self._request(stage))
             trees = tree, tree
@@ -201,10 +201,10 @@ class Formula(Result):
         }
         return reduced(trees[0], known), reduced(trees[1], known)
 
-    def _request(self, stage: Stage) -> Expr:
+    def _request(self, stage: SymbolicMachine) -> Expr:
         if self.submit_text is None:
             return stage.transformed()
-        from slotwise.studies.explain import explain
+        from slotwise.studies.explain.explain import explain
 
         ad = {name: parse(text) for name, text in explain(self.policy, _ANY_MACHINE, self.submit_text).ad.items()}
         fixed = {name: ad[name] for name in ("requestcpus", "requestmemory") if name in ad}

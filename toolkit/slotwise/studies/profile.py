@@ -8,9 +8,9 @@ import pandas as pd
 
 from slotwise.inputs.notes import left_out_of, notes_of, rows_read_of
 from slotwise.inputs.tables import checked_jobs, checked_machines
-from slotwise.studies.history import column_of, doubts
-from slotwise.studies.ledger import SECONDS_PER_AMOUNT
-from slotwise.studies.result import Inputs, Result
+from slotwise.model.history import column_of, doubts
+from slotwise.results import Inputs, Result
+from slotwise.simulation.ledger import SECONDS_PER_AMOUNT
 
 HEADROOM = 1.15
 _STEP_MIB = 128

@@ -1,19 +1,17 @@
 """Replaying jobs on machines under a policy."""
 
 import math
-from dataclasses import replace
 
 import pandas as pd
 
-from slotwise.engine.state import Fate
 from slotwise.errors import InputError, excerpt
+from slotwise.metrics.noise import checked_seed
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
-from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.demand import DEMANDS, Window
-from slotwise.studies.noise import checked_seed
-from slotwise.studies.pool import build_pool
-from slotwise.studies.run import Run
-from slotwise.studies.simulation import Simulation, prepare
+from slotwise.simulation.demand import DEMANDS, Window
+from slotwise.simulation.run import Run
+from slotwise.simulation.simulation import prepare, run
 
 
 def replay(
@@ -43,26 +41,6 @@ def replay(
         raise InputError(f"there is no demand {excerpt(demand)}", 'Choose "recorded" or "saturated"')
     seed, window, pool = checked_seed(seed), _checked_window(window), build_pool(policy, machines, baseline)
     return run(prepare(policy, pool, jobs, baseline, presume_default, assumptions), demand, window, seed)
-
-
-def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -> Run:
-    arguments = {**simulation.inputs.arguments, "window": window}
-    state, window = DEMANDS[demand](simulation.problem, simulation.settings, window, seed)
-    notes = simulation.notes
-    if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
-        notes += ("The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low.",)
-    return Run(
-        replace(simulation.inputs, options={"demand": demand, "seed": seed}, arguments=arguments),
-        simulation.policy,
-        demand,
-        seed,
-        window,
-        simulation.assumptions,
-        notes,
-        simulation.pool,
-        simulation.intake,
-        state,
-    )
 
 
 def _checked_window(window: Window | None) -> Window | None:

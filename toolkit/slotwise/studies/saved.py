@@ -16,6 +16,7 @@ from slotwise.errors import InputError, Place
 from slotwise.files import ReadFile
 from slotwise.inputs.table_source import fingerprint
 from slotwise.inputs.tables import CHECKS
+from slotwise.model.assumptions import Assumptions
 from slotwise.policy.policy import Policy
 from slotwise.policy.sources import Source
 from slotwise.policy.statements import (
@@ -30,10 +31,9 @@ from slotwise.policy.statements import (
     Use,
     config_lines,
 )
+from slotwise.results import Scenario, files_behind
 from slotwise.saving import AnyPath, as_path, write_whole
-from slotwise.studies.assumptions import Assumptions
 from slotwise.studies.compare import Comparison, compare
-from slotwise.studies.result import Scenario, files_behind
 
 FORMAT, VERSION = "slotwise-study", 1
 MAX_UNPACKED_BYTES = 2**32

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from slotwise.inputs.notes import notes_of
+from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
-from slotwise.studies.pool import build_pool
-from slotwise.studies.result import Inputs, marked
+from slotwise.results import Inputs, marked
 
 
 def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = None) -> pd.DataFrame:

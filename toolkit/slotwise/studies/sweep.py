@@ -16,19 +16,19 @@ import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.figures import counted
+from slotwise.metrics.measures import FIGURES
+from slotwise.metrics.never_started import COUNTED_AS_TODAY
+from slotwise.metrics.noise import core_count, noise, seeds_from
+from slotwise.metrics.standing import backtest_if_recorded, footing
+from slotwise.metrics.testbed import RISK_HIGH, RISK_LOW, Testbed
+from slotwise.metrics.unsettled import unsettled
+from slotwise.model.assumptions import Assumptions
 from slotwise.policy.knobs import canonical, knob_named
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
+from slotwise.results import Inputs, Result, as_plain
 from slotwise.saving import as_path, refuse_an_input
 from slotwise.stopping import threads
-from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.measures import FIGURES
-from slotwise.studies.never_started import COUNTED_AS_TODAY
-from slotwise.studies.noise import core_count, noise, seeds_from
-from slotwise.studies.result import Inputs, Result, as_plain
-from slotwise.studies.standing import backtest_if_recorded, footing
-from slotwise.studies.testbed import RISK_HIGH, RISK_LOW, Testbed
-from slotwise.studies.unsettled import unsettled
 
 MAX_POINTS = 10_000
 _FACTORS = (1, 1.25, 1.5, 1.75, 2, 2.5, 3)

@@ -11,14 +11,14 @@ from slotwise.classad.vm import Array
 from slotwise.engine.state import CPUS, MEMORY
 from slotwise.errors import InputError, InputWarning, excerpt
 from slotwise.inputs.notes import notes_of
+from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
+from slotwise.results import Inputs, marked
 from slotwise.rules.matching import slot_checks_memory
 from slotwise.rules.vm_formulas import VM_KNOBS, as_typed, installers_words, mended, with_words_as_meant
-from slotwise.studies.demand import run_recorded
-from slotwise.studies.pool import Pool, build_pool
-from slotwise.studies.result import Inputs, marked
-from slotwise.studies.simulation import prepare
+from slotwise.simulation.demand import run_recorded
+from slotwise.simulation.simulation import prepare
 
 _FILLING_S = 10**8
 

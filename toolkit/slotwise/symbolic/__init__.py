@@ -1,1 +1,1 @@
-"""Syntax trees as SymPy expressions."""
+"""What holds for every request: syntax trees in SymPy and z3."""

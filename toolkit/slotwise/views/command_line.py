@@ -16,14 +16,14 @@ from slotwise.errors import HIDDEN, InputError
 from slotwise.inputs import samples
 from slotwise.inputs.notes import rows_read_of
 from slotwise.inputs.readers import reads_back
+from slotwise.model.assumptions import Assumptions
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.overrides import as_override, lines_after, overruled
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, Scope
-from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.explain import is_a_clause
-from slotwise.studies.result import Inputs
-from slotwise.studies.search import Limits
+from slotwise.results import Inputs
+from slotwise.studies.explain.explain import is_a_clause
+from slotwise.studies.recommend.search import Limits
 from slotwise.views.input_files import Provenance
 
 _MOST_LINES = 12

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from slotwise.studies.result import Result
+from slotwise.results import Result
 
 
 @dataclass(frozen=True)

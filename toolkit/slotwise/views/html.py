@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-from slotwise.studies.result import Result
+from slotwise.results import Result
 from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles, page_of
 from slotwise.views.drawing import chart_svgs
 

@@ -10,7 +10,7 @@ from slotwise.bundled import DATA
 from slotwise.errors import HIDDEN
 from slotwise.figures import counted, first_few
 from slotwise.policy.policy import Policy
-from slotwise.studies.result import Inputs, Result
+from slotwise.results import Inputs, Result
 from slotwise.views import input_files
 from slotwise.views.command_line import CommandLine, NoCommandError
 from slotwise.views.document import Block, Code, Heading, Table, Text

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from slotwise.errors import InputError, Place
+from slotwise.results import Result, as_result
 from slotwise.saving import AnyPath, as_path, write_whole
-from slotwise.studies.result import Result, as_result
 from slotwise.views.drawing import within_address_space
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".csv": "csv"}

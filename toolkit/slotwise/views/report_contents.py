@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from slotwise.errors import InputError
+from slotwise.results import Result
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
-from slotwise.studies.check import check
+from slotwise.studies.check.check import check
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
-from slotwise.studies.recommend import Recommendation
-from slotwise.studies.result import Result
+from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.rollout import rollout_of
 from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, cautions, page_of
 from slotwise.views.pages import backtest as backtest_page

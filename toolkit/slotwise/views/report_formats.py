@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
-from slotwise.studies.result import Result
+from slotwise.results import Result
 from slotwise.views.document import Math, Page
 from slotwise.views.html import STYLE, as_image, blocks_as_html
 from slotwise.views.pdf import as_pdf, math_svg

@@ -7,7 +7,7 @@ import rich.table
 import rich.text
 from rich.console import Console, RenderableType
 
-from slotwise.studies.result import Result
+from slotwise.results import Result
 from slotwise.views.document import Block, Bullets, Code, Heading, Math, Table, Text, Tiles, page_of
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from slotwise.figures import amount, counted, duration, first_few
-from slotwise.studies.ledger import WASTE_IN_SLOTS
-from slotwise.studies.run import Run
+from slotwise.simulation.ledger import WASTE_IN_SLOTS
+from slotwise.simulation.run import Run
 
 # Blues are work, warm colours are waste, and greys are quiet. Every mark is labelled, so colour never stands alone.
 LINE_COLOURS = {

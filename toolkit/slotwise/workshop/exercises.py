@@ -10,13 +10,13 @@ import pandas as pd
 from slotwise.classad.evaluator import evaluate
 from slotwise.classad.values import UNDEFINED
 from slotwise.inputs import samples
+from slotwise.metrics.measures import WORK
+from slotwise.metrics.noise import UNCLEAR
 from slotwise.policy.policy import Policy
-from slotwise.studies.check import check
-from slotwise.studies.checks.finding import TYPOS
+from slotwise.studies.check.check import check
+from slotwise.studies.check.finding import TYPOS
 from slotwise.studies.compare import compare
 from slotwise.studies.formula import formula
-from slotwise.studies.measures import WORK
-from slotwise.studies.noise import UNCLEAR
 from slotwise.studies.replay import replay
 from slotwise.studies.vms import vms
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slotwise.model.pool import Pool, config_for
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.policy import CLASS_FACT, Policy
 from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
 from slotwise.policy.table import NAME_FACTS
-from slotwise.studies.pool import Pool, config_for
 from slotwise.studies.rollout.deliveries import Delivery
 
 RESTART, RECONFIG, NEXT_SUBMIT = "restart", "reconfig", "the next condor_submit"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from slotwise.errors import Place, excerpt
+from slotwise.model.pool import Pool
 from slotwise.policy.policy import CLASS_FACT, Policy, host_facts
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange
 from slotwise.policy.sources import ConfigFolder, Source
 from slotwise.policy.statements import Omission, Scope, config_text
 from slotwise.policy.templates import statements_of
-from slotwise.studies.pool import Pool
 from slotwise.studies.rollout.file_names import file_name, label, plan_number
 from slotwise.studies.rollout.laying import ConfigTree
 

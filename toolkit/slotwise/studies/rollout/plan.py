@@ -7,23 +7,22 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
+from slotwise.metrics.agreement import Backtest
+from slotwise.metrics.never_started import newly_shut_out
+from slotwise.metrics.noise import checked_seed, seeds_from, side_by_side
+from slotwise.metrics.standing import Footing, backtest_if_recorded, footing, footing_of
+from slotwise.metrics.unsettled import named
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
-from slotwise.studies.assumptions import Assumptions
-from slotwise.studies.backtest import Backtest
-from slotwise.studies.never_started import newly_shut_out
-from slotwise.studies.noise import checked_seed, seeds_from, side_by_side
-from slotwise.studies.pool import build_pool
-from slotwise.studies.replay import run
-from slotwise.studies.result import Inputs, Result
+from slotwise.results import Inputs, Result
+from slotwise.simulation.run import Run
+from slotwise.simulation.simulation import Simulation, prepare, run
 from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table
 from slotwise.studies.rollout.deliveries import Delivery, deliveries
 from slotwise.studies.rollout.remarks import cautions_of, notes_of
 from slotwise.studies.rollout.running import Replayed, RunningJobs, running_jobs
 from slotwise.studies.rollout.steps import steps_table
-from slotwise.studies.run import Run
-from slotwise.studies.simulation import Simulation, prepare
-from slotwise.studies.standing import Footing, backtest_if_recorded, footing, footing_of
-from slotwise.studies.unsettled import named
 
 if TYPE_CHECKING:
     from slotwise.studies.compare import Comparison

@@ -13,6 +13,9 @@ from slotwise.classad.tree import FALSE, terms
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import amount, counted, duration, listed
+from slotwise.metrics.standing import CONTRADICTED, Footing
+from slotwise.metrics.unsettled import NOT_MODELLED
+from slotwise.model.pool import Pool
 from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.policy import Policy
@@ -20,14 +23,10 @@ from slotwise.policy.reach import roles_of
 from slotwise.policy.role_change import DAEMON_LIST
 from slotwise.policy.statements import Assignment, Scope
 from slotwise.rules.schedd.periodic import system_trees
-from slotwise.studies.pool import Pool
-from slotwise.studies.replay import run
+from slotwise.simulation.run import Run
+from slotwise.simulation.simulation import Simulation, run
 from slotwise.studies.rollout.changes import RESTART, advertised_in
 from slotwise.studies.rollout.deliveries import Delivery
-from slotwise.studies.run import Run
-from slotwise.studies.simulation import Simulation
-from slotwise.studies.standing import CONTRADICTED, Footing
-from slotwise.studies.unsettled import NOT_MODELLED
 
 NEW_RULES, WAIVED_RETIREMENT = "new rules", "waived retirement"
 _MOMENTS, _MOST_NAMED = 40, 3

@@ -9,11 +9,11 @@ import pandas as pd
 
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import in_unit, rough_percent
-from slotwise.studies.measures import FIGURES, WAIT, WORK
-from slotwise.studies.recommend import Recommendation
+from slotwise.metrics.measures import FIGURES, WAIT, WORK
+from slotwise.metrics.testbed import RISK_HIGH, RISK_LOW
+from slotwise.metrics.verdict import SMALL_RISK
+from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.sweep import Sweep
-from slotwise.studies.testbed import RISK_HIGH, RISK_LOW
-from slotwise.studies.verdict import SMALL_RISK
 from slotwise.views import wording
 from slotwise.views.charts.panel import BASELINE_COLOUR, INK, ROWS, Panel, aligned_axis, finished, palette, standalone
 

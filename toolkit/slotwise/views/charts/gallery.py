@@ -9,14 +9,14 @@ import pandas as pd
 
 from slotwise.errors import InputError, excerpt
 from slotwise.inputs.tables import checked_jobs
+from slotwise.metrics.agreement import Backtest
+from slotwise.metrics.measures import WORK
 from slotwise.policy.policy import Policy
-from slotwise.studies.backtest import Backtest
+from slotwise.simulation.ledger import UNITS
+from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import Formula
-from slotwise.studies.ledger import UNITS
-from slotwise.studies.measures import WORK
-from slotwise.studies.recommend import Recommendation
-from slotwise.studies.run import Run
+from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.sweep import Sweep, overcommit_sweep
 from slotwise.views.charts import choices, leftovers, over_time, usage, vms, waits
 from slotwise.views.charts import ledger as ledgers

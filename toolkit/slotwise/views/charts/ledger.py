@@ -6,8 +6,8 @@ import altair as alt
 import pandas as pd
 
 from slotwise import figures
-from slotwise.studies.ledger import LINES, UNITS
-from slotwise.studies.run import Run
+from slotwise.simulation.ledger import LINES, UNITS
+from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.figures import counted
-from slotwise.studies.run import Run
+from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.machine_map import machines_at, when
 from slotwise.views.charts.panel import ROWS, WHOLE_TICKS, Panel, aligned_axis, finished, palette

@@ -8,7 +8,7 @@ import pandas as pd
 
 from slotwise import figures
 from slotwise.figures import counted
-from slotwise.studies.run import Run
+from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, WHOLE_TICKS, Panel, aligned_axis, evenly_thinned, finished, palette
 

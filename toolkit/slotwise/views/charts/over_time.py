@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from slotwise import figures
-from slotwise.studies.backtest import Backtest
-from slotwise.studies.ledger import LINES
-from slotwise.studies.run import Run
+from slotwise.metrics.agreement import Backtest
+from slotwise.simulation.ledger import LINES
+from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, Panel, aligned_axis, finished, palette
 

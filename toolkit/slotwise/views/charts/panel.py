@@ -8,7 +8,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from slotwise.studies.result import as_plain
+from slotwise.results import as_plain
 
 ROWS = alt.NamedData("rows")
 INK = "#2B3138"

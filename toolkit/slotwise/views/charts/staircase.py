@@ -8,8 +8,8 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.figures import counted
-from slotwise.studies.probe import Probe
-from slotwise.studies.run import Run
+from slotwise.model.empty_pool import Probe
+from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import (
     BASELINE_COLOUR,

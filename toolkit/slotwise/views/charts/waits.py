@@ -6,8 +6,8 @@ import altair as alt
 import pandas as pd
 
 from slotwise.figures import duration
-from slotwise.studies.measures import size_classes
-from slotwise.studies.run import Run
+from slotwise.metrics.measures import size_classes
+from slotwise.simulation.run import Run
 from slotwise.views.charts.panel import INK, POLICY_COLOURS, ROWS, Panel, finished, palette
 
 _MOST_SIZES = 12

@@ -12,9 +12,9 @@ from urllib.parse import quote
 import ipywidgets as widgets
 
 from slotwise.errors import InputError
+from slotwise.results import Result
 from slotwise.studies.backtest import backtest
-from slotwise.studies.recommend import Recommendation, recommend
-from slotwise.studies.result import Result
+from slotwise.studies.recommend.recommend import Recommendation, recommend
 from slotwise.studies.rollout import Rollout, rollout_of
 from slotwise.views.document import Text, page_of
 from slotwise.views.explorer.background import Background

@@ -15,7 +15,7 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.statements import POOL, Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, request_tree
-from slotwise.studies.checks.finding import Finding
+from slotwise.studies.check.finding import Finding
 from slotwise.symbolic.expressions import typeset
 from slotwise.views.explorer.config_text import typed_value
 from slotwise.views.explorer.dials import Dial

@@ -13,9 +13,9 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.inputs import samples
 from slotwise.policy.policy import Policy
+from slotwise.results import Scenario
+from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
-from slotwise.studies.result import Scenario
-from slotwise.studies.run import Run
 from slotwise.studies.saved import Study
 from slotwise.views.explorer.actions import Actions
 from slotwise.views.explorer.background import Background, described

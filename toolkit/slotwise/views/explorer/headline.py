@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from slotwise.figures import in_unit, percent_range
+from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
+from slotwise.metrics.ram_risk import Risk
 from slotwise.studies.compare import Comparison
-from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
-from slotwise.studies.risk import Risk
 from slotwise.views import wording
 from slotwise.views.document import Block, Code, Table, Text
 from slotwise.views.explorer.outcome import Outcome

@@ -11,7 +11,7 @@ from slotwise.errors import InputError, InputWarning
 from slotwise.inputs import samples
 from slotwise.inputs.readers import read_jobs, read_machines
 from slotwise.policy.policy import Policy
-from slotwise.studies.result import Scenario
+from slotwise.results import Scenario
 
 GIVEN, LOADED = "As passed to explore()", "Your files"
 POLICY, RELEASE = "policy", "release"

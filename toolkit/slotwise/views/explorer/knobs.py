@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from slotwise.studies.checks.finding import Finding
+from slotwise.studies.check.finding import Finding
 from slotwise.views.explorer import presets
 from slotwise.views.explorer.controls import Choice, ConfigBox, Control, Mover, styled
 from slotwise.views.explorer.dials import dials

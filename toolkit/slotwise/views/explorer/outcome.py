@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from slotwise.studies.checks.finding import ERROR, WARNING, Finding
+from slotwise.metrics.standing import Footing
+from slotwise.studies.check.finding import ERROR, WARNING, Finding
 from slotwise.studies.compare import Comparison
-from slotwise.studies.standing import Footing
 from slotwise.views.explorer.state import State
 from slotwise.views.explorer.view_model import Picture
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import config_lines
-from slotwise.studies.checks.finding import ERROR, TYPOS
-from slotwise.studies.result import Scenario
+from slotwise.results import Scenario
+from slotwise.studies.check.finding import ERROR, TYPOS
 from slotwise.studies.saved import Study
 from slotwise.views.explorer.config_text import text_of, with_lines
 from slotwise.views.explorer.inputs import LOADED, POLICY, RELEASE, File, Inputs

@@ -9,20 +9,20 @@ import pandas as pd
 
 from slotwise.figures import counted
 from slotwise.inputs.tables import checked_jobs, is_vm
+from slotwise.metrics.standing import Footing, footing_of
+from slotwise.model.default_users import find_default_users
+from slotwise.model.pool import config_for
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
+from slotwise.results import Scenario
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
-from slotwise.studies.check import check
+from slotwise.simulation.ledger import UNITS
+from slotwise.simulation.run import Run
+from slotwise.studies.check.check import check
 from slotwise.studies.compare import Comparison
-from slotwise.studies.default_users import find_default_users
-from slotwise.studies.ledger import UNITS
-from slotwise.studies.pool import config_for
 from slotwise.studies.replay import replay
-from slotwise.studies.result import Scenario
-from slotwise.studies.run import Run
 from slotwise.studies.saved import Study
-from slotwise.studies.standing import Footing, footing_of
 from slotwise.studies.vms import vms_in
 from slotwise.views import wording
 from slotwise.views.charts import choices, ledger, leftovers, machine_map, over_time, staircase, usage, vms, waits

@@ -1,7 +1,7 @@
 """A replay beside its history."""
 
 from slotwise.figures import in_unit
-from slotwise.studies.backtest import Backtest
+from slotwise.metrics.agreement import Backtest
 from slotwise.views.document import Block, Chart, Page, Table, Text, section
 
 _LABELS = {

@@ -2,8 +2,8 @@
 
 from slotwise.errors import Place
 from slotwise.figures import counted, listed
-from slotwise.studies.check import Findings
-from slotwise.studies.checks.finding import SEVERITIES
+from slotwise.studies.check.check import Findings
+from slotwise.studies.check.finding import SEVERITIES
 from slotwise.views.document import Block, Heading, Page, Table
 
 

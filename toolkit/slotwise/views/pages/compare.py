@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 
 from slotwise.figures import amount, band, counted, duration, in_unit, percent_range, rough_percent, signed
+from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
+from slotwise.metrics.noise import UNCLEAR
+from slotwise.simulation.ledger import LINES
 from slotwise.studies.compare import Comparison
-from slotwise.studies.ledger import LINES
-from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
-from slotwise.studies.noise import UNCLEAR
 from slotwise.views import wording
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, section, table_of
 from slotwise.views.pages import risk

@@ -7,7 +7,7 @@ import pandas as pd
 from slotwise.errors import Place
 from slotwise.figures import counted, first_few
 from slotwise.rules.submit.submission import Source
-from slotwise.studies.explaining.explanation import Explanation
+from slotwise.studies.explain.explanation import Explanation
 from slotwise.views.document import Block, Heading, Page, Table, Text, section
 
 _MAX_GROUPS, _MAX_NAMES = 12, 3

@@ -3,9 +3,9 @@
 import re
 
 from slotwise.figures import amount, duration, percent, signed
-from slotwise.studies.measures import KILLS, WAIT, WORK
-from slotwise.studies.recommend import Recommendation
-from slotwise.studies.testbed import RISK_HIGH
+from slotwise.metrics.measures import KILLS, WAIT, WORK
+from slotwise.metrics.testbed import RISK_HIGH
+from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
 from slotwise.views.pages import compare
 from slotwise.views.pages.standing import standing

@@ -1,8 +1,8 @@
 """A replay."""
 
 from slotwise.figures import amount, percent
-from slotwise.studies.ledger import LINES, UNITS
-from slotwise.studies.run import Run
+from slotwise.simulation.ledger import LINES, UNITS
+from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, section
 

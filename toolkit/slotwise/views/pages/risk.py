@@ -1,7 +1,7 @@
 """The risk of running out of RAM."""
 
 from slotwise.figures import amount, amount_range, percent_range
-from slotwise.studies.risk import Risk
+from slotwise.metrics.ram_risk import Risk
 from slotwise.views.document import Block, Page, Table, section
 from slotwise.views.pages.standing import standing
 

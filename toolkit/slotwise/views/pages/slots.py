@@ -3,7 +3,7 @@
 import itertools
 
 from slotwise.figures import counted
-from slotwise.studies.result import Tabular
+from slotwise.results import Tabular
 from slotwise.views.document import Page, Table, section
 
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from slotwise.studies.standing import CHECKED
+from slotwise.metrics.standing import CHECKED
 from slotwise.views.document import Block, Text, cautions
 
 _CHECKED = "Checked: today's policy, replayed, reproduces the history."

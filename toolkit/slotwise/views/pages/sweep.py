@@ -1,9 +1,9 @@
 """A sweep."""
 
 from slotwise.figures import amount, counted, duration, percent
-from slotwise.studies.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
+from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
+from slotwise.metrics.testbed import RISK_HIGH
 from slotwise.studies.sweep import Sweep
-from slotwise.studies.testbed import RISK_HIGH
 from slotwise.views.document import Chart, Page, ShownColumn, section, table_of
 from slotwise.views.pages.standing import standing
 

@@ -1,7 +1,7 @@
 """The VMs that a pool has room for."""
 
 from slotwise.figures import amount, counted
-from slotwise.studies.result import Tabular
+from slotwise.results import Tabular
 from slotwise.views.document import Chart, Page, section, table_of
 
 

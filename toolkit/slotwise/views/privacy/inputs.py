@@ -23,9 +23,9 @@ from slotwise.policy.statements import (
     Statement,
     Use,
 )
-from slotwise.studies.demand import DEMANDS
-from slotwise.studies.quantities import QUANTITIES
-from slotwise.studies.result import Inputs
+from slotwise.results import Inputs
+from slotwise.simulation.demand import DEMANDS
+from slotwise.symbolic.quantities import QUANTITIES
 from slotwise.views.privacy.code import Code
 from slotwise.views.privacy.names import GROUP, HOST, SCHEDD, USER, Names, is_glob
 from slotwise.views.privacy.sentences import AllowList

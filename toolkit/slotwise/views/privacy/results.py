@@ -17,11 +17,11 @@ import pandas as pd
 
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
+from slotwise.results import Inputs, Result, Scenario, Tabular, marked
 from slotwise.studies.compare import compare
 from slotwise.studies.formula import Formula
-from slotwise.studies.recommend import Recommendation
+from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.replay import replay
-from slotwise.studies.result import Inputs, Result, Scenario, Tabular, marked
 from slotwise.studies.sweep import Sweep
 from slotwise.views.privacy.inputs import Renaming, with_text_cells
 from slotwise.views.privacy.sentences import Restated

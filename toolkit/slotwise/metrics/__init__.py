@@ -1,0 +1,1 @@
+"""How runs become figures, bands and a verdict."""

@@ -1,0 +1,90 @@
+"""What a policy does to each job when no other is in its way, and so how many jobs each changed knob touches."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from slotwise.errors import InputError
+from slotwise.inputs.tables import is_vm
+from slotwise.metrics.unsettled import NOT_MODELLED, Unsettled
+from slotwise.policy.knobs import knob_named, unmodelled_topic
+from slotwise.policy.policy import Policy
+from slotwise.rules.submit.memory import DEFAULT_REQUEST
+from slotwise.simulation.encoding import column
+from slotwise.simulation.run import Run
+from slotwise.simulation.simulation import Simulation, run
+
+_MOST_CLASSES = 50
+_TREATMENT = ["request_memory_mib", "slot_memory_mib", "starts", "kills", "finished"]
+CANNOT_TELL = "this history cannot tell"
+_ACTS_ON_EACH_JOB = re.compile(
+    r"(SLOT_TYPE_\d+_)?(MODIFY_REQUEST|MUST_MODIFY|CONSUMPTION|JOB_TRANSFORM|SUBMIT_|CGROUP|BASE_CGROUP|PREEMPT$|"
+    r"WANT_HOLD|SYSTEM_PERIODIC|SYSTEM_MAX|SCHEDD_ROUND|APPEND_REQ).*"
+)
+
+
+def touched(
+    today: Simulation,
+    proposal: Simulation,
+    before: Run,
+    after: Run,
+    by_itself: pd.DataFrame,
+    unsettled: Sequence[Unsettled],
+) -> pd.DataFrame:
+    """knob, baseline, proposal, jobs, reading. The runs share a seed, and `by_itself` is the proposal's `alone`."""
+    rows, count = [], len(proposal.intake.jobs)
+    is_any_different = not before.occupancy.equals(after.occupancy)
+    assumed = {each.knob: each.kind for each in reversed(unsettled)}
+    for name, (old, new) in today.policy.diff(proposal.policy).items():
+        knob = name.rpartition(".")[2]
+        if name in assumed or unmodelled_topic(knob):
+            rows.append((name, old, new, np.nan, assumed.get(name, NOT_MODELLED)))
+            continue
+        if knob_named(knob) is None or knob != name:
+            continue  # A macro or a prefixed line shows in the knobs that read it.
+        if knob == DEFAULT_REQUEST:
+            jobs = int(proposal.intake.used_default.sum())
+        elif knob.startswith("VM_"):
+            jobs = int(is_vm(proposal.intake.jobs).sum())
+        elif _ACTS_ON_EACH_JOB.fullmatch(knob) and is_any_different:
+            jobs = _treated_otherwise(proposal, knob, old, by_itself, before, after)
+        else:
+            jobs = count * is_any_different
+        rows.append((name, old, new, jobs, f"touches {jobs:,} of {count:,} jobs" if jobs else CANNOT_TELL))
+    return pd.DataFrame(rows, columns=["knob", "baseline", "proposal", "jobs", "reading"]).astype({"jobs": "Int64"})
+
+
+def _treated_otherwise(
+    proposal: Simulation, knob: str, old: str | None, by_itself: pd.DataFrame, before: Run, after: Run
+) -> int:
+    """With the knob set back. A job alone tries only its best machine, so the replays have the last word."""
+    try:
+        undone = proposal.policy.overridden({knob: old})
+        if jobs := differing_jobs(alone(proposal, undone), by_itself):
+            return jobs
+        before = run(proposal.under(undone), "recorded", None, after.seed)
+    except InputError:  # Its old text differed between machines.
+        pass
+    return differing_jobs(before.jobs, after.jobs) if len(before.jobs) == len(after.jobs) else len(after.jobs)
+
+
+def alone(simulation: Simulation, policy: Policy | None = None) -> pd.DataFrame:
+    """For each row of the jobs: its request, slot, starts, kills, and whether it finishes."""
+    policy = policy or simulation.policy
+    classes = simulation.pool.classes.query("count > 0").assign(count=1)
+    if len(classes) > _MOST_CLASSES and not policy.machine_classes:
+        classes = classes.groupby([classes["cpus"], classes["ram_mib"] // 1024]).head(1)
+    spaced = simulation.under(policy, classes)
+    spaced.settings["poll_s"] = 0
+    gaps_s = 3 * spaced.problem.jobs.runtime_s + 3 * spaced.settings["cycle_s"]
+    jobs = spaced.problem.jobs._replace(submit_s=column(np.cumsum(gaps_s) - gaps_s))
+    spaced = replace(spaced, problem=replace(spaced.problem, jobs=jobs))
+    return run(spaced, "recorded", None, 0).jobs[_TREATMENT]
+
+
+def differing_jobs(first: pd.DataFrame, second: pd.DataFrame) -> int:
+    """Both are the `.jobs` of a run, or results of `alone`."""
+    return int((first[_TREATMENT].fillna(-1) != second[_TREATMENT].fillna(-1)).any(axis="columns").sum())

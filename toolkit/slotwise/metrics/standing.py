@@ -1,0 +1,113 @@
+"""What a verdict stands on: whether today's policy reproduces the history, and what the change leaves open."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from slotwise.metrics.agreement import SEEDS, Backtest, Figures, backtest_of, disagreement
+from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
+from slotwise.metrics.mismatch import CANNOT_START
+from slotwise.metrics.unsettled import Unsettled, named, unsettled
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.history import doubts, is_recorded
+from slotwise.model.pool import build_pool
+from slotwise.policy.policy import Policy
+from slotwise.policy.roles import missing_roles
+from slotwise.policy.statements import Scope
+from slotwise.simulation.simulation import Simulation, prepare
+
+CHECKED, UNCHECKED, CONTRADICTED = "checked", "unchecked", "contradicted"
+_RESTS_ON = {
+    "slot size": (WORK, "mean_slot_memory_mib", "wasted_gib_hours", "stranded_core_hours"),
+    "wait": (WAIT, "p95_wait_s"),
+    "busy cores": (WORK, "stranded_core_hours"),
+    "kills": (KILLS, ABANDONED, "jobs_held", "jobs_abandoned"),
+    CANNOT_START: (ABANDONED, "jobs_abandoned"),
+}
+"""For what a backtest can find wrong, the figures of a comparison that fall with it."""
+_UNCHECKED = "Unchecked: the jobs record no starts."
+
+
+@dataclass(frozen=True, eq=False)
+class Footing:
+    backtest: Backtest | None
+    """None if the jobs record nothing of how they ran."""
+    doubts: Sequence[str]
+    unsettled: Sequence[Unsettled] = ()
+
+    @property
+    def standing(self) -> str:
+        if self.backtest is None:
+            return UNCHECKED
+        if self.backtest.agrees is False:
+            return CONTRADICTED
+        return CHECKED if "wait" in set(self.backtest.table["figure"]) else UNCHECKED
+
+    @property
+    def contradicted_figures(self) -> frozenset[str]:
+        if self.backtest is None:
+            return frozenset()
+        wrong = [*self.backtest.table.query("not agrees")["figure"], *self.backtest.causes]
+        return frozenset(figure for each in wrong for figure in _RESTS_ON.get(each, ()))
+
+    @property
+    def cautions(self) -> list[str]:
+        found = []
+        if self.backtest and self.standing == CONTRADICTED:
+            found = list(self.backtest.causes.values()) or [self.backtest.verdict]
+        doubted = [doubt for doubt in self.doubts if not any(_same_evidence(doubt, cause) for cause in found)]
+        return list(dict.fromkeys([*found, *map(str, self.unsettled), *doubted]))
+
+    @property
+    def left_open(self) -> str:
+        """A sentence on the part of the change that no figure covers, or nothing."""
+        return f"That is not the whole change: {named(self.unsettled)}." if self.unsettled else ""
+
+    def stated(self, verdict: str) -> str:
+        """A verdict, after a contradiction or before the words that it is unchecked."""
+        if self.backtest and self.standing == CONTRADICTED:
+            lead = "The history contradicts the replay of today's policy"
+            opening = disagreement(lead, self.backtest.table, self.backtest.causes)
+            return f"{opening} {verdict}".rstrip()
+        return f"{verdict} {_UNCHECKED}".lstrip() if self.standing == UNCHECKED else verdict
+
+
+def _same_evidence(doubt: str, cause: str) -> bool:
+    return doubt.partition(": ")[2] == cause.partition(": ")[2] != ""
+
+
+def backtest_if_recorded(today: Simulation, seed: int, known: Mapping[int, Figures] | None = None) -> Backtest | None:
+    """Always on the same seeds, so that every study finds what `backtest` does."""
+    return backtest_of(today, seed, SEEDS, known) if is_recorded(today.intake.jobs).any() else None
+
+
+def footing(today: Simulation, proposal: Simulation, backtest: Backtest | None) -> Footing:
+    absent = [
+        f"The config of {Scope(role)} was not given, so what they read is assumed."
+        for role in missing_roles(today.policy)
+    ]
+    open_lines = [] if proposal is today else unsettled(today, proposal)
+    return Footing(backtest, [*doubts(today.intake.jobs, today.pool), *absent], open_lines)
+
+
+def footing_of(
+    baseline: Policy,
+    proposal: Policy,
+    machines: pd.DataFrame,
+    jobs: pd.DataFrame | None,
+    *,
+    seed: int = 0,
+    assumptions: Assumptions | None = None,
+) -> Footing:
+    """For a study that has prepared no replay. With no jobs, one plain job stands in to try the clauses on."""
+    tried = (
+        pd.DataFrame({"submit_s": [0], "runtime_s": 1, "cpus": 1, "request_memory_mib": 1}) if jobs is None else jobs
+    )
+    today, changed = (
+        prepare(policy, build_pool(policy, machines, baseline), tried, baseline, True, assumptions)
+        for policy in (baseline, proposal)
+    )
+    if jobs is None:
+        return Footing(None, [], unsettled(today, changed))
+    return footing(today, changed, backtest_if_recorded(today, seed))

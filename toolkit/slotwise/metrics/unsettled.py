@@ -1,0 +1,159 @@
+"""The parts of a change whose effect a replay only assumes. What both sides assume alike is no part of it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import terms
+from slotwise.classad.unparser import unparse
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import listed
+from slotwise.model.spelling import meant_attribute, misspelt_knobs
+from slotwise.policy.knobs import ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.policy import Policy
+from slotwise.policy.roles import missing_roles
+from slotwise.policy.statements import Scope
+from slotwise.policy.unmodelled import Changes, Omitted, unmodelled_changes
+from slotwise.simulation.simulation import Simulation
+
+NOT_MODELLED, TAKEN_AS_TRUE, UNDEFINED, NO_CONFIG = (
+    "not modelled",
+    "taken as true",
+    "reads what the inputs lack",
+    "today's value is assumed",
+)
+_MATCHING_KNOB = re.compile(r"(\w+_)?START(_EXPR)?|APPEND_REQ\w+|NEGOTIATOR_SLOT_CONSTRAINT|SUBMIT_REQUIREMENT_\w+")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_NAME = re.compile(r"([A-Za-z_]\w*)\s*(\()?")
+_LONGEST_LINE, _MOST_NAMED_LINES = 120, 3
+
+
+class Unsettled(NamedTuple):
+    knob: str
+    """Empty for what is no assignment, such as a `use` line."""
+    kind: str
+    clause: str
+    """For a verdict."""
+    next_step: str
+    """What would settle it."""
+
+    def __str__(self) -> str:
+        return f"{self.clause[0].upper()}{self.clause[1:]}. {self.next_step}."
+
+
+def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
+    before, after = today.policy.under(proposal.policy.release), proposal.policy
+    changes, misspelt = before.diff(after), misspelt_knobs(after)
+    found = [_not_modelled(each, misspelt) for each in unmodelled_changes(before, after, changes)]
+    found += [
+        Unsettled(knob, NOT_MODELLED, clause, "Give the jobs as they were submitted, or try the change on a few")
+        for knob, clause in proposal.intake.unfollowed
+        if (knob, clause) not in today.intake.unfollowed
+    ]
+    left_out = {each.knob for each in found}
+    modelled = {name: texts for name, texts in changes.items() if "." not in name and name not in left_out}
+    found += _open_clauses(today, proposal, modelled)
+    found += _without_config(before, [name for name in modelled if knob_named(name)])
+    return list(dict.fromkeys(found))
+
+
+def named(lines: Sequence[Unsettled]) -> str:
+    """For a verdict. The cautions have them all."""
+    clauses = list(dict.fromkeys(each.clause for each in lines))
+    if len(clauses) > _MOST_NAMED_LINES:
+        clauses[_MOST_NAMED_LINES:] = [f"and the cautions name {len(clauses) - _MOST_NAMED_LINES:,} more"]
+    return "; ".join(clauses)
+
+
+def _not_modelled(omitted: Omitted, misspelt: dict[str, str]) -> Unsettled:
+    line = excerpt(omitted.line, _LONGEST_LINE)
+    if meant := misspelt.get(omitted.knob.rpartition(".")[2]):
+        clause = f"HTCondor has no knob `{omitted.knob}`, and ignores that line"
+        return Unsettled(omitted.knob, NOT_MODELLED, clause, f"You may have meant `{meant}`")
+    next_step = "Try that line on a few machines, and compare the rest without it"
+    return Unsettled(omitted.knob, NOT_MODELLED, f"{line} is not replayed: {omitted.reason}", next_step)
+
+
+def _open_clauses(today: Simulation, proposal: Simulation, changes: Changes) -> Iterator[Unsettled]:
+    """Each clause that comes or goes with the change, and that reads something which the inputs lack."""
+    told: set[str] = set()
+    for side, other, position in ((proposal, today, 1), (today, proposal, 0)):
+        lacking, advertised = {name.lower() for name in side.lacking}, _advertised(side.policy)
+        # A template writes one test into several knobs, so clauses are gathered by what they lack.
+        clauses_by_names: dict[tuple[str, ...], dict[str, str]] = {}
+        for knob in (knob for knob in changes if knob_named(knob) or knob in advertised):
+            own, others = (_clauses(knob, changes[knob][at]) for at in (position, 1 - position))
+            for clause in (clause for clause in own if clause not in others):
+                names = [name for name in _names_read(clause, side.policy, advertised) if name.lower() in lacking]
+                if not told.issuperset(map(str.lower, names)):
+                    clauses_by_names.setdefault(tuple(names), {}).setdefault(knob, clause)
+        for lacked, clauses in clauses_by_names.items():
+            told.update(map(str.lower, lacked))
+            yield from _open_clause(clauses, lacked, side is proposal)
+        # Other machines, other jobs or another release can leave a clause open on one side alone.
+        known = told | {name.lower() for name in other.taken_as_true}
+        if names := sorted(name for name in side.taken_as_true if name.lower() not in known):
+            whose = "the proposal" if side is proposal else "today's side"
+            clause = f"a clause that reads {_quoted(names)} is taken as true for {whose} alone"
+            yield Unsettled("", TAKEN_AS_TRUE, clause, _how_to_settle(names))
+
+
+def _open_clause(clauses: dict[str, str], names: Sequence[str], is_new: bool) -> Iterator[Unsettled]:
+    """`clauses` is by knob."""
+    first, *others = sorted(clauses, key=lambda knob: len(clauses[knob]))
+    subject = f"{excerpt(clauses[first], _LONGEST_LINE)} in {'' if is_new else 'the present '}`{first}`"
+    if others:
+        subject += f" (and its like in {_quoted(others)})"
+    is_matching = _MATCHING_KNOB.fullmatch(first)
+    effect = "is only taken as true" if is_matching else "cannot be worked out"
+    sentence = f"{subject} {effect}, since the inputs do not give {_quoted(names)}"
+    for knob in clauses:
+        yield Unsettled(knob, TAKEN_AS_TRUE if is_matching else UNDEFINED, sentence, _how_to_settle(names))
+
+
+def _how_to_settle(names: Sequence[str]) -> str:
+    if meant := next(filter(None, map(meant_attribute, names)), None):
+        return f"You may have meant `{meant}`: on a real pool a misspelt attribute is UNDEFINED"
+    if attributes := [name for name in names if not name.endswith("()")]:
+        return f"Check the spelling, or give machines or jobs that have {_quoted(attributes)}"
+    return "Try it on a few machines"
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return listed([f"`{name}`" for name in names])
+
+
+def _clauses(knob: str, text: str | None) -> list[str]:
+    """The parts that act each by itself: all must hold for a match, and any one sets off a rule."""
+    operator = "&&" if _MATCHING_KNOB.fullmatch(knob) else "||"
+    try:
+        return [unparse(term) for term in terms(operator, parse(text))] if text else []
+    except InputError:  # A transform has a command on each line.
+        return (text or "").splitlines()
+
+
+def _advertised(policy: Policy) -> set[str]:
+    """The macros that become attributes of slots or jobs."""
+    lists = (setting.raw for name, setting in policy.config.settings.items() if name.endswith(("_ATTRS", "_EXPRS")))
+    return set(re.findall(r"\w+", " ".join(lists).upper()))
+
+
+def _names_read(clause: str, policy: Policy, advertised: set[str]) -> list[str]:
+    """Also through the attributes that the config defines. A function's name ends in `()`."""
+    names: list[str] = []
+    texts = [clause]
+    for text in texts:
+        for word, bracket in _NAME.findall(_STRING.sub("", text)):
+            if (name := word + ("()" if bracket else "")).lower() not in map(str.lower, names):
+                names.append(name)
+                if word.upper() in advertised:
+                    texts.append(policy.config.description(word) or "")
+    return names
+
+
+def _without_config(today: Policy, knobs: list[str]) -> Iterator[Unsettled]:
+    for role in missing_roles(today):
+        for knob in (knob for knob in knobs if role in map(ROLE_OF_DAEMON.get, readers_of(knob))):
+            clause = f"today's `{knob}` is assumed, since the config of {Scope(role)} was not given"
+            yield Unsettled(knob, NO_CONFIG, clause, f"Add one, as in `--config {role}=PATH`")

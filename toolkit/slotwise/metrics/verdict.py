@@ -1,0 +1,132 @@
+"""A comparison in a few sentences."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from slotwise.figures import amount, band, counted, in_unit, listed, percent_range, rough_percent
+from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
+from slotwise.metrics.noise import MORE, UNCLEAR
+from slotwise.metrics.ram_risk import Risk
+from slotwise.metrics.unsettled import Unsettled, named
+
+BETTER, WORSE, MIXED, UNTOLD = "better", "worse", "mixed", "cannot tell"
+SMALL_RISK = 0.01
+"""Of a machine's time, if all peaks coincide."""
+_OPENINGS = {BETTER: "The proposal is better", WORSE: "The proposal is worse", MIXED: "The proposal is a trade-off"}
+_WORDS = {
+    WORK: ("{} more work finishes", "{} less work finishes"),
+    WAIT: ("waits are {} longer", "waits are {} shorter"),
+    KILLS: ("{} more attempts are killed", "{} fewer attempts are killed"),
+    ABANDONED: ("{} more core-hours of work are abandoned", "{} fewer core-hours of work are abandoned"),
+}
+_NAMES = {WORK: "finished work", WAIT: "waits", KILLS: "kills"}
+
+
+class Evidence(NamedTuple):
+    table: pd.DataFrame
+    """Indexed by figure. A row whose `counts` is false is shown, and decides nothing."""
+    risk_before: Risk
+    risk_after: Risk
+    never_started: str
+    """A clause on the jobs that only the proposal never starts, or nothing."""
+    unknown_kills: int
+    unsettled: Sequence[Unsettled]
+    touches_no_job: bool
+
+
+class _Changes(NamedTuple):
+    gains: list[str]
+    losses: list[str]
+
+
+def judged(evidence: Evidence) -> tuple[str, str]:
+    """The judgement and the verdict."""
+    table, before, after = evidence.table, evidence.risk_before, evidence.risk_after
+    (gains, losses), set_aside = _changes(table[table["counts"]]), _changes(table[~table["counts"]])
+    if table["proposal"][WORK] == 0 < table["baseline"][WORK]:  # Then short waits are no gain.
+        gains.clear()
+    if evidence.unknown_kills:
+        losses.append(f"{counted(evidence.unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
+    risk_sign = _risk_sign(before, after)
+    # Machines that hold fewer jobs are safer, so that is a gain only where we know how much work they do.
+    is_safer = risk_sign < 0 and table["counts"][WORK] and not evidence.never_started
+    has_gain, has_loss = bool(gains) or is_safer, bool(losses or evidence.never_started) or risk_sign > 0
+    judgement = MIXED if has_gain and has_loss else BETTER if has_gain else WORSE if has_loss else UNCLEAR
+    figures = f"{_clauses(evidence, gains, losses)}; {_risk_clause(before, after)}"
+    lines = named(evidence.unsettled)
+
+    if has_loss:
+        verdict = f"{_OPENINGS[judgement]}: {figures}."
+        if lines:
+            verdict += f" That is not the whole change: {lines}."
+    elif lines:
+        judgement, verdict = UNTOLD, f"Slotwise cannot tell what this change does: {lines}. Apart from that, {figures}."
+    elif has_gain and not set_aside.losses:
+        verdict = f"{_OPENINGS[judgement]}: {figures}."
+    elif evidence.touches_no_job:
+        risk = _risk_clause(before, after)
+        judgement, verdict = UNTOLD, f"This history cannot tell: the change touches none of its jobs; {risk}."
+    elif not table["counts"][list(_WORDS)].all():
+        judgement, verdict = UNTOLD, f"So Slotwise cannot tell whether the proposal is better: {figures}."
+    else:
+        verdict = f"{figures[0].upper()}{figures[1:]}."
+    if uncounted := listed([*set_aside.gains, *set_aside.losses]):
+        verdict += f" Shown, but not counted: {uncounted}."
+    return judgement, verdict
+
+
+def _changes(table: pd.DataFrame) -> _Changes:
+    changes = _Changes([], [])
+    for name in (name for name in _WORDS if name in table.index and table["change"][name] != UNCLEAR):
+        row, (more, less) = table.loc[name], _WORDS[name]
+        is_more = row["change"] == MORE
+        clause = (more if is_more else less).format(_size(name, row))
+        if name == WORK and not row["proposal"]:
+            clause = "no work finishes"
+        elif name == WORK and not row["baseline"]:
+            clause = f"{_size(name, row)} core-hours of work finish where none do today"
+        elif name == ABANDONED and (jobs := table.loc["jobs_abandoned"])["change"] == row["change"]:
+            clause += f" (in jobs: from {amount(jobs['baseline'])} to {amount(jobs['proposal'])})"
+        (changes.gains if is_more == (FIGURES[name].good_sign > 0) else changes.losses).append(clause)
+    return changes
+
+
+def _clauses(evidence: Evidence, gains: list[str], losses: list[str]) -> str:
+    sides = [[evidence.never_started, *losses], gains] if evidence.never_started else [gains, losses]
+    if changes := ", but ".join(filter(None, map(listed, sides))):
+        return changes
+    names = [words for name, words in _NAMES.items() if evidence.table["counts"][name]]
+    return f"there is no clear change in {listed(names, 'or')}" if names else "no figure of work, waits or kills counts"
+
+
+def _size(name: str, row: Any) -> str:
+    if name in (WORK, WAIT) and row["baseline"]:
+        return f"{rough_percent(abs(row['relative']))} ({band(row['noise'] / row['baseline'])})"
+    size = in_unit(abs(row["difference"]), "s") if name == WAIT else amount(abs(row["difference"]))
+    return f"{size} (±{amount(row['noise'])})" if row["noise"] >= 1e-3 else size
+
+
+def _risk_sign(before: Risk, after: Risk) -> int:
+    """1 if the risk grows to a size that matters, and -1 if it falls from one."""
+    if not (before.is_known and after.is_known):
+        old, new = (_unbacked_mib(each) for each in (before, after))
+        return int(new > old)
+    margin = max(SMALL_RISK, 0.25 * max(before.high, after.high))
+    grows = after.high > SMALL_RISK >= 2 * before.high or after.high - before.high > margin
+    return 1 if grows else -int(before.high - after.high > margin)
+
+
+def _unbacked_mib(risk: Risk) -> float:
+    return float((risk.table["advertised_mib"] - risk.table["ram_mib"]).clip(lower=0) @ risk.table["machines"])
+
+
+def _risk_clause(before: Risk, after: Risk) -> str:
+    if not after.is_known:
+        overcommit = ", and machines advertise more than they have" if _unbacked_mib(after) else ""
+        return f"without usage figures the risk of running out of RAM cannot be known{overcommit}"
+    today = f" (today up to {rough_percent(before.high)})" if before.is_known and before.high else ""
+    if not after.high:
+        return f"no machine runs out of RAM{today}"
+    return f"the worst machines are out of RAM {percent_range(after.low, after.high)} of the time{today}"

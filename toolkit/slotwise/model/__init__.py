@@ -1,0 +1,1 @@
+"""What a policy makes of the two tables, with no clock."""

@@ -1,0 +1,31 @@
+"""What a reader of a replay must know about its inputs."""
+
+import pandas as pd
+
+from slotwise.figures import counted
+from slotwise.model.pool import Pool
+from slotwise.policy.config import Config
+from slotwise.rules import defrag
+
+
+def caveats(config: Config, pool: Pool, jobs: pd.DataFrame) -> list[str]:
+    def marked(column: str) -> int:
+        return int(jobs[column].notna().sum()) if column in jobs else 0
+
+    found = []
+    if unmeasured := len(jobs) - marked("peak_memory_mib"):
+        found.append(f"With no measured peak, {counted(unmeasured, 'job')} cannot be killed in this replay.")
+    if bounded := int(jobs["peak_is_lower_bound"].sum()) if "peak_is_lower_bound" in jobs else 0:
+        found.append(f"For {counted(bounded, 'job')} the peak is only a lower bound: a larger slot may not be enough.")
+    if marked("retry_request_memory") and not config.release.has_memory_retries:
+        found.append("This release has no retry_request_memory, so the jobs' retries are ignored.")
+    if marked("vm_memory_mib") and not any(startd.vm_memory_mib for startd in pool.startds):
+        found.append(f"VM_MEMORY is not set, so no machine takes the {counted(marked('vm_memory_mib'), 'VM job')}.")
+    if config.release.swaps_at_the_limit and config.text("CGROUP_MEMORY_LIMIT_POLICY") == "hard":
+        found.append("In this release a job at its limit may go on in swap. The replay kills it, as without swap.")
+    if not config.release.autoclusters_read_requirements:
+        found.append("Before 6.7.19 a job that fits nowhere can block its user's later jobs. The replay tries them.")
+    if config.number(defrag.RATE, 0) > 0 and not defrag.read_defrag(config):
+        cause = "DAEMON_LIST lacks DEFRAG" if defrag.is_left_out_of_daemon_list(config) else "it rounds down to none"
+        found.append(f"{defrag.RATE} drains no machine: {cause}.")
+    return found

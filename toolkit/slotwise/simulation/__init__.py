@@ -1,0 +1,1 @@
+"""How the model reaches the engine, and comes back as a Run."""

@@ -1,0 +1,78 @@
+"""The two kinds of demand: jobs as they arrived, and a stream of them that never lets the queue run dry."""
+
+import math
+
+import numpy as np
+
+from slotwise.classad.vm import Array
+from slotwise.engine.driver import Problem, simulate
+from slotwise.engine.state import CPUS, State
+from slotwise.errors import InputError
+from slotwise.model.spans import dot
+
+MAX_STREAM_JOBS = 20_000_000
+_FIRST_STREAM_JOBS = 500_000
+_LEAST_WARM_UP_S = 600
+
+Window = tuple[float, float]
+
+
+def run_recorded(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
+    """Without a window, measure from the first submit until the last attempt ends."""
+    rows = np.argsort(problem.jobs.submit_s, kind="stable").astype(np.int32)
+    first_s, last_s = map(float, problem.jobs.submit_s[rows[[0, -1]]])
+    if window is not None:
+        return _simulate(problem, rows, settings, first_s, window, window[1], seed), window
+    state = _simulate(problem, rows, settings, first_s, (first_s, math.inf), math.inf, seed)
+    end_s = float(state.attempts["end_s"].max(initial=first_s))
+    if end_s == first_s:  # Nothing ran, and the ledger still needs a span.
+        end_s = max(last_s, first_s + float(settings["cycle_s"][0]))
+    if not math.isclose(state.tally["measured_s"][0], end_s - first_s):  # Jobs waited in vain after the last one ended.
+        state = _simulate(problem, rows, settings, first_s, (first_s, end_s), math.inf, seed)
+    return state, (first_s, end_s)
+
+
+def saturated_window(problem: Problem) -> Window:
+    """The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself."""
+    cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
+    work = max(dot(cpus, runtime_s), 1.0)
+    warm_up_s = max(2 * dot(cpus, runtime_s**2) / work, _LEAST_WARM_UP_S)
+    start_s = float(problem.jobs.submit_s.min()) + warm_up_s
+    return start_s, start_s + max(work / int(problem.slots["size"][:, CPUS].sum()), 2 * warm_up_s)
+
+
+def run_saturated(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
+    """Jobs are drawn at random, and admitted so that as many cores wait as the pool has."""
+    cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
+    pool_cpus, start_s = int(problem.slots["size"][:, CPUS].sum()), float(problem.jobs.submit_s.min())
+    work = max(dot(cpus, runtime_s), 1.0)
+    window = window or saturated_window(problem)
+    settings = settings.copy()
+    settings["backlog_cpus"] = pool_cpus
+    expected = len(cpus) * pool_cpus * max(window[1] - start_s, 0) / work + 2 * pool_cpus
+    length = int(min(1.5 * expected, _FIRST_STREAM_JOBS)) + 100
+    while True:
+        # A longer stream starts with the shorter one, so its length does not change the result.
+        rows = (np.random.default_rng([seed, 1]).random(length) * len(cpus)).astype(np.int32)
+        state = _simulate(problem, rows, settings, start_s, window, window[1], seed)
+        nothing_can_run = len(state.attempts) == 0 and length >= 10 * len(cpus)
+        if state.tally["submitted"][0] < length or nothing_can_run:
+            drawn = slice(state.tally["submitted"][0])
+            state = state._replace(jobs=state.jobs[drawn], rows=rows[drawn], admissions_s=state.admissions_s[drawn])
+            return state, window
+        if length >= MAX_STREAM_JOBS:
+            raise InputError(f"this window takes more than {MAX_STREAM_JOBS:,} jobs", "Give a shorter one")
+        length = min(4 * length, MAX_STREAM_JOBS)
+
+
+DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}
+
+
+def _simulate(
+    problem: Problem, rows: Array, settings: Array, start_s: float, measured: Window, stop_s: float, seed: int
+) -> State:
+    random, settings = np.random.default_rng(seed), settings.copy()
+    settings["first_cycle_s"] = start_s + random.random() * settings["cycle_s"]
+    settings["measure_from_s"], settings["measure_until_s"] = measured
+    settings["stop_at_s"] = stop_s
+    return simulate(problem, rows, settings, start_s, random)

@@ -1,0 +1,274 @@
+"""The rules for each pair of a job form and a slot form, compiled for the engine."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from slotwise.classad.ad import Ad
+from slotwise.classad.binding import ABSENT, bind
+from slotwise.classad.bytecode import Assembler, Image
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import (
+    FALSE,
+    TRUE,
+    Expr,
+    Literal,
+    Variable,
+    all_of,
+    apply,
+    holds,
+    if_then_else,
+    terms,
+    variables,
+)
+from slotwise.classad.trend import never_falls
+from slotwise.classad.unparser import unparse
+from slotwise.classad.vm import Array
+from slotwise.engine.state import MAX_RESULTS, PROGRAM, Rule
+from slotwise.errors import excerpt
+from slotwise.model.ad_templates import Side
+from slotwise.policy.config import Config
+from slotwise.rules import attributes as var
+from slotwise.rules import matching
+from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
+from slotwise.rules.carving import carve
+from slotwise.rules.consumption import consumed, sufficiency
+from slotwise.rules.defrag import Defrag, read_defrag
+from slotwise.rules.limits import judge
+from slotwise.rules.schedd.periodic import Periodic
+from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit.appended import SLOT_HOLDS_REQUEST
+
+_CHANGING = frozenset(var.CHANGING)
+_CHANGING_IN_SLOTS = frozenset(variable for variable in _CHANGING if variable.owner == var.SLOT)
+_CHANGING_IN_JOBS = _CHANGING - _CHANGING_IN_SLOTS
+_SELDOM_READ = frozenset(var.SELDOM_READ)
+_PERIODIC_RULES = {
+    JobStatus.IDLE: Rule.WHILE_IDLE,
+    JobStatus.RUNNING: Rule.WHILE_RUNNING,
+    JobStatus.HELD: Rule.WHILE_HELD,
+}
+_MAX_LISTED_CLAUSES = 8
+
+
+@dataclass
+class FormTraits:
+    """What the trees of one job form show about its jobs. The engine's short cuts rest on these."""
+
+    size_binds: bool = True
+    """Each job has one request, and no slot with less memory takes it."""
+    ranks_slots: bool = False
+    is_policed: bool = False
+    matching: frozenset[Expr] = frozenset()
+    request_reads: frozenset[Variable] = frozenset()
+
+    @property
+    def matching_reads(self) -> frozenset[Variable]:
+        return frozenset().union(*map(variables, self.matching))
+
+    @property
+    def alike(self) -> bool:
+        """Whether, size apart, matching treats a job the same whatever it asks for and however it has fared."""
+        return self.size_binds and self.matching_reads.isdisjoint(_CHANGING_IN_JOBS)
+
+
+@dataclass(frozen=True)
+class Programs:
+    image: Image
+    table: Array
+    traits: list[FormTraits]
+    ranks_read_job: bool
+    periodic: Periodic
+    defrag: Defrag | None
+    notes: list[str]
+    lacking: frozenset[str]
+    """What the rules read and the inputs lack."""
+    taken_as_true: frozenset[str]
+    """Those of them for which a clause was left out."""
+
+
+def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) -> Programs:
+    compiler = _Compiler(config, Assembler(var.CHANGING, jobs.columns, slots.columns, _integers(config, jobs.forms)))
+    table = np.zeros((len(jobs.forms), len(slots.forms), len(Rule)), PROGRAM)
+    traits = [FormTraits(size_binds=_size_binds(form, slots.forms)) for form in jobs.forms]
+    negotiator_ranks: list[set[tuple[Expr, Expr]]] = [set() for _ in slots.forms]
+    lacking: set[str] = set()
+    for row, (job_form, its_traits) in enumerate(zip(jobs.forms, traits, strict=True)):
+        for column, slot_form in enumerate(slots.forms):
+            rules = compiler.rules(job_form, slot_form, its_traits.size_binds)
+            for rule, trees in rules.items():
+                program, read = compiler.assembler.program(*trees), frozenset().union(*map(variables, trees))
+                results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
+                flags = not _CHANGING.isdisjoint(read), not _SELDOM_READ.isdisjoint(read), var.NOW_S in read
+                table[row, column, rule] = (program.start, program.stop, results, *flags)
+                lacking.update(variable.name for variable in read if variable.owner == ABSENT)
+            before, own, after = rules[Rule.RANK]
+            negotiator_ranks[column].add((before, after))
+            its_traits.ranks_slots |= bool(variables(own))
+            its_traits.matching |= {rules[Rule.MATCH][0], rules[Rule.REUSE][0]}
+            its_traits.is_policed = Rule.WHILE_RUNNING in rules
+            its_traits.request_reads |= variables(rules[Rule.REQUEST][0])
+    ranks_read_job = any(
+        len(pairs) > 1
+        or any(
+            _reads(rank, var.JOB) or var.VM_MEMORY in variables(rank) or var.VM_COUNT in variables(rank)
+            for rank in pair
+        )
+        for pairs in negotiator_ranks
+        for pair in pairs
+    )
+    return Programs(
+        compiler.assembler.image(),
+        table,
+        traits,
+        ranks_read_job,
+        compiler.periodic,
+        compiler.defrag,
+        compiler.notes(),
+        frozenset(lacking | compiler.taken_as_true),
+        frozenset(compiler.taken_as_true),
+    )
+
+
+def _integers(config: Config, forms: list[JobForm]) -> set[Variable]:
+    """A request is always an integer if each job has a number, or a whole default, and no retry changes it."""
+
+    def is_whole(form: JobForm) -> bool:
+        is_number = form.request == var.REQUEST_MEMORY or (
+            isinstance(form.request, Literal) and type(form.request.value) is int
+        )
+        return is_number and form.retry == var.REQUEST_MEMORY
+
+    are_whole = config.release.has_request_memory and all(map(is_whole, forms))
+    return {*var.CHANGING[:6], var.STARTS, var.RETRIES, *[var.REQUEST_MEMORY] * are_whole}
+
+
+def _reads(tree: Expr, owner: str) -> bool:
+    return any(variable.owner == owner for variable in variables(tree))
+
+
+def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
+    if any(slot.startd.consumption for slot in slot_forms):
+        return False
+    leaves_it_to_the_slot = SLOT_HOLDS_REQUEST not in terms("&&", form.requirements)
+    if leaves_it_to_the_slot and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
+        return False
+    job = job_ad(form, None)
+    return not any(_reads(bind(form.request, job, slot_ad(slot)), var.SLOT) for slot in slot_forms)
+
+
+class _Compiler:
+    def __init__(self, config: Config, assembler: Assembler) -> None:
+        self.config, self.assembler = config, assembler
+        self.periodic, self.defrag = Periodic(config), read_defrag(config)
+        self.taken_as_true: set[str] = set()
+        self._assumed: dict[str, None] = {}
+        self._undefined: dict[str, set[str]] = {}
+
+    def rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> dict[Rule, tuple[Expr, ...]]:
+        """The rules that a replay will ask for. Those of a mechanism that is switched off are left out."""
+        slot_form = self._with_draining_start(slot_form)
+        slot, startd = slot_ad(slot_form), slot_form.startd
+        request = self._request(form, slot_form, slot)
+        # The engine works a request out when the job is queued, unless it depends on the slot.
+        queued = replace(form, request=var.REQUEST_MEMORY)
+        job = job_ad(queued if size_binds else form, self.config, startd)
+        # Away from the queue an expression follows the job's usage, but a retry has put a number in its place.
+        live = form if form.retry == var.REQUEST_MEMORY else replace(form, request=request)
+        match = self._clauses(form, slot_form, job, slot, size_binds)
+        weight, verdict = bind(startd.weight, slot, {}), judge(slot_form, job_ad(live, None, startd), form.is_vm)
+        constraint = bind(self.config.tree("NEGOTIATOR_SLOT_CONSTRAINT") or TRUE, slot, {})
+        self._watch("RequestMemory", request)
+        self._watch(MODIFY_MEMORY, bind(startd.modify[-1], job, slot))
+        self._watch("PREEMPT", verdict.stopped)
+        self._watch("SLOT_WEIGHT", weight)
+        rules: dict[Rule, tuple[Expr, ...]] = {
+            Rule.REQUEST: (request,),
+            Rule.RETRY: (bind(form.retry, job, {}),),
+            Rule.MATCH: (all_of(*match),),
+            Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
+            Rule.REUSE: (all_of(*self._clauses(form, slot_form, job, claimed_ad(slot_form), size_binds)),),
+            Rule.CARVE: carve(slot_form, job),
+            Rule.JUDGE: verdict,
+            Rule.RANK: matching.ranks(self.config, form, job, slot),
+            Rule.OFFER: (weight, all_of(*self._judged(terms("&&", constraint), job, slot))),
+        }
+        if startd.consumption:
+            cpus, disk_kib, memory_mib = consumed(startd, job, slot)
+            rules[Rule.CONSUME] = cpus, memory_mib, disk_kib
+            self._watch("The consumption policy", all_of(cpus, memory_mib, disk_kib))
+        if self.periodic.applies_to(dict(form.attributes)):
+            for status, rule in _PERIODIC_RULES.items():
+                rules[rule] = self.periodic.ruling(job_ad(live, self.config, startd, status), status)
+                self._watch("A periodic expression", rules[rule][0])
+        if self.defrag:
+            rules[Rule.DRAIN] = self.defrag.appraise(slot)
+            rules[Rule.VACATE] = (bind(startd.vacate_s, claimed_ad(slot_form), job),)
+            self._watch("condor_defrag", all_of(*rules[Rule.DRAIN]))
+        return rules
+
+    def _with_draining_start(self, form: SlotForm) -> SlotForm:
+        if not self.defrag or self.defrag.start_while_draining == FALSE:
+            return form
+        is_draining, start = holds(var.DRAINING), terms("&&", form.startd.start)
+        # Clause by clause, so that one which the inputs cannot settle is still taken as true alone.
+        clauses = [apply("||", is_draining, clause) for clause in start]
+        clauses += [
+            apply("||", apply("!", is_draining), clause) for clause in terms("&&", self.defrag.start_while_draining)
+        ]
+        return replace(form, startd=replace(form.startd, start=all_of(*clauses)))
+
+    def _request(self, form: JobForm, slot_form: SlotForm, slot: Ad) -> Expr:
+        job = job_ad(form, self.config, slot_form.startd)
+        if not self.config.release.has_request_memory:  # What the job needs of a slot is then its size.
+            return bind(parse("ceiling(ImageSize / 1024.0)"), job, slot)
+        request = bind(form.request, job, slot)
+        if isinstance(request, Literal) and form.retry != var.REQUEST_MEMORY:
+            return if_then_else(apply("==", var.RETRIES, Literal(0)), request, var.REQUEST_MEMORY)
+        return request
+
+    def _clauses(self, form: JobForm, slot_form: SlotForm, job: Ad, slot: Ad, size_binds: bool) -> list[Expr]:
+        """All that must be true for a match, less the comparisons of size that the engine makes itself."""
+        compared = {*matching.SIZE_CLAUSES, *([matching.MEMORY_CLAUSE] if size_binds else [])}
+        clauses = dict.fromkeys(matching.all_clauses(form, slot_form.startd, job, slot))
+        return self._judged([clause for clause in clauses if clause not in compared], job, slot)
+
+    def _judged(self, clauses: list[Expr], job: Ad, slot: Ad) -> list[Expr]:
+        kept = []
+        for clause in clauses:
+            if matching.is_taken_as_true(clause, job, slot):
+                self._assumed[f"{excerpt(unparse(clause))} (no {matching.lacking(clause)[0]})"] = None
+                self.taken_as_true.update(matching.lacking(clause))
+            elif clause != TRUE:
+                kept.append(clause)
+        return kept
+
+    def _watch(self, subject: str, tree: Expr) -> None:
+        self._undefined.setdefault(subject, set()).update(matching.lacking(tree))
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"{subject} reads {', '.join(sorted(names))}, which the inputs lack, and gets UNDEFINED there."
+            for subject, names in self._undefined.items()
+            if names
+        ]
+        if self._assumed:
+            listed, more = list(self._assumed)[:_MAX_LISTED_CLAUSES], len(self._assumed) - _MAX_LISTED_CLAUSES
+            tail = f"; and {more:,} more" if more > 0 else ""
+            notes.append(f"Taken as true, since the inputs cannot tell: {'; '.join(listed)}{tail}.")
+        return notes
+
+
+def _on_empty_slot(match: list[Expr], form: SlotForm, job: Ad, slot: Ad) -> tuple[Expr, Expr, Expr]:
+    """The clauses for which an empty slot is the best case: all of them, those on requests, and those on ImageSize.
+
+    `Cpus < 4` is none of them, as it might hold only once the slot is part full.
+    """
+    enough_memory = matching.enough_memory(job, slot)
+    on_requests = {enough_memory, *(sufficiency(form.startd, job, slot) if form.startd.consumption else ())}
+    clauses = [clause for clause in match if clause == enough_memory or never_falls(clause, _CHANGING_IN_SLOTS)]
+    return (
+        all_of(*clauses),
+        all_of(*(clause for clause in clauses if clause in on_requests)),
+        all_of(*(clause for clause in clauses if var.SUBMITTED_IMAGE_KIB in variables(clause))),
+    )

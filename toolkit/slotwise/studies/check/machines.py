@@ -1,0 +1,200 @@
+"""What machines advertise: their memory, their slots and their budget for VMs."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from slotwise.classad.binding import bind
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.tree import Expr, terms, variables
+from slotwise.classad.values import as_truth
+from slotwise.errors import InputError, excerpt
+from slotwise.policy.config import Config
+from slotwise.policy.policy import host_facts
+from slotwise.rules.slot_types import arithmetic_in
+from slotwise.rules.vm_formulas import as_meant, for_all_cores, is_per_core
+from slotwise.studies.check import remedies
+from slotwise.studies.check.finding import WARNING, Finding, Untried, finding
+from slotwise.studies.check.site import Site, found_in
+
+STARTS_NOTHING = "starts-nothing"
+TINY_MIB = 64
+"""A size up to this was meant as GB."""
+_UNIT_FACTOR = 100
+_IN_MIB = "Write it in MiB, with no unit: 1 GB is 1024."
+
+
+def machines(site: Site) -> Iterator[Finding | Untried]:
+    for row in site.rows:
+        if config := site.configs.get(row["name"]):
+            yield from _slot_types(config)
+            try:
+                yield from _memory(site, row, config)
+                yield from _vm_budget(row, config)
+            except InputError:  # It is among the site's faults.
+                continue
+    if site.configs and is_per_core(site.policy, "VM_MEMORY"):
+        config = site.any_config
+        meant = as_meant(config.raw("VM_MEMORY") or "")
+        few, many = (
+            site.policy.updated(VM_MEMORY=meant)
+            .resolved(host_facts({"cpus": cpus, "ram_mib": 16384}))
+            .integer("VM_MEMORY")
+            for cpus in (2, 8)
+        )
+        example = f"With 16,384 MiB, all VMs together get {few:,} MiB on 2 cores, and {many:,} on 8."
+        message = "It is one budget for all of a machine's VMs, but it falls as cores are added."
+        budget = for_all_cores(meant)
+        found = found_in(config, "VM_MEMORY", "vm-memory-per-core", message, example, f"Write `VM_MEMORY = {budget}`.")
+        instead = replace(found, fix="Write one budget for the whole machine, with no division by its cores.")
+        yield Untried(found, remedies.setting("VM_MEMORY", budget), instead)
+    yield from _layouts(site)
+    if site.kinds and all(_is_closed(kind.startd.start) for kind in site.kinds):
+        kind = site.kinds[0]
+        example = f"START is {excerpt(kind.config.description('START'))}, so no job starts on any machine."
+        fix = "Set it to true on the machines that should run jobs."
+        yield found_in(kind.config, "START", STARTS_NOTHING, "The pool takes no job.", example, fix)
+
+
+def _is_closed(start: Expr) -> bool:
+    """Whether a clause that reads nothing fails."""
+    fixed = (clause for clause in terms("&&", bind(start, {}, {})) if not variables(clause))
+    return any(as_truth(value_of(clause)) is not True for clause in fixed)
+
+
+def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding]:
+    name, ram_mib, reserved_mib = row["name"], int(row["ram_mib"]), config.integer("RESERVED_MEMORY")
+    memory_mib = config.integer("MEMORY") or ram_mib
+    example = f"{name} has {ram_mib:,} MiB, and advertises {memory_mib - reserved_mib:,}."
+    if 0 < reserved_mib < TINY_MIB or reserved_mib > _UNIT_FACTOR * ram_mib:
+        yield found_in(
+            config,
+            "RESERVED_MEMORY",
+            "wrong-units",
+            f"It reserves {reserved_mib:,} MiB.",
+            example,
+            _IN_MIB,
+            severity=WARNING,
+        )
+    if not ram_mib / _UNIT_FACTOR < memory_mib < ram_mib * _UNIT_FACTOR:
+        yield found_in(
+            config, "MEMORY", "wrong-units", "MEMORY is in MiB, and this is far from the RAM.", example, _IN_MIB
+        )
+    elif memory_mib - reserved_mib > ram_mib:
+        # A factor scales with the RAM. A rounding or a fixed figure does not.
+        large_mib = 1000 * ram_mib
+        large = site.policy.resolved({**config.facts, "DETECTED_MEMORY": str(large_mib)})
+        is_factor = large.integer("MEMORY") > 1.01 * large_mib or re.search(
+            r"\d\.\d+ *\*|\* *\d\.\d+", config.raw("MEMORY") or ""
+        )
+        if is_factor:
+            message = "Machines advertise more memory than they have."
+            yield found_in(
+                config,
+                "MEMORY",
+                "overcommit",
+                message,
+                example,
+                "If that is meant, see what it risks: `slotwise risk`.",
+            )
+        else:
+            rounds_up = "quantize" in (config.text("MEMORY") or "").lower()
+            fix = (
+                "quantize rounds up. To round down, write `$(DETECTED_MEMORY) / STEP * STEP`."
+                if rounds_up
+                else "Derive it from $(DETECTED_MEMORY), or from a container's limit."
+            )
+            knob = "MEMORY" if memory_mib > ram_mib else "RESERVED_MEMORY"
+            yield found_in(
+                config, knob, "memory-not-there", "Machines advertise memory that they do not have.", example, fix
+            )
+
+
+def _vm_budget(row: dict[str, Any], config: Config) -> Iterator[Finding]:
+    budget_mib, ram_mib = config.integer("VM_MEMORY"), int(row["ram_mib"])
+    example = f"{row['name']} has {ram_mib:,} MiB, and offers VMs {budget_mib:,}."
+    if 0 < budget_mib <= TINY_MIB // 2 or budget_mib > _UNIT_FACTOR * ram_mib:
+        yield found_in(config, "VM_MEMORY", "wrong-units", "VM_MEMORY is in MiB.", example, _IN_MIB)
+    elif budget_mib >= ram_mib:
+        fix = 'Leave the host a reserve: see formula(policy, "vm_budget").'
+        yield found_in(
+            config, "VM_MEMORY", "memory-not-there", "The VMs' budget leaves the host nothing.", example, fix
+        )
+
+
+def _slot_types(config: Config) -> Iterator[Finding]:
+    for knob in (name for name in config.settings if re.fullmatch(r"SLOT_TYPE_\d+", name)):
+        if item := arithmetic_in(config.description(knob) or ""):
+            message = "A slot type is no ClassAd expression: it takes a number, a share or a fraction of the machine."
+            example = f"In {excerpt(item)}, HTCondor takes `/` for a fraction, and stops reading at any other sign."
+            yield found_in(
+                config,
+                knob,
+                "slot-type-arithmetic",
+                message,
+                example,
+                "Work it out in a macro, and write `$INT(MACRO)`.",
+            )
+
+
+def _layouts(site: Site) -> Iterator[Finding]:
+    for kind in site.kinds:
+        if kind.memory_mib <= TINY_MIB and (
+            found := _types_of(kind.config, r"(?i)\b[mr]\w* *= *\d+(\.\d+)? *[a-z]*\s*(,|$)")
+        ):
+            example = f"A slot on {kind.machine} has {kind.memory_mib} MiB."
+            yield found_in(
+                kind.config,
+                found,
+                "wrong-units",
+                "A slot's memory is in MiB, and before 25.4 a unit is ignored.",
+                example,
+                _IN_MIB,
+            )
+    for name, problem in site.pool.problems if site.pool else ():
+        config = site.configs[name]
+        number = re.search(r"(?i)type[ _](\d+)", problem)
+        knob = f"SLOT_TYPE_{number[1]}" if number and int(number[1]) else _types_of(config, "") or "NUM_SLOTS"
+        fix = "Ask for fewer or smaller slots, or use shares such as 25%."
+        yield found_in(
+            config,
+            knob,
+            "layout-does-not-fit",
+            "The slots do not come out as they are defined.",
+            f"On {name}, {problem}.",
+            fix,
+        )
+
+
+def _types_of(config: Config, pattern: str) -> str | None:
+    knobs = (name for name in config.settings if re.fullmatch(r"SLOT_TYPE_\d+", name))
+    return next((knob for knob in knobs if re.search(pattern, config.description(knob) or "")), None)
+
+
+def faults(site: Site) -> Iterator[Finding]:
+    """What stops a daemon, or is silently dropped by one. Comes last, since the other tests add to it."""
+    for kind in site.kinds:
+        for sentence in kind.startd.ignored:
+            knob = re.findall(r"\w*MODIFY_REQUEST\w+", sentence)[0]
+            yield found_in(
+                kind.config,
+                knob,
+                "unreadable",
+                "HTCondor silently ignores it.",
+                sentence.partition(": ")[2],
+                "Mend the expression.",
+            )
+    for error in site.faults:
+        config = site.any_config
+        knobs = [name for name in re.findall(r"\b[A-Z][A-Z_\d]{3,}\b", error.cause) if name in config.settings]
+        knobs += [
+            name for name, setting in config.settings.items() if any(error.place) and setting.place == error.place
+        ]
+        knob = knobs[0] if knobs else "SLOT_TYPE_1"
+        is_layout = "SLOT" in knob and re.search("fit|left|no core", error.cause)
+        has_unit = re.search(r"\d *[KMGT]i?B?\b", config.description(knob) or "", re.IGNORECASE)
+        code = "layout-does-not-fit" if is_layout else "wrong-units" if has_unit and "MEMORY" in knob else "unreadable"
+        fix = _IN_MIB if code == "wrong-units" else f"{error.next_step}."
+        example = f"{error.cause[0].upper()}{error.cause[1:]}."
+        yield finding(code, knob, error.place, "HTCondor cannot work with this.", example, fix)

@@ -1,0 +1,240 @@
+"""A request's way to its slot: the default, the transforms and the quantization."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from slotwise.classad.ad import as_tree
+from slotwise.classad.binding import ABSENT, bind
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.simplify import reduced
+from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, all_of, apply, holds, substituted, variables
+from slotwise.classad.values import UNDEFINED, Value
+from slotwise.figures import counted
+from slotwise.model.default_users import find_default_users
+from slotwise.rules import attributes as var
+from slotwise.rules.ads import JobStatus
+from slotwise.rules.carving import edited_request
+from slotwise.rules.matching import slot_checks_memory
+from slotwise.rules.schedd.transforms import read_transforms
+from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, refusal_of_default
+from slotwise.studies.check import remedies
+from slotwise.studies.check.finding import WARNING, Finding, Untried
+from slotwise.studies.check.machines import TINY_MIB
+from slotwise.studies.check.site import Expression, Site, a_job, found_in
+from slotwise.symbolic.proofs import REFUTED, prove
+from slotwise.symbolic.symbols import REQUEST
+
+_TIME_LIMIT_S = 1.0
+_TRIED_REQUESTS_MIB = (130, 700, 1100, 2010, 3333, 5200)
+
+
+def requests(site: Site) -> Iterator[Finding | Untried]:
+    yield from _default(site)
+    for expression in site.expressions:
+        if expression.knob in (MODIFY_MEMORY, "CONSUMPTION_MEMORY") and expression.knob in expression.config.settings:
+            yield from _carving(site, expression)
+    yield from _transforms(site)
+    yield from _typed_sizes(site)
+
+
+def _default(site: Site) -> Iterator[Finding | Untried]:
+    config, own = site.policy.config, [each for each in site.expressions if each.knob == DEFAULT_REQUEST]
+    if not own:
+        return
+    if refusal := refusal_of_default(config):
+        yield found_in(
+            config,
+            DEFAULT_REQUEST,
+            "default-fits-nowhere",
+            "A job that asks for nothing is refused.",
+            f"{refusal}.",
+            "Give the default a unit, as in 2048MB.",
+        )
+    first, later = own[0].value(), own[0].value(usage_kib=1000 * 1024)
+    if isinstance(first, int | float) and isinstance(later, int | float):
+        fix = "Write MiB: 2 GB is 2048, and ImageSize and ResidentSetSize are in KiB."
+        if (
+            (first == later and 0 < first <= TINY_MIB)
+            or max(first, later) > 16 * max(site.largest_slot_mib, 8192)
+            or later > 100_000 > first
+        ):
+            example = f"A job that asks for nothing gets {first:,.0f} MiB" + (
+                "." if first == later else f", and {later:,.0f} once it has used 1,000."
+            )
+            yield found_in(
+                config,
+                DEFAULT_REQUEST,
+                "wrong-units",
+                "The default is in MiB.",
+                example,
+                fix,
+                severity=WARNING if first == 1 else "",
+            )
+    request = site.queued(default_request(config)).get("requestmemory", UNDEFINED_LITERAL)
+    job, sizes = site.job(JobStatus.IDLE, True, request), []
+    for kind in site.kinds:
+        size = value_of(
+            bind(
+                request,
+                job,
+                dict(kind.form.attributes) | {"memory": as_tree(kind.memory_mib), "cpus": as_tree(kind.cpus)},
+            ),
+            variables=a_job(UNDEFINED),
+        )
+        if size <= kind.memory_mib if isinstance(size, int | float) else not slot_checks_memory(kind.startd):
+            sizes.append(size)
+    if not sizes:
+        example = (
+            f"It asks for {size}{' MiB' * isinstance(size, int | float)}, "
+            f"and the largest slot has {site.largest_slot_mib:,}."
+        )
+        yield found_in(
+            config,
+            DEFAULT_REQUEST,
+            "default-fits-nowhere",
+            "A job that asks for nothing never starts.",
+            example,
+            "Give a size that most slots have.",
+        )
+    elif site.jobs is not None and isinstance(sizes[0], int | float):
+        yield from _default_too_small(site, sizes[0])
+
+
+def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding | Untried]:
+    assert site.jobs is not None
+    kind = site.kinds[0]
+    if kind.startd.cgroup_limit_mib == UNDEFINED_LITERAL:
+        return
+    slot_mib = _slot_mib(site, int(request_mib)) if kind.startd.partitionable else site.largest_slot_mib
+    users = find_default_users(site.jobs, site.baseline or site.policy)
+    peaks_mib = site.jobs["peak_memory_mib"][users.certain].dropna()
+    if (killed := int((peaks_mib > slot_mib).sum())) > 0.05 * len(peaks_mib):
+        example = (
+            f"{killed:,} of the {counted(len(peaks_mib), 'job')} that asked for "
+            f"nothing use more than their slot of {slot_mib:,} MiB."
+        )
+        enough_mib = int(np.ceil(peaks_mib.quantile(0.95) / 128) * 128)
+        message, fix = "Jobs that take the default are killed.", f"{enough_mib:,} would hold 95% of them."
+        found = found_in(site.policy.config, DEFAULT_REQUEST, "default-too-small", message, example, fix)
+        instead = replace(found, fix="No default that the machines can give holds 95% of them. Have users ask.")
+        yield Untried(found, remedies.setting(DEFAULT_REQUEST, f"{enough_mib}"), instead)
+
+
+def _slot_mib(site: Site, request_mib: int) -> int:
+    sizes = (each.value(request_mib) for each in site.expressions if each.knob == MODIFY_MEMORY)
+    return next((int(size) for size in sizes if isinstance(size, int | float)), request_mib)
+
+
+def _carving(site: Site, expression: Expression) -> Iterator[Finding]:
+    """For a new job of one core, and every request that fits the largest slot to which the formula applies."""
+    knob, config, kind = expression.knob, expression.config, expression.kind
+    known = (
+        a_job(0) | kind.when_empty | {each: UNDEFINED for each in variables(expression.bound) if each.owner == ABSENT}
+    )
+    known = {each: known.get(each, UNDEFINED) for each in variables(expression.bound) - {var.REQUEST_MEMORY}}
+    result = substituted(reduced(expression.bound, known), lambda _: REQUEST)
+    size = edited_request(result, REQUEST, kind.startd.release) if knob == MODIFY_MEMORY else result
+    typical = value_of(result, variables={REQUEST: 1000})
+    if isinstance(typical, int | float) and typical > 16 * site.largest_slot_mib:
+        example = f"A request of 1,000 MiB becomes {typical:,.0f}, which fits no machine."
+        yield found_in(
+            config, knob, "wrong-units", "Its result is taken as MiB.", example, "Write the step in MiB, with no unit."
+        )
+    following = substituted(size, lambda _: apply("+", REQUEST, Literal(1)))
+    is_ignored = apply("=?=", edited_request(result, UNDEFINED_LITERAL, kind.startd.release), UNDEFINED_LITERAL)
+    faults: dict[str, Expr] = {
+        "slot-below-request": holds(apply("<", size, REQUEST)),
+        "slot-shrinks": holds(all_of(apply("<", following, size), apply("<", REQUEST, Literal(kind.memory_mib)))),
+    }
+    if not expression.lacking and knob == MODIFY_MEMORY:
+        faults["can-be-undefined"] = is_ignored
+    shown = {"size": size, "following": following, "result": result}
+
+    def refuted(*tests: Expr) -> tuple[Value, dict[str, Value]] | None:
+        proof = prove("", all_of(*(apply("!", test) for test in tests)), shown, _TIME_LIMIT_S, kind.memory_mib)
+        return (
+            ((proof.counterexample or {}).get(REQUEST.name, 1), proof.values or {})
+            if proof.verdict == REFUTED
+            else None
+        )
+
+    for code, test in faults.items() if refuted(*faults.values()) else ():
+        if found := refuted(test):
+            request, values = found
+            yield found_in(config, knob, code, *_texts(code, request, values, kind.machine))
+
+
+def _texts(code: str, request: Value, values: dict[str, Value], machine: str) -> tuple[str, str, str]:
+    gets = f"On {machine}, a request of {request} MiB gets"
+    if code == "slot-below-request":
+        fix = "Round up, as quantize does, or write `max({RequestMemory, ...})`."
+        return "A slot that is below the request refuses its own job.", f"{gets} {values['size']}.", fix
+    if code == "slot-shrinks":
+        example = f"{gets} {values['size']}, and one of 1 MiB more gets {values['following']}."
+        return (
+            "A larger request can get a smaller slot.",
+            example,
+            "List the steps in rising order, and check the thresholds.",
+        )
+    fix = "Make it an integer for every request. Before 24.0 a real number is ignored too."
+    return "For some requests HTCondor silently ignores it.", f"{gets} {values['result']}.", fix
+
+
+def _transforms(site: Site) -> Iterator[Finding]:
+    config = site.policy.config
+    holders = [each.knob for each in read_transforms(config)[0] if "requestmemory" in " ".join(each.commands).lower()]
+    if not holders:
+        return
+    ads = {request: site.queued(Literal(request)) for request in _TRIED_REQUESTS_MIB}
+    queued = {request: value_of(ad.get("requestmemory", UNDEFINED_LITERAL), ad) for request, ad in ads.items()}
+    sizes = {request: int(size) for request, size in queued.items() if isinstance(size, int | float)}
+    largest = max(sizes, default=0)
+    if len(set(sizes.values())) == 1 and sizes[largest] < largest:
+        example = f"A job that asks for {largest:,} MiB is queued with {sizes[largest]:,}."
+        yield found_in(
+            config,
+            holders[-1],
+            "request-overwritten",
+            "Every job gets one request, whatever it asks for.",
+            example,
+            "Use DEFAULT, or `max({RequestMemory, ...})`.",
+        )
+        return
+    step = int(np.gcd.reduce(list(sizes.values()) or [1]))
+    for request, size in sizes.items():
+        twice, once = _slot_mib(site, size), _slot_mib(site, request)
+        if step >= 50 and 0 <= size - request < step and twice > max(size, once):
+            example = (
+                f"{request:,} MiB becomes {size:,} and then a slot of {twice:,}. The startd alone would give {once:,}."
+            )
+            yield found_in(
+                config,
+                holders[-1],
+                "stacked-quanta",
+                "Requests are rounded twice.",
+                example,
+                "Round in one place, or by steps that divide each other.",
+            )
+            return
+
+
+def _typed_sizes(site: Site) -> Iterator[Finding]:
+    if site.jobs is None:
+        return
+    request_mib, peak_mib = site.jobs["request_memory_mib"], site.jobs["peak_memory_mib"]
+    if (is_tiny := (request_mib > 1) & (request_mib <= TINY_MIB) & (peak_mib > 16 * request_mib)).any():
+        row = is_tiny.argmax()
+        message = f"{counted(is_tiny.sum(), 'job')} seem to mean GB, where a bare number is MiB."
+        example = f"One asks for {request_mib[row]:,.0f} MiB and uses {peak_mib[row]:,.0f}."
+        yield found_in(
+            site.policy.config,
+            "SUBMIT_REQUEST_MISSING_UNITS",
+            "wrong-units",
+            message,
+            example,
+            "Set it to warn or error.",
+            severity=WARNING,
+        )

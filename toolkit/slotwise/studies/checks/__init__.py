@@ -1,1 +1,0 @@
-"""The tests that `check` makes. Each yields findings for a Site."""

@@ -1,0 +1,1 @@
+"""`explain`, and each step of a job's way put into words."""

@@ -1,0 +1,177 @@
+"""One job's way to its slot, on each class of machine."""
+
+import math
+import os
+import re
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+
+import pandas as pd
+
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import Literal, terms
+from slotwise.classad.unparser import unparse
+from slotwise.errors import InputError, excerpt
+from slotwise.files import ReadFile, files_read, read_text
+from slotwise.inputs.notes import notes_of
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.empty_pool import EmptyPool, Trials
+from slotwise.model.pool import build_pool
+from slotwise.policy.policy import Policy
+from slotwise.policy.unmodelled import unmodelled_lines
+from slotwise.results import Inputs
+from slotwise.rules.attributes import UNIVERSES_WITHOUT_SLOTS
+from slotwise.rules.schedd.queueing import reads, take_in
+from slotwise.rules.submit.commands import submit
+from slotwise.rules.submit.file import SubmitFile, read_submit_file
+from slotwise.rules.submit.submission import Submission
+from slotwise.studies.explain.explanation import Explanation
+from slotwise.studies.explain.limit import retry_requests_mib
+from slotwise.studies.explain.nearest import as_commands, nearest_request
+from slotwise.studies.explain.steps import mib, quoted, submit_steps
+from slotwise.studies.explain.tables import by_class, pasted_clauses, steps_table
+
+_SIZES = ("requestmemory", "requestcpus", "requestdisk", "requestgpus", "imagesize", "diskusage")
+_FILE_NAME = re.compile(r"[\w~./\\:-]*\.(sub|submit|jdl|jdf|job|cmd|condor|txt)", re.IGNORECASE)
+
+
+def explain(
+    policy: Policy,
+    machines: pd.DataFrame,
+    submit_text: str | os.PathLike[str],
+    *,
+    clause: str | None = None,
+    job: int = 0,
+    user: str | None = None,
+    baseline: Policy | None = None,
+    assumptions: Assumptions | None = None,
+) -> Explanation:
+    """Follow one job from its submit text to its slot and its limit, on an empty machine of each class.
+
+    Args:
+        submit_text: a submit file's text, or its Path. Or one clause, as `condor_q -better-analyze` prints it.
+        clause: such a clause, to be read for the job of `submit_text`.
+        job: which job of the text, counted from 0.
+        user: the job's Owner, for rules that read it.
+        baseline: the policy under which slot ads were saved, if that had another NUM_CPUS.
+        assumptions: gives the executable's size, where the text has no `image_size`.
+
+    What condor_submit or the schedd would reject raises InputError.
+    """
+    pool, assumptions = build_pool(policy, machines, baseline), assumptions or Assumptions()
+    if not isinstance(job, Integral) or job < 0:
+        raise InputError(f"{excerpt(job)} is not a job's number", "Count the text's jobs from 0")
+    text, name, submit_file = submit_text_of(submit_text)
+    inputs = Inputs.of(policy, machines, baseline=baseline, clause=clause, job=job, user=user)
+    inputs = replace(inputs, submit_file=submit_file).called_with(submit_text=text, assumptions=assumptions)
+    if is_clause_only := clause is None and is_a_clause(text):
+        text, clause = "queue", text
+    config, empty_pool = policy.config, EmptyPool(policy.config, pool)
+    pasted = terms("&&", parse(clause, config.release.version)) if clause else []
+    submitter = _Submitter(
+        policy, read_submit_file(text, config.release, name, int(job)), user, assumptions.image_size_kib
+    )
+    queued = submitter.queued({})
+    if queued.refusals and not is_clause_only:
+        raise queued.refusals[0]
+
+    trials, takes_a_slot = (
+        empty_pool.tried(queued, tuple(pasted)),
+        queued.universe.number not in UNIVERSES_WITHOUT_SLOTS,
+    )
+    table, class_steps, fault = by_class(policy, baseline or policy, pool, trials if takes_a_slot else None)
+    is_stuck = takes_a_slot and trials.distinct and not trials.any_starts and not is_clause_only
+    request, retries = queued.value("RequestMemory"), retry_requests_mib(queued)
+    notes = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
+    notes += [*_doubts(queued, trials, submitter), *_stranded_retry(empty_pool, queued, trials)]
+    if is_clause_only:
+        is_open = any(reads(each, *_SIZES) for each in pasted)
+        notes = ["The clause reads the job's sizes. For your job, give its submit text too."] * is_open
+    return Explanation(
+        inputs=inputs,
+        release=policy.release,
+        request_memory_mib=request if isinstance(request, int | float) and math.isfinite(request) else None,
+        retry_requests_mib=retries,
+        warnings=queued.warnings,
+        table=table,
+        steps=steps_table([(None, step) for step in queued.steps] + class_steps),
+        fault=fault,
+        nearest_request=nearest_request(empty_pool, submitter.submitted({}), trials, submitter.queued)
+        if is_stuck
+        else {},
+        clauses=pasted_clauses(pasted, policy, queued, trials),
+        ad={name: unparse(tree) for name, tree in sorted(queued.ad.items())},
+        notes=list(dict.fromkeys(notes)),
+        is_clause_only=is_clause_only,
+    )
+
+
+@dataclass(frozen=True)
+class _Submitter:
+    """Submits the job, as it is or with other requests."""
+
+    policy: Policy
+    file: SubmitFile
+    user: str | None
+    executable_kib: int
+
+    def submitted(self, amounts: dict[str, int]) -> Submission:
+        config = self.policy.config
+        file = self.file.with_commands(as_commands(amounts, takes_units=not config.release.built_in_request))
+        for command in amounts:  # A `+` line would win over the command.
+            file.lines.pop(f"my.{command.replace('_', '')}", None)
+        job = submit(config, file, self.executable_kib)
+        job.steps += submit_steps(job, file)
+        return job
+
+    def queued(self, amounts: dict[str, int]) -> Submission:
+        job = self.submitted(amounts)
+        take_in(self.policy.config, job, self.user)
+        return job
+
+
+def submit_text_of(given: object) -> tuple[str, str, ReadFile | None]:
+    """The text, its name in messages, and the file that it came from."""
+    if isinstance(given, os.PathLike):
+        with files_read() as files:
+            text = read_text(Path(given).expanduser())
+        return text, str(given), files[0]
+    if not isinstance(given, str) or not given.strip():
+        raise InputError("there is no submit text", "Give a submit file's text or its Path, or a clause")
+    if _FILE_NAME.fullmatch(given.strip()):
+        raise InputError(f"{excerpt(given)} looks like a file's name, not its text", "Give it as a pathlib.Path")
+    return given, "submit text", None
+
+
+def is_a_clause(text: str) -> bool:
+    """No submit file starts with a bracket, and none but `queue` is an expression."""
+    if text.lstrip().startswith("("):
+        return True
+    try:
+        parse(text)
+    except InputError:
+        return False
+    return not re.match(r"\s*queue\b", text, re.IGNORECASE)
+
+
+def _doubts(job: Submission, trials: Trials, submitter: _Submitter) -> list[str]:
+    notes = []
+    pairings = dict.fromkeys(trial.pairing for trial in trials.distinct)
+    if assumed := dict.fromkeys(quoted(clause.written) for pairing in pairings for clause in pairing.assumed):
+        notes.append(f"Taken as true, since the inputs cannot tell: {'; '.join(assumed)}.")
+    is_given = "imagesize" in job.sources or job.universe.is_vm
+    if not is_given and any(reads(tree, "imagesize") for tree in job.ad.values()):
+        notes.append(
+            f"The executable is taken to have {submitter.executable_kib:,} KiB. Add `image_size` to say otherwise."
+        )
+    return notes
+
+
+def _stranded_retry(empty_pool: EmptyPool, job: Submission, trials: Trials) -> list[str]:
+    """A retry changes the queued job, so it passes no transform."""
+    for request in retry_requests_mib(job) if trials.any_starts else ():
+        retried = replace(job, ad=job.ad | {"requestmemory": Literal(request)})
+        if not empty_pool.tried(retried, in_full=False).any_starts:
+            return [f"The retry at {mib(request)} fits nowhere: a job that gets that far stays idle."]
+    return []

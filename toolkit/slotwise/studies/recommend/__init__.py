@@ -1,0 +1,1 @@
+"""`recommend`: the values to try, and the search among them."""
