@@ -27,10 +27,16 @@ def evaluate(
 ) -> Value:
     """Evaluate a ClassAd expression as the HTCondor daemons do.
 
-    `my` and `target` are ads: mappings of Python values, or ClassAd text. The result is a Python value,
-    `UNDEFINED` or `ERROR`. An expression that refers to itself gives `ERROR`.
+    Args:
+        expr: the expression's text.
+        my: the ad that holds it: a mapping of Python values, or ClassAd text.
+        target: the other ad, likewise.
 
-    >>> evaluate("quantize(RequestMemory, {128})", {"RequestMemory": 2100})
+    Returns:
+        A Python value, `UNDEFINED` or `ERROR`. An expression that refers to itself gives `ERROR`.
+
+    >>> import slotwise as sw
+    >>> sw.evaluate("quantize(RequestMemory, {128})", {"RequestMemory": 2100})
     2176
     """
     return value_of(parse(expr), make_ad(my), make_ad(target))

@@ -22,11 +22,23 @@ _EXAMPLE = '{"count": 1000, "request_memory_mib": "2GB", "runtime_s": "1 h"}'
 
 
 def mix(kinds: Sequence[Mapping[str, Any]], days: float = 1, seed: int = 0) -> pd.DataFrame:
-    """A jobs table with `count` jobs of each kind, submitted at random over so many days.
+    """A synthetic jobs table, for an admin who has no history.
 
-    A kind's other keys are columns of the jobs table. A value stands for every job, a tuple (low, high) for a draw
-    between the two, and a list for a draw from it. Memory and times can be text, such as "2GB" or "90 min".
-    `used_share` gives the peak as a share of the request. Each kind has one core and a user of its own, unless given.
+    Args:
+        kinds: each has a `count`, and columns of the jobs table. A value stands for every job, a tuple (low, high) for
+            a draw between the two, and a list for a draw from it. Memory and times can be text, such as "2GB" or "90
+            min". `used_share` gives the peak as a share of the request. A kind has one core and a user of its own,
+            unless given.
+        days: the span over which the jobs are submitted.
+        seed: settles the draws.
+
+    Returns:
+        A jobs table, with the jobs submitted at random.
+
+    >>> import slotwise as sw
+    >>> jobs = sw.mix([{"count": 3, "request_memory_mib": "2GB", "used_share": 0.5, "runtime_s": "90 min"}])
+    >>> jobs["peak_memory_mib"].tolist()
+    [1024.0, 1024.0, 1024.0]
     """
     kinds = [kinds] if isinstance(kinds, Mapping) else kinds
     if not isinstance(kinds, list | tuple) or not kinds or not all(isinstance(kind, Mapping) for kind in kinds):

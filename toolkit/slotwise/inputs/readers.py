@@ -35,18 +35,42 @@ _ADVICE = {
 
 
 def read_machines(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
-    """The machines table, from what condor_status prints or from a spreadsheet.
+    """Read machines from what condor_status prints, or from a spreadsheet.
 
-    `path` is a file, a folder, a pattern or a list of them, compressed or not. `columns` names a spreadsheet's columns.
+    Args:
+        path: a file, a folder, a pattern or a list of them, compressed or not.
+        columns: for a spreadsheet, what a header means, as in {"Mem": "ram (GB)"}.
+
+    Returns:
+        The machines table.
+
+    >>> from pathlib import Path
+    >>> import slotwise as sw
+    >>> _ = Path("nodes.csv").write_text("name,cores,Mem\\nnode,8,16\\n")
+    >>> sw.read_machines("nodes.csv", {"Mem": "ram (GB)"})["ram_mib"].tolist()
+    [16384]
     """
     return _read("machines", path, columns)
 
 
 def read_jobs(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
-    """The jobs table, from condor_history, condor_q, history files, event logs, condor_adstash, SWF or a spreadsheet.
+    """Read jobs from condor_history, condor_q, history files, event logs, condor_adstash, SWF or a spreadsheet.
 
-    `path` and `columns` are as for `read_machines`. Records that are sound but unusable, such as a job that never ran,
-    are left out with an InputWarning. Every replay of the table lists them.
+    Records that are sound but unusable, such as a job that never ran, are left out with an InputWarning. Every replay
+    of the table lists them.
+
+    Args:
+        path: a file, a folder, a pattern or a list of them, compressed or not.
+        columns: for a spreadsheet, what a header means, as in {"Mem": "ram (GB)"}.
+
+    Returns:
+        The jobs table.
+
+    >>> from pathlib import Path
+    >>> import slotwise as sw
+    >>> _ = Path("jobs.csv").write_text("submit_s,runtime_s,cpus,request_memory\\n0,60,1,2GB\\n")
+    >>> sw.read_jobs("jobs.csv")["request_memory_mib"].tolist()
+    [2048.0]
     """
     return _read("jobs", path, columns)
 

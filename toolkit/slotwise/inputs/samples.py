@@ -23,38 +23,113 @@ RELEASE = "25.7"
 
 
 def names() -> list[str]:
+    """The synthetic pools.
+
+    Returns:
+        Their names.
+
+    >>> import slotwise as sw
+    >>> "campus" in sw.samples.names()
+    True
+    """
     return list(DESCRIPTIONS)
 
 
 def machines(name: str = DEFAULT) -> pd.DataFrame:
-    """A synthetic inventory."""
+    """A synthetic inventory.
+
+    Args:
+        name: one of `names()`.
+
+    Returns:
+        A machines table.
+
+    >>> import slotwise as sw
+    >>> sw.samples.machines("library")["count"].tolist()
+    [300]
+    """
     return _marked(read_machines(_path("machines", name, ".csv")), name)
 
 
 def jobs(name: str = DEFAULT) -> pd.DataFrame:
-    """A synthetic job history that suits the inventory of the same name."""
+    """A synthetic job history that suits the inventory of the same name.
+
+    Args:
+        name: one of `names()`.
+
+    Returns:
+        A jobs table.
+
+    >>> import slotwise as sw
+    >>> "vm_memory_mib" in sw.samples.jobs("library")
+    True
+    """
     return _marked(read_jobs(_path("jobs", name, ".csv.gz")), name)
 
 
 def policy(name: str = DEFAULT, release: str = RELEASE) -> Policy:
-    """The policy that the sample pool runs today."""
+    """The policy that a sample pool runs today.
+
+    Args:
+        name: one of `names()`.
+        release: an HTCondor version, such as "25.7".
+
+    Returns:
+        A Policy.
+
+    >>> import slotwise as sw
+    >>> sw.samples.policy("library").expand("JOB_DEFAULT_REQUESTMEMORY")
+    '512'
+    """
     return Policy.read(_path("policies", name, ".conf"), release)
 
 
 def proposal(name: str = DEFAULT, release: str = RELEASE) -> Policy:
-    """That policy with a change that is worth trying on the sample."""
+    """That policy with a change that is worth trying on the sample.
+
+    Args:
+        name: one of `names()`.
+        release: an HTCondor version, such as "25.7".
+
+    Returns:
+        A Policy.
+
+    >>> import slotwise as sw
+    >>> list(sw.samples.policy("library").diff(sw.samples.proposal("library")))
+    ['VM_MEMORY']
+    """
     change = Policy.read(_path("proposals", name, ".conf"), release)
     today = policy(name, release)
     return replace(today, statements=today.statements + change.statements)
 
 
 def cases() -> dict[str, str]:
-    """Questions that admins put to the HTCondor mailing lists: each one's title, by name."""
+    """Questions that admins put to the HTCondor mailing lists.
+
+    Returns:
+        Each one's title, by name.
+
+    >>> import slotwise as sw
+    >>> len(sw.samples.cases())
+    5
+    """
     return {name: entry["title"] for name, entry in _case_entries().items()}
 
 
 def case(name: str) -> tuple[Policy, pd.DataFrame, pd.DataFrame]:
-    """A case's policy under its own release, its machines, and synthetic jobs like those that it tells of."""
+    """The inputs of one of those questions.
+
+    Args:
+        name: a key of `cases()`.
+
+    Returns:
+        Its policy under its own release, its machines, and synthetic jobs like those that it tells of.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> today.release
+    '8.2.6'
+    """
     if name not in cases():
         raise InputError(f"there is no case called {excerpt(name)}", f"Choose from {', '.join(cases())}")
     folder = DATA / "cases" / name

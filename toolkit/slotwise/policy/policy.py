@@ -49,7 +49,19 @@ class Policy:
 
     @classmethod
     def parse(cls, text: str, release: str | None = None) -> "Policy":
-        """A policy from config text."""
+        """A policy from config text.
+
+        Args:
+            text: lines as in a config file.
+            release: an HTCondor version, such as "25.7".
+
+        Returns:
+            A Policy.
+
+        >>> import slotwise as sw
+        >>> sw.Policy.parse("STEP = 512\\nRESERVED_MEMORY = 2 * $(STEP)", "25.7").expand("RESERVED_MEMORY")
+        '2 * 512'
+        """
         reader = ConfigReader(Release.named(release))
         if not isinstance(text, str) or "\0" in text:
             raise InputError(f"{excerpt(text)} is not config text", "Give text, or give a path to Policy.read")
@@ -69,8 +81,23 @@ class Policy:
     ) -> "Policy":
         """A policy from a config file, a folder such as config.d, or the output of `condor_config_val -dump`.
 
-        `path` is read by the whole pool, and each role's own config after it. `execute` may map machine classes to
-        paths. A knob counts only in the config of the role whose daemon reads it.
+        A knob counts only in the config of the role whose daemon reads it.
+
+        Args:
+            path: what the whole pool reads. Each role's own config is read after it.
+            release: an HTCondor version, such as "25.7".
+            submit: the config of the submit machines.
+            execute: that of the execute machines, or a mapping from machine classes to such paths.
+            manager: that of the central manager.
+
+        Returns:
+            A Policy.
+
+        >>> from pathlib import Path
+        >>> import slotwise as sw
+        >>> _ = Path("node.conf").write_text("MEMORY = 8192")
+        >>> sw.Policy.read(execute="node.conf", release="25.7").expand("MEMORY")
+        '8192'
         """
         by_class = execute if isinstance(execute, Mapping) else {}
         paths = {POOL: path, Scope("submit"): submit, Scope("manager"): manager}
@@ -101,11 +128,36 @@ class Policy:
         return cls(release, tuple(statements), execute_classes)
 
     def under(self, release: str) -> "Policy":
-        """The same config, read by another release."""
+        """The same config, read by another release.
+
+        Args:
+            release: an HTCondor version, such as "25.7".
+
+        Returns:
+            A new Policy.
+
+        >>> import slotwise as sw
+        >>> stock = sw.Policy(release="25.7")
+        >>> stock.under("10.0").expand("CGROUP_MEMORY_LIMIT_POLICY")
+        'none'
+        """
         return replace(self, release=release)
 
     def updated(self, *, where: str | None = None, **knobs: str | float | bool | None) -> "Policy":
-        """A copy with the knobs assigned after everything else, everywhere or on one class. None empties a knob."""
+        """A copy with knobs assigned after everything else.
+
+        Args:
+            where: a machine class, in which `*` stands for any text. Without it the lines are for all machines.
+            knobs: each one's new text or value. None empties a knob.
+
+        Returns:
+            A new Policy.
+
+        >>> import slotwise as sw
+        >>> stock = sw.Policy(release="25.7")
+        >>> stock.updated(MEMORY="2 * $(DETECTED_MEMORY)").expand("MEMORY", {"cpus": 8, "ram_mib": 16384})
+        '2 * 16384'
+        """
         scope, added = POOL if where is None else _class_scope(where), []
         for name, value in knobs.items():
             if not re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII):
@@ -116,7 +168,18 @@ class Policy:
         return replace(self, statements=(*self.statements, *added))
 
     def overridden(self, knobs: Mapping[str, str | None]) -> "Policy":
-        """Like `updated`, but where a line such as STARTD.MEMORY would win over MEMORY, that is the one to be set."""
+        """Like `updated`, but where a line such as STARTD.MEMORY would win over MEMORY, that is the one to be set.
+
+        Args:
+            knobs: each one's new text. None empties a knob.
+
+        Returns:
+            A new Policy.
+
+        >>> import slotwise as sw
+        >>> sw.Policy.parse("STARTD.MEMORY = 1000", "25.7").overridden({"MEMORY": "2000"}).expand("MEMORY")
+        '2000'
+        """
         edits: dict[str, Any] = {}
         for name, text in knobs.items():
             prefixed = f"{daemon_of(canonical(name))}.{canonical(name)}"
@@ -126,16 +189,40 @@ class Policy:
     def expand(
         self, knob: str, machine: Any = None, *, subsystem: str | None = None, local_name: str | None = None
     ) -> str | None:
-        """A knob's text with its macros expanded, as the daemon that reads it sees it; None if it is not set.
+        """A knob's text with its macros expanded, as the daemon that reads it sees it.
 
-        `machine` is a row of a machines table, or a mapping with `cpus`, `ram_mib` and perhaps `name`. Without it,
-        $(DETECTED_MEMORY) and its kin stay as they are. `subsystem` and `local_name` are as for condor_config_val.
+        Args:
+            knob: its name.
+            machine: a row of a machines table, or a mapping with `cpus`, `ram_mib` and perhaps `name`. Without it,
+                $(DETECTED_MEMORY) and its kin stay as they are.
+            subsystem: another daemon to ask, as for condor_config_val.
+            local_name: that daemon's local name.
+
+        Returns:
+            The text, or None if the knob is not set.
+
+        >>> import slotwise as sw
+        >>> stock = sw.Policy(release="25.7")
+        >>> stock.expand("CLAIM_WORKLIFE")
+        '1200'
         """
         config = self.config if machine is None else self.resolved(host_facts(machine))
         return config.text(knob, subsystem and subsystem.upper(), local_name and local_name.upper())
 
     def diff(self, other: "Policy") -> dict[str, tuple[str | None, str | None]]:
-        """Each knob whose text differs on some machine: its text here, and in the other policy."""
+        """The knobs whose text differs on some machine.
+
+        Args:
+            other: the policy to hold this one against.
+
+        Returns:
+            For each, its text here and in the other policy.
+
+        >>> import slotwise as sw
+        >>> stock = sw.Policy(release="25.7")
+        >>> stock.diff(stock.updated(CLAIM_WORKLIFE=0))
+        {'CLAIM_WORKLIFE': ('1200', '0')}
+        """
         names = sorted({*KNOBS, *self.config.settings, *other.config.settings})
         return changes.changed_knobs(self._by_case(other), other._by_case(self), names)
 
@@ -152,10 +239,20 @@ class Policy:
         return {scope: text for scope, text in texts.items() if text or scope.machine_class}
 
     def to_config(self, since: "Policy | None" = None, *, role: str | None = None, where: str | None = None) -> str:
-        """A fragment for config.d that holds this policy, or only what it changes in another.
+        """This policy as a fragment for config.d. To deploy a change, use `rollout`.
 
-        With `role`, it is for that role's machines; with `where`, for one class of execute machines. With neither,
-        a policy that has roles or classes comes in sections.
+        Args:
+            since: another policy. The text then holds only what this one changes in it.
+            role: "execute", "submit" or "manager", for the lines of that role alone.
+            where: a class of execute machines, for its lines alone.
+
+        Returns:
+            Config text. Without `role` or `where`, a policy that has roles or classes comes in sections.
+
+        >>> import slotwise as sw
+        >>> stock = sw.Policy(release="25.7")
+        >>> stock.updated(CLAIM_WORKLIFE=0).to_config(since=stock)
+        'CLAIM_WORKLIFE = 0\\n'
         """
         if role not in (None, *ROLES) or (where and role not in (None, "execute")):
             raise InputError(f"{excerpt(role)} is no role here", "Choose submit, manager or, with a class, execute")

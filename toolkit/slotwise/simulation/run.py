@@ -160,12 +160,39 @@ class Run(Result):
         }
 
     def amount(self, resource: str, *lines: str) -> float:
-        """The sum of some lines of the ledger."""
+        """The sum of some lines of the ledger.
+
+        Args:
+            resource: "memory" or "cpus".
+            lines: such as "used" or "stranded".
+
+        Returns:
+            GiB-hours, or core-hours.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> run = sw.replay(today, machines, jobs)
+        >>> run.amount("memory", "rounding", "lost")
+        0.0
+        """
         seconds = sum(each for key, each in self._seconds.items() if key[0] == resource and key[1] in lines)
         return seconds / SECONDS_PER_AMOUNT[resource]
 
     def slots_at(self, time_s: float) -> pd.DataFrame:
-        """The attempts that run at a moment, with their jobs' `peak_memory_mib`."""
+        """The attempts that run at a moment.
+
+        Args:
+            time_s: on the clock of `submit_s`.
+
+        Returns:
+            Those rows of `attempts`, with their jobs' `peak_memory_mib`.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> run = sw.replay(today, machines, jobs)
+        >>> set(run.slots_at(600)["peak_memory_mib"])
+        {2048.0}
+        """
         records = self._state.attempts
         running = (records["start_s"] <= time_s) & (time_s < records["end_s"])
         return self.attempts[running].assign(peak_memory_mib=self._peaks_mib[running])

@@ -85,7 +85,20 @@ class Comparison(Result):
         return self.footing.backtest
 
     def figure(self, name: str) -> pd.Series:
-        """One row of `table`, such as "mean_wait_s"."""
+        """One row of `table`.
+
+        Args:
+            name: a figure, such as "mean_wait_s".
+
+        Returns:
+            Its baseline, proposal, difference, noise, relative, change and counts.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> result = sw.compare(today, today.updated(MEMORY=64_000), machines, jobs, seeds=2)
+        >>> float(result.figure("attempts_killed")["proposal"])
+        0.0
+        """
         return self.table.set_index("figure").loc[name]
 
 
@@ -114,7 +127,24 @@ def compare(
 ) -> Comparison:
     """Replay both under recorded demand, for waits and kills, and under saturated demand, for finished work.
 
-    Give two policies with the machines and jobs, or two Scenarios. The jobs are taken to have run under the baseline.
+    Args:
+        baseline: today's policy, under which the jobs ran. Or a Scenario, which has its own machines and jobs.
+        proposal: the policy, or Scenario, to try against it.
+        machines: the inventory. Two Scenarios need none.
+        jobs: the history. Two Scenarios need none.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+        seeds: how many replays each figure is a mean of.
+        presume_default: whether a request equal to the baseline's default number counts as the default.
+        assumptions: what a history does not say; see `Assumptions`.
+
+    Returns:
+        A Comparison, with its `.verdict`, `.judgement` and `.standing`, and the figures in `.table`.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> result = sw.compare(today, today.updated(MEMORY=64_000), machines, jobs, seeds=2)
+    >>> result.figure("mean_wait_s")["change"], result.standing
+    ('more', 'unchecked')
     """
     scenarios = [_scenario(side, machines, jobs) for side in (baseline, proposal)]
     return compare_scenarios(scenarios, seed, seeds, presume_default, assumptions)

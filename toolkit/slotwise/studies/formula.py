@@ -34,9 +34,21 @@ _ANY_MACHINE = pd.DataFrame({"name": ["machine"], "cpus": 1, "ram_mib": 1024})
 
 
 def formula(policy: Policy, knob: str, submit_text: str | os.PathLike[str] | None = None) -> "Formula":
-    """A knob in SymPy. Or one of these: slot, jobs_per_machine, stranded_cores, overcommit_factor and vm_budget.
+    """A knob, or a quantity that follows from the knobs, as mathematics.
 
-    In those, RequestMemory is what the user asks for. With `submit_text`, or its Path, it is what that job asks for.
+    Args:
+        policy: the config and its release.
+        knob: a knob's name, or one of slot, jobs_per_machine, stranded_cores, overcommit_factor and vm_budget. In
+            those, RequestMemory is what the user asks for.
+        submit_text: a submit file's text or Path. RequestMemory is then what that job asks for.
+
+    Returns:
+        A Formula, which has `.expr` in SymPy, can be filled in, and proves claims about every request.
+
+    >>> import slotwise as sw
+    >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+    >>> slot.at(RequestMemory=2100)
+    2176
     """
     require_policies(policy)
     name = name_of(knob, SymbolicMachine(policy, None))
@@ -63,19 +75,55 @@ class Formula(Result):
     """The table whose first row is the machine, if the command was given one."""
 
     def on(self, machine: Any) -> "Formula":
-        """With the hardware filled in, from a row of a machines table, or a mapping with `cpus` and `ram_mib`."""
+        """Fill in the hardware.
+
+        Args:
+            machine: a row of a machines table, or a mapping with `cpus` and `ram_mib`.
+
+        Returns:
+            A new Formula.
+
+        >>> import slotwise as sw
+        >>> count = sw.formula(sw.Policy(release="25.7"), "jobs_per_machine")
+        >>> count.on({"cpus": 8, "ram_mib": 16384}).at(RequestMemory=4096)
+        4
+        """
         host_facts(machine)
         row = machine.iloc[0] if getattr(machine, "ndim", 1) == 2 else machine
         return replace(self, machine=dict(row), inventory=None)
 
     def given(self, **values: Any) -> "Formula":
-        """With attributes filled in, such as RequestCpus=8."""
+        """Fill in attributes.
+
+        Args:
+            values: by attribute, such as RequestCpus=8.
+
+        Returns:
+            A new Formula.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.given(RequestMemory=1).at()
+        128
+        """
         return replace(
             self, values={**self.values, **{name.lower(): value_of(as_tree(at)) for name, at in values.items()}}
         )
 
     def at(self, **values: Any) -> Value:
-        """Its value by the real evaluator. A job has one core, and lacks every other attribute that is not given."""
+        """Its value by the real evaluator. A job has one core, and lacks every other attribute that is not given.
+
+        Args:
+            values: by attribute, such as RequestMemory=2100.
+
+        Returns:
+            A Python value, `UNDEFINED` or `ERROR`.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.at(RequestMemory=129)
+        256
+        """
         filled = self.given(**{"RequestCpus": self.values.get("requestcpus", 1), **values})
         return value_of(filled._trees[1])
 
@@ -116,7 +164,21 @@ class Formula(Result):
         return {each.name.lower() for tree in self._trees for each in variables(tree)}
 
     def same_as(self, other: "Formula | Policy", time_limit_s: float = TIME_LIMIT_S) -> Proof:
-        """Whether both have the same effect for every request from 1 MiB, and every value of the other symbols."""
+        """Whether two formulas have the same effect for every request from 1 MiB, and every value of other symbols.
+
+        Args:
+            other: a Formula, or a Policy whose formula of this name is meant.
+            time_limit_s: how long the solver may search.
+
+        Returns:
+            A Proof: proved, refuted with the smallest counterexample, or unknown.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> by_hand = slot.policy.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY="(RequestMemory + 127) / 128 * 128")
+        >>> slot.same_as(by_hand).verdict
+        'proved'
+        """
         other = replace(self, policy=other) if isinstance(other, Policy) else other
         if not isinstance(other, Formula):
             raise InputError(f"{excerpt(other)} is not a formula", "Make one with formula(policy, knob)")
@@ -129,14 +191,38 @@ class Formula(Result):
         return prove("the two are the same", same, {"this": first, "the other": second}, time_limit_s)
 
     def never_below_request(self, time_limit_s: float = TIME_LIMIT_S) -> Proof:
-        """Whether a slot is never smaller than what the user asked for."""
+        """Whether a slot is never smaller than what the user asked for.
+
+        Args:
+            time_limit_s: how long the solver may search.
+
+        Returns:
+            A Proof.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.never_below_request().verdict
+        'proved'
+        """
         size = self._size
         return prove(
             "a slot is never below its request", _never(apply("<", size, REQUEST)), {"the slot": size}, time_limit_s
         )
 
     def never_falls(self, time_limit_s: float = TIME_LIMIT_S) -> Proof:
-        """Whether a larger request never gets a smaller slot."""
+        """Whether a larger request never gets a smaller slot.
+
+        Args:
+            time_limit_s: how long the solver may search.
+
+        Returns:
+            A Proof.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.never_falls().verdict
+        'proved'
+        """
         size = self._size
         following = substituted(size, lambda each: apply("+", each, Literal(1)) if each == REQUEST else each)
         shown = {"the slot": size, "that for 1 MiB more": following}
@@ -145,9 +231,19 @@ class Formula(Result):
         )
 
     def worst_waste(self, up_to_mib: int | None = None, time_limit_s: float = TIME_LIMIT_S) -> Any:
-        """The most by which a slot exceeds its request, in MiB; infinite if that grows without end.
+        """The most by which a slot exceeds its request.
 
-        For a step that is still a symbol, it is a SymPy expression.
+        Args:
+            up_to_mib: the largest request that counts. Without it, all do.
+            time_limit_s: how long the solver may search.
+
+        Returns:
+            MiB; infinite if it grows without end. For a step that is still a symbol, a SymPy expression.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.worst_waste()
+        127
         """
         if (step := self._step) is not None and variables(step) and up_to_mib is None:
             return to_sympy(for_reading(step)) - 1
@@ -163,7 +259,19 @@ class Formula(Result):
         return math.inf if grows else worst
 
     def mean_waste(self, up_to_mib: int | None = None) -> Any:
-        """Likewise the mean, for requests spread evenly from 1 MiB: over whole steps, or up to a size."""
+        """The mean by which a slot exceeds its request, for requests spread evenly from 1 MiB.
+
+        Args:
+            up_to_mib: the largest request. Without it, the mean is over whole steps, or up to the machine's RAM.
+
+        Returns:
+            MiB. For a step that is still a symbol, a SymPy expression.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.mean_waste()
+        63.5
+        """
         if (step := self._step) is not None and up_to_mib is None:
             mean = (to_sympy(for_reading(step)) - 1) / 2
             return mean if variables(step) else float(mean)
@@ -174,7 +282,19 @@ class Formula(Result):
         return float((sizes - sizes.index).mean())
 
     def sizes_mib(self, up_to_mib: int) -> pd.Series:
-        """Its value for each request up to a size, for a one-core job. NaN where it has none."""
+        """Its value for each request, for a one-core job.
+
+        Args:
+            up_to_mib: the largest request.
+
+        Returns:
+            MiB by request, and NaN where it has none.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.sizes_mib(129).tail(2).tolist()
+        [128.0, 256.0]
+        """
         from slotwise.classad import vm
         from slotwise.classad.columns import Columns
         from slotwise.classad.vectorised import as_numbers, evaluate_rows

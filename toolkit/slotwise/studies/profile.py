@@ -34,7 +34,19 @@ class Profile(Result):
 
 
 def profile(table: pd.DataFrame) -> Profile:
-    """What a table of jobs or of machines holds, and what its reader left out."""
+    """What a table of jobs or of machines holds, and what its reader left out.
+
+    Args:
+        table: a table of jobs, or of machines.
+
+    Returns:
+        A Profile, with the totals in `.summary`.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> sw.profile(jobs).summary["jobs"]
+    121
+    """
     if isinstance(table, pd.DataFrame) and "ram_mib" in table and "submit_s" not in table:
         return _of_machines(checked_machines(table))
     jobs = checked_jobs(table)

@@ -29,13 +29,26 @@ def replay(
     """Replay the jobs on the machines under the policy.
 
     Args:
-        demand: "recorded" submits the jobs when they were submitted, and tells waits. "saturated" draws from them
-            so that the queue never runs dry, and tells throughput.
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history, as `read_jobs` or `mix` gives it.
+        demand: "recorded" submits the jobs when they were submitted, and tells waits. "saturated" draws from them so
+            that the queue never runs dry, and tells throughput.
         window: the span to measure, as (start, end) on the clock of `submit_s`. The replay stops at its end.
-        seed: sets the phase of the negotiation cycle, and settles ties and races.
-        baseline: the policy under which the jobs were recorded. It tells which of them used the default request.
-            For jobs from a history it is `policy` unless given.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+        baseline: the policy under which the jobs were recorded. It tells which of them used the default request. For
+            jobs from a history it is `policy` unless given.
         presume_default: whether a request equal to the baseline's default number counts as the default.
+        assumptions: what a history does not say; see `Assumptions`.
+
+    Returns:
+        A Run, with its `.summary`, `.ledger` and `.attempts`.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> run.summary["jobs_finished"]
+    121
     """
     if demand not in list(DEMANDS):
         raise InputError(f"there is no demand {excerpt(demand)}", 'Choose "recorded" or "saturated"')

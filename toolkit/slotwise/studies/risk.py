@@ -26,7 +26,24 @@ def risk(
     seed: int = 0,
     assumptions: Assumptions | None = None,
 ) -> Risk:
-    """The risk that machines run out of RAM under a policy, for the jobs as they came and for a full queue."""
+    """The risk that machines run out of RAM under a policy, for the jobs as they came and for a full queue.
+
+    Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history, as `read_jobs` or `mix` gives it.
+        baseline: the policy under which the jobs ran, if that is not `policy`.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+        assumptions: what a history does not say; see `Assumptions`.
+
+    Returns:
+        A Risk, with the share of time out of RAM from `.low` to `.high`, and by class in `.table`.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> sw.risk(today.updated(MEMORY=64_000), machines, jobs).high
+    0.0
+    """
     simulation = prepare(policy, build_pool(policy, machines, baseline), jobs, baseline, True, assumptions)
     tasks = [(demand, number) for demand in DEMANDS for number in seeds_from(seed, RISK_SEEDS)]
     runs = side_by_side(lambda task: run(simulation, task[0], None, task[1]), tasks)

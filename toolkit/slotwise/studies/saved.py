@@ -61,6 +61,20 @@ class Study:
 
     @classmethod
     def of(cls, result: Comparison) -> "Study":
+        """All that decided a comparison.
+
+        Args:
+            result: what `compare` gave.
+
+        Returns:
+            A Study.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> result = sw.compare(today, today.updated(MEMORY=64_000), machines, jobs, seeds=2)
+        >>> sw.Study.of(result).seeds
+        2
+        """
         policies, tables, options = result.inputs.policies, result.inputs.tables, result.inputs.options
         baseline = Scenario(policies["baseline"], tables["machines"], tables["jobs"])
         proposal = Scenario(policies["config"], *(tables.get(f"new-{kind}", tables[kind]) for kind in CHECKS))
@@ -69,6 +83,17 @@ class Study:
         )
 
     def compare(self) -> Comparison:
+        """Make the comparison again.
+
+        Returns:
+            A Comparison, with the same figures each time.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> result = sw.compare(today, today.updated(MEMORY=64_000), machines, jobs, seeds=2)
+        >>> sw.Study.of(result).compare().table.equals(result.table)
+        True
+        """
         result = compare(
             self.baseline,
             self.proposal,
@@ -87,7 +112,16 @@ class Study:
         return list({id(table): table for table in found}.values())
 
     def save(self, path: AnyPath) -> None:
-        """The file holds the names and the whole configs, as they are. A file that they were read from is refused."""
+        """Write the study to one file. It holds the names and the whole configs, as they are.
+
+        Args:
+            path: where to. A file that the study was read from is refused.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> result = sw.compare(today, today.updated(MEMORY=64_000), machines, jobs, seeds=2)
+        >>> sw.Study.of(result).save("march.slotwise")
+        """
         files = files_behind([self.baseline.policy, self.proposal.policy], self._tables)
         write_whole(as_path(path), self.as_bytes(), [*files, *self._opened_from])
 
@@ -109,6 +143,21 @@ class Study:
 
     @classmethod
     def open(cls, path: AnyPath) -> "Study":
+        """Read a saved study, also one that an earlier Slotwise wrote.
+
+        Args:
+            path: a file that `save` wrote.
+
+        Returns:
+            A Study.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> result = sw.compare(today, today.updated(MEMORY=64_000), machines, jobs, seeds=2)
+        >>> sw.Study.of(result).save("april.slotwise")
+        >>> sw.Study.open("april.slotwise").proposal.policy.expand("MEMORY")
+        '64000'
+        """
         place = Place(str(file := as_path(path)))
         try:
             with file.open("rb") as stream, zipfile.ZipFile(stream) as archive:

@@ -10,12 +10,25 @@ from slotwise.results import Inputs, marked
 
 
 def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = None) -> pd.DataFrame:
-    """The slots that the machines advertise when empty: machine, slot, kind, cpus, memory_mib.
+    """The slots that the machines advertise when empty.
 
-    There are columns `gpus` and `disk_kib` where the machines have those.
     A slot that does not fit and that HTCondor advertises as broken has no cores and no memory.
-    `.attrs["notes"]` says why, and lists the config lines that were left out. `baseline` is the policy under which
-    slot ads were saved, if that had another NUM_CPUS.
+
+    Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        baseline: the policy under which slot ads were saved, if that had another NUM_CPUS.
+
+    Returns:
+        A table: machine, slot, kind, cpus and memory_mib, with gpus and disk_kib where the machines have those.
+        `.attrs["notes"]` says why a slot is broken, and lists the config lines that were left out.
+
+    >>> import pandas as pd
+    >>> import slotwise as sw
+    >>> stock = sw.Policy(release="25.7")
+    >>> node = pd.DataFrame({"name": ["node"], "cpus": 8, "ram_mib": 16384})
+    >>> sw.slots(stock.updated(RESERVED_MEMORY=384), node)["memory_mib"].tolist()
+    [16000]
     """
     pool = build_pool(policy, machines, baseline)
     every = pd.concat([pool.slots, pool.backfill_slots]).sort_values(["machine_row", "slot"], ignore_index=True)

@@ -72,10 +72,26 @@ def sweep(
     """Try every combination of the knobs' values on top of a policy.
 
     Args:
-        grid: values by knob; or give them as keywords. A name of your own, such as FACTOR, is a macro for the policy.
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history, as `read_jobs` or `mix` gives it.
+        grid: values by knob. A name of your own, such as FACTOR, is a macro for the policy.
         baseline: the policy under which the jobs ran, if that is not `policy`.
-        client: a Dask client, on whose workers to run. Without one it uses `workers` of this machine's cores, or all.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+        seeds: how many replays each figure is a mean of.
+        client: a Dask client, on whose workers to run.
+        workers: without a client, how many of this machine's cores to use. By default all.
         checkpoint: a file that keeps each finished point, so that the same sweep goes on where it stopped.
+        assumptions: what a history does not say; see `Assumptions`.
+        knobs: more of the grid, as keywords.
+
+    Returns:
+        A Sweep, with a row for each point in `.table`.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> len(sw.sweep(today, machines, jobs, MEMORY=[64_000, 97_500], CLAIM_WORKLIFE=[0, 1200]).table)
+    4
     """
     axes = _axes({**(grid or {}), **knobs}, policy)
     testbed = Testbed(baseline or policy, machines, jobs, seeds_from(seed, seeds, 1), assumptions)

@@ -26,12 +26,25 @@ _FILLING_S = 10**8
 def vms(policy: Policy, machines: pd.DataFrame, vm_memory_mib: int) -> pd.DataFrame:
     """How many VMs of one size, with a core each, fit on an empty machine of each class.
 
-    Columns: name, count, vms_that_fit, vm_memory_left_mib (of VM_MEMORY), host_memory_left_mib (of the RAM), and
-    limited_by, which names all that stands in the way of one more VM: VM_MEMORY, VM_MAX_NUMBER, cpus, memory, or
-    else policy, such as a START that refuses it.
-
     A formula in the Windows installer's words, RAM and NUMBER_OF_PROCESSORS, is taken as it was meant. The columns
     as_typed and line_to_use then say what HTCondor does with it, and what to write.
+
+    Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        vm_memory_mib: the size of each VM.
+
+    Returns:
+        A table: name, count, vms_that_fit, vm_memory_left_mib (of VM_MEMORY), host_memory_left_mib (of the RAM), and
+        limited_by. That names all that stands in the way of one more VM: VM_MEMORY, VM_MAX_NUMBER, cpus, memory, or
+        else policy, such as a START that refuses it.
+
+    >>> import pandas as pd
+    >>> import slotwise as sw
+    >>> stock = sw.Policy(release="25.7")
+    >>> node = pd.DataFrame({"name": ["node"], "cpus": 8, "ram_mib": 16384})
+    >>> sw.vms(stock.updated(VM_MEMORY=5000), node, 2048)["vms_that_fit"].tolist()
+    [2]
     """
     if not isinstance(vm_memory_mib, Real) or not 1 <= vm_memory_mib <= 2**31:
         raise InputError(f"{excerpt(vm_memory_mib)} is not the size of a VM", "Give a positive number of MiB")

@@ -13,9 +13,22 @@ _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".c
 
 
 def report(result: Result | pd.DataFrame, path: AnyPath, *, keep_names: bool = False, table: str | None = None) -> Path:
-    """Write any study as .html or .pdf, all of its tables as .xlsx, or one of them as .csv.
+    """Write the result of any study to a file. A failure leaves an earlier file as it was.
 
-    Every name that the site chose is replaced unless `keep_names` is set. A failure leaves an earlier file as it was.
+    Args:
+        result: what a study gave.
+        path: its ending chooses the form: .html or .pdf for a page, .xlsx for all tables, .csv for one.
+        keep_names: without it, every name that the site chose is replaced.
+        table: the one table to write, by its name in `result.tables()`.
+
+    Returns:
+        The file's path.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> sw.report(run, "ledger.csv", table="ledger").is_file()
+    True
     """
     file = as_path(path)
     write_whole(file, report_bytes(result, file, keep_names, table), as_result(result).inputs.files)

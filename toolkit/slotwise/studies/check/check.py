@@ -41,6 +41,19 @@ class Findings(Result, Sequence[Finding]):
         return self.findings[index]
 
     def of(self, *severities: str) -> list[Finding]:
+        """The findings of some severities.
+
+        Args:
+            severities: any of "error", "warning" and "note".
+
+        Returns:
+            A list, worst first.
+
+        >>> import slotwise as sw
+        >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+        >>> sw.check(today, machines).of("error")
+        []
+        """
         return [each for each in self.findings if each.severity in severities]
 
     @property
@@ -62,9 +75,19 @@ def check(
     """Look for faults in a policy, on each kind of machine.
 
     Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
         jobs: adds what only a history shows, such as a default that is too small.
         baseline: the policy that runs now. Adds the changes that need a restart.
         upgrade_to: a later release. Adds what it would do differently with this config.
+
+    Returns:
+        A sequence of Findings, worst first. Each has its file and line, an example and a fix.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> [each.code for each in sw.check(today.updated(MEMORY=64), machines).of("error")][0]
+    'wrong-units'
     """
     require_policies(policy, baseline or policy)
     history = None if jobs is None else checked_jobs(jobs)

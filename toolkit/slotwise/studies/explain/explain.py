@@ -50,6 +50,8 @@ def explain(
     """Follow one job from its submit text to its slot and its limit, on an empty machine of each class.
 
     Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
         submit_text: a submit file's text, or its Path. Or one clause, as `condor_q -better-analyze` prints it.
         clause: such a clause, to be read for the job of `submit_text`.
         job: which job of the text, counted from 0.
@@ -57,7 +59,18 @@ def explain(
         baseline: the policy under which slot ads were saved, if that had another NUM_CPUS.
         assumptions: gives the executable's size, where the text has no `image_size`.
 
-    What condor_submit or the schedd would reject raises InputError.
+    Returns:
+        An Explanation, with a row for each class in `.table`, and each step with its source in `.steps`.
+
+    Raises:
+        InputError: if condor_submit or the schedd would reject the job.
+
+    >>> import pandas as pd
+    >>> import slotwise as sw
+    >>> stock = sw.Policy(release="25.7")
+    >>> node = pd.DataFrame({"name": ["node"], "cpus": 8, "ram_mib": 16384})
+    >>> sw.explain(stock, node, "request_memory = 2100\\nqueue").table["slot_memory_mib"].tolist()
+    [2176]
     """
     pool, assumptions = build_pool(policy, machines, baseline), assumptions or Assumptions()
     if not isinstance(job, Integral) or job < 0:

@@ -76,7 +76,22 @@ def recommend(
 ) -> Recommendation:
     """Search the default request, the quantum or ladder, overcommit by machine class, and CLAIM_WORKLIFE.
 
-    `space` gives values of your own to choose from instead, by knob. Up to 48 combinations are all tried.
+    Args:
+        policy: today's policy, under which the jobs ran.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history, as `read_jobs` or `mix` gives it.
+        space: values of your own to choose from instead, by knob. Up to 48 combinations are all tried.
+        limits: what a pick may cost; see `Limits`.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+        assumptions: what a history does not say; see `Assumptions`.
+
+    Returns:
+        A Recommendation, with the pick as `.policy`, and its lines as `.config`. Those are empty if today's wins.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> sw.recommend(today, machines, jobs, space={"RESERVED_MEMORY": [50_000]}).config
+    ''
     """
     limits, space = limits or Limits(), None if space is None else _checked(space)
     tuning, held_out = (Testbed(policy, machines, part, seeds_from(seed, _SEEDS), assumptions) for part in _parts(jobs))

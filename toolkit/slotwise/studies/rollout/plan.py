@@ -86,9 +86,22 @@ def rollout(
 
     Args:
         baseline: today's policy. One from `Policy.read` also tells which files are there, and in which order.
+        proposal: the policy to reach.
+        machines: the inventory, as `read_machines` gives it.
         jobs: without them, the plan cannot tell what a restart costs or how many jobs a new rule stops.
         batch_share: the share of the changing machines in each batch.
-        seed, presume_default, assumptions: as for `replay`.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+        presume_default: whether a request equal to the baseline's default number counts as the default.
+        assumptions: what a history does not say; see `Assumptions`.
+
+    Returns:
+        A Rollout, with its `.files` and `.steps`. It runs no command.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> plan = sw.rollout(today, today.updated(MEMORY=150_000), machines)
+    >>> plan.needs_restart, plan.files["role"].tolist()
+    (True, ['execute'])
     """
     if not isinstance(batch_share, int | float) or not 0.001 <= batch_share <= 1:
         raise InputError(f"{excerpt(batch_share)} is no share of the machines", "Give a number from 0.001 to 1")

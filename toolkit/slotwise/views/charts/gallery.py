@@ -47,7 +47,20 @@ def _checked(resource: str) -> str:
 
 
 def ledger(result: Run | Comparison, resource: str = "memory") -> Any:
-    """Where the memory, or the `cpus`, went under recorded demand."""
+    """Where the memory, or the cores, went under recorded demand.
+
+    Args:
+        result: a replay, or a comparison.
+        resource: "memory" or "cpus".
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> chart = sw.charts.ledger(run, "cpus")
+    """
     before, after = (run and ledgers.amounts_of(run) for run in _sides(result))
     if isinstance(result, Comparison):
         means = result.ledger.set_index(["demand", "resource", "line"]).loc["recorded"]
@@ -56,12 +69,39 @@ def ledger(result: Run | Comparison, resource: str = "memory") -> Any:
 
 
 def ledger_over_time(result: Run | Comparison, resource: str = "memory") -> Any:
-    """The ledger's lines as shares of each stretch of time."""
+    """The ledger's lines as shares of each stretch of time.
+
+    Args:
+        result: a replay, or a comparison.
+        resource: "memory" or "cpus".
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> chart = sw.charts.ledger_over_time(run)
+    """
     return standalone(over_time.timeline_chart(), over_time.timeline_panel(_sides(result)[1], _checked(resource)))
 
 
 def machine_map(result: Run | Comparison, time_s: float | None = None, has_slider: bool = True) -> Any:
-    """Each machine's slots and leftovers at one time, or else with a slider that starts where most jobs wait."""
+    """Each machine's slots and leftovers at one moment.
+
+    Args:
+        result: a replay, or a comparison.
+        time_s: the moment. Without it, the one at which most jobs wait.
+        has_slider: whether a slider offers other moments, where `time_s` is not given.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> chart = sw.charts.machine_map(run, time_s=600)
+    """
     run = _sides(result)[1]
     if time_s is not None or not has_slider:
         return standalone(maps.machine_memory_chart(), maps.machine_panels(run, time_s)[0])
@@ -79,14 +119,41 @@ def machine_map(result: Run | Comparison, time_s: float | None = None, has_slide
 
 
 def free_resources(result: Run | Comparison, time_s: float | None = None) -> Any:
-    """Free cores against free memory, with the waiting jobs' shapes over it."""
+    """Free cores against free memory, with the waiting jobs' shapes over it.
+
+    Args:
+        result: a replay, or a comparison.
+        time_s: the moment. Without it, the one at which most jobs wait.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> chart = sw.charts.free_resources(run)
+    """
     return standalone(leftovers.leftovers_chart(), leftovers.leftovers_panel(_sides(result)[1], time_s))
 
 
 def staircase(
     result: Run | Comparison | Formula, up_to_mib: int | None = None, machine_class: str | None = None
 ) -> Any:
-    """The slot that each request gets on an empty machine: of the class with most cores, unless one is named."""
+    """The slot that each request gets on an empty machine.
+
+    Args:
+        result: a replay, a comparison, or a Formula of a slot's size.
+        up_to_mib: the largest request to show.
+        machine_class: the class of that machine. Without it, the one with most cores.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> chart = sw.charts.staircase(run, up_to_mib=8192)
+    """
     if isinstance(result, Formula):
         panel = stairs.staircase_panel(
             None, result.sizes_mib(up_to_mib or 4096), str((result.machine or {}).get("name", "machine"))
@@ -105,13 +172,36 @@ def labelled_staircase(result: Run | Comparison, machine_class: str, label: str,
 
 
 def request_against_use(jobs: pd.DataFrame | Run | Comparison) -> Any:
-    """What jobs ask for against their peaks. From a replay, it includes the jobs that took the default."""
+    """What jobs ask for against their peaks.
+
+    Args:
+        jobs: a jobs table; or a replay or comparison, which includes the jobs that took the default.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> chart = sw.charts.request_against_use(jobs)
+    """
     table = checked_jobs(jobs) if isinstance(jobs, pd.DataFrame) else _sides(jobs)[1].jobs
     return standalone(usage.usage_chart(), usage.usage_panel(table))
 
 
 def waits_by_size(result: Run | Comparison) -> Any:
-    """Mean waits by the cores and memory that jobs ask for."""
+    """Mean waits by the cores and memory that jobs ask for.
+
+    Args:
+        result: a replay, or a comparison.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> run = sw.replay(today, machines, jobs)
+    >>> chart = sw.charts.waits_by_size(run)
+    """
     table = result.by_size if isinstance(result, Comparison) else waits.waits_of(*_sides(result))
     return standalone(waits.waits_chart("baseline" in table), waits.waits_panel(table))
 
@@ -119,30 +209,100 @@ def waits_by_size(result: Run | Comparison) -> Any:
 def risk_against_overcommit(
     policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame, factors: Sequence[float] | None = None
 ) -> Any:
-    """The risk of running out of RAM, and the work gained, with MEMORY at each multiple of the RAM."""
+    """The risk of running out of RAM, and the work gained, with MEMORY at each multiple of the RAM.
+
+    Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history, as `read_jobs` or `mix` gives it.
+        factors: the multiples. By default seven from 1 to 3.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> chart = sw.charts.risk_against_overcommit(today, machines, jobs, [1, 2])
+    """
     return standalone(choices.risk_chart(), choices.risk_panel(overcommit_sweep(policy, machines, jobs, factors)))
 
 
 def trade_off(result: Recommendation) -> Any:
-    """Finished work against waits, for each policy that a recommendation tried."""
+    """Finished work against waits, for each policy that a recommendation tried.
+
+    Args:
+        result: what `recommend` gave.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> chart = sw.charts.trade_off(sw.recommend(today, machines, jobs, space={"CLAIM_WORKLIFE": [0]}))
+    """
     return standalone(choices.trade_off_chart(), choices.trade_off_panel(result))
 
 
 def sweep(result: Sweep, figure: str = WORK) -> Any:
-    """One figure of a sweep: a line for one knob, and a heat map for more."""
+    """One figure of a sweep: a line for one knob, and a heat map for more.
+
+    Args:
+        result: what `sweep` gave.
+        figure: a column of its table.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> chart = sw.charts.sweep(sw.sweep(today, machines, jobs, CLAIM_WORKLIFE=[0, 1200]), "mean_wait_s")
+    """
     return choices.sweep_chart(result, figure)
 
 
 def vm_budgets(table: pd.DataFrame, baseline: pd.DataFrame | None = None) -> Any:
-    """The VMs that fit on each class, from one or two results of `vms`."""
+    """The VMs that fit on each class.
+
+    Args:
+        table: what `vms` gave.
+        baseline: another such table, to show beside it.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> chart = sw.charts.vm_budgets(sw.vms(sw.samples.policy("library"), sw.samples.machines("library"), 500))
+    """
     return standalone(vms.vms_chart(baseline is not None), vms.vms_panel(baseline, table, table.attrs["vm_memory_mib"]))
 
 
 def busy_cores(result: Backtest) -> Any:
-    """A backtest's busy cores, recorded and replayed."""
+    """A backtest's busy cores, recorded and replayed.
+
+    Args:
+        result: what `backtest` gave.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> chart = sw.charts.busy_cores(sw.backtest(today, machines, jobs.assign(recorded_start_s=0)))
+    """
     return standalone(over_time.busy_cores_chart(), over_time.busy_cores_panel(result))
 
 
 def slot_sizes(result: Backtest) -> Any:
-    """A backtest's slot sizes, recorded and replayed."""
+    """A backtest's slot sizes, recorded and replayed.
+
+    Args:
+        result: what `backtest` gave.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> chart = sw.charts.slot_sizes(sw.backtest(today, machines, jobs.assign(recorded_slot_mib=5200)))
+    """
     return standalone(over_time.slot_sizes_chart(), over_time.slot_sizes_panel(result))

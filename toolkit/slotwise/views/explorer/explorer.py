@@ -43,8 +43,21 @@ def explore(
 ) -> "Explorer":
     """A widget in which to change the memory knobs of a policy, and see what that does to the jobs on the machines.
 
-    What is not given is taken from the synthetic samples. In place of all three, give a Study or its file.
-    `.proposal` is the edited Policy, `.run` its replay, and `.comparison` the full comparison with the baseline.
+    What is not given is taken from the synthetic samples.
+
+    Args:
+        policy: today's policy. Or a Study or its file, in place of all three inputs.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history, as `read_jobs` or `mix` gives it.
+        seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
+
+    Returns:
+        The widget. `.proposal` is the edited Policy, `.run` its replay, and `.comparison` the full comparison.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> sw.explore(today, machines, jobs).proposal.diff(today)
+    {}
     """
     if policy is None or isinstance(policy, Policy):
         parts = {"policy": policy, "machines": machines, "jobs": jobs}
