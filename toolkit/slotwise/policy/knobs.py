@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.resources import files
@@ -17,7 +17,17 @@ class Knob:
     daemon: str
     meaning: str
     source: str
+    type: str
     unit: str = ""
+    least: float | None = None
+    most: float | None = None
+    choices: Sequence[str] = ()
+    former_choices: Mapping[str, str] = field(default_factory=dict)
+    case_matters: bool = False
+    reads_ads: bool = False
+    if_invalid: str = ""
+    taken_as: str | None = None
+    bears_on: Sequence[str] = ()
     needs_restart: bool = False
     since: str = "6.7"
     until: str | None = None
@@ -34,6 +44,10 @@ class Knob:
 
     def default(self, release: Release) -> str | None:
         return text_in(release, self.defaults)
+
+    def choices_in(self, release: Release) -> list[str]:
+        former = (name for name, until in self.former_choices.items() if release.version < version_of(until))
+        return [*self.choices, *former]
 
 
 class Topic(NamedTuple):
@@ -61,9 +75,11 @@ ROLE_OF_DAEMON = {
 """Every machine has a master. The one that matters here starts condor_defrag."""
 
 _OTHER_DEFAULTS = data_file("defaults.toml")
+_TOPICS = data_file("unmodelled.toml")
+_UNMODELLED_RESTARTS = re.compile("|".join(_TOPICS.pop("needs_restart")))
 _UNMODELLED = {
     re.compile("|".join(patterns)): Topic(daemon, what)
-    for daemon, topics in data_file("unmodelled.toml").items()
+    for daemon, topics in _TOPICS.items()
     for what, patterns in topics.items()
 }
 _FAMILIES = {
@@ -89,6 +105,26 @@ def knob_named(name: str) -> Knob | None:
         return member
     prefixed = _FOR_SOME_SLOTS.fullmatch(name)
     return KNOBS.get(prefixed[1]) if prefixed else None
+
+
+def bears_on(name: str, what: str) -> bool:
+    knob = knob_named(name)
+    return knob is not None and what in knob.bears_on
+
+
+def is_of_type(name: str, *types: str) -> bool:
+    knob = knob_named(name)
+    return knob is not None and knob.type in types
+
+
+def needs_restart(name: str) -> bool:
+    knob = knob_named(name)
+    return knob.needs_restart if knob else bool(_UNMODELLED_RESTARTS.fullmatch(name))
+
+
+def memory_knobs() -> list[str]:
+    """A family stands as its first member."""
+    return [name.replace("<N>", "1") for name, knob in KNOBS.items() if "memory" in knob.bears_on]
 
 
 @lru_cache(maxsize=10_000)
