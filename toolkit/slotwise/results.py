@@ -91,7 +91,7 @@ class Result:
     """Draws itself in a notebook and in a terminal, and hands out plain data."""
 
     study: ClassVar[str]
-    """The name of its subcommand, and of its page in `views.pages`."""
+    """The name of its public call and subcommand."""
     parts: ClassVar[tuple[str, ...]]
     inputs: Inputs
 

@@ -10,8 +10,6 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from slotwise.results import Result
-
 
 @dataclass(frozen=True)
 class Heading:
@@ -83,10 +81,6 @@ ShownColumn: TypeAlias = str | tuple[str, Callable[[Any], str]]
 class Page:
     title: str
     blocks: Sequence[Block]
-
-
-def page_of(result: Result) -> Page:
-    return import_module(f"slotwise.views.pages.{result.study}").page(result)
 
 
 def section(heading: str, sentences: Iterable[str]) -> list[Block]:

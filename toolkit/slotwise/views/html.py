@@ -7,8 +7,9 @@ from html import escape
 from pathlib import Path
 
 from slotwise.results import Result
-from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles, page_of
+from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles
 from slotwise.views.drawing import chart_svgs
+from slotwise.views.pages.by_type import page_of
 
 STYLE = (Path(__file__).parent / "page.css").read_text(encoding="utf-8")
 

@@ -12,12 +12,13 @@ from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.rollout import rollout_of
-from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, cautions, page_of
+from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, cautions
 from slotwise.views.pages import backtest as backtest_page
 from slotwise.views.pages import check as findings_page
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages import recommend as recommend_page
 from slotwise.views.pages import rollout as rollout_page
+from slotwise.views.pages.by_type import page_of
 from slotwise.views.privacy.results import Naming
 from slotwise.views.provenance import provenance
 

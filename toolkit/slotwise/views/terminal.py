@@ -8,7 +8,8 @@ import rich.text
 from rich.console import Console, RenderableType
 
 from slotwise.results import Result
-from slotwise.views.document import Block, Bullets, Code, Heading, Math, Table, Text, Tiles, page_of
+from slotwise.views.document import Block, Bullets, Code, Heading, Math, Table, Text, Tiles
+from slotwise.views.pages.by_type import page_of
 
 
 def _plain(text: object, style: str = "") -> rich.text.Text:

@@ -16,12 +16,13 @@ from slotwise.results import Result
 from slotwise.studies.backtest import backtest
 from slotwise.studies.recommend.recommend import Recommendation, recommend
 from slotwise.studies.rollout import Rollout, rollout_of
-from slotwise.views.document import Text, page_of
+from slotwise.views.document import Text
 from slotwise.views.explorer.background import Background
 from slotwise.views.explorer.controls import WIDE, Mover, styled, toggle
 from slotwise.views.explorer.state import State
 from slotwise.views.explorer.transfer import Transfer
 from slotwise.views.html import blocks_as_html, escaped
+from slotwise.views.pages.by_type import page_of
 from slotwise.views.report import report_bytes
 from slotwise.views.terminal import as_plain_text
 

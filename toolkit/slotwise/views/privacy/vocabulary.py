@@ -11,7 +11,7 @@ from slotwise.classad.functions import is_known
 from slotwise.policy.knobs import KNOBS
 
 _PACKAGE = Path(__file__).parents[2]
-_WRITERS = ("classad", "policy", "rules", "inputs", "engine", "symbolic", "studies")
+_WRITERS = ("classad", "policy", "rules", "inputs", "model", "engine", "symbolic", "simulation", "metrics", "studies")
 """The packages whose sentences end up in results."""
 
 _KEYWORDS = """
