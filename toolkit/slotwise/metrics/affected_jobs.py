@@ -1,6 +1,5 @@
 """What a policy does to each job when no other is in its way, and so how many jobs each changed knob touches."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.inputs.tables import is_vm
 from slotwise.metrics.unsettled import NOT_MODELLED, Unsettled
-from slotwise.policy.knobs import knob_named, unmodelled_topic
+from slotwise.policy.knobs import bears_on, knob_named, unmodelled_topic
 from slotwise.policy.policy import Policy
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.simulation.encoding import column
@@ -20,10 +19,6 @@ from slotwise.simulation.simulation import Simulation, run
 _MOST_CLASSES = 50
 _TREATMENT = ["request_memory_mib", "slot_memory_mib", "starts", "kills", "finished"]
 CANNOT_TELL = "this history cannot tell"
-_ACTS_ON_EACH_JOB = re.compile(
-    r"(SLOT_TYPE_\d+_)?(MODIFY_REQUEST|MUST_MODIFY|CONSUMPTION|JOB_TRANSFORM|SUBMIT_|CGROUP|BASE_CGROUP|PREEMPT$|"
-    r"WANT_HOLD|SYSTEM_PERIODIC|SYSTEM_MAX|SCHEDD_ROUND|APPEND_REQ).*"
-)
 
 
 def touched(
@@ -49,7 +44,7 @@ def touched(
             jobs = int(proposal.intake.used_default.sum())
         elif knob.startswith("VM_"):
             jobs = int(is_vm(proposal.intake.jobs).sum())
-        elif _ACTS_ON_EACH_JOB.fullmatch(knob) and is_any_different:
+        elif bears_on(knob, "each job") and is_any_different:
             jobs = _treated_otherwise(proposal, knob, old, by_itself, before, after)
         else:
             jobs = count * is_any_different

@@ -10,7 +10,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import listed
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
-from slotwise.policy.knobs import ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.knobs import ROLE_OF_DAEMON, bears_on, knob_named, readers_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.statements import Scope
@@ -23,7 +23,6 @@ NOT_MODELLED, TAKEN_AS_TRUE, UNDEFINED, NO_CONFIG = (
     "reads what the inputs lack",
     "today's value is assumed",
 )
-_MATCHING_KNOB = re.compile(r"(\w+_)?START(_EXPR)?|APPEND_REQ\w+|NEGOTIATOR_SLOT_CONSTRAINT|SUBMIT_REQUIREMENT_\w+")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _NAME = re.compile(r"([A-Za-z_]\w*)\s*(\()?")
 _LONGEST_LINE, _MOST_NAMED_LINES = 120, 3
@@ -105,7 +104,7 @@ def _open_clause(clauses: dict[str, str], names: Sequence[str], is_new: bool) ->
     subject = f"{excerpt(clauses[first], _LONGEST_LINE)} in {'' if is_new else 'the present '}`{first}`"
     if others:
         subject += f" (and its like in {_quoted(others)})"
-    is_matching = _MATCHING_KNOB.fullmatch(first)
+    is_matching = bears_on(first.rpartition(".")[2], "match")
     effect = "is only taken as true" if is_matching else "cannot be worked out"
     sentence = f"{subject} {effect}, since the inputs do not give {_quoted(names)}"
     for knob in clauses:
@@ -126,7 +125,7 @@ def _quoted(names: Sequence[str]) -> str:
 
 def _clauses(knob: str, text: str | None) -> list[str]:
     """The parts that act each by itself: all must hold for a match, and any one sets off a rule."""
-    operator = "&&" if _MATCHING_KNOB.fullmatch(knob) else "||"
+    operator = "&&" if bears_on(knob.rpartition(".")[2], "match") else "||"
     try:
         return [unparse(term) for term in terms(operator, parse(text))] if text else []
     except InputError:  # A transform has a command on each line.

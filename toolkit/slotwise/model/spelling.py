@@ -3,18 +3,10 @@
 import difflib
 import re
 
-from slotwise.policy.knobs import canonical, knob_named, unmodelled_topic
+from slotwise.policy.knobs import canonical, knob_named, memory_knobs, unmodelled_topic
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, flattened
-from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit.memory import DEFAULT_REQUEST
 
-SIZE_KNOBS = (DEFAULT_REQUEST, MODIFY_MEMORY, "CONSUMPTION_MEMORY", "CGROUP_HARD_MEMORY_LIMIT_EXPR")
-MEMORY_KNOBS = (
-    *(*SIZE_KNOBS, "MEMORY", "RESERVED_MEMORY", "VM_MEMORY", "VM_MAX_NUMBER", "CLAIM_WORKLIFE", "PREEMPT", "WANT_HOLD"),
-    *("CGROUP_MEMORY_LIMIT_POLICY", "MUST_MODIFY_REQUEST_EXPRS", "SLOT_TYPE_1", "SLOT_TYPE_1_PARTITIONABLE"),
-    *("NUM_SLOTS_TYPE_1", "SYSTEM_PERIODIC_HOLD", "SYSTEM_PERIODIC_REMOVE", "SYSTEM_PERIODIC_RELEASE"),
-)
 _OF_JOBS = ("RequestMemory", "RequestCpus", "MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW", "ImageSize")
 _OF_SLOTS = ("Memory", "Cpus", "TotalSlotMemory", "TotalSlotCpus", "TotalMemory", "TotalCpus", "DetectedMemory")
 MEMORY_ATTRIBUTES = {name.lower(): name for name in (*_OF_JOBS, *_OF_SLOTS)}
@@ -36,8 +28,8 @@ def misspelt_knobs(policy: Policy) -> dict[str, str]:
 
 def _close_knobs(name: str) -> list[str]:
     """A short name with two letters swapped is far by difflib's measure."""
-    swapped = [knob for knob in MEMORY_KNOBS if sorted(knob) == sorted(name)]
-    return swapped or difflib.get_close_matches(name, MEMORY_KNOBS, 1, 0.9)
+    swapped = [knob for knob in memory_knobs() if sorted(knob) == sorted(name)]
+    return swapped or difflib.get_close_matches(name, memory_knobs(), 1, 0.9)
 
 
 def meant_attribute(name: str) -> str | None:

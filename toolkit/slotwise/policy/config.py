@@ -1,6 +1,5 @@
 """A policy on one machine, or on none in particular: each knob's text, number or syntax tree, as its daemon sees it."""
 
-import re
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
@@ -8,22 +7,28 @@ from functools import cached_property
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
-from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, canonical, daemon_of, default_of, readers_of, spelling_in
+from slotwise.policy.knobs import (
+    KNOBS,
+    ROLE_OF_DAEMON,
+    canonical,
+    daemon_of,
+    default_of,
+    knob_named,
+    readers_of,
+    spelling_in,
+)
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.macros import Expansion
 from slotwise.policy.reach import read_by, roles_of
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import ROLES, Statement
 from slotwise.policy.table import UNDECIDED, MacroTable, Setting, readable
+from slotwise.policy.values import Flaw, advice_on_number, flaw_in
 
 Cases = Mapping[str, frozenset[str]]
 """Kinds of execute machines: under a label such as "on big", the machine classes whose statements they read."""
 
 _ANY_MACHINE: Cases = {"": frozenset()}
-_MEANT_MACROS = {
-    "DETECTED_MEMORY": r"DETECTED_?MEMORY|RAM|TOTALMEMORY",
-    "DETECTED_CPUS": r"DETECTED_?CPUS|NUM_CPUS|NUMBER_OF_PROCESSORS|TOTALCPUS",
-}
 
 
 class Config:
@@ -95,11 +100,16 @@ class Config:
             text = self._view(daemon or daemon_of(name), name)[0].raw(name)
         return readable(text or "").strip() or None
 
+    def flaw(self, name: str, daemon: str | None = None) -> Flaw | None:
+        """Why a knob's value is outside its type or range, if it is."""
+        text = self.text(name, daemon)
+        return None if text is None else flaw_in(canonical(name), text, self.release)
+
     def number(self, name: str, if_unset: float) -> float:
-        text = self.text(name) or self._if_empty(name)
-        number = if_unset if text is None else number_in(text, self.release.version)
+        text = self._valid_text(name)
+        number = if_unset if text is None else self._number_in(name, text)
         if number is None:
-            raise self.fault(name, "is not a number, so HTCondor would not start", _advice_on_number(text or ""))
+            raise self.fault(name, "is not a number, so HTCondor would not start", advice_on_number(text or ""))
         return number
 
     def integer(self, name: str, if_unset: int = 0) -> int:
@@ -108,19 +118,24 @@ class Config:
     def boolean(self, name: str) -> bool:
         """A knob that two daemons read is true if both find it so."""
         for daemon in readers_of(canonical(name)):
-            text = self.text(name, daemon) or self._if_empty(name, daemon) or "false"
-            truth = number_in(text, self.release.version)
+            truth = self._number_in(name, self._valid_text(name, daemon) or "false")
             if truth is None:
                 raise self.fault(name, "is neither true nor false", "Write true or false")
             if not truth:
                 return False
         return True
 
+    def choice(self, name: str) -> str:
+        """The choice that is in effect, in lower case. Empty if there is none."""
+        return (self._valid_text(name) or "").strip().lower()
+
     def tree(self, name: str, daemon: str | None = None) -> Expr | None:
         text = self.text(name, daemon)
         try:
             return None if text is None else parse(text, version=self.release.version)
         except InputError as error:
+            if (flaw := self.flaw(name, daemon)) and flaw.taken_as == "":
+                return None
             raise error.within(name, self.place(name, daemon)) from None
 
     def fault(self, name: str, cause: str, next_step: str) -> InputError:
@@ -155,6 +170,20 @@ class Config:
         except InputError as error:
             raise error.within(name, self.place(name, daemon)) from None
         return default_of(knob, self.release) if spelling and spelling != knob and not text else text
+
+    def _valid_text(self, name: str, daemon: str | None = None) -> str | None:
+        """The text that a daemon acts on. Raises InputError where it would exit."""
+        if (flaw := self.flaw(name, daemon)) is None:
+            return self.text(name, daemon) or self._if_empty(name, daemon)
+        if flaw.taken_as is None:
+            raise self.fault(name, f"{flaw.cause}, so {flaw.effect}", flaw.next_step)
+        return flaw.taken_as or None
+
+    def _number_in(self, name: str, text: str) -> float | None:
+        number, knob = number_in(text, self.release.version), knob_named(canonical(name))
+        if number is None and knob and knob.reads_ads:  # Results list the line as left out.
+            return number_in(self._if_empty(knob.name) or "-1")
+        return number
 
     def _if_empty(self, name: str, daemon: str | None = None) -> str | None:
         knob = KNOBS.get(canonical(name))
@@ -195,14 +224,3 @@ class Config:
         table = MacroTable(self.release, self.facts, prefixes)
         table.run(self.statements_for(role, classes))
         return table
-
-
-def _advice_on_number(text: str) -> str:
-    for macro, spellings in _MEANT_MACROS.items():
-        if found := re.search(rf"\b({spellings})\b", text, re.IGNORECASE):
-            return f"{found[0]} means nothing to HTCondor here: write $({macro})"
-    try:
-        parse(text)
-    except InputError as error:
-        return error.next_step
-    return "Write a number, or arithmetic on numbers and $(MACROS) that are set"

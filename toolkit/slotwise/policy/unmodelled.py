@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, default_of, knob_named, spelling_in, unmodelled_topic
 from slotwise.policy.policy import Policy
+from slotwise.policy.reach import chosen_in
 from slotwise.policy.statements import ROLES, Anachronism, Conditional, Scope, Use, flattened
 from slotwise.policy.table import MacroTable, readable
+from slotwise.policy.values import Flaw, reads_attributes
 
 _WITHOUT_EFFECT = ("", "false", "0", "0.0", "undefined")
 _DAEMONS = ("STARTD", "STARTER", "SUBMIT", "SCHEDD", "NEGOTIATOR", "DEFRAG")
@@ -38,7 +41,30 @@ class Omitted(NamedTuple):
 
 
 def unmodelled_lines(policy: Policy) -> list[str]:
-    return list(map(str, omissions(policy)))
+    """For a result's notes: what is left out, and what is taken otherwise than it is written."""
+    return [*map(str, omissions(policy)), *_taken_otherwise(policy)]
+
+
+def _taken_otherwise(policy: Policy) -> list[str]:
+    sentences = []
+    for classes in policy.cases(policy).values():
+        config = policy.config.on({}, classes)
+        for name, flaw in flaws(config).items():
+            if flaw.taken_as is not None:
+                place = f" ({config.place(name)})" if any(config.place(name)) else ""
+                line = excerpt(f"{name} = {config.text(name)}")
+                sentences.append(f"{line}{place} {flaw.cause}, so {flaw.effect}, here as on a real pool.")
+    return list(dict.fromkeys(sentences))
+
+
+def flaws(config: Config) -> dict[str, Flaw]:
+    """Each knob that is set to something outside its type or range. Those that need a machine are passed over."""
+    found = {}
+    for name in filter(knob_named, dict.fromkeys(each.rpartition(".")[2] for each in config.settings)):
+        with suppress(InputError):
+            if "$(" not in (config.text(name) or "") and (flaw := config.flaw(name)):
+                found[name] = flaw
+    return found
 
 
 def omissions(policy: Policy) -> list[Omitted]:
@@ -93,6 +119,7 @@ def _macros(policy: Policy) -> set[str]:
         for role in ROLES:
             table = policy.config.general_table(role, classes)[0]
             names += table.names_read
+            names += chosen_in((setting.raw for setting in table.settings.values()), table.settings)
             for name, setting in table.settings.items():
                 is_list = name.endswith(("_ATTRS", "_EXPRS")) and knob_named(name.rpartition(".")[2])
                 names += re.findall(r"\w+" if is_list else r"\$\w*\(\s*([\w.]+)", setting.raw)
@@ -156,6 +183,8 @@ def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:
     if daemon_of(name) == "TOOL":
         is_a_macro = any(f"({name}" in each.raw.upper() for each in table.settings.values())
         return None if is_a_macro else "Slotwise does not model concurrency limits"
+    if (knob := knob_named(name)) and knob.reads_ads and reads_attributes(text, config.release):
+        return "Slotwise takes one value for all slots and jobs, and does not look up these attributes"
     if re.fullmatch(r"SLOT_TYPE_\d+", name) and ":" in text:
         return "Slotwise counts a slot's devices, but does not choose them by a constraint"
     return table.tally.guesses[guessed] if len(table.tally.guesses) > guessed else None

@@ -61,7 +61,7 @@ def range_of(knob: Knob) -> tuple[float | None, float | None]:
 def allowed_by(knob: Knob) -> str:
     """A knob's type and range, in words."""
     if knob.type == "choice":
-        return listed(knob.choices, "or")
+        return listed(list(knob.choices), "or")
     least, most = (None if end is None else f"{end:,f}".rstrip("0").rstrip(".") for end in (knob.least, knob.most))
     return TYPES[knob.type] + (f", from {least}" + (f" to {most}" if most else "") if least else "")
 
@@ -128,7 +128,8 @@ def _flaw(knob: Knob, text: str, release: Release) -> Flaw | None:
     if knob.type not in ("integer", "real", "boolean", "rounding") or (knob.type == "rounding" and text.endswith("%")):
         return None
     number = number_in(text, release.version)
-    if number is None and knob.reads_ads and reads_attributes(text, release) and text.lower() not in _MEANT_TRUTHS:
+    is_misspelt_truth = knob.type == "boolean" and text.isidentifier()
+    if number is None and knob.reads_ads and reads_attributes(text, release) and not is_misspelt_truth:
         return None
     if number is None and knob.type == "boolean":
         return flaw("is neither true nor false", "Write true or false")

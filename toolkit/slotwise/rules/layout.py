@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from slotwise.errors import InputError, excerpt
+from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.macro_functions import number_in
 from slotwise.rules.slot_types import Amounts, requested
@@ -53,8 +53,6 @@ def lay_out(config: Config, hardware: Hardware) -> Layout:
     """The slots that a machine advertises. Raises InputError where the startd would exit or hang."""
     reserved_mib = config.integer("RESERVED_MEMORY")
     memory_mib = config.integer("MEMORY") or hardware.ram_mib
-    if not 0 < memory_mib <= MAX_AMOUNT:
-        raise config.fault("MEMORY", "is out of range, so HTCondor would not start", "Give a positive number of MiB")
     if not 0 < memory_mib - reserved_mib <= MAX_AMOUNT:
         cause = f"leaves nothing usable of {memory_mib:,} MiB, so HTCondor would not start"
         raise config.fault("RESERVED_MEMORY", cause, "Reserve less")
@@ -70,9 +68,8 @@ def lay_out(config: Config, hardware: Hardware) -> Layout:
 
 
 def _disk_kib(config: Config, hardware: Hardware) -> int:
-    stated_kib = number_in(config.text("DISK") or "-1")
-    if stated_kib is not None and stated_kib >= 0:
-        return min(int(stated_kib), ENDLESS_DISK_KIB)
+    if (stated_kib := config.integer("DISK", -1)) >= 0:
+        return min(stated_kib, ENDLESS_DISK_KIB)
     if hardware.disk_kib == ENDLESS_DISK_KIB:
         return ENDLESS_DISK_KIB
     return min(max(hardware.disk_kib - 1024 * config.integer("RESERVED_DISK"), 0), ENDLESS_DISK_KIB)
@@ -110,7 +107,7 @@ class _Division:
         self._config, self._totals, self._has_failed = config, totals, False
         self._left: dict[bool, dict[str, float]] = {False: dict(totals), True: dict(totals)}
         self._planned: list[_Planned] = []
-        mode = (config.text("SLOT_CONFIG_FAILURE_MODE") or "").strip().upper()
+        mode = config.choice("SLOT_CONFIG_FAILURE_MODE").upper()
         self._failure_mode = mode if config.release.survives_bad_slots else "ABORT"
 
     def slots(self) -> tuple[Slot, ...]:
@@ -152,12 +149,7 @@ class _Division:
         return counts
 
     def _is_partitionable(self, slot_type: int) -> bool:
-        knob = f"SLOT_TYPE_{slot_type}_PARTITIONABLE"
-        text = self._config.text(knob)
-        if slot_type and text and number_in(text) is None:
-            self.problems.append(f"slots of type {slot_type} are static, as {excerpt(text)} is neither true nor false")
-            return False
-        return self._config.boolean(knob)
+        return self._config.boolean(f"SLOT_TYPE_{slot_type}_PARTITIONABLE")
 
     def _fail(self, problem: str, knob: str) -> None:
         if self._failure_mode == "ABORT":

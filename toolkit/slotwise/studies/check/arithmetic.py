@@ -10,9 +10,8 @@ from slotwise.classad.tree import UNDEFINED_LITERAL, Apply, Expr, Literal, apply
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.errors import InputError, excerpt
-from slotwise.model.spelling import SIZE_KNOBS
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import daemon_of
+from slotwise.policy.knobs import daemon_of, is_of_type
 from slotwise.rules import attributes as var
 from slotwise.studies.check.finding import ERROR, WARNING, Finding, finding
 from slotwise.studies.check.site import Expression, Site, found_in, macros_behind
@@ -47,14 +46,14 @@ def _without_a_value(expression: Expression) -> Iterator[Finding]:
     for usage_kib, state in ((None, "whose usage has not been reported yet"), (1000 * 1024, "that has used 1,000")):
         value = expression.value(2048, usage_kib)
         if not isinstance(value, int | float) and (
-            value is not UNDEFINED or knob in SIZE_KNOBS or var.USAGE_KIB in variables(expression.bound)
+            value is not UNDEFINED or is_of_type(knob, "size") or var.USAGE_KIB in variables(expression.bound)
         ):
-            effect = "gives no size" if knob in SIZE_KNOBS else "is neither true nor false"
+            effect = "gives no size" if is_of_type(knob, "size") else "is neither true nor false"
             fix = (
                 "Guard what a job may lack, as in `MemoryUsage =!= UNDEFINED && ...`, "
                 "and check each function's arguments."
             )
-            severity = WARNING if value is UNDEFINED and knob not in SIZE_KNOBS else ERROR
+            severity = WARNING if value is UNDEFINED and not is_of_type(knob, "size") else ERROR
             example = f"For a job of 2,048 MiB {state}, it is {value}."
             yield found_in(
                 expression.config,

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from slotwise.errors import excerpt
-from slotwise.policy.knobs import KNOBS, knob_named, spelling_in
+from slotwise.policy.knobs import KNOBS, bears_on, needs_restart, spelling_in
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import NOTE, WARNING, Finding, Untried
 from slotwise.studies.check.site import Site, found_in
-
-_ON_MEMORY = ("MEMORY", "CGROUP", "PARTITIONABLE", "SWAP", "CLAIM_WORKLIFE", "ROUND_ATTR_RES", "ROUND_ATTR_IMAGE")
 
 
 def restarts(site: Site) -> Iterator[Finding]:
@@ -17,7 +15,7 @@ def restarts(site: Site) -> Iterator[Finding]:
         return
     baseline = site.baseline.under(site.policy.release)
     for name, (old, new) in baseline.diff(site.policy).items():
-        if "." not in name and (knob := knob_named(name)) and knob.needs_restart:
+        if needs_restart(name):
             example = (
                 f"After condor_reconfig, condor_config_val shows {_shown(new)}, "
                 f"and the slots still follow {_shown(old) if old else 'the default'}."
@@ -35,7 +33,7 @@ def upgrade(site: Site, later: Site) -> Iterator[Finding | Untried]:
             message = f"HTCondor {release} " + (
                 "reads it differently." if name in site.policy.config.settings else "has another default."
             )
-            severity = WARNING if any(word in name for word in _ON_MEMORY) else NOTE
+            severity = WARNING if bears_on(name, "memory") else NOTE
             example = f"It goes from {_shown(old)} to {_shown(new)}."
             fix = "Set it yourself, or compare the two releases on your jobs."
             found = found_in(site.any_config, name, "upgrade-changes-default", message, example, fix, severity=severity)

@@ -11,6 +11,7 @@ from slotwise.classad.tree import Expr, terms, variables
 from slotwise.classad.values import as_truth
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
+from slotwise.policy.macro_functions import number_in
 from slotwise.policy.policy import host_facts
 from slotwise.rules.slot_types import arithmetic_in
 from slotwise.rules.vm_formulas import as_meant, for_all_cores, is_per_core
@@ -85,7 +86,7 @@ def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding
         # A factor scales with the RAM. A rounding or a fixed figure does not.
         large_mib = 1000 * ram_mib
         large = site.policy.resolved({**config.facts, "DETECTED_MEMORY": str(large_mib)})
-        is_factor = large.integer("MEMORY") > 1.01 * large_mib or re.search(
+        is_factor = (number_in(large.text("MEMORY") or "0") or 0) > 1.01 * large_mib or re.search(
             r"\d\.\d+ *\*|\* *\d\.\d+", config.raw("MEMORY") or ""
         )
         if is_factor:

@@ -9,16 +9,9 @@ from slotwise.classad.functions import is_known
 from slotwise.classad.tree import Apply, Attribute, nodes
 from slotwise.classad.unparser import unparse
 from slotwise.errors import Place, excerpt
-from slotwise.model.spelling import (
-    MEMORY_ATTRIBUTES,
-    MEMORY_KNOBS,
-    SIZE_KNOBS,
-    assignments_of,
-    meant_attribute,
-    misspelt_knobs,
-)
+from slotwise.model.spelling import MEMORY_ATTRIBUTES, assignments_of, meant_attribute, misspelt_knobs
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, daemon_of, default_of, knob_named
+from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, daemon_of, default_of, is_of_type, knob_named, memory_knobs
 from slotwise.policy.macros import names_without_default
 from slotwise.policy.table import HOST_FACTS
 from slotwise.policy.unmodelled import OTHER_ROLE, Omitted, omissions
@@ -33,7 +26,7 @@ def names(site: Site) -> Iterator[Finding | Untried]:
     for config in [*site.configs.values()][:1] + [
         config for name, config in site.configs.items() if site.policy.classes_of([name])
     ]:
-        for knob in MEMORY_KNOBS:
+        for knob in memory_knobs():
             yield from _unset_macros(config, knob)
     yield from _wrongly_named(site)
     for expression in site.expressions:
@@ -96,7 +89,7 @@ def _wrongly_named(site: Site) -> Iterator[Finding | Untried]:
         elif knob := knob_named(name):
             if (
                 prefix in ("STARTD", "SCHEDD", "NEGOTIATOR", "SUBMIT", "STARTER")
-                and name in MEMORY_KNOBS
+                and "memory" in knob.bears_on
                 and prefix not in (knob.daemon, knob.also_read_by)
             ):
                 message = f"Only the {knob.daemon} subsystem reads {name}."
@@ -152,7 +145,7 @@ def _in_expression(expression: Expression) -> Iterator[Finding | Untried]:
         elif meant := meant_attribute(name):
             message = f"There is no attribute `{node.name}`."
             yield respelt("unknown-name", node.name, message, f"You may have meant {meant}.", node.name, meant)
-        elif knob in SIZE_KNOBS and not isinstance(expression.value(), int | float):
+        elif is_of_type(knob, "size") and not isinstance(expression.value(), int | float):
             message = f"Neither HTCondor nor the inputs give an attribute `{node.name}`."
             yield found(
                 "unknown-name", node.name, message, f"Check its spelling, or write `({node.name} ?: 0)`.", WARNING

@@ -10,7 +10,7 @@ import pandas as pd
 
 from slotwise.model.pool import Pool, config_for
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
+from slotwise.policy.knobs import daemon_of, knob_named, needs_restart, unmodelled_topic
 from slotwise.policy.policy import CLASS_FACT, Policy
 from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
@@ -19,9 +19,6 @@ from slotwise.studies.rollout.deliveries import Delivery
 
 RESTART, RECONFIG, NEXT_SUBMIT = "restart", "reconfig", "the next condor_submit"
 _MOST_CANARIES = 5
-_UNMODELLED_RESTARTS = re.compile(
-    r"MAX_NUM_CPUS|COUNT_HYPERTHREAD_CPUS|STARTD_DETECT_GPUS|VM_TYPE|SLOT\d*_EXECUTE|EXECUTE"
-)
 _HARDWARE = ("cpus", "ram_mib", "cpus_are_advertised", "DetectedCpus")
 
 
@@ -79,8 +76,7 @@ def _knobs_of(change: RoleChange, differences: dict[str, Any]) -> list[str]:
 
 
 def _takes_effect(name: str, role: str) -> str:
-    knob = knob_named(name)
-    if role == "execute" and ((knob and knob.needs_restart) or _UNMODELLED_RESTARTS.fullmatch(name)):
+    if role == "execute" and needs_restart(name):
         return RESTART
     return NEXT_SUBMIT if daemon_of(name) == "SUBMIT" else RECONFIG
 
