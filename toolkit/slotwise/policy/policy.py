@@ -12,7 +12,7 @@ from typing import Any
 from slotwise.errors import InputError, excerpt
 from slotwise.policy import changes
 from slotwise.policy.config import Cases, Config
-from slotwise.policy.knobs import KNOBS, canonical, daemon_of
+from slotwise.policy.knobs import KNOBS, canonical, daemon_of, default_of
 from slotwise.policy.reader import ConfigReader
 from slotwise.policy.releases import Release
 from slotwise.policy.role_change import RoleChange
@@ -130,6 +130,9 @@ class Policy:
     def under(self, release: str) -> "Policy":
         """The same config, read by another release.
 
+        A dump also prints its release's defaults. Those become the other release's, unless the dump names a file for
+        them, as with -verbose or -summary.
+
         Args:
             release: an HTCondor version, such as "25.7".
 
@@ -141,7 +144,9 @@ class Policy:
         >>> stock.under("10.0").expand("CGROUP_MEMORY_LIMIT_POLICY")
         'none'
         """
-        return replace(self, release=release)
+        old, new = Release.named(self.release), Release.named(release)
+        statements = self.statements if old == new else tuple(_under(each, old, new) for each in self.statements)
+        return replace(self, release=release, statements=statements)
 
     def updated(self, *, where: str | None = None, **knobs: str | float | bool | None) -> "Policy":
         """A copy with knobs assigned after everything else.
@@ -325,6 +330,15 @@ def require_policies(*policies: object) -> None:
     for given in policies:
         if not isinstance(given, Policy):
             raise InputError(f"{excerpt(given)} is not a Policy", "Make one with Policy.read or Policy.parse")
+
+
+def _under(line: Statement, old: Release, new: Release) -> Statement:
+    if not (isinstance(line, Assignment) and line.may_be_stock):
+        return line
+    printed, before, after = line.value, *(default_of(canonical(line.name), each) or "" for each in (old, new))
+    if "".join(printed.lower().split()) != "".join(before.lower().split()):
+        return replace(line, may_be_stock=False)
+    return line if before == after else replace(line, value=after)
 
 
 def _classes_of(policy: Policy, other: Policy) -> list[str]:

@@ -13,7 +13,7 @@ from slotwise.files import files_read, read_text
 from slotwise.policy.knobs import default_of
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion
 from slotwise.policy.releases import Release
-from slotwise.policy.sources import ConfigFile, ConfigFolder, Source, folder_in_dump, is_excluded
+from slotwise.policy.sources import BUILT_IN, ConfigFile, ConfigFolder, Source, folder_in_dump, is_excluded, origins_in
 from slotwise.policy.statements import POOL, Assignment, Failure, Include, Omission, Scope, Statement
 from slotwise.policy.syntax import Parser
 from slotwise.policy.table import UNDECIDED, MacroTable, readable
@@ -177,6 +177,13 @@ class ConfigReader:
         self._dump = _folder_of(text, statements, self._release)
         # A dump holds what its local files set. It is sorted by name, but STARTD.X may build on X.
         kept = [each for each in statements if not (isinstance(each, Assignment) and each.name in (_FOLDERS, _FILES))]
+        own_lines = {line for line, origin in origins_in(text).items() if origin != BUILT_IN}
+        kept = [
+            replace(each, may_be_stock=True)
+            if isinstance(each, Assignment) and each.place.line not in own_lines
+            else each
+            for each in kept
+        ]
         return tuple(sorted(kept, key=lambda each: isinstance(each, Assignment) and "." in each.name))
 
     def _opened(self, include: Include) -> Include:

@@ -6,7 +6,7 @@ from functools import cache
 
 from slotwise.errors import InputError, excerpt
 
-OLDEST = (6, 7)
+OLDEST, NEWEST = (6, 7), (25, 14)
 
 # A series named without its last number, such as 24.0, stands for the release of it whose source was read.
 _LAST_NUMBERS = {
@@ -21,6 +21,12 @@ _LAST_NUMBERS = {
     (24, 0): 23,
     (25, 0): 13,
     (25, 7): 2,
+    (25, 8): 2,
+    (25, 10): 1,
+    (25, 11): 1,
+    (25, 12): 2,
+    (25, 13): 2,
+    (25, 14): 1,
 }
 
 
@@ -141,6 +147,16 @@ class Release:
     def auto_shares_out_cores(self) -> bool:
         """Whether `cpus=auto` is an equal part of the cores that are left, and not one core."""
         return self.version >= (8, 2)
+
+    @property
+    def reads_classad_transforms(self) -> bool:
+        """Whether the schedd takes a transform that is written as `[ set_X = ... ]`."""
+        return self.version < (25, 8)
+
+    @property
+    def reads_classad_routes(self) -> bool:
+        """Whether the job router takes a route that is written that way."""
+        return self.version < (25, 0)
 
     @property
     def has_cgroup_limits(self) -> bool:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from slotwise.classad.evaluator import evaluate
 from slotwise.policy.statements import POOL, Scope
 
+BUILT_IN = "<Default>"
+"""What a dump names in place of a file for one of HTCondor's own defaults."""
 ENVIRONMENT = "<Environment>"
 """What a dump names in place of a file for a knob that a _CONDOR_ variable sets."""
 
@@ -69,7 +71,7 @@ def is_excluded(name: str, pattern: str) -> bool:
 
 def folder_in_dump(text: str, folders: Sequence[str] | None, local_files: Sequence[str], excluded: str) -> ConfigFolder:
     """`folders` is the dump's LOCAL_CONFIG_DIR, or None without such a line. `local_files` is LOCAL_CONFIG_FILE."""
-    origins = _origins(text)
+    origins = origins_in(text)
     listing = _CONTRIBUTING.search(text)
     named = [line[1:].strip() for line in listing[1].splitlines()] if listing else origins.values()
     # No daemon reads the user_config of whoever took the dump.
@@ -99,7 +101,7 @@ def folder_in_dump(text: str, folders: Sequence[str] | None, local_files: Sequen
     return folder if origins else replace(folder, unread_files=tuple(later))
 
 
-def _origins(text: str) -> dict[int, str]:
+def origins_in(text: str) -> dict[int, str]:
     """By line, the file that set the knob on it. -summary has a heading for each file, and -verbose an `at`."""
     origins, section, last_knob = {}, None, 0
     for number, line in enumerate(text.splitlines(), 1):

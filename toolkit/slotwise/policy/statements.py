@@ -2,12 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from slotwise.errors import NOWHERE, Place
 
 ROLES = ("execute", "submit", "manager")
+APPENDING_SINCE = "25.11"
+
+_JOINERS = (
+    {"+=": " "} | {f"+{mark}=": mark for mark in ",;|&*"} | {f"+{2 * mark}=": f" {2 * mark} " for mark in ",;|&*"}
+)
 
 
 class Scope(NamedTuple):
@@ -36,6 +41,8 @@ class Statement:
 class Assignment(Statement):
     name: str
     value: str
+    may_be_stock: bool = field(default=False, compare=False, kw_only=True)
+    """Whether it is from a dump that names no file for it. A dump prints the release's defaults too."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,23 @@ class Anachronism(Statement):
     since: str
 
 
+def appending(line: Assignment, sign: str) -> Conditional:
+    """`NAME += value`, or with a sign such as `+&&=`, in the older statements that do the same under each release."""
+    name, place, scope = line.name, line.place, line.scope
+    extended = replace(line, value=f"$({name}){_JOINERS[sign]}{line.value}")
+    if_set = Conditional(f"defined {name}", (extended,), (line,), place=place, scope=scope)
+    # Before, HTCondor passed over whatever stood between the name and the `=`.
+    return Conditional(f"version >= {APPENDING_SINCE}", (if_set,), (line,), place=place, scope=scope)
+
+
+def as_appended(statement: Statement) -> tuple[Assignment, str] | None:
+    """The line and the sign that `appending` made a statement from."""
+    match statement:
+        case Conditional(_, (Conditional(),), (Assignment() as line,)):
+            return next(((line, sign) for sign in _JOINERS if appending(line, sign) == statement), None)
+    return None
+
+
 def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
     """Every statement, on both sides of every `if` and in every included file."""
     for statement in statements:
@@ -113,6 +137,8 @@ def config_lines(statements: Iterable[Statement]) -> Iterator[str]:
                 yield from (f"{name} @={tag}", value, f"@{tag}")
             case Assignment(name, value):
                 yield f"{name} = {value}".rstrip()
+            case Conditional() if appended := as_appended(statement):
+                yield f"{appended[0].name} {appended[1]} {appended[0].value}".rstrip()
             case Conditional(condition, then, otherwise):
                 yield from (f"if {condition}", *config_lines(then))
                 yield from ("else", *config_lines(otherwise)) if otherwise else ()

@@ -16,6 +16,7 @@ from slotwise.policy.statements import (
     Scope,
     Statement,
     Use,
+    appending,
 )
 
 MAX_NESTING = 60
@@ -24,6 +25,7 @@ _SINCE = {"if": "8.1.5", "include": "8.1.6", "@=": "8.5.6"}
 _BRANCH = re.compile(r":?(if|elif|else|endif)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 # HTCondor passes over any words between the first one and the sign.
 _LINE = re.compile(r"(?P<word>[^\s=:]++)(?P<more_words>[^=:@]*+)(?P<sign>@=|=|:)(?P<rest>.*)", re.DOTALL)
+_PLUS = re.compile(r"\+(?:([,;|&*])\1?)?$")
 _TEMPLATE_NAME = re.compile(r"[\s,]*+([^\s,(]++)\s*+")
 
 
@@ -78,6 +80,8 @@ class Parser:
                 return []
             case _, "@=":
                 return [*self._if_too_new("@=", place), Assignment(word, self._block(rest, place), **where)]
+            case _, "=" if plus := _PLUS.search(parts["more_words"]):
+                return [appending(Assignment(word, rest, **where), f"{plus[0]}=")]
         return [Assignment(word, rest, **where)]
 
     def _if_too_new(self, keyword: str, place: Place) -> list[Statement]:

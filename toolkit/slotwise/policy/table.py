@@ -10,7 +10,7 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.conditions import is_met
 from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, default_of
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion, Tally, without_self_reference
-from slotwise.policy.releases import Release
+from slotwise.policy.releases import Release, version_of
 from slotwise.policy.statements import (
     Anachronism,
     Assignment,
@@ -154,6 +154,8 @@ class MacroTable:
                 if self._overwritten is None:
                     raise InputError(cause, next_step)
                 self._leave_out(statement, f"error : {cause}", "it stops the machines that reach it")
+            case Anachronism(since=since) if self.release.version >= version_of(since):
+                pass  # The config was first read under an older release.
             case Omission() | Anachronism():
                 self.remarks.append(statement)
         return statement

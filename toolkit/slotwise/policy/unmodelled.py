@@ -7,11 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import listed
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, default_of, knob_named, spelling_in, unmodelled_topic
 from slotwise.policy.policy import Policy
 from slotwise.policy.reach import chosen_in
-from slotwise.policy.statements import ROLES, Anachronism, Conditional, Scope, Use, flattened
+from slotwise.policy.releases import NEWEST, Release
+from slotwise.policy.statements import ROLES, Anachronism, Assignment, Conditional, Scope, Use, flattened
 from slotwise.policy.table import MacroTable, readable
 from slotwise.policy.values import Flaw, reads_attributes
 
@@ -42,7 +44,24 @@ class Omitted(NamedTuple):
 
 def unmodelled_lines(policy: Policy) -> list[str]:
     """For a result's notes: what is left out, and what is taken otherwise than it is written."""
-    return [*map(str, omissions(policy)), *_taken_otherwise(policy)]
+    return [*map(str, omissions(policy)), *_taken_otherwise(policy), *_of_release(policy)]
+
+
+def _of_release(policy: Policy) -> Iterator[str]:
+    release = policy.config.release
+    if release.version[:2] > NEWEST:
+        yield f"Slotwise knows HTCondor up to {NEWEST[0]}.{NEWEST[1]}, and takes {policy.release} to do the same."
+    read_under = {Release.named(source.release) for source in policy.sources if source.is_dump} - {release}
+    stock = (each.name.upper() for each in policy.statements if isinstance(each, Assignment) and each.may_be_stock)
+    if names := [
+        name
+        for name in dict.fromkeys(filter(knob_named, stock) if read_under else ())
+        if any(default_of(name, each) != default_of(name, release) for each in read_under)
+    ]:
+        yield (
+            f"The dump shows the default of its own release for {listed(names)}, so that of {policy.release} is taken. "
+            "If your files set such a knob, give them, or the output of `condor_config_val -summary`."
+        )
 
 
 def _taken_otherwise(policy: Policy) -> list[str]:
@@ -121,7 +140,7 @@ def _macros(policy: Policy) -> set[str]:
             names += table.names_read
             names += chosen_in((setting.raw for setting in table.settings.values()), table.settings)
             for name, setting in table.settings.items():
-                is_list = name.endswith(("_ATTRS", "_EXPRS")) and knob_named(name.rpartition(".")[2])
+                is_list = name.endswith(("_ATTRS", "_EXPRS", "_CLAUSES")) and knob_named(name.rpartition(".")[2])
                 names += re.findall(r"\w+" if is_list else r"\$\w*\(\s*([\w.]+)", setting.raw)
     return {name.upper() for name in names}
 

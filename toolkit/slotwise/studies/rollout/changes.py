@@ -40,7 +40,9 @@ def changes_table(today: Policy, proposal: Policy, deliveries: Sequence[Delivery
 
 def advertised_in(config: Config) -> set[str]:
     """The names of the macros that become attributes of slots or jobs."""
-    lists = (config.description(name) or "" for name in config.settings if name.endswith(("_ATTRS", "_EXPRS")))
+    lists = (
+        config.description(name) or "" for name in config.settings if name.endswith(("_ATTRS", "_EXPRS", "_CLAUSES"))
+    )
     return set(re.findall(r"\w+", " ".join(lists).upper()))
 
 

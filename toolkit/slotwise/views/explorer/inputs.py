@@ -99,7 +99,8 @@ class Inputs:
         inputs = replace(self.forgiven(RELEASE), release=text)
         if not (release := text.strip()):
             return inputs
-        scenario = replace(self.scenario, policy=self.scenario.policy.under(release))
+        # It corrects the release, and is no upgrade: a dump's lines stay as they are.
+        scenario = replace(self.scenario, policy=replace(self.scenario.policy, release=release))
         return replace(inputs, scenario=scenario)._with_own_config()
 
     def refused(self, part: str, file: File, error: InputError) -> "Inputs":

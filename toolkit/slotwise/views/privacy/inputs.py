@@ -112,7 +112,7 @@ class Renaming:
         code, sentence = self.code.of, self.allowed.sentence
         match statement:
             case Assignment(name, value):
-                return Assignment(code(name), code(value))
+                return replace(statement, name=code(name), value=code(value))
             case Conditional(condition, then, otherwise):
                 return Conditional(code(condition), self._statements(then), self._statements(otherwise))
             case Use(category, name, arguments):
