@@ -24,7 +24,9 @@ MACHINE_HOLDS_VM = parse("TARGET.TotalMemory >= MY.JobVMMemory")
 
 _SLOT_HOLDS_IMAGE_UNSCOPED = parse("Memory * 1024 >= ImageSize")
 _MEMORY_CLAUSES = {SLOT_HOLDS_IMAGE, _SLOT_HOLDS_IMAGE_UNSCOPED, REQUEST_HOLDS_IMAGE, SLOT_HOLDS_REQUEST}
-_MARK_OF_SUBMIT = re.compile(r"(TARGET\.)?(Total)?Disk >= (RequestDisk|DiskUsage)|.*\bHasFileTransfer\b.*")
+_MARK_OF_SUBMIT = re.compile(
+    r"((?i:versionGE).* )?(TARGET\.)?(Total)?Disk >= (RequestDisk|DiskUsage)|.*\bHasFileTransfer\b.*"
+)
 
 
 class Universe(NamedTuple):

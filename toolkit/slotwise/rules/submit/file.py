@@ -13,6 +13,14 @@ from slotwise.rules.script import Line, Script, script_lines
 
 MAX_SUBMIT_CHARACTERS = 2_000_000
 
+_DEFAULT_MACROS = {
+    "request_cpus": "$(RequestCpus)",
+    "request_memory": "$(RequestMemory)",
+    "vm_vcpus": "$(request_cpus)",
+    "vm_memory": "$(request_memory)",
+    "jobid": "$(ClusterId).$(ProcId)",
+    "joblistid": "$(ClusterId)",
+}
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _ITEMS = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])\s*(?:\[([-\d\s]*:[-\d\s:]*)\])?\s*", re.IGNORECASE)
 _NAMES = re.compile(r"(?:^|\s)([A-Za-z_][\w.]*(?:[\s,]+[A-Za-z_][\w.]*)*)[\s,]*$")
@@ -67,7 +75,9 @@ class SubmitFile:
         if key in self.live and self.live[key] is None:
             cause = f"$({name}) comes from a file or a program, and Slotwise neither reads nor runs it"
             raise InputError(cause, f"List the values in the queue statement, as in `queue {name} in (a, b)`")
-        return self.live.get(key) or (self.lines[key].text if key in self.lines and key not in self.live else None)
+        if key in self.live:
+            return self.live[key] or None
+        return self.lines[key].text if key in self.lines else _DEFAULT_MACROS.get(key)
 
     def _define(self, name: str, text: str, place: Place) -> None:
         self.lines[name.lower()] = Command(name, text, place)

@@ -51,8 +51,8 @@ def request_tree(text: str) -> Expr:
     return _size_or_expression(split_request(text)[0])
 
 
-def _size_or_expression(text: str, version: tuple[int, ...] | None = None) -> Expr:
-    size = quantity(text)
+def _size_or_expression(text: str, version: tuple[int, ...] | None = None, base_bytes: int = MIB) -> Expr:
+    size = quantity(text, base_bytes)
     return Literal(size.amount) if size else parse(text, version)
 
 
@@ -120,13 +120,13 @@ def refusal_of_default(config: Config) -> str | None:
     return f"{MISSING_UNITS} = error refuses the default request, {size.amount}, which has no unit"
 
 
-def retry_steps(text: str) -> list[Expr]:
+def retry_steps(text: str, base_bytes: int = MIB) -> list[Expr]:
     """The requests of a retry_request_memory line: quantities, then perhaps an expression."""
     steps: list[Expr] = []
     rest: str | None = text
     while rest:
         first, rest = split_request(rest)
-        steps.append(_size_or_expression(first))
+        steps.append(_size_or_expression(first, base_bytes=base_bytes))
     sizes = [step.value for step in steps if isinstance(step, Literal) and isinstance(step.value, int)]
     if len(sizes) > 1 and (sizes != sorted(set(sizes)) or sizes[0] <= 0):
         raise InputError("condor_submit rejects a list of retries that does not increase", "Put it in rising order")

@@ -4,11 +4,13 @@ import difflib
 import re
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal
+from slotwise.classad.tree import UNDEFINED_LITERAL, Literal
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
+from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit import memory as rules
+from slotwise.rules.submit.catalogue import given, typed
 from slotwise.rules.submit.file import Command, SubmitFile
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, KIB, MIB, MISSING_UNITS, SUBMIT, quantity, split_request
 from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
@@ -22,19 +24,12 @@ _NOT_RESOURCES = {"request_memory", "request_cpus", "request_disk", "request_gpu
 _NOT_RESOURCES |= {"request_gpu_memory", "request_gpus_memory"}
 
 
-def is_about_sizes(name: str) -> bool:
+def _is_about_sizes(name: str) -> bool:
     """Whether a name that is no command of ours was probably meant as one."""
     name = name.lower()
-    if "." in name or re.match(r"gpus_|require_|request_gpus?_", name):
+    if "." in name or re.match(r"request_gpus?_", name):
         return False
     return bool(_SIZE_WORDS.search(name) or difflib.get_close_matches(name[:40], _OFTEN_MISSPELT, cutoff=0.88))
-
-
-def parsed(config: Config, command: Command) -> Expr:
-    try:
-        return parse(command.text, config.release.version)
-    except InputError as error:
-        raise error.within(command.name, command.place) from None
 
 
 def set_requests(config: Config, file: SubmitFile, job: Submission) -> None:
@@ -45,17 +40,23 @@ def set_requests(config: Config, file: SubmitFile, job: Submission) -> None:
         if name in _NEAR_MISSES:
             job.warnings.append(f"{line.name} ({line.place}) is not a command: write {_NEAR_MISSES[name]}.")
         elif name.startswith(_PREFIX) and name not in _NOT_RESOURCES and len(tag) > 1 and tag[0] != "_":
-            _set_custom(config, job, tag, file.command(name))
+            _set_custom(config, file, job, tag, file.command(name))
     for resource in ("Cpus", "GPUs", "Disk"):
         attribute, knob = f"Request{resource}", f"JOB_DEFAULT_REQUEST{resource.upper()}"
         command = file.command(_PREFIX + resource, attribute)
-        if command is None and attribute.lower() not in job.ad:
+        if command is None and attribute.lower() not in job.ad and _gets_defaults(config, job):
             built_in = None if _takes_units(config) else {"Cpus": "1", "Disk": "DiskUsage"}.get(resource)
             text = built_in or config.text(knob, SUBMIT)
             command = Command(knob, text, config.place(knob)) if text else None
-        if command:
-            _set_request(config, job, attribute, command, KIB if resource == "Disk" else None)
+        if command and _set_request(config, file, job, attribute, command, KIB if resource == "Disk" else None):
+            _set_disk_retries(config, file, job, command)
     _set_memory(config, file, job)
+
+
+def _gets_defaults(config: Config, job: Submission) -> bool:
+    """A job for another batch system leaves them to that system."""
+    is_batch = str(job.value("GridResource")).lower().startswith("batch ")
+    return not (is_batch and job.universe.number == UNIVERSES["grid"] and config.release.version >= (9, 8))
 
 
 def _takes_units(config: Config) -> bool:
@@ -63,34 +64,36 @@ def _takes_units(config: Config) -> bool:
     return config.release.built_in_request is None
 
 
-def _set_custom(config: Config, job: Submission, tag: str, command: Command | None) -> None:
+def _set_custom(config: Config, file: SubmitFile, job: Submission, tag: str, command: Command | None) -> None:
     """Any other request_* line asks for a custom resource of that name, a misspelt one too."""
     if command and config.release.version >= (7, 9):
         try:
-            job.assign(f"Request{tag}", parsed(config, command), Source(command.name, command.place))
+            job.assign(f"Request{tag}", typed(file, command, "expression"), Source(command.name, command.place))
         except InputError as error:
             advice = (
                 f"This asks for a custom resource {excerpt(tag)}, which takes no unit. For memory, write request_memory"
             )
             raise InputError(error.cause, advice, error.place) from None
-        if is_about_sizes(command.name) and not config.text(f"MACHINE_RESOURCE_{tag}"):
+        if _is_about_sizes(command.name) and not config.text(f"MACHINE_RESOURCE_{tag}"):
             job.misspelt_resources.add(tag.lower())
             job.notes.append(f"{Source(command.name, command.place)} asks for a custom resource. Is it misspelt?")
 
 
-def _set_request(config: Config, job: Submission, attribute: str, command: Command, unit_bytes: int | None) -> bool:
+def _set_request(
+    config: Config, file: SubmitFile, job: Submission, attribute: str, command: Command, unit_bytes: int | None
+) -> bool:
     """Returns whether the request is a plain size."""
     first = split_request(command.text)[0] if config.release.has_memory_retries else command.text
     size = quantity(first, unit_bytes) if unit_bytes and _takes_units(config) else None
-    tree = Literal(size.amount) if size else parsed(config, command)
+    tree = Literal(size.amount) if size else typed(file, command, "expression")
     if size:
-        _check_unit(config, job, command._replace(text=first), "MiB" if unit_bytes == MIB else "KiB")
+        check_unit(config, job, command._replace(text=first), "MiB" if unit_bytes == MIB else "KiB")
     if command.text.lower() != "undefined":
         job.assign(attribute, tree, Source(command.name, command.place))
     return size is not None
 
 
-def _check_unit(config: Config, job: Submission, command: Command, unit: str = "MiB") -> None:
+def check_unit(config: Config, job: Submission, command: Command, unit: str = "MiB") -> None:
     size, reaction = quantity(command.text), rules.missing_units(config)
     if size and not size.has_unit and reaction:
         knob, text = Source.knob(config, MISSING_UNITS), command.text.strip()
@@ -103,11 +106,13 @@ def _check_unit(config: Config, job: Submission, command: Command, unit: str = "
             job.warnings.append(f"{cause}. {knob} asks for a unit.")
     elif size and not size.has_unit and unit == "MiB" and 1 < size.amount <= _SUSPICIOUSLY_LITTLE_MIB:
         job.notes.append(f"{command.name} has no unit, so it is {size.amount} MiB. For GiB, write {size.amount}GB.")
+    elif size and not size.has_unit and unit == "KiB" and 1 < size.amount <= _SUSPICIOUSLY_LITTLE_MIB * KIB:
+        job.notes.append(f"{command.name} has no unit, so it is {size.amount:,} KiB. For MiB, write {size.amount}MB.")
 
 
 def _set_memory(config: Config, file: SubmitFile, job: Submission) -> None:
     command, knob = file.command("request_memory", "RequestMemory"), rules.default_knob(config)
-    if command is None and "requestmemory" in job.ad:
+    if command is None and ("requestmemory" in job.ad or not _gets_defaults(config, job)):
         return
     if command is None and job.universe.is_vm and knob:
         job.warnings.append("request_memory is not given, so the job asks for its vm_memory.")
@@ -118,8 +123,26 @@ def _set_memory(config: Config, file: SubmitFile, job: Submission) -> None:
     if command is None:
         if (default := rules.default_request(config)) != UNDEFINED_LITERAL:
             job.assign("RequestMemory", default, Source.knob(config, knob) if knob else BUILT_IN)
-    elif _set_request(config, job, "RequestMemory", command, MIB) and config.release.has_memory_retries:
+    elif _set_request(config, file, job, "RequestMemory", command, MIB) and config.release.has_memory_retries:
         _set_retries(config, file, job, command)
+
+
+def _set_disk_retries(config: Config, file: SubmitFile, job: Submission, request: Command) -> None:
+    inline = split_request(request.text)[1]
+    job.disk_retries = listed = request._replace(text=inline) if inline else given(file, "retry_request_disk")
+    if listed:
+        _check_units(config, job, listed, "KiB")
+        try:
+            rules.retry_steps(listed.text, KIB)
+        except InputError as error:
+            raise error.within(listed.name, listed.place) from None
+
+
+def _check_units(config: Config, job: Submission, listed: Command, unit: str = "MiB") -> None:
+    """condor_submit speaks of the first size in a list that has no unit."""
+    parts = listed.text.split(",") if quantity(split_request(listed.text)[0]) else []
+    if bare := next((part for part in parts if (size := quantity(part)) and not size.has_unit), None):
+        check_unit(config, job, listed._replace(text=bare), unit)
 
 
 def _set_retries(config: Config, file: SubmitFile, job: Submission, request: Command) -> None:
@@ -130,12 +153,11 @@ def _set_retries(config: Config, file: SubmitFile, job: Submission, request: Com
         listed, increase, maximum = (file.command(f"retry_request_memory{end}") for end in ("", "_increase", "_max"))
     if listed and increase:
         job.warnings.append(f"{increase.name} ({increase.place}) is ignored, because retry_request_memory is given.")
-    given = [listed] if listed else [command for command in (increase, maximum) if command]
-    for command in given:
-        for step in command.text.split(",") if quantity(split_request(command.text)[0]) else ():
-            _check_unit(config, job, command._replace(text=step))
-    if given:
-        job.retry_source, first_mib = Source(given[0].name, given[0].place), job.value("RequestMemory")
+    commands = [listed] if listed else [command for command in (increase, maximum) if command]
+    for command in commands:
+        _check_units(config, job, command)
+    if commands:
+        job.retry_source, first_mib = Source(commands[0].name, commands[0].place), job.value("RequestMemory")
         assert isinstance(first_mib, int)
         by, up_to = (command.text if command else None for command in (increase, maximum))
         try:

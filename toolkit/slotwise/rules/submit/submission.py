@@ -9,6 +9,7 @@ from slotwise.classad.values import Value
 from slotwise.errors import NOWHERE, InputError, Place
 from slotwise.policy.config import Config
 from slotwise.rules.submit.appended import Universe
+from slotwise.rules.submit.file import Command
 
 
 class Source(NamedTuple):
@@ -45,6 +46,9 @@ class Submission:
     retries: str | None = None
     """As a retry_request_memory line."""
     retry_source: Source = BUILT_IN
+    disk_retries: Command | None = None
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """Commands whose effect is not followed, and why."""
     unknown: set[str] = field(default_factory=set)
     """Attributes that the job has, but whose values the text does not tell."""
     misspelt_resources: set[str] = field(default_factory=set)
