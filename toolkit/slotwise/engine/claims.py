@@ -138,6 +138,10 @@ def _start(state: State, job_index: int, claim_index: int, reused: bool) -> None
     if state.settings[0].tracks_lives:
         life = state.lives[job_index]
         life.entered_s, life.last_slot_mib = tally.now_s, claim.size[MEMORY]
+        life.previous_start_s, life.latest_start_s = life.latest_start_s, tally.now_s
+        life.claimed_s, life.earlier_usage_kib = claim.born_s, job.usage_kib
+        if job.starts == 1:
+            life.first_start_s = tally.now_s
         timers.cancel_timer(state, timers.owner_for(state, job))
     claim.lane = job.lane
     attempt.end_s = claim.end_s = tally.now_s + foresee_end_s(state, job, claim)

@@ -43,7 +43,7 @@ def _estimate_costs(state: State) -> None:
             attempt, costs = state.attempts[claim.attempt], _machine_of(state, claim).drain_costs
             vacate = ask_now(state, Rule.VACATE.value, state.jobs[attempt.job], claim.slot, claim.size)
             age_s, vacate_s = now_s - attempt.start_s, number(state, vacate, 0, 0.0)
-            graceful_s = max(claim.retirement_s - age_s, vacate_s)
+            graceful_s = max(claim.retirement_s - age_s, 0.0) + vacate_s
             costs[_GRACEFUL_BADPUT] += claim.size[CPUS] * (age_s + graceful_s)
             costs[_QUICK_BADPUT] += claim.size[CPUS] * (age_s + vacate_s)
             costs[_GRACEFUL_END] = max(costs[_GRACEFUL_END], now_s + graceful_s)

@@ -27,9 +27,10 @@ _REQUEST, _USAGE, _STARTS, _RETRIES = map(
 )
 
 
-_NOW, _QUEUED, _ENTERED, _WALL, _LAST_SLOT, _HOLDS, _HOLD, _, _LAST_HOLD, _, _DRAINING = map(
+_NOW, _QUEUED, _ENTERED, _WALL, _LAST_SLOT, _HOLDS, _HOLD, _, _LAST_HOLD, _, _DRAINING, *_OF_ATTEMPTS = map(
     attributes.CHANGING.index, attributes.SELDOM_READ
 )
+_FIRST_START, _LATEST_START, _PREVIOUS_START, _STOPPED, _LAST_WALL, _CLAIMED, _EARLIER_USAGE = _OF_ATTEMPTS
 
 
 @compiled
@@ -62,6 +63,13 @@ def _set_seldom_read(state: State, job: Array, slot_index: int) -> None:
     for index in range(2):
         _set_integer(registers, _HOLD + index, life.hold[0] > 0, int(life.hold[index]))
         _set_integer(registers, _LAST_HOLD + index, life.last_hold[0] > 0, int(life.last_hold[index]))
+    _set_integer(registers, _FIRST_START, job.starts > 0, math.floor(life.first_start_s))
+    _set_integer(registers, _LATEST_START, job.starts > 0, math.floor(life.latest_start_s))
+    _set_integer(registers, _PREVIOUS_START, job.starts > 1, math.floor(life.previous_start_s))
+    _set_integer(registers, _STOPPED, life.stops > 0, math.floor(life.stopped_s))
+    _set_integer(registers, _LAST_WALL, life.stops > 0, round(life.last_wall_s))
+    _set_integer(registers, _CLAIMED, job.starts > 0, math.floor(life.claimed_s))
+    _set_integer(registers, _EARLIER_USAGE, life.earlier_usage_kib > 0, life.earlier_usage_kib)
     is_draining = state.machines[state.slots[slot_index].machine].is_draining
     set_register(registers, _DRAINING, vm.BOOLEAN if is_draining else vm.UNDEFINED, int(is_draining))
 

@@ -17,7 +17,13 @@ from slotwise.engine.rule_calls import (
     room_mib,
 )
 from slotwise.engine.state import CPUS, DISK, NONE, Ending, Fate, Rule, State
-from slotwise.rules.attributes import MEMORY_SUBCODE, OUT_OF_RESOURCES_HOLD, STARTD_HOLD, Action
+from slotwise.rules.attributes import (
+    HOLDS_COUNTED_BY_SHADOW,
+    MEMORY_SUBCODE,
+    OUT_OF_RESOURCES_HOLD,
+    STARTD_HOLD,
+    Action,
+)
 
 _MAX_DRAIN_EVICTIONS = 100
 _LONGEST_WAIT_S = 366 * 86400.0
@@ -83,7 +89,7 @@ def _enter_status(state: State, job: Array, rule: int) -> float:
         passes = math.floor((now_s - settings.first_cycle_s) / settings.period_s + 1e-9) + 1
         next_pass_s = settings.first_cycle_s + passes * settings.period_s
         sizes = state.slots[0].size
-        ahead_s = first_action_s(state, rule, job, 0, sizes, next_pass_s - now_s, _LONGEST_WAIT_S)
+        ahead_s = first_action_s(state, rule, job, 0, sizes, next_pass_s - now_s, _LONGEST_WAIT_S, False)
         if ahead_s < math.inf:
             further_passes = math.ceil((now_s + ahead_s - next_pass_s) / settings.period_s - 1e-6)
             at_s = settings.first_cycle_s + (passes + further_passes) * settings.period_s
@@ -122,9 +128,9 @@ def _fate_of_held(life: Array) -> Fate:
 
 
 @compiled
-def _hold(state: State, job: Array, code: int, subcode: int) -> None:
+def _hold(state: State, job: Array, code: int, subcode: int, counts_as: int) -> None:
     life = life_of(state, job)
-    life.hold[0], life.hold[1], life.holds = code, subcode, life.holds + 1
+    life.hold[0], life.hold[1], life.holds = code, subcode, life.holds + counts_as
     job.fate = _fate_of_held(life).value
     if _enter_status(state, job, Rule.WHILE_HELD.value) == Action.RELEASE.value:
         job.fate = Fate.AWAITS_RELEASE.value
@@ -133,7 +139,9 @@ def _hold(state: State, job: Array, code: int, subcode: int) -> None:
 @compiled
 def take_back(state: State, job: Array, claim: Array, lasted_s: float) -> None:
     """Deal with a job whose attempt was cut short."""
-    life_of(state, job).earlier_wall_s += lasted_s
+    life = life_of(state, job)
+    life.earlier_wall_s += lasted_s
+    life.stopped_s, life.last_wall_s, life.stops = state.tally[0].now_s, lasted_s, life.stops + 1
     job.drain_evictions += claim.ending == Ending.DRAINED
     job.usage_kib = max(job.usage_kib, claim.usage_kib)
     job.lane = state.lanes[job.lane].requeue_lane
@@ -143,7 +151,8 @@ def take_back(state: State, job: Array, claim: Array, lasted_s: float) -> None:
     if claim.ending == Ending.HELD:
         retry = answer(state, ask_if_empty(state, Rule.RETRY.value, job, claim.slot), 0)
         if not claim.may_retry or retry == (job.request_tag, job.request_bits):
-            _hold(state, job, int(claim.hold[0]), int(claim.hold[1]))
+            counts_as = HOLDS_COUNTED_BY_SHADOW if claim.is_held_by_shadow else 1
+            _hold(state, job, int(claim.hold[0]), int(claim.hold[1]), counts_as)
             return
         job.request_tag, job.request_bits = retry
         job.retries += 1
@@ -156,7 +165,7 @@ def act_periodically(state: State, job: Array) -> None:
     life, is_idle = life_of(state, job), job.fate == Fate.WAITING
     rule = Rule.WHILE_IDLE.value if is_idle else Rule.WHILE_HELD.value
     ruling = program_for(state, rule, job, 0)
-    if first_action_s(state, rule, job, 0, state.slots[0].size, 0.0, 0.0) > 0:  # It held only between two passes.
+    if first_action_s(state, rule, job, 0, state.slots[0].size, 0.0, 0.0, False) > 0:  # It held between two passes.
         job.fate = job.fate if is_idle else _fate_of_held(life).value
         return
     action, code, subcode = number(state, ruling, 0, 0.0), number(state, ruling, 1, 0.0), number(state, ruling, 2, 0.0)
@@ -171,7 +180,7 @@ def act_periodically(state: State, job: Array) -> None:
         job.fate = Fate.REMOVED_AFTER_KILL.value if job.fate == Fate.HELD else Fate.REMOVED.value
     elif action == Action.HOLD.value:
         job.futile_restarts += 1
-        _hold(state, job, int(code), int(min(max(subcode, -(2.0**31)), 2.0**31 - 1)))
+        _hold(state, job, int(code), int(min(max(subcode, -(2.0**31)), 2.0**31 - 1)), 1)
     else:
         life.last_hold[0], life.last_hold[1], life.hold[0] = life.hold[0], life.hold[1], 0
         _requeue(state, job, True)

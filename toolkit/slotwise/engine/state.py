@@ -98,7 +98,7 @@ PROGRAM = _record(
     start="i8", stop="i8", results=("u4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
 )
 
-JOB = _record(  # What never changes is in `columns`, and is read through `engine.seating`.
+JOB = _record(  # What never changes is in `columns`, and is read through `engine.job_records`.
     request_bits="i8",
     size_mib="i8",  # the request, rounded up
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
@@ -119,6 +119,14 @@ LIFE = _record(  # What only rules that read times and holds need of a job.
     entered_s="f8",
     earlier_wall_s="f8",
     last_slot_mib="i8",
+    first_start_s="f8",
+    latest_start_s="f8",
+    previous_start_s="f8",
+    stopped_s="f8",
+    last_wall_s="f8",
+    claimed_s="f8",
+    earlier_usage_kib="i8",
+    stops="i4",
     hold=("i4", 2),  # code and subcode
     last_hold=("i4", 2),
     holds="i4",
@@ -200,7 +208,7 @@ CLAIM = _record(
     size=_SIZES,
     known_size=_SIZES,  # to the schedd
     born_s="f8",
-    retirement_s="f8",
+    retirement_s="f8",  # the age of its job from which the startd may evict it
     weight="f8",
     peak_mib="f8",
     usage_kib="i8",  # to record if the attempt is stopped
@@ -213,6 +221,7 @@ CLAIM = _record(
     hold=("i4", 2),  # code and subcode
     ending="i1",
     may_retry="?",
+    is_held_by_shadow="?",
     is_in_use="?",
     is_retiring="?",
 )

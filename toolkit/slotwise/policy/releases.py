@@ -163,6 +163,11 @@ class Release:
         return self.version >= (7, 9, 6)
 
     @property
+    def counts_page_cache(self) -> bool:
+        """Whether, under cgroup v2 and by default, the files that a job has read count as its usage."""
+        return (10, 2) <= self.version < (23, 0, 16) or (23, 1) <= self.version < (23, 10)
+
+    @property
     def swaps_at_the_limit(self) -> bool:
         """Whether a job at its cgroup limit may, by default, go on in swap."""
         return self.version < (24, 7)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Apply, Attribute, Expr, Literal, apply, if_then_else
+from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Attribute, Expr, Literal, apply, if_then_else
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.releases import Release
@@ -13,6 +13,13 @@ from slotwise.rules.submit.memory import names_in
 MODIFY_MEMORY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 MODIFIED_REQUESTS = ("RequestCpus", "RequestDisk", "RequestMemory")
 """In the order in which the startd edits them."""
+
+EVICTION_KNOBS = (
+    *("PREEMPT", "PREEMPT_VANILLA", "WANT_SUSPEND", "WANT_SUSPEND_VANILLA", "SUSPEND", "SUSPEND_VANILLA"),
+    *("WANT_HOLD", "WANT_HOLD_SUBCODE", "MAXJOBRETIREMENTTIME", "MACHINEMAXVACATETIME"),
+)
+"""What settles whether, when and how the startd stops a job. It loads no PREEMPT_VM unless STARTD_ATTRS names it."""
+_READ_OF_JOBS = ("MaxJobRetirementTime", "JobMaxVacateTime", "KillSigTimeout", "WantDocker", "JobUniverse")
 
 NO_VM_LIMIT = 10_000
 """What a startd advertises as VM_AvailNum when VM_MAX_NUMBER sets no limit."""
@@ -32,11 +39,8 @@ class Startd:
     usage_metric: Expr
     weight: Expr
     cgroup_limit_mib: Expr
-    preempt: Expr
-    retirement_s: Expr
-    vacate_s: Expr
-    want_hold: Expr
-    hold_subcode: Expr
+    eviction_policy: tuple[tuple[str, Expr], ...]
+    """Those of EVICTION_KNOBS that are set, by lower-case name. They are attributes of the slot."""
     claim_worklife_s: int
     offers_leftovers: bool
     vm_memory_mib: int
@@ -45,9 +49,18 @@ class Startd:
     """Knobs that the startd drops without a word, and why."""
 
     def trees(self) -> list[Expr]:
-        limits = [self.cgroup_limit_mib, self.preempt, self.retirement_s, self.want_hold, self.hold_subcode]
+        limits = [self.cgroup_limit_mib, *dict(self.eviction_policy).values(), *map(Attribute, _READ_OF_JOBS)]
         sizes = [*self.modify, *self.consumption, self.usage_metric]
-        return [*dict(self.advertised).values(), self.start, *sizes, self.weight, self.vacate_s, *limits]
+        return [*dict(self.advertised).values(), self.start, *sizes, self.weight, *limits]
+
+    @property
+    def may_preempt(self) -> bool:
+        rules = (*self.eviction_policy, *self.advertised)
+        return any(name in ("preempt", "preempt_vanilla", "preempt_vm") and rule != FALSE for name, rule in rules)
+
+    @property
+    def vacate_s(self) -> Expr:
+        return dict(self.eviction_policy).get("machinemaxvacatetime", UNDEFINED_LITERAL)
 
 
 def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
@@ -71,8 +84,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
     advertised = {name.lower(): tree(name) for name in names if config.text(own(name), "STARTD")}
     consumes = partitionable and config.boolean(own("CONSUMPTION_POLICY"))
     consumption = (tree(f"CONSUMPTION_{request.removeprefix('Request').upper()}") for request in MODIFIED_REQUESTS)
-    # A job may offer to retire sooner than the machine would let it.
-    retirement_s = apply("?:", tree("MAXJOBRETIREMENTTIME"), Literal(0)), Attribute("MaxJobRetirementTime", "target")
+    eviction = {knob.lower(): tree(knob) for knob in EVICTION_KNOBS}
     return Startd(
         release=config.release,
         partitionable=partitionable,
@@ -84,11 +96,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         usage_metric=config.tree("MEMORY_USAGE_METRIC") or UNDEFINED_LITERAL,
         weight=tree("SLOT_WEIGHT", parse("Cpus")) if config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS") else parse("1"),
         cgroup_limit_mib=_cgroup_limit(config),
-        preempt=tree("PREEMPT", FALSE),
-        retirement_s=apply("min", Apply("{}", retirement_s)),
-        vacate_s=tree("MACHINEMAXVACATETIME"),
-        want_hold=tree("WANT_HOLD", FALSE),
-        hold_subcode=tree("WANT_HOLD_SUBCODE"),
+        eviction_policy=tuple((name, value) for name, value in eviction.items() if value != UNDEFINED_LITERAL),
         claim_worklife_s=config.integer("CLAIM_WORKLIFE", -1),
         offers_leftovers=config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS"),
         vm_memory_mib=max(config.integer("VM_MEMORY"), 0),

@@ -1,9 +1,11 @@
 """Periodic hold, release, remove and vacate: the job's own expressions, and the admin's SYSTEM_PERIODIC_* ones."""
 
+import re
 from typing import NamedTuple
 
 from slotwise.classad.ad import Ad
-from slotwise.classad.tree import FALSE, TRUE, Attribute, Expr, Literal, all_of, apply, holds, if_then_else
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import FALSE, TRUE, Attribute, Expr, Literal, all_of, apply, holds, if_then_else, substituted
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobStatus
@@ -16,7 +18,8 @@ _ACTIONS = {
     JobStatus.RUNNING: (Action.VACATE, Action.HOLD, Action.REMOVE),
     JobStatus.HELD: (Action.RELEASE, Action.REMOVE),
 }
-"""In the order in which they are tested. The first that is true is taken."""
+_TESTED_FOR_THE_SYSTEM = (Action.HOLD, Action.RELEASE, Action.REMOVE)
+SYSTEM_RULE = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE|RELEASE)(?!\w*_(NAMES|REASON|SUBCODE)$)\w*")
 
 
 class Ruling(NamedTuple):
@@ -28,60 +31,117 @@ class Ruling(NamedTuple):
 NO_RULING = Ruling(Literal(Action.NONE.value), Literal(0), Literal(0))
 
 
-class _Test(NamedTuple):
+class Rule(NamedTuple):
+    name: str
+    """A knob, or an attribute of the job."""
+    action: Action
     condition: Expr
-    hold_code: int
-    hold_subcode: Expr
+    hold_code: int = 0
+    hold_subcode: Expr = Literal(0)
+
+
+_DURATIONS = (
+    Rule("AllowedJobDuration", Action.HOLD, parse("time() - ShadowBday >= AllowedJobDuration"), var.JOB_DURATION_HOLD),
+    Rule(
+        "AllowedExecuteDuration",
+        Action.HOLD,
+        parse("time() - JobCurrentStartExecutingDate > AllowedExecuteDuration"),
+        var.EXECUTE_DURATION_HOLD,
+    ),
+)
 
 
 class Periodic:
-    """The periodic policy of a schedd."""
+    """The periodic policy of a schedd, and of its shadows."""
 
     def __init__(self, config: Config) -> None:
         self.interval_s = config.integer("PERIODIC_EXPR_INTERVAL", 60)
         self._max_releases = config.integer("SYSTEM_MAX_RELEASES", -1)
-        self._system = {action: _system_tests(config, action) for action in list(Action)[1:]}
-
-    def trees(self) -> list[Expr]:
-        return [tree for tests in self._system.values() for test in tests for tree in (test[0], test[2])]
+        self.system_rules = [rule for action in _TESTED_FOR_THE_SYSTEM for rule in _system_rules(config, action)]
 
     def applies_to(self, job_attributes: Ad) -> bool:
-        own = (job_attributes.get(f"periodic{action.name.lower()}", FALSE) for action in self._system)
-        return self.interval_s > 0 and (any(self._system.values()) or any(tree != FALSE for tree in own))
+        return any(self.rules(job_attributes, status) for status in JobStatus)
+
+    def rules(self, job: Ad, status: JobStatus) -> list[Rule]:
+        """Those that are tested on a job in this status, in order. The first that is true is taken."""
+        if self.interval_s <= 0:
+            return []
+        found = [rule for rule in _DURATIONS if status == JobStatus.RUNNING and rule.name.lower() in job]
+        for action in _ACTIONS[status]:
+            found += [*_own_rule(job, action), *(rule for rule in self.system_rules if rule.action == action)]
+        return found
+
+    def fires(self, rule: Rule, job: Ad, status: JobStatus) -> Expr:
+        """An expression that is UNDEFINED does nothing."""
+        is_capped = rule.action == Action.RELEASE and self._max_releases >= 0
+        is_permitted = apply("<", var.HOLDS, Literal(self._max_releases)) if is_capped else TRUE
+        return holds(all_of(bind_with_clock(rule.condition, as_tested(job, status), {}), is_permitted))
 
     def ruling(self, job: Ad, status: JobStatus) -> Ruling:
-        """What becomes of a job in this status. An expression that is UNDEFINED does nothing."""
-        ad, ruling = with_dates(job, status == JobStatus.RUNNING), NO_RULING
-        for action in reversed(_ACTIONS[status]):
-            for test in reversed([*_own_test(job, action), *self._system[action]]):
-                fires = holds(all_of(bind_with_clock(test.condition, ad, {}), self._permitted(action)))
-                subcode = bind_with_clock(test.hold_subcode, ad, {})
-                result = Literal(action.value), Literal(test.hold_code), subcode
-                ruling = Ruling(*(if_then_else(fires, *arms) for arms in zip(result, ruling, strict=True)))
+        """What becomes of a job in this status. `job` is its ad in the queue."""
+        ruling = NO_RULING
+        for rule in reversed(self.rules(job, status)):
+            subcode = bind_with_clock(rule.hold_subcode, as_tested(job, status), {})
+            fires, result = (
+                self.fires(rule, job, status),
+                (Literal(rule.action.value), Literal(rule.hold_code), subcode),
+            )
+            ruling = Ruling(*(if_then_else(fires, *arms) for arms in zip(result, ruling, strict=True)))
         return ruling
 
-    def _permitted(self, action: Action) -> Expr:
-        is_capped = action == Action.RELEASE and self._max_releases >= 0
-        return apply("<", var.HOLDS, Literal(self._max_releases)) if is_capped else TRUE
+
+def as_tested(job: Ad, status: JobStatus) -> dict[str, Expr]:
+    """The ad that the rules read. The schedd tests its own, in which usage is rounded up.
+
+    A running job is tested by its shadow, which starts from that ad, and raises its usage to each exact reading.
+    """
+    ad = with_dates(job, status == JobStatus.RUNNING)
+    for name in ("residentsetsize", "imagesize") if status == JobStatus.RUNNING else ():
+        at_start = substituted(job[name], lambda each: var.EARLIER_USAGE_KIB if each == var.USAGE_KIB else each)
+        exact = job[f"{name}_raw"]
+        ad[name] = if_then_else(holds(apply(">", at_start, exact)), at_start, exact)
+    return ad
 
 
 def system_trees(config: Config) -> list[Expr]:
-    return Periodic(config).trees()
+    """All that the schedd evaluates in a job's ad, but for the job's own periodic expressions."""
+    rules = [*Periodic(config).system_rules, *_DURATIONS]
+    return [tree for rule in rules for tree in (rule.condition, rule.hold_subcode)]
 
 
-def _own_test(job: Ad, action: Action) -> list[_Test]:
-    name = f"periodic{action.name.lower()}"
-    subcode = job.get(f"{name}subcode", Literal(0))
-    return [_Test(Attribute(name, "my"), var.JOB_POLICY_HOLD, subcode)] if name in job else []
+def untested_knobs(config: Config) -> dict[str, str]:
+    """The periodic rules that are set and that no daemon ever tests, each with the reason."""
+    periodic, found = Periodic(config), {}
+    tested = {rule.name.upper() for rule in periodic.system_rules}
+    macros = " ".join(setting.raw for setting in config.table(SCHEDD).settings.values()).upper()
+    for knob in (name.removeprefix(f"{SCHEDD}.") for name in config.table(SCHEDD).settings):
+        parts = SYSTEM_RULE.fullmatch(knob)
+        if not parts or f"({knob})" in macros or (config.description(knob) or "false").lower() == "false":
+            continue
+        if parts[1] == Action.VACATE.name:
+            found[knob] = "the daemons load it, but test only a job's own periodic_vacate"
+        elif periodic.interval_s <= 0:
+            found[knob] = "PERIODIC_EXPR_INTERVAL is 0"
+        elif knob not in tested:
+            found[knob] = f"SYSTEM_PERIODIC_{parts[1]}_NAMES does not list it"
+    return found
 
 
-def _system_tests(config: Config, action: Action) -> list[_Test]:
+def _own_rule(job: Ad, action: Action) -> list[Rule]:
+    name = f"Periodic{action.name.title()}"
+    if job.get(name.lower(), FALSE) == FALSE:
+        return []
+    subcode = job.get(f"{name.lower()}subcode", Literal(0))
+    return [Rule(name, action, Attribute(name, "my"), var.JOB_POLICY_HOLD, subcode)]
+
+
+def _system_rules(config: Config, action: Action) -> list[Rule]:
     """The named expressions, in their list's order, and then the plain one."""
     plain = f"SYSTEM_PERIODIC_{action.name}"
     names = names_in(config, f"{plain}_NAMES", SCHEDD)
     conditions = {knob: config.tree(knob) or FALSE for knob in [*(f"{plain}_{name}" for name in names), plain]}
     return [
-        _Test(condition, var.SYSTEM_POLICY_HOLD, config.tree(f"{knob}_SUBCODE") or Literal(0))
+        Rule(knob, action, condition, var.SYSTEM_POLICY_HOLD, config.tree(f"{knob}_SUBCODE") or Literal(0))
         for knob, condition in conditions.items()
         if condition != FALSE
     ]

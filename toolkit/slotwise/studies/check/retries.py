@@ -123,7 +123,7 @@ def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding | Untried]:
     limit_mib = min([_TYPED_MIB] * is_hard + [mib for mib in stops.values() if mib], default=None)
     preempt, hold = on_memory.get("PREEMPT"), on_memory.get("WANT_HOLD")
     if preempt and stops["PREEMPT"] and stops["PREEMPT"] == limit_mib:
-        is_held = as_truth((hold or preempt).value(_TYPED_MIB, 2**40, None if hold else kind.startd.want_hold)) is True
+        is_held = as_truth((hold or preempt).value(_TYPED_MIB, 2**40, None if hold else dict(kind.startd.eviction_policy).get("want_hold"))) is True
         if (
             not is_held
             and len(_life(site, requests[1], None).requests_mib) >= _ROUNDS

@@ -22,7 +22,7 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.reach import roles_of
 from slotwise.policy.role_change import DAEMON_LIST
 from slotwise.policy.statements import Assignment, Scope
-from slotwise.rules.schedd.periodic import system_trees
+from slotwise.rules.schedd.periodic import Periodic
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, run
 from slotwise.studies.rollout.changes import RESTART, advertised_in
@@ -182,9 +182,9 @@ def _stays_false(name: str, changes: pd.DataFrame) -> bool:
 def _acting_rules(proposal: Policy, pool: Pool, changed: Sequence[str], advertised: set[str]) -> list[str]:
     """Taking a rule away stops nothing. A new size or limit is for jobs that start later."""
     config = proposal.config
-    preempts = any(startd.preempt != FALSE for startd in pool.startds)
+    preempts = any(startd.may_preempt for startd in pool.startds)
     drains = "DEFRAG" in (config.description(DAEMON_LIST) or "").upper()
-    has_periodic = bool(system_trees(config))
+    has_periodic = bool(Periodic(config).system_rules)
     read = _words_read(proposal, advertised) if preempts else set()
     return [
         name
