@@ -126,6 +126,11 @@ TWINS = [
         "CGROUP_MEMORY_LIMIT_POLICY = none\nuse POLICY : Hold_If_Memory_Exceeded",
     ),
     ("outgrows-every-slot", DOUBLING + RELEASE + "34 && NumHolds < 9", DOUBLING + RELEASE + "34 && NumHolds < 3"),
+    ("out-of-range", "CGROUP_MEMORY_LIMIT_POLICY = Hard", "CGROUP_MEMORY_LIMIT_POLICY = hard"),
+    ("unreadable", 'SYSTEM_PERIODIC_REMOVE = "JobStatus == 5"', "SYSTEM_PERIODIC_REMOVE = JobStatus == 5"),
+    ("not-in-release", "STARTD_ATTRS += Rack", "STARTD_ATTRS = $(STARTD_ATTRS) Rack"),
+    ("slot-type-separators", TYPE + "cpus=2 disk=50%, mem=50%", TYPE + "cpus = 2, disk = 1 / 2, mem = 2 GB"),
+    ("slot-type-separators", TYPE + "cpus=50% mem=50%, disk=50%", TYPE + "cpus=50% mem=50% disk=50%"),
     ("wrong-role", "STARTD." + DEFAULT + "2048", "SUBMIT." + DEFAULT + "2048"),
     ("installer-name", "VMMEMORY = 1024", "VM_MEMORY = 1024"),
     ("not-modelled", "GROUP_NAMES = physics", "GROUP_NAMES ="),
@@ -177,7 +182,9 @@ def test_an_upgrade_changes_only_the_defaults_that_are_in_use():
 
 
 def test_every_code_has_its_twins():
-    assert {each[0] for each in TWINS + WITH_OPTIONS} | {"upgrade-changes-default"} == set(CODES)
+    assert {each[0] for each in TWINS + WITH_OPTIONS} | {"upgrade-changes-default", "upgrade-changes-behaviour"} == set(
+        CODES
+    )
 
 
 def test_a_knob_in_the_wrong_roles_config(tmp_path):

@@ -10,6 +10,7 @@ from slotwise.policy.statements import Assignment, flattened
 _OF_JOBS = ("RequestMemory", "RequestCpus", "MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW", "ImageSize")
 _OF_SLOTS = ("Memory", "Cpus", "TotalSlotMemory", "TotalSlotCpus", "TotalMemory", "TotalCpus", "DetectedMemory")
 MEMORY_ATTRIBUTES = {name.lower(): name for name in (*_OF_JOBS, *_OF_SLOTS)}
+MACHINE_ATTRIBUTES = {name.lower() for name in _OF_SLOTS}
 _NEAR_BUT_REAL = ("gpusmemoryusage", "cpususage", "gpusmemorymb", "totalvirtualmemory", "originalmemory", "requestswap")
 
 

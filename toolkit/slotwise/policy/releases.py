@@ -156,7 +156,7 @@ class Release:
     @property
     def reads_classad_routes(self) -> bool:
         """Whether the job router takes a route that is written that way."""
-        return self.version < (25, 0)
+        return self.version < (24, 10)
 
     @property
     def has_cgroup_limits(self) -> bool:

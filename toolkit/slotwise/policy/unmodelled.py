@@ -9,7 +9,15 @@ from typing import NamedTuple
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.figures import listed
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, default_of, knob_named, spelling_in, unmodelled_topic
+from slotwise.policy.knobs import (
+    ROLE_OF_DAEMON,
+    daemon_of,
+    default_of,
+    is_of_type,
+    knob_named,
+    spelling_in,
+    unmodelled_topic,
+)
 from slotwise.policy.policy import Policy
 from slotwise.policy.reach import chosen_in
 from slotwise.policy.releases import NEWEST, Release
@@ -80,6 +88,8 @@ def flaws(config: Config) -> dict[str, Flaw]:
     """Each knob that is set to something outside its type or range. Those that need a machine are passed over."""
     found = {}
     for name in filter(knob_named, dict.fromkeys(each.rpartition(".")[2] for each in config.settings)):
+        if re.match(r"SLOT(_TYPE_)?\d+_", name) and is_of_type(name, "integer"):
+            continue  # Nothing reads SLOT1_MEMORY.
         with suppress(InputError):
             if "$(" not in (config.text(name) or "") and (flaw := config.flaw(name)):
                 found[name] = flaw

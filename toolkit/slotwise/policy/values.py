@@ -116,6 +116,8 @@ def _flaw(knob: Knob, text: str, release: Release) -> Flaw | None:
         return flaw("is none of its choices", f"Write {allowed_by(knob)}", True)
     if knob.type == "list" and re.search("[#\"']", text):
         return Flaw("is not a plain list", "each word counts as a name, just as it stands", "Write only names", text)
+    if knob.type == "slot type" and ("#" in text or _QUOTED.fullmatch(text)):
+        return Flaw("is not a plain slot type", "each word counts as an item", "Write only shares and amounts", text)
     if knob.type in EXPRESSION_TYPES:
         if knob.daemon == "SUBMIT" and knob.unit and _SIZE_WITH_UNIT.fullmatch(text):
             return None  # condor_submit reads it as it would a user's request.

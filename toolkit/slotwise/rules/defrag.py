@@ -47,9 +47,7 @@ def read_defrag(config: Config) -> Defrag | None:
     per_hour, interval_s = config.number(RATE, 0), config.integer("DEFRAG_INTERVAL", 600)
     if per_hour <= 0 or not 0 < interval_s <= 3600 or is_left_out_of_daemon_list(config):
         return None  # With polls more than an hour apart, the daemon sets its own rate to 0.
-    schedule = (config.text("DEFRAG_DRAINING_SCHEDULE") or "graceful").strip().lower()
-    if schedule not in ("graceful", "quick", "fast"):
-        raise config.fault("DEFRAG_DRAINING_SCHEDULE", "stops condor_defrag", "Write graceful, quick or fast")
+    schedule = config.choice("DEFRAG_DRAINING_SCHEDULE")
     per_poll = math.floor(per_hour * interval_s / 3600 + _ROUNDING_MARGIN)
     still_due = max(per_hour - per_poll * 3600 / interval_s, 0)
     hourly = math.floor(still_due + _ROUNDING_MARGIN)

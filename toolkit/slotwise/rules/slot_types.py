@@ -65,6 +65,15 @@ def arithmetic_in(text: str) -> str | None:
     return None
 
 
+def run_together(text: str, release: Release) -> str | None:
+    """The first item that was meant as several, because its parts stand between another kind of separator."""
+    for item in _items(text.partition("#")[0], release):
+        amounts = re.sub(r"\s*([=/])\s*|(?<=\d)\s+(?=%|[kmgtp]i?b?\b)", r"\1", item.partition(":")[0], flags=re.I)
+        if len(amounts.replace(",", " ").split()) > 1 and not re.search(r"[-+*(]", amounts):
+            return item
+    return None
+
+
 def _items(text: str, release: Release) -> list[str]:
     separator = r"[,\s]"
     if "\n" in text and release.slot_types_split_at_lines:

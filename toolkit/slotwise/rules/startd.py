@@ -8,6 +8,7 @@ from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Attribute, Exp
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.releases import Release
+from slotwise.rules.slot_clauses import with_clauses
 from slotwise.rules.submit.memory import names_in
 
 MODIFY_MEMORY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
@@ -89,7 +90,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         release=config.release,
         partitionable=partitionable,
         advertised=tuple(_with_single_slots(config, names, advertised).items()),
-        start=tree("START", TRUE),
+        start=with_clauses(config, slot_type, tree("START", TRUE)),
         modify=tuple(modify),
         must_modify=config.boolean("MUST_MODIFY_REQUEST_EXPRS"),
         consumption=tuple(consumption) if consumes else (),
@@ -125,7 +126,7 @@ def _with_single_slots(config: Config, names: list[str], advertised: dict[str, E
 def _cgroup_limit(config: Config) -> Expr:
     if not (config.release.has_cgroup_limits and config.text("BASE_CGROUP")):
         return UNDEFINED_LITERAL
-    policy = (config.text("CGROUP_MEMORY_LIMIT_POLICY") or "").strip()
+    policy = config.choice("CGROUP_MEMORY_LIMIT_POLICY")
     if policy == "custom":
         return config.tree("CGROUP_HARD_MEMORY_LIMIT_EXPR") or UNDEFINED_LITERAL
     return parse("MY.Memory") if policy == "hard" else UNDEFINED_LITERAL

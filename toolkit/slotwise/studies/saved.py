@@ -235,9 +235,8 @@ def _from_json(value: Any, kind: Any) -> Any:
     if kind is Statement:
         kind = _STATEMENTS[value["kind"]]
     if is_dataclass(kind) and isinstance(kind, type):
-        known = {
-            name: each for name, each in _field_types(kind).items() if name in value
-        }  # A newer field has a default.
+        # A field that came after the file was saved has a default.
+        known = {name: each for name, each in _field_types(kind).items() if name in value}
         return kind(**{name: _from_json(value[name], each) for name, each in known.items()})
     if issubclass(kind, tuple):
         return kind(*itertools.starmap(_from_json, zip(value, _field_types(kind).values(), strict=True)))

@@ -170,7 +170,7 @@ class CommandLine:
         grid = {knob: list(map(str, values)) for knob, values in self._inputs.arguments.get("grid", {}).items()}
         if overruled(policy, today, grid):
             raise NoCommandError("a knob is both set and varied")
-        lines, sample = lines_after(today, policy), self._found["baseline"].sample
+        lines, sample = lines_after(today.under(policy.release), policy), self._found["baseline"].sample
         has_other_change = policy.release != release or len(self._inputs.tables) > 2
         could_be_sample = sample == self._sample and self._study in ("compare", "rollout") and not has_other_change
         if sample and could_be_sample and (today, policy) == _policies_of(sample, release):

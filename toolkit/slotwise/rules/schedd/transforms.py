@@ -65,25 +65,32 @@ class Effect(NamedTuple):
 def read_transforms(config: Config) -> tuple[list[Transform], list[str]]:
     """The transforms in the order in which they apply, and a sentence on each that the schedd ignores."""
     names = [name for name in names_in(config, "JOB_TRANSFORM_NAMES", SCHEDD) if name.upper() != "NAMES"]
-    transforms, ignored = [], []
+    transforms, ignored, takes_classads = [], [], config.release.reads_classad_transforms
     for knob in (f"JOB_TRANSFORM_{name}" for name in names):
         try:
-            transforms.append(_read(config, knob))
+            transforms.append(read_transform(config, knob, "JOB_TRANSFORM_NAMES", takes_classads))
         except InputError as error:
             ignored.append(f"The schedd ignores {knob}, and so does this result: {error}")
     return transforms, ignored
 
 
-def _read(config: Config, knob: str) -> Transform:
+def read_transform(
+    config: Config, knob: str, names_knob: str, takes_classads: bool, ad: Record | None = None
+) -> Transform:
+    """One of those that `names_knob` lists, or one `ad` of a knob that holds several.
+
+    Raises InputError where the daemon ignores it.
+    """
     text, place = (config.raw(knob, SCHEDD) or "").strip(), config.place(knob)
     if not text:
-        raise InputError(
-            "it is not defined", "Define it, or drop it from the list", config.place("JOB_TRANSFORM_NAMES")
-        )
+        raise InputError("it is not defined", "Define it, or drop it from the list", config.place(names_knob))
+    if text.startswith("[") and not takes_classads:
+        advice = "Write it as commands, such as `SET RequestMemory 2048`"
+        raise InputError("this release no longer reads one that is written as a ClassAd", advice, place)
     requirements: Expr = TRUE
     kept = []
     try:
-        for line in _converted(config.tree(knob, SCHEDD)) if text.startswith("[") else text.splitlines():
+        for line in _converted(ad or config.tree(knob, SCHEDD)) if ad or text.startswith("[") else text.splitlines():
             header = _HEADER.fullmatch(line)
             if header is None:
                 kept.append(line)

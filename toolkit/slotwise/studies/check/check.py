@@ -19,9 +19,12 @@ from slotwise.studies.check.machines import STARTS_NOTHING, faults, machines
 from slotwise.studies.check.names import names
 from slotwise.studies.check.requests import requests
 from slotwise.studies.check.retries import retries
+from slotwise.studies.check.routes import routes
 from slotwise.studies.check.site import Site
+from slotwise.studies.check.upgrade import upgrade
+from slotwise.studies.check.values import values
 
-_TESTS = (names, arithmetic, machines, requests, limits, retries, changes.restarts)
+_TESTS = (values, names, arithmetic, machines, requests, routes, limits, retries, changes.restarts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +99,7 @@ def check(
     if upgrade_to is not None:
         later = Site(policy.under(upgrade_to), machines, history, None)
         known = {(each.code, each.knob) for each in found}
-        changed = list(changes.upgrade(site, later))
+        changed = list(upgrade(site, later))
         under_later = _tried(later, [*changed, *_found(later)])
         new = (each for each in under_later[len(changed) :] if each.severity != NOTE)
         found += under_later[: len(changed)]

@@ -9,8 +9,9 @@ from slotwise.studies.check.remedies import Edit
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 CODES: dict[str, list[str]] = tomllib.loads(files(__package__).joinpath("codes.toml").read_text(encoding="utf-8"))
-TYPOS = ("unknown-name", "wrong-ad", "can-be-undefined", "unreadable", "wrong-units")
+TYPOS = ("unknown-name", "wrong-ad", "can-be-undefined", "unreadable", "wrong-units", "out-of-range")
 """The codes for text that does not say what its writer meant."""
+IN_MIB = "Write it in MiB, with no unit: 1 GB is 1024."
 
 
 @dataclass(frozen=True)

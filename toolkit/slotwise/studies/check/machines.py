@@ -13,17 +13,17 @@ from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.policy import host_facts
-from slotwise.rules.slot_types import arithmetic_in
+from slotwise.policy.unmodelled import flaws
+from slotwise.rules.slot_types import arithmetic_in, run_together
 from slotwise.rules.vm_formulas import as_meant, for_all_cores, is_per_core
 from slotwise.studies.check import remedies
-from slotwise.studies.check.finding import WARNING, Finding, Untried, finding
+from slotwise.studies.check.finding import IN_MIB, WARNING, Finding, Untried, finding
 from slotwise.studies.check.site import Site, found_in
 
 STARTS_NOTHING = "starts-nothing"
 TINY_MIB = 64
 """A size up to this was meant as GB."""
-_UNIT_FACTOR = 100
-_IN_MIB = "Write it in MiB, with no unit: 1 GB is 1024."
+UNIT_FACTOR = 100
 
 
 def machines(site: Site) -> Iterator[Finding | Untried]:
@@ -68,19 +68,19 @@ def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding
     name, ram_mib, reserved_mib = row["name"], int(row["ram_mib"]), config.integer("RESERVED_MEMORY")
     memory_mib = config.integer("MEMORY") or ram_mib
     example = f"{name} has {ram_mib:,} MiB, and advertises {memory_mib - reserved_mib:,}."
-    if 0 < reserved_mib < TINY_MIB or reserved_mib > _UNIT_FACTOR * ram_mib:
+    if 0 < reserved_mib < TINY_MIB or reserved_mib > UNIT_FACTOR * ram_mib:
         yield found_in(
             config,
             "RESERVED_MEMORY",
             "wrong-units",
             f"It reserves {reserved_mib:,} MiB.",
             example,
-            _IN_MIB,
+            IN_MIB,
             severity=WARNING,
         )
-    if not ram_mib / _UNIT_FACTOR < memory_mib < ram_mib * _UNIT_FACTOR:
+    if not ram_mib / UNIT_FACTOR < memory_mib < ram_mib * UNIT_FACTOR:
         yield found_in(
-            config, "MEMORY", "wrong-units", "MEMORY is in MiB, and this is far from the RAM.", example, _IN_MIB
+            config, "MEMORY", "wrong-units", "MEMORY is in MiB, and this is far from the RAM.", example, IN_MIB
         )
     elif memory_mib - reserved_mib > ram_mib:
         # A factor scales with the RAM. A rounding or a fixed figure does not.
@@ -115,8 +115,8 @@ def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding
 def _vm_budget(row: dict[str, Any], config: Config) -> Iterator[Finding]:
     budget_mib, ram_mib = config.integer("VM_MEMORY"), int(row["ram_mib"])
     example = f"{row['name']} has {ram_mib:,} MiB, and offers VMs {budget_mib:,}."
-    if 0 < budget_mib <= TINY_MIB // 2 or budget_mib > _UNIT_FACTOR * ram_mib:
-        yield found_in(config, "VM_MEMORY", "wrong-units", "VM_MEMORY is in MiB.", example, _IN_MIB)
+    if 0 < budget_mib <= TINY_MIB // 2 or budget_mib > UNIT_FACTOR * ram_mib:
+        yield found_in(config, "VM_MEMORY", "wrong-units", "VM_MEMORY is in MiB.", example, IN_MIB)
     elif budget_mib >= ram_mib:
         fix = 'Leave the host a reserve: see formula(policy, "vm_budget").'
         yield found_in(
@@ -126,6 +126,14 @@ def _vm_budget(row: dict[str, Any], config: Config) -> Iterator[Finding]:
 
 def _slot_types(config: Config) -> Iterator[Finding]:
     for knob in (name for name in config.settings if re.fullmatch(r"SLOT_TYPE_\d+", name)):
+        if item := run_together(text := config.description(knob) or "", config.release):
+            separator = "line breaks" if "\n" in text else "commas"
+            message = f"Where a slot type has {separator}, only they part its items."
+            example = (
+                f"{excerpt(item)} is one item: it sets one resource, and a % or / anywhere in it makes that a share."
+            )
+            fix = f"Part all its items by {separator}."
+            yield found_in(config, knob, "slot-type-separators", message, example, fix)
         if item := arithmetic_in(config.description(knob) or ""):
             message = "A slot type is no ClassAd expression: it takes a number, a share or a fraction of the machine."
             example = f"In {excerpt(item)}, HTCondor takes `/` for a fraction, and stops reading at any other sign."
@@ -151,7 +159,7 @@ def _layouts(site: Site) -> Iterator[Finding]:
                 "wrong-units",
                 "A slot's memory is in MiB, and before 25.4 a unit is ignored.",
                 example,
-                _IN_MIB,
+                IN_MIB,
             )
     for name, problem in site.pool.problems if site.pool else ():
         config = site.configs[name]
@@ -178,6 +186,8 @@ def faults(site: Site) -> Iterator[Finding]:
     for kind in site.kinds:
         for sentence in kind.startd.ignored:
             knob = re.findall(r"\w*MODIFY_REQUEST\w+", sentence)[0]
+            if knob in flaws(kind.config):
+                continue
             yield found_in(
                 kind.config,
                 knob,
@@ -193,9 +203,11 @@ def faults(site: Site) -> Iterator[Finding]:
             name for name, setting in config.settings.items() if any(error.place) and setting.place == error.place
         ]
         knob = knobs[0] if knobs else "SLOT_TYPE_1"
+        if knob in flaws(config):  # The test of values has said more about it.
+            continue
         is_layout = "SLOT" in knob and re.search("fit|left|no core", error.cause)
         has_unit = re.search(r"\d *[KMGT]i?B?\b", config.description(knob) or "", re.IGNORECASE)
         code = "layout-does-not-fit" if is_layout else "wrong-units" if has_unit and "MEMORY" in knob else "unreadable"
-        fix = _IN_MIB if code == "wrong-units" else f"{error.next_step}."
+        fix = IN_MIB if code == "wrong-units" else f"{error.next_step}."
         example = f"{error.cause[0].upper()}{error.cause[1:]}."
         yield finding(code, knob, error.place, "HTCondor cannot work with this.", example, fix)

@@ -18,14 +18,13 @@ from slotwise.policy.unmodelled import OTHER_ROLE, Omitted, omissions
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import ERROR, NOTE, WARNING, Finding, Untried, finding
 from slotwise.studies.check.site import Expression, Site, found_in, macros_behind
+from slotwise.studies.check.values import configs_by_class
 
 _FUNCTIONS = ("quantize", "ifthenelse", "ceiling", "floor", "round", "isundefined", "int", "real", "max", "min", "pow")
 
 
 def names(site: Site) -> Iterator[Finding | Untried]:
-    for config in [*site.configs.values()][:1] + [
-        config for name, config in site.configs.items() if site.policy.classes_of([name])
-    ]:
+    for config in configs_by_class(site):
         for knob in memory_knobs():
             yield from _unset_macros(config, knob)
     yield from _wrongly_named(site)

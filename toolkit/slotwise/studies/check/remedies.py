@@ -32,6 +32,10 @@ def respelling(old: str, new: str, place: Place) -> Edit:
     return _rewriting(place, lambda line: replace(line, value=word.sub(lambda _: new, line.value)))
 
 
+def revaluing(value: str, place: Place) -> Edit:
+    return _rewriting(place, lambda line: replace(line, value=value))
+
+
 def renaming(old: str, new: str, place: Place) -> Edit:
     return _rewriting(place, lambda line: replace(line, name=new) if line.name == old else line)
 

@@ -1,0 +1,42 @@
+"""What a site adds to a slot's Requirements beside START, from HTCondor 25.10 on."""
+
+from slotwise.classad.parser import parse
+from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply
+from slotwise.errors import InputError
+from slotwise.policy.config import Config
+
+_ALWAYS_THERE = ("start", "withinresourcelimits")
+_IS_DYNAMIC = apply("=?=", Attribute("DynamicSlot", "my"), TRUE)
+
+
+def with_clauses(config: Config, slot_type: int, start: Expr) -> Expr:
+    """START, and each clause that the slot's Requirements join to it."""
+
+    def own(knob: str) -> str:
+        specific = f"SLOT_TYPE_{slot_type}_{knob}"
+        return specific if config.text(specific, "STARTD") else knob
+
+    def listed(knob: str) -> list[Expr]:
+        names = (config.text(own(knob), "STARTD") or "").replace(",", " ").split()
+        trees = (config.tree(own(name), "STARTD") for name in names if name.lower() not in _ALWAYS_THERE)
+        return [tree for tree in trees if tree]  # The startd passes over a name that is not set.
+
+    clauses = [
+        *_health(config),
+        *listed("SLOT_REQUIREMENTS_CLAUSES"),
+        start,
+        *(apply("||", _IS_DYNAMIC, clause) for clause in listed("PSLOT_REQUIREMENTS_CLAUSES")),
+        *(apply("||", apply("!", _IS_DYNAMIC), clause) for clause in listed("DSLOT_REQUIREMENTS_CLAUSES")),
+    ]
+    return start if len(clauses) == 1 else all_of(*clauses)
+
+
+def _health(config: Config) -> list[Expr]:
+    """An expression that is UNDEFINED does not count, and a list that does not parse is ignored."""
+    try:
+        tests = parse(f"{{{config.text('STARTD_HEALTH_EXPRS') or ''}}}", config.release.version)
+    except InputError:
+        return []
+    if not (isinstance(tests, Apply) and tests.operands):
+        return []
+    return [apply("!=", apply("min", Apply("{}", (*tests.operands, Literal(1)))), Literal(0))]
