@@ -89,7 +89,7 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
     return Startd(
         release=config.release,
         partitionable=partitionable,
-        advertised=tuple(_with_single_slots(config, names, advertised).items()),
+        advertised=tuple((_of_the_hypervisor(config) | _with_single_slots(config, names, advertised)).items()),
         start=with_clauses(config, slot_type, tree("START", TRUE)),
         modify=tuple(modify),
         must_modify=config.boolean("MUST_MODIFY_REQUEST_EXPRS"),
@@ -104,6 +104,17 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         vm_max_number=max(config.integer("VM_MAX_NUMBER"), 0) or NO_VM_LIMIT,
         ignored=tuple(ignored),
     )
+
+
+def _of_the_hypervisor(config: Config) -> dict[str, Expr]:
+    """What a machine that runs VMs advertises of them. Networking stays off unless its type is given too."""
+    if not (config.text("VM_TYPE", "STARTD") or config.text("VM_MEMORY")):
+        return {}
+    vm_type, networks = ((config.text(knob, "STARTD") or "").strip('" ') for knob in ("VM_TYPE", "VM_NETWORKING_TYPE"))
+    has_network = bool(networks) and config.boolean("VM_NETWORKING")
+    ad: dict[str, Expr] = {"vm_networking": Literal(has_network)}
+    ad["vm_networking_types"] = Literal(networks.lower()) if has_network else UNDEFINED_LITERAL
+    return ad | ({"vm_type": Literal(vm_type.lower())} if vm_type else {})
 
 
 def _listed(config: Config, *knobs: str) -> list[str]:

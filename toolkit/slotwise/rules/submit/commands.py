@@ -23,7 +23,9 @@ _SUBMITTED_ON_HOLD = 15
 
 def submit(config: Config, file: SubmitFile, executable_kib: int) -> Submission:
     """The job as condor_submit sends it to the schedd. Raises InputError for text that it cannot read."""
-    job = Submission(ad={"jobprio": Literal(0)}, notes=list(file.notes), unknown=set(_OF_THE_ACCESS_POINT))
+    job = Submission(
+        ad={"jobprio": Literal(0)}, notes=list(file.notes), unknown=set(_OF_THE_ACCESS_POINT), file=file.file
+    )
     for name, tree in submit_attributes(config, forced=False).items():
         job.assign(name, tree, Source.knob(config, name))
     set_plain_commands(config, file, job)

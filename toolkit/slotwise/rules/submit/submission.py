@@ -59,6 +59,12 @@ class Submission:
     refusals: list[InputError] = field(default_factory=list)
     """Why the site's policy keeps the job out of the queue."""
     notes: list[str] = field(default_factory=list)
+    file: str | None = None
+    """The name of its submit text."""
+
+    def is_written(self, source: Source) -> bool:
+        """Whether a source is a line of the job's own text."""
+        return self.file is not None and source.place.file == self.file
 
     def assign(self, name: str, tree: Expr, source: Source) -> None:
         self.ad[name.lower()], self.sources[name.lower()] = tree, source

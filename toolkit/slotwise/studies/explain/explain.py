@@ -25,10 +25,12 @@ from slotwise.rules.attributes import UNIVERSES_WITHOUT_SLOTS
 from slotwise.rules.schedd.queueing import reads, take_in
 from slotwise.rules.submit.commands import submit
 from slotwise.rules.submit.file import SubmitFile, read_submit_file
+from slotwise.rules.submit.gpus import with_gpus_alike
 from slotwise.rules.submit.submission import Submission
 from slotwise.studies.explain.explanation import Explanation
-from slotwise.studies.explain.limit import retry_requests_mib
+from slotwise.studies.explain.fate import fate_notes, fate_steps, first_stranded, ladder_of
 from slotwise.studies.explain.nearest import as_commands, nearest_request
+from slotwise.studies.explain.own_rules import own_findings
 from slotwise.studies.explain.steps import mib, quoted, submit_steps
 from slotwise.studies.explain.tables import by_class, pasted_clauses, steps_table
 
@@ -89,15 +91,14 @@ def explain(
     if queued.refusals and not is_clause_only:
         raise queued.refusals[0]
 
-    trials, takes_a_slot = (
-        empty_pool.tried(queued, tuple(pasted)),
-        queued.universe.number not in UNIVERSES_WITHOUT_SLOTS,
-    )
+    trials = empty_pool.tried(with_gpus_alike(queued), tuple(pasted))
+    takes_a_slot = queued.universe.number not in UNIVERSES_WITHOUT_SLOTS
     table, class_steps, fault = by_class(policy, baseline or policy, pool, trials if takes_a_slot else None)
     is_stuck = takes_a_slot and trials.distinct and not trials.any_starts and not is_clause_only
-    request, retries = queued.value("RequestMemory"), retry_requests_mib(queued)
-    notes = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
-    notes += [*_doubts(queued, trials, submitter), *_stranded_retry(empty_pool, queued, trials)]
+    request, retries = queued.value("RequestMemory"), ladder_of(queued).listed_mib
+    notes = [*own_findings(policy, machines, baseline, queued), *_stranded_retry(empty_pool, queued, trials)]
+    notes += [*notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
+    notes += [*_doubts(queued, trials, submitter), *fate_notes(queued)]
     if is_clause_only:
         is_open = any(reads(each, *_SIZES) for each in pasted)
         notes = ["The clause reads the job's sizes. For your job, give its submit text too."] * is_open
@@ -108,11 +109,14 @@ def explain(
         retry_requests_mib=retries,
         warnings=queued.warnings,
         table=table,
-        steps=steps_table([(None, step) for step in queued.steps] + class_steps),
+        steps=steps_table([(None, step) for step in (*queued.steps, *fate_steps(queued))] + class_steps),
         fault=fault,
-        nearest_request=nearest_request(empty_pool, submitter.submitted({}), trials, submitter.queued)
+        nearest_request=nearest_request(
+            empty_pool, submitter.submitted({}), trials, lambda amounts: with_gpus_alike(submitter.queued(amounts))
+        )
         if is_stuck
         else {},
+        passed_over=queued.passed_over,
         clauses=pasted_clauses(pasted, policy, queued, trials),
         ad={name: unparse(tree) for name, tree in sorted(queued.ad.items())},
         notes=list(dict.fromkeys(notes)),
@@ -183,8 +187,12 @@ def _doubts(job: Submission, trials: Trials, submitter: _Submitter) -> list[str]
 
 def _stranded_retry(empty_pool: EmptyPool, job: Submission, trials: Trials) -> list[str]:
     """A retry changes the queued job, so it passes no transform."""
-    for request in retry_requests_mib(job) if trials.any_starts else ():
-        retried = replace(job, ad=job.ad | {"requestmemory": Literal(request)})
-        if not empty_pool.tried(retried, in_full=False).any_starts:
-            return [f"The retry at {mib(request)} fits nowhere: a job that gets that far stays idle."]
-    return []
+
+    def starts(request_mib: int | float) -> bool:
+        retried = replace(job, ad=job.ad | {"requestmemory": Literal(request_mib)})
+        return empty_pool.tried(with_gpus_alike(retried), in_full=False).any_starts
+
+    request = first_stranded(ladder_of(job).requests_mib, starts) if trials.any_starts else None
+    if request is None:
+        return []
+    return [f"The retry at {mib(request)} fits nowhere: a job that gets that far stays idle."]

@@ -14,7 +14,7 @@ class Explanation(Result):
     study = "explain"
     parts = (
         *("release", "request_memory_mib", "retry_requests_mib", "fault", "nearest_request"),
-        *("warnings", "notes", "ad", "table", "steps", "clauses"),
+        *("warnings", "notes", "passed_over", "ad", "table", "steps", "clauses"),
     )
 
     inputs: Inputs
@@ -22,6 +22,7 @@ class Explanation(Result):
     request_memory_mib: int | float | None
     """RequestMemory in the queue, after the transforms. None if it is no number before a match."""
     retry_requests_mib: list[int | float]
+    """The whole ladder of requests after the first. Of a ladder without an end, the first eight."""
     warnings: list[str]
     """What condor_submit would warn of."""
     table: pd.DataFrame
@@ -38,4 +39,7 @@ class Explanation(Result):
     ad: dict[str, str]
     """The job's attributes in the queue as ClassAd text, by lower-case name."""
     notes: list[str]
+    """They open with what `check` finds in the job's own expressions."""
+    passed_over: dict[str, str]
+    """Each command whose effect is not followed, with the reason. The notes list them too."""
     is_clause_only: bool = False

@@ -10,10 +10,8 @@ from slotwise.model.empty_pool import Trial
 from slotwise.rules import attributes as var
 from slotwise.rules.attributes import Action
 from slotwise.rules.clock import bind_with_clock, with_dates
-from slotwise.rules.submit.memory import SCHEDD, names_in, retry_tree
-from slotwise.rules.submit.submission import Source, Submission
-
-MAX_RETRIES_LISTED = 8
+from slotwise.rules.submit.memory import SCHEDD, names_in
+from slotwise.rules.submit.submission import Source
 
 _MOST_MIB = 2**31
 _AGES_S = (3600, 0)
@@ -68,15 +66,3 @@ def _periodic_source(trial: Trial, action: Action, known: dict[Variable, Value])
     tests += [(Source.knob(config, knob), config.tree(knob) or FALSE) for knob in knobs]
     ad = with_dates(trial.pairing.running, is_running=True)
     return next((source for source, test in tests if _holds(bind_with_clock(test, ad, {}), known)), tests[-1][0])
-
-
-def retry_requests_mib(job: Submission) -> list[int | float]:
-    """The requests that follow the first, until one repeats. Those that read the job's usage cannot be told."""
-    requests = [job.value("RequestMemory")]
-    while job.retries and len(requests) <= MAX_RETRIES_LISTED and isinstance(last := requests[-1], int | float):
-        known = {var.RETRIES: len(requests) - 1, var.REQUEST_MEMORY: last}
-        following = value_of(retry_tree(job.retries), job.ad | {"requestmemory": Literal(last)}, variables=known)
-        if following == last:
-            break
-        requests.append(following)
-    return [request for request in requests[1:] if isinstance(request, int | float)]

@@ -16,7 +16,8 @@ from slotwise.rules.carving import carve
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.submission import BUILT_IN, Source, Step, Submission
-from slotwise.studies.explain.limit import Limit, retry_requests_mib
+from slotwise.studies.explain.fate import ladder_of
+from slotwise.studies.explain.limit import Limit
 
 _CLAUSE_CHARACTERS = 200
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=", "=?=", "=!=")
@@ -34,7 +35,7 @@ def submit_steps(job: Submission, file: SubmitFile) -> list[Step]:
     """What condor_submit did, to be asked before the schedd has the job."""
     steps = [_request_step(job, file)]
     if job.retries:
-        sizes = ", then ".join(map(mib, retry_requests_mib(job))) or excerpt(job.retries)
+        sizes = str(ladder_of(job)) or excerpt(job.retries)
         steps.append(Step("retry", f"After a hold for memory it asks for {sizes}.", job.retry_source))
     by_source: dict[Source, list[Expr]] = {}
     for clause, source in job.clauses().items():
