@@ -1,10 +1,12 @@
 """Whether a knob's text is within the type and range that knobs.toml gives it."""
 
 import difflib
+import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Attribute, Literal, nodes
 from slotwise.errors import InputError
@@ -127,6 +129,9 @@ def _flaw(knob: Knob, text: str, release: Release) -> Flaw | None:
         if knob.type != "expression" and isinstance(tree, Literal) and isinstance(tree.value, str):
             effect = "it is never true" if knob.type == "condition" else "it gives no number"
             return Flaw("is a string", effect, f"Write {allowed_by(knob)}", text)
+        is_fixed = knob.type == "size" and not reads_attributes(text, release)
+        if is_fixed and isinstance(size := value_of(tree), float) and not math.isfinite(size):
+            return Flaw("is no finite number", "it gives no size", "Write a number of MiB", None, True)
     if knob.type not in ("integer", "real", "boolean", "rounding") or (knob.type == "rounding" and text.endswith("%")):
         return None
     number = number_in(text, release.version)

@@ -98,6 +98,8 @@ def default_request(config: Config) -> Expr:
     release, knob, line = config.release, default_knob(config), default_line(config)
     if knob is None:
         return parse(release.built_in_request or "undefined")
+    if (flaw := config.flaw(knob, SUBMIT)) and flaw.is_readable:
+        raise config.fault(knob, flaw.cause, flaw.next_step)
     if line is None:
         return config.tree(knob, SUBMIT) or UNDEFINED_LITERAL
     try:

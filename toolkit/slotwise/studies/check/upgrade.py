@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
+from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Expr, Literal
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
@@ -123,7 +124,7 @@ def _memory_hold(site: Site) -> tuple[int, int] | None:
 
 def _after_hold(rule: Expr, code: int, subcode: int) -> Expr:
     codes = {"holdreasoncode": Literal(code), "holdreasonsubcode": Literal(subcode)}
-    return bind(rule, codes | {f"last{name}": value for name, value in codes.items()}, {})
+    return reduced(bind(rule, codes | {f"last{name}": value for name, value in codes.items()}, {}), {})
 
 
 def _usage(site: Site, later: Site) -> Iterator[Finding]:
