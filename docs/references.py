@@ -12,7 +12,9 @@ from mkdocs.structure.files import File
 
 import slotwise as sw
 from slotwise.cli import app
-from slotwise.policy.knobs import KNOBS
+from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON
+from slotwise.policy.statements import Scope
+from slotwise.policy.values import allowed_by
 from slotwise.results import Result
 from slotwise.studies.check.finding import CODES
 from slotwise.studies.formula import Formula
@@ -80,9 +82,12 @@ def subcommands() -> Iterator[str]:
 
 def knobs() -> Iterator[str]:
     yield "# Knobs\n"
+    yield "A number, boolean, word or expression that is not as its knob takes it stops the daemon, unless noted.\n"
     for knob in sorted(KNOBS.values(), key=lambda each: each.name):
         yield f"## `{knob.name}`\n\n{_text(knob.meaning)}{f', in {knob.unit}' * bool(knob.unit)}.\n"
-        yield f"- Read by {knob.daemon}; {'needs a restart' if knob.needs_restart else 'needs no restart'}."
+        role = f", on {Scope(ROLE_OF_DAEMON[knob.daemon])}" if knob.daemon in ROLE_OF_DAEMON else ""
+        yield f"- Takes {allowed_by(knob)}." + (f" Otherwise {knob.if_invalid}." if knob.if_invalid else "")
+        yield f"- Read by {knob.daemon}{role}; {'needs a restart' if knob.needs_restart else 'needs no restart'}."
         yield f"- From {knob.since}{f', and gone in {knob.until}' * bool(knob.until)}."
         yield from (f"- Default from {since}: `{text or ' '}`" for since, text in knob.defaults.items())
         yield f"- Source: `{knob.source}`\n"

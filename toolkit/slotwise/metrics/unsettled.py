@@ -10,7 +10,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import listed
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
-from slotwise.policy.knobs import ROLE_OF_DAEMON, bears_on, knob_named, readers_of
+from slotwise.policy.knobs import LISTS_OF_MACROS, ROLE_OF_DAEMON, bears_on, knob_named, readers_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.statements import Scope
@@ -134,7 +134,7 @@ def _clauses(knob: str, text: str | None) -> list[str]:
 
 def _advertised(policy: Policy) -> set[str]:
     """The macros that become attributes of slots or jobs."""
-    lists = (setting.raw for name, setting in policy.config.settings.items() if name.endswith(("_ATTRS", "_EXPRS")))
+    lists = (setting.raw for name, setting in policy.config.settings.items() if name.endswith(LISTS_OF_MACROS))
     return set(re.findall(r"\w+", " ".join(lists).upper()))
 
 

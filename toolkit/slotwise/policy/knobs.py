@@ -73,6 +73,8 @@ ROLE_OF_DAEMON = {
     **dict.fromkeys(["NEGOTIATOR", "COLLECTOR", "DEFRAG", "MASTER"], "manager"),
 }
 """Every machine has a master. The one that matters here starts condor_defrag."""
+LISTS_OF_MACROS = ("_ATTRS", "_EXPRS", "_CLAUSES")
+"""How the knobs end whose bare words name other knobs, which become attributes of slots or jobs."""
 
 _OTHER_DEFAULTS = data_file("defaults.toml")
 _TOPICS = data_file("unmodelled.toml")

@@ -10,6 +10,7 @@ from slotwise.errors import InputError, Place, excerpt
 from slotwise.figures import listed
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import (
+    LISTS_OF_MACROS,
     ROLE_OF_DAEMON,
     daemon_of,
     default_of,
@@ -150,7 +151,7 @@ def _macros(policy: Policy) -> set[str]:
             names += table.names_read
             names += chosen_in((setting.raw for setting in table.settings.values()), table.settings)
             for name, setting in table.settings.items():
-                is_list = name.endswith(("_ATTRS", "_EXPRS", "_CLAUSES")) and knob_named(name.rpartition(".")[2])
+                is_list = name.endswith(LISTS_OF_MACROS) and knob_named(name.rpartition(".")[2])
                 names += re.findall(r"\w+" if is_list else r"\$\w*\(\s*([\w.]+)", setting.raw)
     return {name.upper() for name in names}
 

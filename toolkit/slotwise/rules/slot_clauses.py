@@ -1,7 +1,7 @@
 """What a site adds to a slot's Requirements beside START, from HTCondor 25.10 on."""
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply
+from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, terms
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 
@@ -25,10 +25,28 @@ def with_clauses(config: Config, slot_type: int, start: Expr) -> Expr:
         *_health(config),
         *listed("SLOT_REQUIREMENTS_CLAUSES"),
         start,
-        *(apply("||", _IS_DYNAMIC, clause) for clause in listed("PSLOT_REQUIREMENTS_CLAUSES")),
-        *(apply("||", apply("!", _IS_DYNAMIC), clause) for clause in listed("DSLOT_REQUIREMENTS_CLAUSES")),
+        *map(_on_whole_slots, listed("PSLOT_REQUIREMENTS_CLAUSES")),
+        *map(_on_dynamic_slots, listed("DSLOT_REQUIREMENTS_CLAUSES")),
     ]
     return start if len(clauses) == 1 else all_of(*clauses)
+
+
+def knob_behind(config: Config, clause: Expr) -> str:
+    """The knob that one of those clauses comes from."""
+    lists = (config.text(name, "STARTD") or "" for name in config.settings if name.endswith("_REQUIREMENTS_CLAUSES"))
+    for name in " ".join(lists).replace(",", " ").split():
+        tree = config.tree(name, "STARTD")
+        if tree and (clause in terms("&&", tree) or clause in (_on_whole_slots(tree), _on_dynamic_slots(tree))):
+            return name
+    return "STARTD_HEALTH_EXPRS" if clause in _health(config) else "START"
+
+
+def _on_whole_slots(clause: Expr) -> Expr:
+    return apply("||", _IS_DYNAMIC, clause)
+
+
+def _on_dynamic_slots(clause: Expr) -> Expr:
+    return apply("||", apply("!", _IS_DYNAMIC), clause)
 
 
 def _health(config: Config) -> list[Expr]:

@@ -89,6 +89,8 @@ def default_knob(config: Config) -> str | None:
 
 def default_line(config: Config) -> str | None:
     """The default request's text, if condor_submit reads it as it would a request_memory line."""
+    if (flaw := config.flaw(DEFAULT_REQUEST, SUBMIT)) and flaw.is_readable:
+        raise config.fault(DEFAULT_REQUEST, flaw.cause, flaw.next_step)
     is_a_line = config.release.default_request_takes_units and default_knob(config) == DEFAULT_REQUEST
     return config.text(DEFAULT_REQUEST, SUBMIT) if is_a_line else None
 
@@ -98,8 +100,6 @@ def default_request(config: Config) -> Expr:
     release, knob, line = config.release, default_knob(config), default_line(config)
     if knob is None:
         return parse(release.built_in_request or "undefined")
-    if (flaw := config.flaw(knob, SUBMIT)) and flaw.is_readable:
-        raise config.fault(knob, flaw.cause, flaw.next_step)
     if line is None:
         return config.tree(knob, SUBMIT) or UNDEFINED_LITERAL
     try:

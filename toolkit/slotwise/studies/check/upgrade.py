@@ -10,6 +10,7 @@ from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Expr, Literal
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
 from slotwise.policy.knobs import KNOBS, bears_on, default_of, is_of_type, knob_named, spelling_in
 from slotwise.policy.values import EXPRESSION_TYPES
 from slotwise.rules import attributes as var
@@ -68,7 +69,9 @@ def _slots_by_machine(site: Site) -> dict[str, str]:
     found: dict[str, list[str]] = {}
     for kind in site.kinds:
         sort = "partitionable" if kind.startd.partitionable else "static"
-        found.setdefault(kind.machine, []).append(f"{sort} slots of {kind.cpus} cores and {kind.memory_mib:,} MiB")
+        found.setdefault(kind.machine, []).append(
+            f"{sort} slots of {counted(kind.cpus, 'core')} and {kind.memory_mib:,} MiB"
+        )
     return {machine: " and ".join(kinds) for machine, kinds in found.items()}
 
 

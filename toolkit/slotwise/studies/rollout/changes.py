@@ -10,7 +10,7 @@ import pandas as pd
 
 from slotwise.model.pool import Pool, config_for
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import daemon_of, knob_named, needs_restart, unmodelled_topic
+from slotwise.policy.knobs import LISTS_OF_MACROS, daemon_of, knob_named, needs_restart, unmodelled_topic
 from slotwise.policy.policy import CLASS_FACT, Policy
 from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
@@ -40,9 +40,7 @@ def changes_table(today: Policy, proposal: Policy, deliveries: Sequence[Delivery
 
 def advertised_in(config: Config) -> set[str]:
     """The names of the macros that become attributes of slots or jobs."""
-    lists = (
-        config.description(name) or "" for name in config.settings if name.endswith(("_ATTRS", "_EXPRS", "_CLAUSES"))
-    )
+    lists = (config.description(name) or "" for name in config.settings if name.endswith(LISTS_OF_MACROS))
     return set(re.findall(r"\w+", " ".join(lists).upper()))
 
 

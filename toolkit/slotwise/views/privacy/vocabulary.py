@@ -41,6 +41,7 @@ _FAMILIES = [
         r"((?:startd|schedd|benchmarks)_cron_)(.+?)(_(?:executable|period|mode|args|prefix|env|cwd|kill|reconfig)|)",
         r"(group_(?:quota_dynamic|quota|accept_surplus|autoregroup|prio_factor)_|concurrency_limit_default_)(.+)()",
         r"((?:job_transform|submit_template|job_router_route|classad_user_map(?:file|data)|schedd_round_attr)_)(.+)()",
+        r"(job_router_transform_)(.+)()",
         r"((?:offline_)?machine_resource_(?:inventory_)?|consumption_|modify_request_expr_request)(.+)()",
         r"(append_req_|append_rank_|default_rank_|job_default_request|request_?|totalslot|total|detected)(.+)()",
         r"(assigned|available|original|recent|child)(.+)()",
