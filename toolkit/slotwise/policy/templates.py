@@ -37,8 +37,12 @@ def statements_of(use: Use, release: Release) -> tuple[Statement, ...]:
         return (Failure(f"there is no template {excerpt(f'{use.category} : {use.name}')}", "Check its spelling"),)
     since, first_text = next(iter(TEMPLATES[key].items()))
     text = text_in(release, TEMPLATES[key])
-    filled = _ARGUMENT.sub(lambda reference: _argument(reference, use.arguments), text or first_text)
+    filled = with_arguments(text or first_text, use.arguments)
     return (*(() if text else (Anachronism(str(use), since),)), *Parser(filled, release).statements())
+
+
+def with_arguments(text: str, arguments: str) -> str:
+    return _ARGUMENT.sub(lambda reference: _argument(reference, arguments), text)
 
 
 def _argument(reference: re.Match[str], arguments: str) -> str:

@@ -1,7 +1,7 @@
 """The line syntax that submit files and job transforms share: macros, continuation, `@=` blocks and `if`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from slotwise.policy.config import Config
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion, Tally, without_self_reference
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import Assignment, Conditional
+from slotwise.policy.templates import with_arguments
 
 _BLOCK = re.compile(r"(\S+)\s+@=\s*(\w+)")
 _ASSIGNMENT = re.compile(r"([^\s=:]+)\s*=\s*(.*)", re.DOTALL)
@@ -60,7 +61,7 @@ class _Branch:
 
 
 class Script:
-    """Runs lines. `lookup` gives a macro's text, and `define` stores one."""
+    """Runs lines. `lookup` gives a macro's text, and `define` stores one. `templates` are by lower-case name."""
 
     def __init__(
         self,
@@ -68,7 +69,9 @@ class Script:
         lookup: Callable[[str], str | None],
         define: Callable[[str, str, Place], None],
         other_test: Callable[[str], bool] | None = None,
+        templates: Mapping[str, str] | None = None,
     ) -> None:
+        self._templates = dict(templates or {})
         self._release, self._lookup, self._define, self._other_test = release, lookup, define, other_test
 
     def expanded(self, text: str) -> str:
@@ -100,7 +103,10 @@ class Script:
         if directive := _DIRECTIVE.fullmatch(line.text):
             if directive[1].lower() == "error":
                 raise InputError(f"it stops with the error {excerpt(self.expanded(directive[3]))}", "Mend its cause")
-            if directive[1].lower() != "warning":
+            if f"{directive[1]} {directive[2].strip()}".lower() == "use template" and self._templates:
+                for name, arguments in re.findall(r"(\w+)\s*(?:\(([^()]*)\))?", self.expanded(directive[3])):
+                    self._use(name, arguments, line.place)
+            elif directive[1].lower() != "warning":
                 cause = f"Slotwise neither reads nor runs what {excerpt(line.text)} names"
                 raise InputError(cause, "Put the lines that it gives in its place")
             return True
@@ -117,6 +123,16 @@ class Script:
         else:
             raise InputError(f"{excerpt(name)} is not a name", "Use letters, digits and underscores")
         return True
+
+    def _use(self, name: str, arguments: str, place: Place) -> None:
+        """While a template is read it is out of reach, so that it cannot use itself."""
+        text = self._templates.pop(name.lower(), None)
+        if text is None:
+            raise InputError(f"there is no template {excerpt(name)} here", "Choose one of SUBMIT_TEMPLATE_NAMES")
+        lines = (Line(line.text, place) for line in script_lines(with_arguments(text, arguments)))
+        if other := next(self.commands(lines), None):
+            raise InputError(f"Slotwise cannot follow {excerpt(other.text)} in a template", "Put its lines in the text")
+        self._templates[name.lower()] = text
 
     def _follow(self, branches: list[_Branch], word: str, condition: str, place: Place) -> None:
         if word == "if":

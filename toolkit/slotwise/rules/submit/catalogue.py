@@ -88,6 +88,12 @@ def set_plain_commands(config: Config, file: SubmitFile, job: Submission) -> Non
             continue
         if name not in COMMANDS and entry.attribute and any(COMMANDS.get(other) == entry for other in file.lines):
             continue  # The command's own name wins over its attribute's.
+        if (
+            name == "executable"
+            and "shell" in file.lines
+            and file.release.version >= version_of(COMMANDS["shell"].since)
+        ):
+            continue
         file.used.add(name)
         try:
             command = file.command(name) if entry.kind else None
@@ -129,6 +135,7 @@ def account_for_lines(file: SubmitFile, job: Submission) -> None:
             job.warnings.append(f"The line {_quoted(line)} is unused. {_why_unused(file, name)}".strip())
         elif entry and entry.reason != _FOLLOWED and name in file.used:
             job.passed_over[line.name] = entry.reason
+    job.warnings += [f"The queue statement's {name} is unused." for name in file.items if name not in {*used, "item"}]
     job.warnings += [
         f"The line {_quoted(line)} is unused. It stands after the last queue statement."
         for line in file.late

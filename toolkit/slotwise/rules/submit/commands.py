@@ -6,6 +6,7 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import FALSE, UNDEFINED_LITERAL, Attribute, Literal, apply, nodes
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
+from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit.appended import rank_knobs, written_rank
 from slotwise.rules.submit.catalogue import COMMANDS, account_for_lines, given, set_plain_commands, typed
 from slotwise.rules.submit.file import Command, SubmitFile
@@ -74,6 +75,10 @@ def _set_fate(config: Config, file: SubmitFile, job: Submission) -> None:
 
 def _set_accounting(config: Config, job: Submission) -> None:
     """The schedd's side joins a group with its user."""
+    for name in ("acctgroup", "acctgroupuser"):
+        if name in job.sources and isinstance(text := job.value(name), str) and len(text.split()) > 1:
+            source = job.sources[name]
+            raise InputError(f"condor_submit rejects a space in {source.name}", "Take it out", source.place)
     if job.value("NiceUser") is True:
         job.ad.setdefault("maxjobretirementtime", Literal(0))
         if config.release.version >= (8, 9, 9):
@@ -88,8 +93,10 @@ def _set_sizes(file: SubmitFile, job: Submission, executable_kib: int) -> None:
     if job.universe.is_vm and isinstance(vm_mib := job.value("JobVMMemory"), int):
         executable_kib = vm_mib * KIB
     job.assign("ExecutableSize", Literal(executable_kib), BUILT_IN)
-    input_mib = math.ceil(executable_kib / KIB) if file.release.version >= (25, 2) else executable_kib // KIB
-    sizes = {"imagesize": executable_kib, "diskusage": executable_kib, "transferinputsizemb": input_mib}
+    # A Java job's class file counts as its executable, and again as an input.
+    disk_kib = 2 * executable_kib if job.universe.number == UNIVERSES["java"] else executable_kib
+    input_mib = math.ceil(disk_kib / KIB) if file.release.version >= (25, 2) else disk_kib // KIB
+    sizes = {"imagesize": executable_kib, "diskusage": disk_kib, "transferinputsizemb": input_mib}
     job.ad = {name: Literal(size) for name, size in sizes.items()} | job.ad
     for command, name in ((given(file, name), name) for name in ("image_size", "disk_usage")):
         if command is None:

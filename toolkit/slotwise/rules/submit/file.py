@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.figures import counted
+from slotwise.policy.config import Config
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.releases import Release
 from slotwise.rules.script import Line, Script, script_lines
+from slotwise.rules.submit.memory import SUBMIT, names_in
 
 MAX_SUBMIT_CHARACTERS = 2_000_000
 
@@ -21,6 +23,17 @@ _DEFAULT_MACROS = {
     "jobid": "$(ClusterId).$(ProcId)",
     "joblistid": "$(ClusterId)",
 }
+_OF_THE_ACCESS_POINT = (
+    "ARCH",
+    "OPSYS",
+    "OPSYSANDVER",
+    "OPSYSMAJORVER",
+    "OPSYSVER",
+    "SUBMIT_TIME",
+    "YEAR",
+    "MONTH",
+    "DAY",
+)
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _ITEMS = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])\s*(?:\[([-\d\s]*:[-\d\s:]*)\])?\s*", re.IGNORECASE)
 _NAMES = re.compile(r"(?:^|\s)([A-Za-z_][\w.]*(?:[\s,]+[A-Za-z_][\w.]*)*)[\s,]*$")
@@ -43,6 +56,10 @@ class SubmitFile:
     """By lower-case name, with their macros unexpanded."""
     live: dict[str, str | None] = field(default_factory=dict)
     """The macros that the queue statement sets. None for an item that comes from outside the file."""
+    platform: dict[str, str | None] = field(default_factory=dict)
+    """The macros that tell where and when the job is submitted. None for one that the config does not give."""
+    items: list[str] = field(default_factory=list)
+    """The names that the queue statement gives to its items."""
     late: list[Command] = field(default_factory=list)
     """Lines after the last queue statement, which no job gets."""
     notes: list[str] = field(default_factory=list)
@@ -66,8 +83,8 @@ class SubmitFile:
         live = {name: text for name, text in self.live.items() if name not in added}
         return replace(self, lines=self.lines | added, live=live, used=set())
 
-    def script(self) -> Script:
-        return Script(self.release, self.lookup, self._define)
+    def script(self, templates: dict[str, str] | None = None) -> Script:
+        return Script(self.release, self.lookup, self._define, templates=templates)
 
     def lookup(self, name: str) -> str | None:
         key = name.lower()
@@ -77,7 +94,11 @@ class SubmitFile:
             raise InputError(cause, f"List the values in the queue statement, as in `queue {name} in (a, b)`")
         if key in self.live:
             return self.live[key] or None
-        return self.lines[key].text if key in self.lines else _DEFAULT_MACROS.get(key)
+        if key in self.lines:
+            return self.lines[key].text
+        if key in self.platform and self.platform[key] is None:
+            raise InputError(f"Slotwise cannot know the value of $({name})", "Write the value itself")
+        return self.platform.get(key) or _DEFAULT_MACROS.get(key)
 
     def _define(self, name: str, text: str, place: Place) -> None:
         self.lines[name.lower()] = Command(name, text, place)
@@ -102,14 +123,19 @@ class _Queue(NamedTuple):
         return numbers | dict(zip(self.names, [*fields, *[""] * len(self.names)], strict=False))
 
 
-def read_submit_file(text: str, release: Release, file: str | None = None, job: int = 0) -> SubmitFile:
-    """`job` counts the file's jobs from 0."""
+def read_submit_file(
+    text: str, release: Release, file: str | None = None, job: int = 0, config: Config | None = None
+) -> SubmitFile:
+    """`job` counts the file's jobs from 0. `config` gives the site's templates and its platform."""
     if len(text) > MAX_SUBMIT_CHARACTERS:
         cause = f"the submit text has more than {MAX_SUBMIT_CHARACTERS:,} characters"
         raise InputError(cause, "Cut it down to one job", Place(file))
     state, chosen, total = SubmitFile(release, file), None, 0
     state.live = {"cluster": "1", "clusterid": "1", "process": str(job), "procid": str(job), "islinux": "true"}
-    script, lines, queued = state.script(), iter(script_lines(text, file)), None
+    state.platform = {name.lower(): config.text(name, SUBMIT) if config else None for name in _OF_THE_ACCESS_POINT}
+    listed = names_in(config, "SUBMIT_TEMPLATE_NAMES", SUBMIT) if config else []
+    templates = {name.lower(): config.raw(f"SUBMIT_TEMPLATE_{name}", SUBMIT) or "" for name in listed if config}
+    script, lines, queued = state.script(templates), iter(script_lines(text, file)), None
     for line in script.commands(lines):
         try:
             queue = _queue(line, script, lines)
@@ -117,7 +143,9 @@ def read_submit_file(text: str, release: Release, file: str | None = None, job: 
             raise InputError(error.cause, error.next_step, line.place) from None
         queued, total = dict(state.lines), total + queue.jobs
         if chosen is None and job < total:
-            chosen = replace(state, lines=queued, live=state.live | queue.macros(job - total + queue.jobs))
+            chosen = replace(
+                state, lines=queued, live=state.live | queue.macros(job - total + queue.jobs), items=queue.names
+            )
         if queue.items is None:
             state.notes.append(f"The items of {excerpt(line.text)} are not read, and count as one.")
     if total == 0 == job:

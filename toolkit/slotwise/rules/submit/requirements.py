@@ -52,7 +52,7 @@ def set_requirements(config: Config, file: SubmitFile, job: Submission) -> None:
     added = _own_clauses(config, job, given, named) if is_matched else []
     job.clause_sources |= sources
     job.assign("Requirements", all_of(*own, *site, *added), BUILT_IN)
-    if not job.universe.is_vm and config.boolean("ENABLE_DEPRECATION_WARNINGS"):
+    if is_matched and not job.universe.is_vm and config.boolean("ENABLE_DEPRECATION_WARNINGS"):
         job.warnings += [
             f"Requirements reads the slot's {name}, which is obsolete: set request_{name.lower()}."
             for name in ("Disk", "Memory")
@@ -123,14 +123,13 @@ def _platform(config: Config, job: Submission, named: set[str]) -> list[Expr]:
 
 
 def _runtime(version: tuple[int, ...], job: Submission) -> list[str]:
-    """What a docker or container job needs. `+WantDocker` does not make one for condor_submit."""
-    wanted = {name for name, source in job.sources.items() if source == job.sources["jobuniverse"]}
-    if "wantdocker" in wanted:
+    """What a docker or container job needs."""
+    if job.runtime == "Docker":
         network = job.value("DockerNetworkType")
         is_named = isinstance(network, str) and network not in ("host", "none", "nat") and version >= (9, 8)
         on_network = ["stringListMember(MY.DockerNetworkType, TARGET.DockerNetworks)"] if is_named else []
         return ["TARGET.HasDocker", *on_network]
-    if "wantcontainer" not in wanted:
+    if job.runtime is None:
         return []
     offers = [offer for kind, offer in IMAGE_KINDS.items() if kind.lower() in job.ad][:1]
     if offers == ["HasDockerURL"] and (version < (10, 0, 1) or version[:2] == (10, 1)):
@@ -161,6 +160,8 @@ def _features(config: Config, job: Submission, named: set[str]) -> list[Expr]:
     """What follows the clauses on file transfer."""
     texts = []
     if _DEFERRING & {*job.ad}:
+        if job.universe.number == UNIVERSES["scheduler"] and (source := job.sources.get("deferraltime")):
+            raise InputError("a job of the scheduler universe cannot be deferred", "Use the local one", source.place)
         texts += [] if job.universe.number == UNIVERSES["local"] else ["TARGET.HasJobDeferral"]
         texts.append(_IS_DUE)
         job.unknown |= {"scheddinterval", "deferraltime", "deferralpreptime", "deferralwindow"}

@@ -43,6 +43,8 @@ class Submission:
     """Of the attributes, likewise."""
     clause_sources: dict[Expr, Source] = field(default_factory=dict)
     universe: Universe = field(default_factory=Universe)
+    runtime: str | None = None
+    """Docker or Container, where condor_submit knows it for such a job. A `+WantDocker` line does not tell it."""
     retries: str | None = None
     """As a retry_request_memory line."""
     retry_source: Source = BUILT_IN

@@ -79,7 +79,7 @@ def _moved_image(config: Config, job: Submission) -> str:
     """The container's image, if it is sent like an input file."""
     image, shared = _text(job, "ContainerImage"), names_in(config, "CONTAINER_SHARED_FS", SUBMIT) or ["/cvmfs"]
     stays = job.value("TransferContainer") is False or image.startswith(("docker:", "oras:", *shared))
-    return "" if stays or "wantcontainer" not in job.ad else image
+    return "" if stays or job.runtime != "Container" else image
 
 
 def _methods(config: Config, job: Submission) -> list[str]:

@@ -12,6 +12,7 @@ from slotwise.rules.submit.file import Command, SubmitFile
 from slotwise.rules.submit.memory import SUBMIT, quantity
 from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
 
+_MPI = 8
 IMAGE_KINDS = {"WantDockerImage": "HasDockerURL", "WantSIF": "HasSIF", "WantSandboxImage": "HasSandboxImage"}
 """What a container job says of its image, and what a slot must then have."""
 
@@ -20,7 +21,7 @@ def set_universe(config: Config, file: SubmitFile, job: Submission) -> None:
     version = config.release.version
     default = Command("DEFAULT_UNIVERSE", config.text("DEFAULT_UNIVERSE", SUBMIT) or "vanilla", Place(file.file))
     command = given(file, "universe") or default
-    numbers = UNIVERSES | {"docker": UNIVERSES["vanilla"]}
+    numbers = UNIVERSES | {"docker": UNIVERSES["vanilla"], "mpi": _MPI}
     if version >= (9, 0):
         del numbers["standard"]
     if version >= (9, 5):
@@ -38,7 +39,7 @@ def set_universe(config: Config, file: SubmitFile, job: Submission) -> None:
         _set_image(file, job, name)
     elif name == "grid" and "gridresource" not in {*job.ad, *job.unknown}:
         _lacks(file, job, "a grid job", "grid_resource")
-    _set_nodes(file, job, name == "parallel" or job.value("WantParallelScheduling") is True)
+    _set_nodes(file, job, name in ("parallel", "mpi") or job.value("WantParallelScheduling") is True)
 
 
 def _lacks(file: SubmitFile, job: Submission, kind: str, name: str) -> None:
@@ -60,7 +61,8 @@ def _set_image(file: SubmitFile, job: Submission, universe: str) -> None:
         if f"my.{universe}image" not in file.lines:
             _lacks(file, job, f"a {universe} job", f"{universe}_image")
     is_docker = universe == "docker" or (docker and universe != "container" and file.release.version < (23, 0))
-    job.assign("WantDocker" if is_docker else "WantContainer", TRUE, job.sources["jobuniverse"])
+    job.runtime = "Docker" if is_docker else "Container"
+    job.assign(f"Want{job.runtime}", TRUE, job.sources["jobuniverse"])
     if image is None:
         return
     text, source = image.text.strip('"'), Source(image.name, image.place)

@@ -85,7 +85,7 @@ def explain(
     config, empty_pool = policy.config, EmptyPool(policy.config, pool)
     pasted = terms("&&", parse(clause, config.release.version)) if clause else []
     submitter = _Submitter(
-        policy, read_submit_file(text, config.release, name, int(job)), user, assumptions.image_size_kib
+        policy, read_submit_file(text, config.release, name, int(job), config), user, assumptions.image_size_kib
     )
     queued = submitter.queued({})
     if queued.refusals and not is_clause_only:

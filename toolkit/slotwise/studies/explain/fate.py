@@ -94,11 +94,7 @@ def fate_steps(job: Submission) -> list[Step]:
         amount = f"{size:,} KiB" if type(size) in (int, float) else _quoted(job.ad["requestdisk"])
         steps.append(Step("disk", f"The job asks for {amount} of disk.", source))
     if listed := job.disk_retries:
-        sizes = (
-            f"{step.value:,} KiB" if isinstance(step, Literal) and type(step.value) is int else _quoted(step)
-            for step in retry_steps(listed.text, KIB)
-        )
-        outcome = f"After a hold for disk it asks for {', then '.join(sizes)}."
+        outcome = f"After a hold for disk it asks for {', then '.join(map(_shown, retry_steps(listed.text, KIB)))} KiB."
         steps.append(Step("retry", outcome, Source(listed.name, listed.place)))
     if "requiregpus" in job.ad and "requestgpus" in job.ad:
         bounds = (f"{name} is {unparse(job.ad[name.lower()])}" for name in _read(job.ad["requiregpus"], job))
@@ -108,9 +104,9 @@ def fate_steps(job: Submission) -> list[Step]:
         steps.append(Step("policy", "It enters the queue on hold, and waits for a release.", source))
     for name, sentence in _RULES.items():
         if name in job.sources and job.ad.get(name) not in (None, TRUE if name == "onexitremove" else FALSE):
-            steps.append(Step("policy", sentence.format(_quoted(job.ad[name])), job.sources[name]))
+            steps.append(Step("policy", sentence.format(_shown(job.ad[name])), job.sources[name]))
     if "jobmaxretries" in job.ad and "onexitremove" in job.sources:
-        outcome = f"JobMaxRetries is {_quoted(job.ad['jobmaxretries'])}. A hold for memory is no exit, and gets none."
+        outcome = f"JobMaxRetries is {_shown(job.ad['jobmaxretries'])}. It counts exits, and does not undo a hold."
         steps.append(Step("policy", outcome, job.sources["onexitremove"]))
     return steps
 
@@ -138,6 +134,10 @@ def fate_notes(job: Submission) -> list[str]:
 
 def _read(tree: Expr, job: Submission) -> list[str]:
     return sorted({node.name for node in nodes(tree) if isinstance(node, Attribute) and node.name.lower() in job.ad})
+
+
+def _shown(tree: Expr) -> str:
+    return f"{tree.value:,}" if isinstance(tree, Literal) and type(tree.value) is int else _quoted(tree)
 
 
 def _quoted(tree: Expr) -> str:

@@ -30,14 +30,18 @@ def own_findings(policy: Policy, machines: pd.DataFrame, baseline: Policy | None
         return []
     site = _OneJob(policy, machines, baseline, job, {knob: tree for knob, (tree, _) in own.items()})
     sources = {knob.lower(): source for knob, (_, source) in own.items()}
-    sentences = []
+    sentences, holds_if_undefined = [], policy.config.release.version < (9, 1, 3)
     for test in (names, arithmetic, limits, retries):
         for each in test(site):
             found = each.finding if isinstance(each, Untried) else each
             source = sources.get(found.knob.lower())
             is_of_a_held_job = found.knob == _RELEASE and found.code == "can-be-undefined"
             if source and found.code != "not-modelled" and not is_of_a_held_job:
-                text = f"{found.message} {found.example} Fix: {found.fix}".replace(found.knob, source.name)
+                is_fatal = found.code == "can-be-undefined" and found.knob in _LIMITS and holds_if_undefined
+                example = (
+                    f"{found.example} This release then holds the job, with code 5." if is_fatal else found.example
+                )
+                text = f"{found.message} {example} Fix: {found.fix}".replace(found.knob, source.name)
                 sentences.append(f"{source} [{found.code}]: {text}")
     return list(dict.fromkeys(sentences))
 
