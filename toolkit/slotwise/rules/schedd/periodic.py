@@ -71,23 +71,28 @@ class Periodic:
             found += [*_own_rule(job, action), *(rule for rule in self.system_rules if rule.action == action)]
         return found
 
-    def fires(self, rule: Rule, job: Ad, status: JobStatus) -> Expr:
-        """An expression that is UNDEFINED does nothing."""
-        is_capped = rule.action == Action.RELEASE and self._max_releases >= 0
-        is_permitted = apply("<", var.HOLDS, Literal(self._max_releases)) if is_capped else TRUE
-        return holds(all_of(bind_with_clock(rule.condition, as_tested(job, status), {}), is_permitted))
+    def bound_rules(self, job: Ad, status: JobStatus) -> list[Rule]:
+        """`job` is its ad in the queue. Each condition is true or false: one that is UNDEFINED does nothing."""
+        ad = as_tested(job, status)
+        return [
+            rule._replace(
+                condition=holds(all_of(bind_with_clock(rule.condition, ad, {}), self._permitted(rule.action))),
+                hold_subcode=bind_with_clock(rule.hold_subcode, ad, {}),
+            )
+            for rule in self.rules(job, status)
+        ]
 
     def ruling(self, job: Ad, status: JobStatus) -> Ruling:
-        """What becomes of a job in this status. `job` is its ad in the queue."""
+        """What becomes of a job in this status."""
         ruling = NO_RULING
-        for rule in reversed(self.rules(job, status)):
-            subcode = bind_with_clock(rule.hold_subcode, as_tested(job, status), {})
-            fires, result = (
-                self.fires(rule, job, status),
-                (Literal(rule.action.value), Literal(rule.hold_code), subcode),
-            )
-            ruling = Ruling(*(if_then_else(fires, *arms) for arms in zip(result, ruling, strict=True)))
+        for rule in reversed(self.bound_rules(job, status)):
+            result = Literal(rule.action.value), Literal(rule.hold_code), rule.hold_subcode
+            ruling = Ruling(*(if_then_else(rule.condition, *arms) for arms in zip(result, ruling, strict=True)))
         return ruling
+
+    def _permitted(self, action: Action) -> Expr:
+        is_capped = action == Action.RELEASE and self._max_releases >= 0
+        return apply("<", var.HOLDS, Literal(self._max_releases)) if is_capped else TRUE
 
 
 def as_tested(job: Ad, status: JobStatus) -> dict[str, Expr]:

@@ -1,64 +1,101 @@
 """Limits on memory, judged by the usage at which they act."""
 
+import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from slotwise.classad.tree import Apply, Expr, Literal, apply, nodes, variables
-from slotwise.classad.values import as_truth
+from slotwise.classad.binding import ABSENT
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.simplify import reduced
+from slotwise.classad.tree import (
+    UNDEFINED_LITERAL,
+    Apply,
+    Expr,
+    Literal,
+    Variable,
+    apply,
+    nodes,
+    substituted,
+    variables,
+)
+from slotwise.classad.values import UNDEFINED, Value, as_truth
+from slotwise.model.job_life import JobRules
 from slotwise.rules import attributes as var
-from slotwise.rules.ads import JobStatus
+from slotwise.rules.ads import JobForm, JobStatus
 from slotwise.rules.clock import bind_with_clock
+from slotwise.rules.matching import lacking
+from slotwise.rules.schedd.periodic import untested_knobs
 from slotwise.studies.check.finding import WARNING, Finding
 from slotwise.studies.check.machines import TINY_MIB
-from slotwise.studies.check.site import Expression, Site, found_in
+from slotwise.studies.check.site import Expression, Site, a_job, found_in
 
 USAGE_WORDS = r"MemoryUsage|SetSize|ImageSize"
 _CGROUP_LIMIT = "CGROUP_HARD_MEMORY_LIMIT_EXPR"
-_REQUEST_MIB, _MOST_KIB = 2000, 2**45
+_IGNORE_CACHE = "CGROUP_IGNORE_CACHE_MEMORY"
+_REQUEST_MIB, _MOST_KIB, _YEAR_S = 2000, 2**45, 366 * 86400
+_OWN_WISH = re.compile(r"(?i)WantDocker|JobUniverse|MaxJobRetirementTime|JobMaxVacateTime|Allowed\w+|Periodic_?\w+")
 _DECIMAL_FACTORS = (1000, 0.001, 0.001024, 1_000_000)
 _SIZES = {var.USAGE_KIB, var.REQUEST_MEMORY, var.MEMORY}
 
 
 def limits(site: Site) -> Iterator[Finding]:
-    for expression in site.expressions:
-        if is_on_memory(expression):
-            yield from _judged(site, expression)
-    for config in site.configs.values():
-        if (config.description("CGROUP_IGNORE_CACHE_MEMORY", "STARTER") or "").lower() == "false":
-            example = "A job that uses 1,500 MiB and has read 5,000 MiB of files shows 6,500."
-            yield found_in(
-                config,
-                "CGROUP_IGNORE_CACHE_MEMORY",
-                "page-cache-counted",
-                "Jobs that read files seem to use more than they need.",
-                example,
-                "Set it to true.",
-            )
-            break
+    untested = untested_knobs(site.policy.config)
+    for knob, reason in untested.items():
+        fix = "Give it a place in that list." if "_NAMES" in reason else "Set the interval above 0."
+        if "VACATE" in knob:
+            fix = "Evict with the startd's PREEMPT, or let a job transform set PeriodicVacate."
+        example = "A job for which it is true is left alone."
+        yield found_in(site.policy.config, knob, "never-acts", f"It is never tested: {reason}.", example, fix)
+    on_memory = [each for each in site.expressions if is_on_memory(each) and each.knob not in untested]
+    for expression in on_memory:
+        yield from _judged(site, expression)
+        yield from _rounded(site, expression) if "PERIODIC" in expression.knob.upper() else _gated(site, expression)
+    yield from _page_cache(site, on_memory)
 
 
 def is_on_memory(expression: Expression) -> bool:
     return expression.is_limit and (expression.knob == _CGROUP_LIMIT or var.USAGE_KIB in variables(expression.bound))
 
 
-def _acts(expression: Expression, request_mib: int, tree: Expr | None = None) -> Callable[[int], bool]:
-    tree = tree or expression.bound
-    if expression.knob == _CGROUP_LIMIT:
-        tree = apply("&&", apply(">", tree, Literal(0)), apply(">", var.USAGE_KIB, apply("*", tree, Literal(1024))))
-    return lambda usage_kib: as_truth(expression.value(request_mib, usage_kib, tree)) is True
+def plain_job(site: Site, request: Expr) -> JobForm:
+    """As the site's transforms leave it, with none of the wishes that some job of the history had."""
+    wishes = {name.lower() for name in (() if site.jobs is None else site.jobs) if _OWN_WISH.fullmatch(name)}
+    own = {name: tree for name, tree in site.job_form.attributes if name not in wishes}
+    return JobForm(tuple(own.items()), site.queued(request).get("requestmemory", UNDEFINED_LITERAL))
+
+
+def least_usage_mib(test: Expr, known: Mapping[Variable, Value]) -> float | None:
+    """The least usage at which a bound test holds; None if it does not hold even for the largest."""
+    test = reduced(test, {each: known.get(each, UNDEFINED) for each in variables(test) - {var.USAGE_KIB}})
+
+    def holds(usage_kib: int) -> bool:
+        return as_truth(value_of(test, variables={var.USAGE_KIB: usage_kib})) is True
+
+    return bisect_left(range(_MOST_KIB), True, lo=1, key=holds) / 1024 if holds(_MOST_KIB) else None
+
+
+def _test_of(expression: Expression) -> Expr:
+    tree = expression.bound
+    if expression.knob != _CGROUP_LIMIT:
+        return tree
+    return apply("&&", apply(">", tree, Literal(0)), apply(">", var.USAGE_KIB, apply("*", tree, Literal(1024))))
 
 
 def threshold_mib(expression: Expression, request_mib: int = _REQUEST_MIB, tree: Expr | None = None) -> float | None:
-    """The least usage at which the limit acts; None if it does not act even on the largest."""
-    acts = _acts(expression, request_mib, tree)
-    return bisect_left(range(_MOST_KIB), True, lo=1, key=acts) / 1024 if acts(_MOST_KIB) else None
+    """For a job in a slot of its request's size."""
+    slot = expression.kind.when_empty | {var.CPUS: 1, var.MEMORY: request_mib, var.LAST_SLOT_MIB: request_mib}
+    return least_usage_mib(tree or _test_of(expression), a_job(request_mib, starts=1) | slot)
 
 
 def _judged(site: Site, expression: Expression) -> Iterator[Finding]:
     def found(code: str, *texts: str, severity: str = "") -> Finding:
         return found_in(expression.config, expression.knob, code, *texts, about=USAGE_WORDS, severity=severity)
 
-    acts, limit_mib = _acts(expression, _REQUEST_MIB), threshold_mib(expression)
+    def acts(usage_kib: int) -> bool:
+        return as_truth(expression.value(_REQUEST_MIB, usage_kib, _test_of(expression))) is True
+
+    limit_mib = threshold_mib(expression)
     job = f"A job that asks for {_REQUEST_MIB:,} MiB"
     if limit_mib is None and (acts(1024) or acts(512 * _REQUEST_MIB)):
         example = f"{job} is stopped if it uses little, and left alone if it uses 1 TiB."
@@ -83,20 +120,78 @@ def _judged(site: Site, expression: Expression) -> Iterator[Finding]:
                 "A MiB is 1024 KiB.",
                 severity=WARNING,
             )
-    if "PERIODIC" not in expression.knob:
+
+
+def _gated(site: Site, expression: Expression) -> Iterator[Finding]:
+    """A startd's rule that is true for a job, on which the startd still does not act."""
+    knob, config, form = expression.knob, expression.config, expression.kind.form
+    if knob not in ("PREEMPT", "PREEMPT_VANILLA", "WANT_HOLD") or not (limit_mib := threshold_mib(expression)):
         return
-    as_rounded = bind_with_clock(expression.written, site.job(JobStatus.RUNNING, True), {})
-    rounded_mib = threshold_mib(expression, tree=as_rounded)
-    if as_rounded != expression.bound and (expression.lacking or rounded_mib != limit_mib):
-        example = "A job that uses 1,960 MiB shows 2,198."
-        if rounded_mib and limit_mib:
-            example = f"{job} is stopped at {rounded_mib:,.0f} MiB of real use, and not at {limit_mib:,.0f}."
-        yield found(
-            "rounded-usage",
-            "The schedd rounds usage up, by as much as half, before this reads it.",
-            example,
-            "Test ResidentSetSize_RAW, which is in KiB.",
-        )
+    form = replace(form, startd=replace(form.startd, cgroup_limit_mib=UNDEFINED_LITERAL))
+    verdict = JobRules.of(site.policy.config, plain_job(site, Literal(_REQUEST_MIB)), form).verdict
+    if lacking(verdict.stopped) or lacking(verdict.retirement_s):
+        return
+    if threshold_mib(expression, tree=verdict.stopped):
+        if not threshold_mib(expression, tree=apply(">", verdict.retirement_s, Literal(_YEAR_S))):
+            return
+        cause = "The startd first waits for MAXJOBRETIREMENTTIME, which is over a year."
+        fix = "Use `use POLICY : Hold_If_Memory_Exceeded`, which waives the retirement of such a job."
+    elif knob == "WANT_HOLD" and not form.startd.may_preempt:
+        cause, fix = "WANT_HOLD is asked only once PREEMPT is true.", "Give PREEMPT the same test."
+    elif knob == "WANT_HOLD":
+        cause = "WANT_HOLD is asked only once PREEMPT has acted, and PREEMPT does not act on such a job."
+        fix = "Use `use POLICY : Hold_If_Memory_Exceeded`, which sets all that it takes."
+    elif knob == "PREEMPT" and config.text("PREEMPT_VANILLA"):
+        cause, fix = "PREEMPT_VANILLA takes its place for vanilla jobs.", "Give PREEMPT_VANILLA the same test."
+    else:
+        cause = "While WANT_SUSPEND is true, PREEMPT is tested only on a suspended job."
+        fix = "Make WANT_SUSPEND false for such a job, as `use POLICY : Hold_If_Memory_Exceeded` does."
+    example = f"The startd leaves a job alone that asks for {_REQUEST_MIB:,} MiB and uses over {limit_mib:,.0f}."
+    yield found_in(config, knob, "never-acts", cause, example, fix)
+
+
+def _rounded(site: Site, expression: Expression) -> Iterator[Finding]:
+    """A running job's rules see its exact usage. The schedd tests the others, on usage that it has rounded up."""
+
+    def limit_mib(status: JobStatus, is_rounded: bool) -> float | None:
+        bound = bind_with_clock(expression.written, site.job(status, is_rounded), {})
+        # What the inputs lack is taken to be a limit in KiB.
+        supposed = substituted(bound, lambda each: Literal(1024 * _REQUEST_MIB) if each.owner == ABSENT else each)
+        return threshold_mib(expression, tree=supposed)
+
+    for status in (JobStatus.IDLE, JobStatus.HELD) if "REMOVE" in expression.knob.upper() else (JobStatus.IDLE,):
+        rounded_mib, exact_mib = limit_mib(status, True), limit_mib(status, False)
+        if "VACATE" in expression.knob.upper() or not (rounded_mib and exact_mib and rounded_mib < exact_mib):
+            continue
+        state = status.name.lower()
+        example = f"A job that has used 1,960 MiB shows 2,198 while it is {state}."
+        if not expression.lacking:
+            example = (
+                f"A job that asks for {_REQUEST_MIB:,} MiB is caught while {state} if it has used over "
+                f"{rounded_mib:,.0f} MiB, and not {exact_mib:,.0f}."
+            )
+        fix = "Test ResidentSetSize_RAW, which is in KiB."
+        if limit_mib(JobStatus.RUNNING, False):
+            fix = "Put it in brackets, and add `&& JobStatus == 2`: a running job is tested on its exact usage."
+        message = f"It also tests {state} jobs, whose usage the schedd has rounded up by as much as half."
+        yield found_in(expression.config, expression.knob, "rounded-usage", message, example, fix, about=USAGE_WORDS)
+        return
+
+
+def _page_cache(site: Site, on_memory: list[Expression]) -> Iterator[Finding]:
+    """The kernel drops the cache before it kills, so only a rule that reads the usage is misled."""
+    example = "A job that uses 1,500 MiB and has read 5,000 MiB of files shows 6,500."
+    for config in site.configs.values():
+        setting = (config.description(_IGNORE_CACHE, "STARTER") or "").lower()
+        rule = next((each for each in on_memory if each.knob not in (_CGROUP_LIMIT, "MEMORY_EXCEEDED")), None)
+        is_mended = setting == "true" and config.release.version[:2] == (23, 9)
+        if setting == "false":
+            message = "Jobs that read files seem to use more than they need."
+            yield found_in(config, _IGNORE_CACHE, "page-cache-counted", message, example, "Set it to true.")
+        elif rule and config.release.counts_page_cache and config.text("BASE_CGROUP") and not is_mended:
+            message = "Under cgroup v2, this release counts page cache as the usage that this rule tests."
+            fix = "Upgrade to 23.0.16, or to 23.10 or later. Until then, leave the limit to the cgroup."
+            yield found_in(rule.config, rule.knob, "page-cache-counted", message, example, fix, about=USAGE_WORDS)
 
 
 def _has_decimal_factor(tree: Expr) -> bool:

@@ -1,4 +1,4 @@
-"""What becomes of a job that needs more memory than it gets, each time that it comes back."""
+"""What becomes of a job that is stopped and comes back, found by trying the rules on a few jobs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,143 +6,147 @@ from typing import NamedTuple
 
 from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, Variable
-from slotwise.classad.values import Value, as_truth
-from slotwise.figures import counted
+from slotwise.classad.tree import UNDEFINED_LITERAL, Literal
+from slotwise.classad.values import Value
+from slotwise.figures import counted, duration
+from slotwise.model.job_life import End, JobRules, Life, follow
 from slotwise.model.submitted import submitted
 from slotwise.rules import attributes as var
-from slotwise.rules.ads import JobStatus
-from slotwise.rules.schedd.periodic import Periodic
+from slotwise.rules.ads import JobForm, JobStatus
+from slotwise.rules.attributes import Action
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, retry_tree
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import NOTE, Finding, Untried
-from slotwise.studies.check.limits import USAGE_WORDS, is_on_memory, threshold_mib
-from slotwise.studies.check.site import Site, a_job, found_in
+from slotwise.studies.check.limits import USAGE_WORDS, is_on_memory, least_usage_mib, plain_job, threshold_mib
+from slotwise.studies.check.site import Site, SlotKind, a_job, found_in
 
 _ROUNDS, _TYPED_MIB, _MANY_STEPS = 100, 2048, 8
-_RELEASE = "SYSTEM_PERIODIC_RELEASE"
+_RUNTIMES_S = (3600, 600, 6 * 3600, 3 * 86400, 60 * 86400)
 _HOLD_TEMPLATE = "use POLICY : Hold_If_Memory_Exceeded"
-_SUBCODE_OF_SCHEDD = 0
 
 
-class _Life(NamedTuple):
-    requests_mib: list[int]
-    """One for each start."""
-    outgrows: bool
+class Trial(NamedTuple):
+    kind: SlotKind
+    peak_mib: int
+    runtime_s: int
+    life: Life
+    is_for_memory: bool
+    """Whether a job that runs as long, and uses next to nothing, is left alone."""
+
+    @property
+    def job(self) -> str:
+        needs = f"needs {self.peak_mib:,}" if self.is_for_memory else f"runs for {duration(self.runtime_s)}"
+        return f"A job that asks for {self.life.requests_mib[0]:,} MiB and {needs}"
 
 
 def retries(site: Site) -> Iterator[Finding | Untried]:
     if not site.kinds:
         return
-    requests = [
-        site.queued(each).get("requestmemory", UNDEFINED_LITERAL)
-        for each in (default_request(site.policy.config), Literal(_TYPED_MIB))
-    ]
-    yield from _released(site, requests)
-    yield from _evicted(site, requests)
+    found = trials(site)
+    yield from _loops(site, found)
+    yield from _futile_releases(site, found)
+    yield from _grows_without_limit(site)
     if site.jobs is not None:
         yield from _of_the_jobs(site)
 
 
-def _state(request_mib: Value, usage_mib: int | None, starts: int, hold: tuple[int, int]) -> dict[Variable, Value]:
-    state = a_job(request_mib, usage_mib and 1024 * usage_mib, starts)
-    if starts:
-        state |= {var.HOLDS: starts, var.LAST_SLOT_MIB: usage_mib or 0, var.NOW_S: 10**9 + 86_400}
-        state |= dict.fromkeys((var.HOLD_CODE, var.LAST_HOLD_CODE), hold[0])
-        state |= dict.fromkeys((var.HOLD_SUBCODE, var.LAST_HOLD_SUBCODE), hold[1])
-    return state
+def trials(site: Site) -> list[Trial]:
+    """A job with a typed request and one with the default, on the largest slot that has each set of rules."""
+    kinds = {kind.startd: kind for kind in sorted(site.kinds, key=lambda kind: kind.memory_mib)}
+    jobs = [plain_job(site, request) for request in (Literal(_TYPED_MIB), default_request(site.policy.config))]
+    return [trial for job in jobs for kind in reversed(kinds.values()) for trial in _tried(site, job, kind)]
 
 
-def _life(site: Site, request: Expr, hold: tuple[int, int] | None) -> _Life:
-    """A job that passes every slot it gets by a little. With no hold it is evicted, and needs no release."""
-    bound = bind(request, site.job(JobStatus.IDLE, True, request), {})
-    ruling = Periodic(site.policy.config).ruling(site.job(JobStatus.HELD, True, request), JobStatus.HELD).action
-    sizes: list[int] = []
-    while len(sizes) < _ROUNDS:
-        state = _state(0, sizes[-1] + (hold is None) if sizes else None, len(sizes), hold or (0, 0))
-        if sizes and hold and value_of(ruling, variables=state) != var.Action.RELEASE:
-            break
-        if not isinstance(size := value_of(bound, variables=state), int | float):
-            break
-        if size > site.largest_slot_mib:
-            return _Life([*sizes, int(min(size, 2**60))], bool(sizes))
-        sizes.append(max(int(size), 128))
-    return _Life(sizes, False)
+def _tried(site: Site, job: JobForm, kind: SlotKind) -> Iterator[Trial]:
+    """Its peak is just past each limit, and as large as the slot can be. Its run time goes from minutes to months."""
+    rules, known = JobRules.of(site.policy.config, job, kind.form), a_job(0) | kind.when_empty
+    periodic = [rule for each in rules.periodic.values() for rule in each]
+    if not kind.startd.may_preempt and not any(rule.action in (Action.VACATE, Action.RELEASE) for rule in periodic):
+        return
+    verdict, slot_mib = rules.verdict, value_of(rules.carving.memory_mib, variables=known)
+    running = known | {var.CPUS: 1, var.MEMORY: slot_mib, var.LAST_SLOT_MIB: slot_mib, var.STARTS: 1}
+    tests = [verdict.stopped, verdict.held, *(rule.condition for rule in rules.periodic[JobStatus.RUNNING])]
+    limits_mib = filter(None, (least_usage_mib(test, running) for test in tests))
+    peaks_mib = sorted({int(mib) + 1 for mib in limits_mib} | {kind.memory_mib, kind.memory_mib + 1})
+    for runtime_s in _RUNTIMES_S:
+        modest = follow(rules, known, 1, runtime_s)
+        yield Trial(kind, 1, runtime_s, modest, False)
+        for peak_mib in peaks_mib:
+            yield Trial(kind, peak_mib, runtime_s, follow(rules, known, peak_mib, runtime_s), not modest.stops)
 
 
-def _holds(site: Site) -> list[tuple[int, int]]:
-    """The codes with which this site holds a job for memory."""
-    knobs = [each.knob for each in site.expressions if is_on_memory(each)]
-    holds = [(var.OUT_OF_RESOURCES_HOLD, site.policy.config.release.oom_hold_subcode)]
-    holds += [(var.STARTD_HOLD, var.MEMORY_SUBCODE)] * ("WANT_HOLD" in knobs)
-    return holds + [(var.SYSTEM_POLICY_HOLD, _SUBCODE_OF_SCHEDD)] * any("PERIODIC_HOLD" in knob for knob in knobs)
+def _loops(site: Site, found: list[Trial]) -> Iterator[Finding | Untried]:
+    """One finding for each rule that puts a looping job back in the queue, with the first job that shows it."""
+    first: dict[tuple[str, bool], Trial] = {}
+    for trial in (trial for trial in found if trial.life.end == End.LOOPING):
+        is_evicted = trial.life.stops[-1].action == Action.VACATE
+        first.setdefault(((trial.life.stops if is_evicted else trial.life.releases)[-1].rule, is_evicted), trial)
+    for (knob, is_evicted), trial in first.items():
+        yield _eviction_loop(knob, trial) if is_evicted else _release_loop(site, knob, trial)
 
 
-def _released(site: Site, requests: list[Expr]) -> Iterator[Finding | Untried]:
+def _eviction_loop(knob: str, trial: Trial) -> Finding | Untried:
+    config, runs = trial.kind.config, counted(len(trial.life.requests_mib), "run")
+    example = f"{trial.job} is evicted, and still starts over after {runs}."
+    if knob == "PREEMPT" and config.text("PREEMPT_VANILLA"):
+        knob = "PREEMPT_VANILLA"
+    if not knob.startswith("PREEMPT"):
+        fix = "Put it in brackets, and add `&& NumJobStarts < 4`."
+        return found_in(config, knob, "retry-never-ends", "A job is evicted again and again.", example, fix)
+    if not trial.is_for_memory:
+        message = "A job that saves no checkpoint is evicted again and again."
+        fix = "Hold it, as `use POLICY : Hold_If_Runtime_Exceeds` does."
+        return found_in(config, knob, "retry-never-ends", message, example, fix)
+    message, fix = "A job over its memory runs again and again.", f"Hold it: `{_HOLD_TEMPLATE}`."
+    found = found_in(config, knob, "retry-never-ends", message, example, fix, about=USAGE_WORDS)
+    return Untried(found, remedies.adding(_HOLD_TEMPLATE), replace(found, fix="Give WANT_HOLD the same test."))
+
+
+def _release_loop(site: Site, knob: str, trial: Trial) -> Finding | Untried:
+    config, life = site.policy.config, trial.life
+    example = (
+        f"{trial.job} is held with code {life.releases[-1].hold_code}, "
+        f"and is still released after {counted(len(life.releases), 'hold')}."
+    )
+    bound = "NumJobStarts < 4" if len(life.requests_mib) >= len(life.stops) else "NumHolds < 10"
+    fix = f"Put it in brackets, and add `&& {bound}`."
+    found = found_in(config, knob, "retry-never-ends", "Nothing ends the retries in good time.", example, fix)
+    return Untried(found, remedies.setting(knob, f"({text}) && {bound}")) if (text := config.raw(knob)) else found
+
+
+def _futile_releases(site: Site, found: list[Trial]) -> Iterator[Finding]:
     config = site.policy.config
-    knob = next((each.knob for each in site.expressions if each.knob.startswith(_RELEASE)), None)
-    for hold in _holds(site) if knob else ():
-        lives = [life for life in (_life(site, request, hold) for request in requests) if len(life.requests_mib) > 1]
-        if lives and all(max(life.requests_mib) == life.requests_mib[0] for life in lives):
-            example = (
-                f"A job of {lives[-1].requests_mib[0]:,} MiB that is held with "
-                f"code {hold[0]} is released, and asks for the same."
-            )
-            fix = f"Leave code {hold[0]} out, or let the request grow, as retry_request_memory does."
-            yield found_in(
-                config, knob or _RELEASE, "retry-never-grows", "Releasing a job repeats its failure.", example, fix
-            )
-        if any(len(life.requests_mib) >= _ROUNDS for life in lives):
-            example = f"A job that is held with code {hold[0]} is still released after {_ROUNDS} runs."
-            bounded = f"({config.raw(knob or _RELEASE)}) && NumJobStarts < 4"
-            fix = "Put it in brackets, and add `&& NumJobStarts < 4`."
-            found = found_in(config, knob or _RELEASE, "retry-never-ends", "Nothing bounds the retries.", example, fix)
-            yield Untried(found, remedies.setting(knob or _RELEASE, bounded))
-        for life in (life for life in lives if life.outgrows):
-            example = (
-                f"After {counted(len(life.requests_mib) - 1, 'run')} it asks for {life.requests_mib[-1]:,} MiB, "
-                f"and the largest slot has {site.largest_slot_mib:,}."
-            )
-            fix = f"Cap the request with `min({{..., {site.largest_slot_mib}}})`, and bound the releases."
-            yield found_in(
-                config,
-                knob or _RELEASE,
-                "outgrows-every-slot",
-                "A retried job can ask for more than any slot has.",
-                example,
-                fix,
-            )
+    by_hold: dict[tuple[str, int], list[Trial]] = {}
+    for trial in found:
+        if trial.is_for_memory and trial.life.releases and len(trial.life.requests_mib) > 1:
+            by_hold.setdefault((trial.life.releases[0].rule, trial.life.releases[0].hold_code), []).append(trial)
+    for (knob, code), released in by_hold.items():
+        if all(max(each.life.requests_mib) == each.life.requests_mib[0] for each in released):
+            example = f"{released[0].job} is held with code {code}, is released, and asks for the same."
+            fix = f"Leave code {code} out, or let the request grow, as retry_request_memory does."
+            yield found_in(config, knob, "retry-never-grows", "Releasing a job repeats its failure.", example, fix)
+        for trial in released:
+            if trial.peak_mib <= site.largest_slot_mib < trial.life.requests_mib[-1]:
+                example = (
+                    f"After {counted(len(trial.life.requests_mib) - 1, 'run')} it asks for "
+                    f"{trial.life.requests_mib[-1]:,} MiB, and the largest slot has {site.largest_slot_mib:,}."
+                )
+                fix = f"Cap the request with `min({{..., {site.largest_slot_mib}}})`, and bound the releases."
+                message = "A retried job can ask for more than any slot has."
+                yield found_in(config, knob, "outgrows-every-slot", message, example, fix)
+                break
 
 
-def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding | Untried]:
+def _grows_without_limit(site: Site) -> Iterator[Finding]:
     """Without a cgroup limit, a job can grow as far as the startd lets it."""
     config, kind = site.policy.config, site.kinds[0]
     on_memory = {each.knob: each for each in reversed(site.expressions) if is_on_memory(each)}
     stops = {knob: threshold_mib(each, _TYPED_MIB) for knob, each in on_memory.items() if knob != "MEMORY_EXCEEDED"}
-    is_hard = kind.startd.cgroup_limit_mib != UNDEFINED_LITERAL and "CGROUP_HARD_MEMORY_LIMIT_EXPR" not in stops
-    limit_mib = min([_TYPED_MIB] * is_hard + [mib for mib in stops.values() if mib], default=None)
-    preempt, hold = on_memory.get("PREEMPT"), on_memory.get("WANT_HOLD")
-    if preempt and stops["PREEMPT"] and stops["PREEMPT"] == limit_mib:
-        is_held = as_truth((hold or preempt).value(_TYPED_MIB, 2**40, None if hold else dict(kind.startd.eviction_policy).get("want_hold"))) is True
-        if (
-            not is_held
-            and len(_life(site, requests[1], None).requests_mib) >= _ROUNDS
-            and not any("PERIODIC" in each.knob for each in site.expressions)
-        ):
-            example = (
-                f"A job that asks for {_TYPED_MIB:,} MiB and needs more is evicted, and starts again with the same."
-            )
-            found = found_in(
-                preempt.config,
-                "PREEMPT",
-                "retry-never-ends",
-                "A job over its memory runs again and again.",
-                example,
-                f"Hold it: `{_HOLD_TEMPLATE}`.",
-                about=USAGE_WORDS,
-            )
-            yield Untried(found, remedies.adding(_HOLD_TEMPLATE), replace(found, fix="Give WANT_HOLD the same test."))
-    follows_usage = config.release.memory_clause_reads_image_size or _life(site, requests[0], None).outgrows
+    limits_mib = [mib for mib in stops.values() if mib]
+    if kind.startd.cgroup_limit_mib != UNDEFINED_LITERAL and "CGROUP_HARD_MEMORY_LIMIT_EXPR" not in stops:
+        limits_mib.append(_TYPED_MIB)
+    limit_mib = min(limits_mib, default=None)
+    follows_usage = config.release.memory_clause_reads_image_size or _default_follows_usage(site)
     if follows_usage and (limit_mib is None or limit_mib > site.largest_slot_mib):
         knob = next((knob for knob, mib in stops.items() if mib and mib == limit_mib), DEFAULT_REQUEST)
         is_stock = knob == DEFAULT_REQUEST and DEFAULT_REQUEST not in config.settings
@@ -161,6 +165,15 @@ def _evicted(site: Site, requests: list[Expr]) -> Iterator[Finding | Untried]:
                 "Set a limit at the slot's size, or use partitionable slots.",
                 severity=NOTE if is_stock or limit_mib is None else "",
             )
+
+
+def _default_follows_usage(site: Site) -> bool:
+    request = plain_job(site, default_request(site.policy.config)).request
+    bound = bind(request, site.job(JobStatus.IDLE, True, request), {})
+    first, later = (
+        value_of(bound, variables=known) for known in (a_job(0), a_job(0, 1024 * (site.largest_slot_mib + 1), 1))
+    )
+    return isinstance(first, int | float) and isinstance(later, int | float) and first <= site.largest_slot_mib < later
 
 
 def _of_the_jobs(site: Site) -> Iterator[Finding]:
