@@ -132,6 +132,14 @@ def test_releases_are_compared_from_a_dump_also_in_a_saved_study(tmp_path):
     assert sw.Study.open(tmp_path / "study").baseline.policy.under("25.7") == dump.under("25.7")
 
 
+def test_a_reports_command_upgrades_the_dump_again(tmp_path):
+    (path := tmp_path / "dump.txt").write_text(DUMP)
+    dump = sw.Policy.read(path, release="10.1.0")
+    result = sw.compare(dump, dump.under("25.7"), NODE, jobs([1024] * 4), seeds=2)
+    sw.report(result, tmp_path / "report.html", keep_names=True)
+    assert "--new-release 25.7" in (tmp_path / "report.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("text", "old", "new", "is_found"),
     [

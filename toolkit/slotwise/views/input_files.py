@@ -63,6 +63,7 @@ def of_policy(policy: Policy, release: str) -> Provenance:
     again = _read_again(paths, release) if all(map(_is_unchanged, files)) else None
     if not again or [file.sha256 for each in again.sources for file in each.files] != [file.sha256 for file in files]:
         return Provenance(paths, files, is_on_disk=False, as_read=as_read)
+    again = again.under(policy.release)
     if as_read.statements != again.statements:
         return Provenance(paths)
     sample = next((name for name in samples.names() if paths == [(POOL, _sample_config(name))]), None)

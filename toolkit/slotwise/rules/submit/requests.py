@@ -12,7 +12,16 @@ from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit import memory as rules
 from slotwise.rules.submit.catalogue import given, typed
 from slotwise.rules.submit.file import Command, SubmitFile
-from slotwise.rules.submit.memory import DEFAULT_REQUEST, KIB, MIB, MISSING_UNITS, SUBMIT, quantity, split_request
+from slotwise.rules.submit.memory import (
+    DEFAULT_REQUEST,
+    KIB,
+    MIB,
+    MISSING_UNITS,
+    SUBMIT,
+    default_line,
+    quantity,
+    split_request,
+)
 from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
 
 _PREFIX = "request_"
@@ -118,7 +127,7 @@ def _set_memory(config: Config, file: SubmitFile, job: Submission) -> None:
         job.warnings.append("request_memory is not given, so the job asks for its vm_memory.")
         job.assign("RequestMemory", parse("MY.JobVMMemory"), job.sources["jobvmmemory"])
         return
-    if command is None and config.release.default_request_takes_units and (line := config.text(DEFAULT_REQUEST)):
+    if command is None and (line := default_line(config)):
         command = Command(DEFAULT_REQUEST, line, config.place(DEFAULT_REQUEST))
     if command is None:
         if (default := rules.default_request(config)) != UNDEFINED_LITERAL:
