@@ -86,7 +86,7 @@ def test_one_job_that_ran_and_cannot_start_is_a_contradiction():
 ASSUMED = [
     ("GROUP_NAMES = a, b", "GROUP_NAMES"),
     ("use POLICY : Desktop", "Desktop"),
-    ("use POLICY : Hold_If_Runtime_Exceeds(600)", "MAX_JOB_RUNTIME"),
+    ("use POLICY : Hold_If_Cpus_Exceeded", "CPU_EXCEEDED"),
     ("JOB_DEFAULT_REQUESTCPUS = 4", "JOB_DEFAULT_REQUESTCPUS"),
     ("MATLAB_LIMIT = 3", "MATLAB_LIMIT"),
     ("STARTD.RANK = 5", "RANK"),
