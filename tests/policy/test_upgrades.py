@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -135,9 +136,12 @@ def test_releases_are_compared_from_a_dump_also_in_a_saved_study(tmp_path):
 def test_a_reports_command_upgrades_the_dump_again(tmp_path):
     (path := tmp_path / "dump.txt").write_text(DUMP)
     dump = sw.Policy.read(path, release="10.1.0")
-    result = sw.compare(dump, dump.under("25.7"), NODE, jobs([1024] * 4), seeds=2)
+    NODE.to_csv(tmp_path / "machines.csv", index=False)
+    jobs([1024] * 4).to_csv(tmp_path / "jobs.csv", index=False)
+    tables = sw.read_machines(tmp_path / "machines.csv"), sw.read_jobs(tmp_path / "jobs.csv")
+    result = sw.compare(dump, dump.under("25.7"), *tables, seeds=2)
     sw.report(result, tmp_path / "report.html", keep_names=True)
-    assert "--new-release 25.7" in (tmp_path / "report.html").read_text()
+    assert "--new-release 25.7" in re.sub("<[^>]+>", "", (tmp_path / "report.html").read_text())
 
 
 @pytest.mark.parametrize(

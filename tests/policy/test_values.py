@@ -102,3 +102,12 @@ def test_a_macro_that_a_host_picks_is_a_known_name():
     today = policy("SPARE_node = 1024\nRESERVED_MEMORY = $(SPARE_$(HOSTNAME))")
     result = sw.compare(today, today.updated(SPARE_node=2048), NODE, jobs([1024] * 8), seeds=2)
     assert "does not know this name" not in f"{result.verdict} {result.cautions}"
+
+
+@pytest.mark.parametrize("line", ["DETECTED_CPUS_LIMIT = 1", "DETECTED_MEMORY = 1000"])
+def test_a_typed_fact_is_named_and_planned_and_a_dumped_one_is_not(line):
+    today, work = policy(), jobs([1024] * 8)
+    assert line in sw.compare(today, policy(line), NODE, work, seeds=2).verdict
+    assert line in "".join(sw.rollout(today, policy(line), NODE).files["text"])
+    dump = policy(f"# Configuration from machine: node\n{line}")
+    assert line not in str(sw.replay(dump, NODE, work).notes) and sw.rollout(today, dump, NODE).files.empty

@@ -275,10 +275,14 @@ class Policy:
 
     def change_on(self, since: "Policy", role: str, classes: frozenset[str]) -> RoleChange:
         """What this policy changes in another, on the machines of a role and of some classes."""
-        dumps = [file.path for source in self.sources if source.is_dump for file in source.files]
-        is_pasted = any(source.is_dump and not source.path for source in self.sources)
         earlier = since if since.release == self.release else since.under(self.release)
-        return RoleChange(earlier.config, self.config, role, classes, [*dumps, None] if is_pasted else dumps)
+        return RoleChange(earlier.config, self.config, role, classes, self.dump_files)
+
+    @property
+    def dump_files(self) -> list[str | None]:
+        """The files that are dumps. None stands for text that is one."""
+        dumps = [source for source in self.sources if source.is_dump]
+        return [*(file.path for each in dumps for file in each.files), *(None for each in dumps if not each.path)]
 
     def __str__(self) -> str:
         return f"# HTCondor {self.release}\n{self.to_config()}"

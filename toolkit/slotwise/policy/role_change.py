@@ -175,7 +175,10 @@ class RoleChange:
 
     def _unlike(self, first: MacroTable, second: MacroTable) -> list[str]:
         names = (name for name in {**second.settings, **first.settings} if _text(first, name) != _text(second, name))
-        return [name for name in names if not _is_given(name)]
+        return [name for name in names if not self._is_given(name)]
+
+    def _is_given(self, name: str) -> bool:
+        return _is_given(name) and name not in self.after.overridden_facts(self._dumps)
 
     def _set_by(self, use: Use) -> set[str]:
         try:
@@ -190,7 +193,7 @@ class RoleChange:
         self, statements: Iterable[Statement], shared: Collection[str], without: Collection[str]
     ) -> Iterator[Statement]:
         def fits(name: str) -> bool:
-            return self._is_carried(name) and name not in without and not _is_given(name)
+            return self._is_carried(name) and name not in without and not self._is_given(name)
 
         for statement in statements:
             match statement:

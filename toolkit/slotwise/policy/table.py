@@ -1,7 +1,7 @@
 """The macros that one daemon has after it has read its config."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -96,6 +96,12 @@ class MacroTable:
             self.tally.guess(f"$({name})", _NOT_IN_AN_INVENTORY[name] or "it as empty")
             return _NOT_IN_AN_INVENTORY[name]
         return default_of(name, self.release)
+
+    def overridden_facts(self, dumps: Collection[str | None]) -> list[str]:
+        """The HOST_FACTS that a site's own line sets. `dumps` are the files that only print them."""
+        printed = {*dumps, *([self.settings["PID"].place.file] if "PID" in self.settings else [])}  # With no heading.
+        places = {name: self.settings[name].place for name in HOST_FACTS if name in self.settings}
+        return [name for name, place in places.items() if place.line is None or place.file not in printed]
 
     def written(self, name: str) -> str | None:
         """What a line `NAME = $(NAME)` would keep. The name may have a prefix."""

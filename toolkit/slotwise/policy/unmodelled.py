@@ -104,6 +104,7 @@ def omissions(policy: Policy) -> list[Omitted]:
         config = policy.config.on({}, classes)
         for daemon in _DAEMONS if index == 0 else _DAEMONS[:2]:
             found += [*_remarks(config.table(daemon), policy.release), *_of_daemon(config, daemon)]
+            found += _overridden_facts(config.table(daemon), policy)
     return list(dict.fromkeys(each._replace(line=readable(each.line)) for each in found))
 
 
@@ -166,6 +167,13 @@ def _why_unknown(name: str, macros: set[str], old: str | None, new: str | None) 
     if knob_named(name) or unmodelled_topic(name) or is_macro or _WITHOUT_BEARING.fullmatch(name):
         return None
     return "Slotwise does not know this name"
+
+
+def _overridden_facts(table: MacroTable, policy: Policy) -> Iterator[Omitted]:
+    for name in table.overridden_facts(policy.dump_files):
+        setting = table.settings[name]
+        reason = "HTCondor would take the line, and Slotwise takes this from the machines table"
+        yield Omitted("Left out", f"{name} = {setting.raw}", setting.place, reason)
 
 
 def _remarks(table: MacroTable, release: str) -> Iterator[Omitted]:
