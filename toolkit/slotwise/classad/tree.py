@@ -1,7 +1,8 @@
 """Syntax trees. Nodes are immutable and compare by structure, so equal subtrees can be shared and cached."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeAlias
 
 from slotwise.classad.values import ERROR, UNDEFINED, Scalar
@@ -111,6 +112,12 @@ def nodes(tree: Expr) -> Iterator[Expr]:
             pending.extend(reversed(children(node)))
 
 
+def names_in_scope(trees: Iterable[Expr], *scopes: str) -> set[str]:
+    """In lower case, the attributes that the trees read with one of the scopes, or with any if none is given."""
+    attributes = (node for tree in trees for node in nodes(tree) if isinstance(node, Attribute))
+    return {node.name.lower() for node in attributes if not scopes or node.scope in scopes}
+
+
 def substituted(tree: Expr, replacement: Callable[[Variable], Expr]) -> Expr:
     """The tree with each variable replaced."""
     done: dict[Expr, Expr] = {}
@@ -126,6 +133,18 @@ def substituted(tree: Expr, replacement: Callable[[Variable], Expr]) -> Expr:
             elif isinstance(node, Apply):
                 done[node] = Apply(node.name, tuple(map(visit, node.operands)))
         return done[node]
+
+    return visit(tree)
+
+
+def rewritten(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
+    """The tree with each outermost part replaced for which `replacement` has something."""
+
+    @cache
+    def visit(node: Expr) -> Expr:
+        if (new := replacement(node)) is not None:
+            return new
+        return Apply(node.name, tuple(map(visit, node.operands))) if isinstance(node, Apply) else node
 
     return visit(tree)
 

@@ -1,7 +1,7 @@
 """The jobs' way into the queue: condor_submit's refusals, the schedd's transforms, and its submit requirements."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,9 +9,8 @@ import pandas as pd
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import TRUE, Attribute, Expr, all_of, nodes, terms
+from slotwise.classad.tree import FALSE, TRUE, Expr, Literal
 from slotwise.classad.unparser import unparse
-from slotwise.classad.values import UNDEFINED
 from slotwise.classad.vm import Array
 from slotwise.figures import counted, first_few
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, is_vm
@@ -21,13 +20,18 @@ from slotwise.model.queue_ads import REQUEST_KEY, UNSET, UNTOUCHED, Pass, QueueA
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
+from slotwise.rules import attributes as var
 from slotwise.rules.attributes import UNIVERSES
-from slotwise.rules.schedd.admission import SubmitRequirement, read_submit_requirements
-from slotwise.rules.schedd.transforms import MACRO_PREFIX, JobAd, Transform, read_transforms
+from slotwise.rules.schedd.admission import Admission, SubmitRequirement, read_submit_requirements
+from slotwise.rules.schedd.queueing import assumption, submitted_ad
+from slotwise.rules.schedd.transforms import MACRO_PREFIX, Effect, Transform, read_transforms
 from slotwise.rules.submit.appended import Universe, append_knob, rank_knobs, users_rank, users_requirements
 from slotwise.rules.submit.memory import SUBMIT, default_request, refusal_of_default, submit_attributes
 
 _MAX_LISTED = 5
+_ASKED = {
+    each.name.lower(): each for each in (var.REQUEST_MEMORY, var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS)
+}
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,12 @@ def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumpti
         rejections.notes.append("This release has no request_memory: a request only tells the ledger what a job needs.")
     if refusal := refusal_of_default(config):
         rejections.reject(used_default, refusal)
-    if transforms or rules:
+    # Recorded jobs have been given the baseline's sizes, or have overruled them.
+    sizes = dict(_site_sizes(config).items() - (_site_sizes(earlier).items() if earlier else set()))
+    if transforms or rules or sizes:
         ads = QueueAds(config, jobs, assumptions.image_size_kib)
+        for (name, is_asked), tree in sizes.items():
+            ads.commit(name, ads.code(tree), is_asked or ads.codes(name) == UNSET)
         rejections.transform(ads, transforms, recorded, default_request(earlier) if earlier else None)
         passed = read_submit_requirements(earlier)[0] if earlier else []
         for rule in rules:
@@ -127,7 +135,7 @@ class _Rejections:
             places = np.where(self.used_default | (not is_repeat), done.outcome_of_row, UNTOUCHED)
             self._reject_by(places, [outcome.failure for outcome in done.outcomes])
             self.notes += list(dict.fromkeys(note for each in done.outcomes for note in each.skipped))[:_MAX_LISTED]
-            self._note_lacking(transform.knob, ads.lacking - set(done.edits))
+            self._note_unknown(transform.knob, ads.lacking - set(done.edits), done.outcomes, "and gets UNDEFINED there")
 
     def _commit_repeat(self, ads: QueueAds, done: Pass, as_recorded: QueueAds, before: Pass) -> None:
         """A transform that the jobs have been through acts again only where that cannot double its effect.
@@ -147,39 +155,33 @@ class _Rejections:
 
     def test(self, ads: QueueAds, rule: SubmitRequirement, rows: Array | bool) -> None:
         ads.lacking.clear()
-        places, objections = ads.each(self.admitted & rows, partial(_objection, rule, ads.names()))
-        self._reject_by(places, [each[0] if each and each[1] else None for each in objections])
-        is_warned = np.array([*(bool(each and not each[1]) for each in objections), False])[places]
+        places, results = ads.each(self.admitted & rows, partial(rule.tried, known=ads.names()))
+        self._reject_by(places, [each.objection if each.passes == FALSE else None for each in results])
+        is_warned = np.array([*(bool(each.objection and each.passes != FALSE) for each in results), False])[places]
         if is_warned.any():
             self.notes.append(f"{rule.knob} only warns, and does so for {counted(is_warned.sum(), 'job')}.")
-        if lacking := sorted(ads.lacking):
-            self.lacking.update(lacking)
-            self.notes.append(
-                f"{rule.knob} reads {first_few(lacking, _MAX_LISTED)}, which the jobs lack. "
-                "A clause that this leaves open is taken as true."
-            )
+        self._note_unknown(rule.knob, ads.lacking, results, "so a clause that this leaves open is taken as true")
 
     def _reject_by(self, places: Array, reasons: list[str | None]) -> None:
         numbers = [len(self._reasons) + place if reason else 0 for place, reason in enumerate(reasons)]
         self._reasons += reasons
         self._reason_of_row = np.where(self.admitted, np.array([*numbers, 0])[places], self._reason_of_row)
 
-    def _note_lacking(self, knob: str, names: set[str]) -> None:
-        if names:
-            self.lacking |= names
-            listed = first_few(sorted(names), _MAX_LISTED)
-            self.notes.append(f"{knob} reads {listed}, which the jobs lack, and gets UNDEFINED there.")
+    def _note_unknown(self, knob: str, lacking: set[str], results: Sequence[Effect | Admission], effect: str) -> None:
+        assumed = {name for each in results for name in each.assumed}
+        self.lacking |= lacking | assumed
+        self.notes += assumption(knob, assumed)
+        if lacking := lacking - assumed:
+            self.notes.append(f"{knob} reads {first_few(sorted(lacking), _MAX_LISTED)}, which the jobs lack, {effect}.")
 
 
-def _objection(rule: SubmitRequirement, known: set[str], job: JobAd) -> tuple[str, bool] | None:
-    """A table may leave attributes out. A clause is open if it reads nothing else, or is UNDEFINED for want of one."""
-    judged = []
-    for clause in terms("&&", rule.test):
-        read = {node.name.lower() for node in nodes(clause) if isinstance(node, Attribute) and node.scope != "my"}
-        value = value_of(clause, {}, job)
-        if not (read - known and (value is UNDEFINED or not read & known)):
-            judged.append(clause)
-    return replace(rule, test=all_of(*judged)).objection(job)
+def _site_sizes(config: Config) -> dict[tuple[str, bool], Expr]:
+    """The requests that condor_submit writes of its own accord, by name and by whether the job asked for one too."""
+    plain, asking = submitted_ad(config, {}).ad, submitted_ad(config, _ASKED).ad
+    forced = {(name, True): asking[name] for name in _ASKED if asking[name] != _ASKED[name]}
+    # A table always has cores, and its forms have the default for memory. The stock disk needs the input files.
+    names = (name for name in ("requestdisk", "requestgpus") if f"JOB_DEFAULT_{name.upper()}" in config.settings)
+    return {(name, False): plain[name] for name in names if isinstance(plain.get(name), Literal)} | forced
 
 
 def _without_additions(jobs: pd.DataFrame, earlier: Config, config: Config) -> pd.DataFrame:

@@ -6,6 +6,7 @@ An attribute is a column of codes, one for each distinct tree, and is made when 
 import copy
 import math
 from collections.abc import Callable, Iterator, MutableMapping
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from slotwise.classad.ad import as_tree
 from slotwise.classad.columns import groups
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal
+from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Expr, Literal, holds
 from slotwise.classad.unparser import unparse
 from slotwise.classad.vm import Array
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
@@ -30,7 +31,8 @@ from slotwise.model.submitted import (
 )
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules.schedd.transforms import MACRO_PREFIX, Effect, JobAd, Transform, apply_transform
+from slotwise.rules.schedd.queueing import AT_FIRST
+from slotwise.rules.schedd.transforms import MACRO_PREFIX, Effect, JobAd, Transform, apply_transform, settled
 from slotwise.rules.submit.memory import rounded_by_schedd
 
 UNSET, UNTOUCHED = 0, -1
@@ -43,7 +45,7 @@ _SIZE_COLUMNS = {
     "jobvmmemory": "vm_memory_mib",
 }
 _FROM_SUBMIT = (REQUEST_KEY, "requirements", "rank", "jobuniverse", "imagesize")
-_AT_FIRST = {"jobstatus": 1, "numjobstarts": 0, "jobprio": 0}
+_AT_FIRST = {name.lower(): AT_FIRST.get(name, 0) for name in ("JobStatus", "NumJobStarts", "JobPrio")}
 _Result = TypeVar("_Result")
 
 
@@ -125,9 +127,10 @@ class QueueAds:
         def edited(job: Any) -> tuple[Effect, dict[str, Expr | None]]:
             return apply_transform(self.config, transform, job), job.written
 
-        places, applies = self.each(rows, transform.applies_to)
-        places, results = self.each(np.array([*applies, False])[places], edited)
-        self._spellings |= {edit.name.lower(): edit.name for outcome, _ in results for edit in outcome.edits}
+        places, tests = self.each(rows, partial(settled, holds(transform.requirements)))
+        is_reached = np.array([*(bool(test == TRUE or assumed) for test, assumed in tests), False])
+        places, results = self.each(is_reached[places], edited)
+        self._spellings |= {name.lower(): name for outcome, _ in results for name in outcome.edited}
         edits = {
             name: np.array([*(self.code(new[name]) if name in new else UNTOUCHED for _, new in results), UNTOUCHED])
             for name in sorted({name for _, written in results for name in written})

@@ -20,6 +20,7 @@ from slotwise.rules.submit.appended import NO_RANK
 from slotwise.rules.submit.memory import rounded_by_schedd
 
 _RESOURCES = (var.CPUS, var.MEMORY, var.DISK, var.GPUS)
+_OTHER_REQUESTS = ("requestcpus", "requestdisk", "requestgpus", "jobvmmemory")
 _HOLD_CODES = (var.HOLD_CODE, var.HOLD_SUBCODE)
 _STARTS_IF_ANY = apply("ifthenelse", var.STARTS, var.STARTS, UNDEFINED_LITERAL)
 
@@ -42,6 +43,15 @@ class JobForm:
     rank: Expr = NO_RANK
     retry: Expr = var.REQUEST_MEMORY
     is_vm: bool = False
+    sizes: tuple[tuple[str, Expr], ...] = ()
+    """The other requests, for a job that has them as trees of its own. A table's jobs have them as variables."""
+
+    @classmethod
+    def of(cls, ad: Ad, is_vm: bool = False) -> "JobForm":
+        """The form of one queued ad."""
+        request, rank = (ad.get(name, UNDEFINED_LITERAL) for name in ("requestmemory", "rank"))
+        sizes = tuple((name, ad.get(name, UNDEFINED_LITERAL)) for name in _OTHER_REQUESTS)
+        return cls(tuple(ad.items()), request, ad.get("requirements", TRUE), rank, is_vm=is_vm, sizes=sizes)
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ def job_ad(
         "jobstatus": Literal(status.value),
         "remotewallclocktime": apply("?:", var.EARLIER_WALL_S, Literal(0.0)),
         "requestmemory": form.request,
+        **dict(form.sizes),
         "residentsetsize": usage,
         "memoryusage": startd.usage_metric if startd else parse("(MY.ResidentSetSize + 1023) / 1024"),
         "imagesize": image,

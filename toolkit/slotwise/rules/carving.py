@@ -11,7 +11,7 @@ from slotwise.rules import attributes as var
 from slotwise.rules.ads import SlotForm, claimed_ad, slot_ad
 from slotwise.rules.consumption import asking_what_it_consumes, consumed, sufficiency
 from slotwise.rules.matching import slot_accepts
-from slotwise.rules.startd import MODIFIED_REQUESTS
+from slotwise.rules.startd import MODIFIED_REQUESTS, Startd
 
 
 class Carving(NamedTuple):
@@ -27,10 +27,7 @@ def carve(form: SlotForm, job: Ad) -> Carving:
     if not form.startd.partitionable:
         return Carving(TRUE, var.CPUS, var.MEMORY, var.DISK)
     startd, slot = form.startd, slot_ad(form)
-    edited = dict(job)
-    for request, modify in zip(MODIFIED_REQUESTS, startd.modify, strict=True):
-        result, unchanged = bind(modify, edited, slot), bind(Attribute(request, "my"), edited, slot)
-        edited[request.lower()] = edited_request(result, unchanged, startd.release)
+    edited = edited_job(startd, job, slot)
 
     # If the edited job does not fit, all of the edits are dropped and the raw requests are carved.
     edits_stand = slot_accepts(startd, edited, slot)
@@ -38,15 +35,34 @@ def carve(form: SlotForm, job: Ad) -> Carving:
         request.lower(): if_then_else(edits_stand, edited[request.lower()], bind(Attribute(request, "my"), job, slot))
         for request in MODIFIED_REQUESTS
     }
-    conditions = [edits_stand if startd.must_modify else TRUE]
+    conditions = [claim_is_accepted(startd, job, slot)]
     if startd.consumption:  # Applied on top of the edits. The negotiator has counted on the raw request alone.
         conditions.append(holds(all_of(*sufficiency(startd, {**job, **asked}, slot))))
     amounts = consumed(startd, {**job, **asked}, slot) if startd.consumption else asked.values()
     cpus, disk_kib, memory_mib = map(_at_least_one, amounts)
-    carved = claimed_ad(form, (cpus, memory_mib, disk_kib, apply("?:", var.REQUEST_GPUS, Literal(0))))
+    carved = claimed_ad(form, (cpus, memory_mib, disk_kib, gpus_of(job, slot)))
     started = asking_what_it_consumes(startd, job, carved) if startd.consumption else job
     granted = all_of(*conditions, slot_accepts(replace(startd, consumption=()), started, carved))
     return Carving(granted, cpus, memory_mib, disk_kib)
+
+
+def claim_is_accepted(startd: Startd, job: Ad, slot: Ad) -> Expr:
+    """MUST_MODIFY_REQUEST_EXPRS allows no fall-back."""
+    is_strict = startd.partitionable and startd.must_modify
+    return slot_accepts(startd, edited_job(startd, job, slot), slot) if is_strict else TRUE
+
+
+def edited_job(startd: Startd, job: Ad, slot: Ad) -> Ad:
+    """The job after the MODIFY_REQUEST_EXPRs, each of which sees the edits before it."""
+    edited = dict(job)
+    for request, modify in zip(MODIFIED_REQUESTS, startd.modify, strict=True):
+        result, unchanged = bind(modify, edited, slot), bind(Attribute(request, "my"), edited, slot)
+        edited[request.lower()] = edited_request(result, unchanged, startd.release)
+    return edited
+
+
+def gpus_of(job: Ad, slot: Ad) -> Expr:
+    return apply("?:", bind(job["requestgpus"], job, slot), Literal(0))
 
 
 def edited_request(result: Expr, unchanged: Expr, release: Release) -> Expr:

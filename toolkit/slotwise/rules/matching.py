@@ -3,7 +3,7 @@
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import ABSENT, bind
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Expr, all_of, apply, holds, terms, variables
+from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, all_of, apply, holds, terms, variables
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm
@@ -14,6 +14,9 @@ _WITHIN_LIMITS = parse(
     "TARGET.RequestCpus <= MY.Cpus && TARGET.RequestDisk <= MY.Disk && TARGET.RequestMemory <= MY.Memory"
 )
 _ENOUGH_MEMORY = parse("TARGET.Memory >= MY.RequestMemory")
+GPUS_IF_ANY = parse("MY.GPUs >= (TARGET.RequestGPUs ?: 0)")
+OWN_LIMITS = tuple(parse(f"MY.{name} >= TARGET.Request{name}") for name in ("Memory", "Cpus", "Disk", "GPUs"))
+"""What a slot that checks requests tests of its own accord."""
 
 SIZE_CLAUSES = frozenset(
     apply(">=", resource, request)
@@ -38,13 +41,16 @@ def lacking(clause: Expr) -> list[str]:
 
 
 def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
-    """All that a match takes beyond SIZE_CLAUSES: Requirements, the slot's own test of memory, and START."""
-    checked = _ENOUGH_MEMORY if slot_checks_memory(startd) else TRUE
+    """All that a match takes: Requirements, START, and the slot's own test of each request."""
     enough = []
     if is_consumed(startd, slot):
         enough, job = sufficiency(startd, job, slot), asking_what_it_consumes(startd, job, slot)
-    wanted = clauses(all_of(form.requirements, checked), job, slot)
-    return [*enough, *wanted, *clauses(startd.start, slot, job)]
+    limits = [bind(tree, slot, job) for tree in OWN_LIMITS] if slot_checks_memory(startd) else []
+    if limits and job["requestgpus"] != var.REQUEST_GPUS and not isinstance(job["requestgpus"], Literal):
+        limits[-1] = bind(GPUS_IF_ANY, slot, job)
+    elif job["requestgpus"] == UNDEFINED_LITERAL:
+        del limits[-1:]
+    return [*enough, *clauses(form.requirements, job, slot), *clauses(startd.start, slot, job), *limits]
 
 
 def slot_checks_memory(startd: Startd) -> bool:

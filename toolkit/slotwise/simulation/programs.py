@@ -10,7 +10,6 @@ from slotwise.classad.bytecode import Assembler, Image
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import (
     FALSE,
-    TRUE,
     Expr,
     Literal,
     Variable,
@@ -31,10 +30,9 @@ from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
-from slotwise.rules.carving import carve
 from slotwise.rules.consumption import consumed, sufficiency
 from slotwise.rules.defrag import Defrag, read_defrag
-from slotwise.rules.limits import judge
+from slotwise.rules.placement import Placement
 from slotwise.rules.schedd.periodic import Periodic
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.appended import SLOT_HOLDS_REQUEST
@@ -168,16 +166,14 @@ class _Compiler:
     def rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> dict[Rule, tuple[Expr, ...]]:
         """The rules that a replay will ask for. Those of a mechanism that is switched off are left out."""
         slot_form = self._with_draining_start(slot_form)
-        slot, startd = slot_ad(slot_form), slot_form.startd
-        request = self._request(form, slot_form, slot)
-        # The engine works a request out when the job is queued, unless it depends on the slot.
-        queued = replace(form, request=var.REQUEST_MEMORY)
-        job = job_ad(queued if size_binds else form, self.config, startd)
+        startd, request = slot_form.startd, self._request(form, slot_form)
         # Away from the queue an expression follows the job's usage, but a retry has put a number in its place.
         live = form if form.retry == var.REQUEST_MEMORY else replace(form, request=request)
-        match = self._clauses(form, slot_form, job, slot, size_binds)
-        weight, verdict = bind(startd.weight, slot, {}), judge(slot_form, job_ad(live, None, startd), form.is_vm)
-        constraint = bind(self.config.tree("NEGOTIATOR_SLOT_CONSTRAINT") or TRUE, slot, {})
+        # The engine works a request out when the job is queued, unless it depends on the slot.
+        idle = {"requestmemory": var.REQUEST_MEMORY if size_binds else form.request}
+        placement = Placement(self.config, live, slot_form, idle)
+        job, slot, verdict = placement.queued, placement.slot, placement.verdict
+        match, weight = self._judged(placement, placement.match(slot), size_binds), bind(startd.weight, slot, {})
         self._watch("RequestMemory", request)
         self._watch(MODIFY_MEMORY, bind(startd.modify[-1], job, slot))
         self._watch("PREEMPT", verdict.stopped)
@@ -187,11 +183,11 @@ class _Compiler:
             Rule.RETRY: (bind(form.retry, job, {}),),
             Rule.MATCH: (all_of(*match),),
             Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
-            Rule.REUSE: (all_of(*self._clauses(form, slot_form, job, claimed_ad(slot_form), size_binds)),),
-            Rule.CARVE: carve(slot_form, job),
+            Rule.REUSE: (all_of(*self._judged(placement, placement.match(claimed_ad(slot_form)), size_binds)),),
+            Rule.CARVE: placement.carving,
             Rule.JUDGE: verdict,
-            Rule.RANK: matching.ranks(self.config, form, job, slot),
-            Rule.OFFER: (weight, all_of(*self._judged(terms("&&", constraint), job, slot))),
+            Rule.RANK: placement.ranks,
+            Rule.OFFER: (weight, all_of(*self._judged(placement, placement.offer, False))),
         }
         if startd.consumption:
             cpus, disk_kib, memory_mib = consumed(startd, job, slot)
@@ -199,7 +195,7 @@ class _Compiler:
             self._watch("The consumption policy", all_of(cpus, memory_mib, disk_kib))
         if self.periodic.applies_to(dict(form.attributes)):
             for status, rule in _PERIODIC_RULES.items():
-                rules[rule] = self.periodic.ruling(job_ad(live, self.config, startd, status), status)
+                rules[rule] = self.periodic.ruling(placement.ad(status), status)
                 self._watch("A periodic expression", rules[rule][0])
         if self.defrag:
             rules[Rule.DRAIN] = self.defrag.appraise(slot)
@@ -218,8 +214,8 @@ class _Compiler:
         ]
         return replace(form, startd=replace(form.startd, start=all_of(*clauses)))
 
-    def _request(self, form: JobForm, slot_form: SlotForm, slot: Ad) -> Expr:
-        job = job_ad(form, self.config, slot_form.startd)
+    def _request(self, form: JobForm, slot_form: SlotForm) -> Expr:
+        job, slot = job_ad(form, self.config, slot_form.startd), slot_ad(slot_form)
         if not self.config.release.has_request_memory:  # What the job needs of a slot is then its size.
             return bind(parse("ceiling(ImageSize / 1024.0)"), job, slot)
         request = bind(form.request, job, slot)
@@ -227,19 +223,14 @@ class _Compiler:
             return if_then_else(apply("==", var.RETRIES, Literal(0)), request, var.REQUEST_MEMORY)
         return request
 
-    def _clauses(self, form: JobForm, slot_form: SlotForm, job: Ad, slot: Ad, size_binds: bool) -> list[Expr]:
-        """All that must be true for a match, less the comparisons of size that the engine makes itself."""
-        compared = {*matching.SIZE_CLAUSES, *([matching.MEMORY_CLAUSE] if size_binds else [])}
-        clauses = dict.fromkeys(matching.all_clauses(form, slot_form.startd, job, slot))
-        return self._judged([clause for clause in clauses if clause not in compared], job, slot)
-
-    def _judged(self, clauses: list[Expr], job: Ad, slot: Ad) -> list[Expr]:
+    def _judged(self, placement: Placement, clauses: list[Expr], size_binds: bool) -> list[Expr]:
+        """The clauses, less those that are assumed and the comparisons of size that the engine makes itself."""
         kept = []
         for clause in clauses:
-            if matching.is_taken_as_true(clause, job, slot):
+            if placement.is_assumed(clause):
                 self._assumed[f"{excerpt(unparse(clause))} (no {matching.lacking(clause)[0]})"] = None
                 self.taken_as_true.update(matching.lacking(clause))
-            elif clause != TRUE:
+            elif clause not in matching.SIZE_CLAUSES and not (size_binds and clause == matching.MEMORY_CLAUSE):
                 kept.append(clause)
         return kept
 

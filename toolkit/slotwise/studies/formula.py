@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,8 @@ import pandas as pd
 
 from slotwise.classad.ad import as_tree
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.parser import parse
 from slotwise.classad.simplify import for_reading, reduced
-from slotwise.classad.tree import Apply, Expr, Literal, Variable, all_of, apply, holds, substituted, variables
+from slotwise.classad.tree import Apply, Expr, Literal, all_of, apply, holds, substituted, variables
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value
 from slotwise.errors import InputError, excerpt
@@ -22,15 +21,17 @@ from slotwise.files import ReadFile
 from slotwise.policy.knobs import knob_named
 from slotwise.policy.policy import Policy, host_facts, require_policies
 from slotwise.results import Inputs, Result
+from slotwise.rules.submit.file import read_submit_file
 from slotwise.rules.vm_formulas import installers_words
 from slotwise.symbolic.expressions import to_sympy, typeset
 from slotwise.symbolic.proofs import TIME_LIMIT_S, Proof, prove, ranges_of
 from slotwise.symbolic.quantities import QUANTITIES, knob_trees, name_of
+from slotwise.symbolic.reading import pruned
 from slotwise.symbolic.solver import LARGEST, Solver, UndecidedError
-from slotwise.symbolic.symbols import JOB, REQUEST, SymbolicMachine, over_symbols
+from slotwise.symbolic.symbols import FURTHER, JOB, REQUEST, REQUEST_CPUS, SymbolicMachine
+from slotwise.symbolic.way import Open, Way
 
 _MOST_AVERAGED = 2**22
-_ANY_MACHINE = pd.DataFrame({"name": ["machine"], "cpus": 1, "ram_mib": 1024})
 
 
 def formula(policy: Policy, knob: str, submit_text: str | os.PathLike[str] | None = None) -> "Formula":
@@ -124,8 +125,7 @@ class Formula(Result):
         >>> slot.at(RequestMemory=129)
         256
         """
-        filled = self.given(**{"RequestCpus": self.values.get("requestcpus", 1), **values})
-        return value_of(filled._trees[1])
+        return value_of(self._plain.given(**values)._built(Open.NONE)[1])
 
     @cached_property
     def expr(self) -> Any:
@@ -148,7 +148,13 @@ class Formula(Result):
 
     @property
     def notes(self) -> list[str]:
-        return [] if self.name in QUANTITIES else [*installers_words(self.policy, [self.name]).values()]
+        if self.name not in QUANTITIES:
+            return [*installers_words(self.policy, [self.name]).values()]
+        return (
+            []
+            if self.name == "vm_budget"
+            else self._way(SymbolicMachine(self.policy, self.machine), Open.READ).job.notes
+        )
 
     @property
     def inputs(self) -> Inputs:  # type: ignore[override]
@@ -186,7 +192,7 @@ class Formula(Result):
             each.on(one.machine) if one.machine and not each.machine else each
             for each, one in ((self, other), (other, self))
         )
-        first, second = ours._trees[1], theirs._trees[1]
+        first, second = ours._built(Open.ALL)[1], theirs._built(Open.ALL)[1]
         same = apply("||", apply("=?=", first, second), holds(apply("==", first, second)))
         return prove("the two are the same", same, {"this": first, "the other": second}, time_limit_s)
 
@@ -204,7 +210,7 @@ class Formula(Result):
         >>> slot.never_below_request().verdict
         'proved'
         """
-        size = self._size
+        size = self._size(Open.ALL, is_kept=False)
         return prove(
             "a slot is never below its request", _never(apply("<", size, REQUEST)), {"the slot": size}, time_limit_s
         )
@@ -223,12 +229,18 @@ class Formula(Result):
         >>> slot.never_falls().verdict
         'proved'
         """
-        size = self._size
-        following = substituted(size, lambda each: apply("+", each, Literal(1)) if each == REQUEST else each)
+        size, claim = self._size(Open.ALL), "a larger request never gets a smaller slot"
+
+        def at_more(mib: Expr) -> Expr:
+            return substituted(size, lambda each: apply("+", each, mib) if each == REQUEST else each)
+
+        following, later = at_more(Literal(1)), at_more(FURTHER)
         shown = {"the slot": size, "that for 1 MiB more": following}
-        return prove(
-            "a larger request never gets a smaller slot", _never(apply("<", following, size)), shown, time_limit_s
-        )
+        if not (proof := prove(claim, _never(apply("<", following, size)), shown, time_limit_s)):
+            return proof
+        # A request that gets no slot may stand between the two.
+        falls = all_of(apply("isundefined", following), apply("<", later, size))
+        return prove(claim, _never(falls), {"the slot": size, f"that for {FURTHER.name} more": later}, time_limit_s)
 
     def worst_waste(self, up_to_mib: int | None = None, time_limit_s: float = TIME_LIMIT_S) -> Any:
         """The most by which a slot exceeds its request.
@@ -247,8 +259,8 @@ class Formula(Result):
         """
         if (step := self._step) is not None and variables(step) and up_to_mib is None:
             return to_sympy(for_reading(step)) - 1
-        waste, top = apply("-", self._size, REQUEST), _checked_top(up_to_mib, LARGEST) or LARGEST // 2
-        self._refuse_open(lambda name: name.lower() not in JOB)
+        waste, top = apply("-", self._size(), REQUEST), _checked_top(up_to_mib, LARGEST) or LARGEST // 2
+        _refuse_open(waste, lambda name: name.lower() not in JOB)
         try:
             search = Solver(ranges_of(waste, top), time_limit_s)
             worst = search.largest(waste, 0)
@@ -299,61 +311,76 @@ class Formula(Result):
         from slotwise.classad.columns import Columns
         from slotwise.classad.vectorised import as_numbers, evaluate_rows
 
-        one_core = self.given(RequestCpus=self.values.get("requestcpus", 1))
-        one_core._refuse_open(lambda name: name != REQUEST.name)
+        size = self._plain._size(Open.NONE)
+        _refuse_open(size, lambda name: name != REQUEST.name)
         requests = np.arange(1, (_checked_top(up_to_mib, _MOST_AVERAGED) or 1) + 1)
         column = {REQUEST: np.column_stack([np.full_like(requests, vm.INTEGER), requests])}
-        return pd.Series(
-            as_numbers(evaluate_rows([one_core._size], Columns(len(requests), {}), column))[:, 0], requests
-        )
+        return pd.Series(as_numbers(evaluate_rows([size], Columns(len(requests), {}), column))[:, 0], requests)
 
     @cached_property
     def _trees(self) -> tuple[Expr, Expr]:
-        stage = SymbolicMachine(self.policy, self.machine)
-        if self.name in QUANTITIES:
-            tree = QUANTITIES[self.name].tree(stage, self._request(stage))
-            trees = tree, tree
-        else:
-            trees = knob_trees(stage, self.name)
-        read = frozenset().union(*map(variables, trees))
-        known: dict[Variable, Value] = {
-            each: self.values[each.name.lower()] for each in read if each.name.lower() in self.values
-        }
-        return reduced(trees[0], known), reduced(trees[1], known)
+        return self._built(Open.READ)
 
-    def _request(self, stage: SymbolicMachine) -> Expr:
+    @property
+    def _plain(self) -> "Formula":
+        """For a new job that has one core, unless it is said to have more."""
+        plain = {"numjobstarts": 0} | ({} if self.submit_text else {"requestcpus": 1})
+        return replace(self, values=plain | {**self.values})
+
+    def _built(self, opened: Open, is_kept: bool = True) -> tuple[Expr, Expr]:
+        """As it is written, and as it takes effect. A machine of no name may be of any class, if they all agree."""
+        classes = [*self.policy.machine_classes, *([] if self.policy.execute_classes else ["machine"])]
+        by_trees: dict[tuple[Expr, Expr], str] = {}
+        for name in classes[:1] if self.machine and "name" in self.machine else classes:
+            stage = SymbolicMachine(self.policy, self.machine, name)
+            if self.name in QUANTITIES:
+                way = self._way(stage, opened)
+                trees = (QUANTITIES[self.name].tree(way) if is_kept else way.slot(is_kept),) * 2
+            else:
+                trees = knob_trees(stage, self.name)
+            read = (each for tree in trees for each in variables(tree) if each.name.lower() in self.values)
+            known = {each: self.values[each.name.lower()] for each in read}
+            by_trees.setdefault((reduced(trees[0], known), reduced(trees[1], known)), name)
+        if len(by_trees) > 1:
+            cause = f"{self.name} is not the same on all machines: class {excerpt(classes[0])} differs from others"
+            raise InputError(cause, "Use .on(machine) with a row of the machines table, which has its name")
+        return next(iter(by_trees))
+
+    def _way(self, stage: SymbolicMachine, opened: Open) -> Way:
+        asked = {name: as_tree(value) for name, value in self.values.items()}
         if self.submit_text is None:
-            return stage.transformed()
-        from slotwise.studies.explain.explain import explain
+            return Way(stage, {"requestmemory": REQUEST, "requestcpus": REQUEST_CPUS} | asked, None, opened)
+        asked.pop("requestmemory", None)
+        return Way(stage, asked, read_submit_file(self.submit_text, self.policy.config.release, "submit text"), opened)
 
-        ad = {name: parse(text) for name, text in explain(self.policy, _ANY_MACHINE, self.submit_text).ad.items()}
-        fixed = {name: ad[name] for name in ("requestcpus", "requestmemory") if name in ad}
-        return over_symbols(ad.get("requestmemory", parse("undefined")), ad | JOB | fixed, stage.slot_kinds[-1][2])
-
-    @property
+    @cached_property
     def _shown(self) -> Expr:
-        return reduced(for_reading(self._trees[0]), {})
+        if self.name not in QUANTITIES:
+            return reduced(for_reading(self._trees[0]), {})
+        has_cores = self.machine and self.name == "slot"
+        cores = SymbolicMachine(self.policy, self.machine).pool.slots["cpus"].max() if has_cores else 0
+        return pruned(self._trees[0], int(cores))
 
-    @property
-    def _size(self) -> Expr:
+    def _size(self, opened: Open = Open.READ, is_kept: bool = True) -> Expr:
         if self.submit_text is not None or not (
             ("REQUESTMEMORY" in self.name[-13:] and "MODIFY" in self.name)
             or self.name in ("slot", "CONSUMPTION_MEMORY")
         ):
             raise InputError(f"{self.name} does not turn any request into a slot", 'Ask formula(policy, "slot")')
-        return self._trees[1]
+        return (self._trees if opened == Open.READ else self._built(opened, is_kept))[1]
 
     @property
     def _step(self) -> Expr | None:
-        match for_reading(self._size):
+        match pruned(self._size()):
             case Apply("quantize", (value, Apply("{}", (step,)) | step)) if value == REQUEST:
                 is_step = REQUEST not in variables(step) and not (isinstance(step, Apply) and step.name == "{}")
                 return step if is_step and (variables(step) or value_of(apply(">", step, Literal(0))) is True) else None
         return None
 
-    def _refuse_open(self, is_refused: Any) -> None:
-        if names := sorted(each.name for each in variables(self._size) if is_refused(each.name)):
-            raise InputError(f"that depends on {', '.join(names)}", "Fill them in with .on(machine) or .given(...)")
+
+def _refuse_open(size: Expr, is_refused: Callable[[str], bool]) -> None:
+    if names := sorted(each.name for each in variables(size) if is_refused(each.name)):
+        raise InputError(f"that depends on {', '.join(names)}", "Fill them in with .on(machine) or .given(...)")
 
 
 def _never(test: Expr) -> Expr:

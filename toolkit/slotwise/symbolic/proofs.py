@@ -1,18 +1,27 @@
 """Claims about a formula, each proved, refuted or left unknown."""
 
+import time
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, islice, product
 
+from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import Expr, Variable, apply, variables
+from slotwise.classad.parser import parse
+from slotwise.classad.simplify import TESTS, reduced
+from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, nodes, rewritten, variables
 from slotwise.classad.values import Value
 from slotwise.figures import listed
-from slotwise.symbolic.solver import LARGEST, Range, Solver, UndecidedError
-from slotwise.symbolic.symbols import REQUEST, SET_LATER, SPELLINGS
+from slotwise.symbolic.solver import LARGEST, Point, Range, Solver, UndecidedError
+from slotwise.symbolic.symbols import REQUEST, SET_LATER, SPELLINGS, symbol
 
 PROVED, REFUTED, UNKNOWN = "proved", "refuted", "unknown"
 TIME_LIMIT_S = 10.0
+_MOST_GUESSES = 32
+_ANY_TRUTH = parse("kind == 0 ? error : kind == 1")
+_ANY_VALUE = parse("kind == 0 ? error : kind < 3 ? kind == 1 : kind == 3 ? plus - minus : (plus - minus) / 1024.0")
 _MOST_CORES = 2**16
 _TRIED_REQUESTS = (*range(1, 4098), *(2**power + step for power in range(13, 31) for step in (0, 1)))
 
@@ -54,17 +63,53 @@ def ranges_of(tree: Expr, largest_request_mib: int = LARGEST) -> dict[Variable, 
 
 def prove(claim: str, test: Expr, shown: Mapping[str, Expr], time_limit_s: float, up_to_mib: int = LARGEST) -> Proof:
     """`test` is true or false, and true wherever the claim holds."""
-    failure = apply("!", test)
-    try:
-        point = Solver(ranges_of(test, up_to_mib), time_limit_s).example(failure)
-    except UndecidedError:
-        point = _by_trying(failure, up_to_mib)
-        if point is None:
-            return Proof(claim, UNKNOWN)
+    failure, deadline = apply("!", test), time.monotonic() + time_limit_s
+    unknown = sorted((each for each in variables(test) if each.name.lower() not in SPELLINGS), key=str)
+    if any(each.name.endswith("()") for each in unknown):  # One symbol stands for all calls, which may differ.
+        return Proof(claim, UNKNOWN)
+
+    def example(tree: Expr, is_smallest: bool = True) -> Point | None:
+        return Solver(ranges_of(tree, up_to_mib), deadline - time.monotonic()).example(tree, is_smallest)
+
+    point: Point | None = None
+    with suppress(UndecidedError):
+        if (point := example(_for_any_value(failure, unknown), is_smallest=not unknown)) is None:
+            return Proof(claim, PROVED)
+    for guess in _guesses(failure, unknown) if unknown or point is None else ():
+        filled = reduced(failure, guess)
+        try:
+            point = example(filled)
+        except UndecidedError:
+            point = _by_trying(filled, up_to_mib)
+        if point is not None:
+            point = dict.fromkeys(ranges_of(failure), 1) | point | guess
+            break
     if point is None:
-        return Proof(claim, PROVED)
+        return Proof(claim, UNKNOWN)
     values = {name: value_of(tree, variables=point) for name, tree in shown.items()}
     return Proof(claim, REFUTED, {variable.name: value for variable, value in point.items()}, values)
+
+
+def _for_any_value(tree: Expr, unknown: list[Variable]) -> Expr:
+    """The tree with each part that reads only unknown attributes free to be anything. Text acts as ERROR does."""
+    numbers = count()
+
+    def freed(part: Expr) -> Expr | None:
+        if not variables(part) or not variables(part) <= {*unknown} or (isinstance(part, Apply) and part.name == "{}"):
+            return None
+        is_test = isinstance(part, Apply) and part.name in TESTS
+        choices = {name: symbol(f"{name} {next(numbers)}") for name in ("kind", "plus", "minus")}
+        return bind(_ANY_TRUTH if is_test else _ANY_VALUE, choices, {})
+
+    return rewritten(tree, freed)
+
+
+def _guesses(tree: Expr, unknown: list[Variable]) -> Iterator[Point]:
+    """Unknown attributes are tried as numbers first, then as truths and as each text that the tree has."""
+    texts = [node.value for node in nodes(tree) if isinstance(node, Literal) and isinstance(node.value, str)]
+    yield {}
+    for values in islice(product(["user", *texts, True, False], repeat=len(unknown)), _MOST_GUESSES if unknown else 0):
+        yield dict(zip(unknown, values, strict=True))
 
 
 def _by_trying(failure: Expr, up_to_mib: int) -> dict[Variable, Value] | None:

@@ -1,46 +1,134 @@
 """What `formula` can work out: a knob, the way from a request to its slot, or a closed form that follows from it."""
 
 import difflib
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, apply, variables
+from slotwise.classad.simplify import reduced
+from slotwise.classad.tree import (
+    FALSE,
+    TRUE,
+    UNDEFINED_LITERAL,
+    Apply,
+    Expr,
+    Literal,
+    Variable,
+    apply,
+    chained,
+    if_then_else,
+    variables,
+)
 from slotwise.errors import InputError, excerpt
-from slotwise.policy.knobs import KNOBS, canonical, daemon_of, knob_named
+from slotwise.model.empty_pool import CONSUMPTION, SLOT_LIMITS
+from slotwise.policy.knobs import KNOBS, canonical, daemon_of, is_of_type, knob_named
+from slotwise.rules import attributes as var
+from slotwise.rules.carving import edited_job
+from slotwise.rules.consumption import consumed
+from slotwise.rules.placement import Placement
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request
-from slotwise.symbolic.symbols import CORES, JOB, RAM, REQUEST, SymbolicMachine, over_symbols, symbol, symbolic_ad
+from slotwise.rules.submit.submission import BUILT_IN
+from slotwise.symbolic.reading import pruned
+from slotwise.symbolic.symbols import (
+    CORES,
+    JOB,
+    RAM,
+    REQUEST,
+    REQUEST_CPUS,
+    SlotKind,
+    SymbolicMachine,
+    over_symbols,
+    symbol,
+    symbolic_ad,
+)
+from slotwise.symbolic.way import Way, is_endless
 
-_NUMBERS = ("MEMORY", "RESERVED_MEMORY", "VM_MEMORY", "VM_MAX_NUMBER", "NUM_CPUS", "CLAIM_WORKLIFE")
 _ZERO = Literal(0)
 
 
 class ClosedForm(NamedTuple):
     meaning: str
-    tree: Callable[[SymbolicMachine, Expr], Expr]
-    """From the request as it stands in the queue."""
+    tree: Callable[[Way], Expr]
 
 
 def _filled(text: str, **parts: Expr) -> Expr:
-    return over_symbols(parse(text), JOB | {name.lower(): part for name, part in parts.items()}, {})
+    return over_symbols(parse(text), {name.lower(): part for name, part in parts.items()}, {})
 
 
-def _jobs_per_machine(stage: SymbolicMachine, request: Expr) -> Expr:
-    """Whole slots first. What is left then goes to requests as they are, unless MUST_MODIFY_REQUEST_EXPRS is set."""
-    counts = []
-    for number, startd, slot in stage.slot_kinds:
-        text, size = "Memory >= R && Cpus >= RequestCpus ? 1 : 0", _ZERO
-        if startd.partitionable:
-            size = stage.taken(stage.edited(request, startd, slot), startd, slot)  # type: ignore[assignment]
-            if symbol("Memory") in variables(stage.edited(request, startd, slot | {"memory": symbol("Memory")})):
-                raise InputError("the slot's size depends on what is free, so it has no closed form", "Use replay")
-            rest = "" if startd.must_modify or startd.consumption else " + Memory % S / R"
-            text = f"min({{Cpus / RequestCpus, Memory / S{rest}}})"
-        one = _filled(text, Memory=slot["memory"], Cpus=slot["cpus"], R=request, S=size)
-        counts.append(one if number == 1 else apply("*", Literal(number), one))
-    return reduce(lambda total, count: apply("+", total, count), counts)
+def _jobs_per_machine(way: Way) -> Expr:
+    counts = [(kind.number, _jobs_per_slot(way, kind)) for kind in way.stage.slot_kinds]
+    total = chained("+", [one if number == 1 else apply("*", Literal(number), one) for number, one in counts])
+    return way.if_admitted(total, _ZERO)
+
+
+def _jobs_per_slot(way: Way, kind: SlotKind) -> Expr:
+    """Edited requests first. What is left then goes to requests as they are, unless the startd must edit them."""
+    edited, startd = way.placed(kind), kind.form.startd
+    if not startd.partitionable:
+        return if_then_else(way.on_slot(edited.starts, kind.sizes), Literal(1), _ZERO)
+    if (count := _one_by_one(way, kind, edited)) is not None:
+        return count
+    own = [clause.bound for clause in edited.clauses if clause.source not in (BUILT_IN, SLOT_LIMITS, CONSUMPTION)]
+    own += [*map(edited.bound, startd.modify), *consumed(startd, edited.queued, edited.slot)]
+    if any(variables(tree) & kind.sizes.keys() for tree in own):
+        raise InputError("the job's slot depends on what is free, so this has no closed form", "Use .on(...).at(...)")
+    raw = way.placed(kind, is_edited=False)
+    starts, starts_raw = (way.on_slot(each.starts, kind.sizes, True) for each in (edited, raw))
+    large, small = (_taken(way, each, kind.sizes, True) for each in (edited, raw))
+    have = {
+        each: size for each, size in kind.sizes.items() if large[each] != _ZERO and not is_endless(each, kind.sizes)
+    }
+
+    def fitting(free: Mapping[Variable, Expr], taken: Mapping[Variable, Expr]) -> Expr:
+        shares = {each: apply("/", free[each], taken[each]) for each in have}
+        if var.GPUS in shares:
+            shares[var.GPUS] = _filled("Taken > 0 ? Share : undefined", Taken=taken[var.GPUS], Share=shares[var.GPUS])
+        return apply("min", Apply("{}", tuple(shares.values())))
+
+    first = fitting(have, large)
+    if startd.consumption:  # The negotiator counts on what the raw request would consume.
+        free = {
+            each: _filled("max({F - max({S - L, 0}), 0})", F=have[each], S=small[each], L=large[each]) for each in have
+        }
+        first = first if all(pruned(large[each]) == pruned(small[each]) for each in have) else fitting(free, large)
+    if startd.must_modify or all(pruned(large[each]) == pruned(small[each]) for each in have):
+        return if_then_else(starts, first, _ZERO)
+    is_plain = not startd.consumption and have.keys() == {var.CPUS, var.MEMORY}
+    if is_plain and pruned(starts) == pruned(starts_raw) and pruned(large[var.CPUS]) == pruned(small[var.CPUS]):
+        parts = {"Cpus": have[var.CPUS], "Memory": have[var.MEMORY], "S": large[var.MEMORY], "R": small[var.MEMORY]}
+        count = _filled("min({Cpus / C, Memory / S + Memory % S / R})", C=large[var.CPUS], **parts)
+        return if_then_else(starts, count, _ZERO)
+    rest = fitting({each: apply("-", have[each], apply("*", first, large[each])) for each in have}, small)
+    text = "Starts || First == 0 ? First + (StartsRaw ? Rest : 0) : 0"
+    return _filled(text, Starts=starts, StartsRaw=starts_raw, First=first, Rest=rest)
+
+
+def _taken(
+    way: Way, placement: Placement, free: Mapping[Variable, Expr], is_roomy: bool = False
+) -> dict[Variable, Expr]:
+    return {resource: way.on_slot(amount, free, is_roomy) for resource, amount in placement.taken.items()}
+
+
+def _one_by_one(way: Way, kind: SlotKind, placement: Placement) -> Expr | None:
+    """The slot is filled job by job. None if that depends on a symbol."""
+    free, count = kind.sizes, 0
+    while (starts := way.on_slot(placement.starts, free)) == TRUE:
+        taken, count = _taken(way, placement, free), count + 1
+        free = {each: reduced(apply("-", size, taken[each]), {}) for each, size in free.items()}
+        if any(map(variables, free.values())):
+            return None
+    return Literal(count) if starts == FALSE else None
+
+
+def _like_jobs(way: Way) -> dict[str, Expr]:
+    """The cores and the memory that each job takes of the largest slot, if it has room."""
+    kind = way.stage.slot_kinds[-1]
+    placement = way.placed(kind)
+    cpus, memory = placement.bound(parse("MY.RequestCpus")), placement.request
+    if kind.form.startd.partitionable:
+        cpus, memory = placement.carving.cpus, placement.carving.memory_mib
+    return {"C": way.on_slot(cpus, kind.sizes, True), "S": way.on_slot(memory, kind.sizes, True)}
 
 
 def _cores(stage: SymbolicMachine) -> Expr:
@@ -51,25 +139,26 @@ def _ram(stage: SymbolicMachine) -> Expr:
     return Literal(int(stage.machine["ram_mib"])) if stage.machine else RAM
 
 
-def _stranded_cores(stage: SymbolicMachine, request: Expr) -> Expr:
-    text = "RequestCpus * (Cores / RequestCpus - Jobs)"
-    return _filled(text, Cores=_cores(stage), Jobs=_jobs_per_machine(stage, request))
+def _stranded_cores(way: Way) -> Expr:
+    parts = _like_jobs(way)
+    # Once rounded cores no longer fit, more jobs may start with the cores that they asked for.
+    text = "C * (Cores / C - Jobs)" if pruned(parts["C"]) == REQUEST_CPUS else "C * max({Cores / C - Jobs, 0})"
+    return _filled(text, Cores=_cores(way.stage), Jobs=_jobs_per_machine(way), **parts)
 
 
-def _overcommit_factor(stage: SymbolicMachine, request: Expr) -> Expr:
-    _, startd, slot = stage.slot_kinds[-1]
-    size = stage.taken(stage.edited(request, startd, slot), startd, slot) if startd.partitionable else request
-    parts = {"Cores": _cores(stage), "S": size, "Reserved": stage.number("RESERVED_MEMORY"), "Ram": _ram(stage)}
-    return _filled("real(Cores / RequestCpus * S + Reserved) / Ram", **parts)
+def _overcommit_factor(way: Way) -> Expr:
+    parts = {"Cores": _cores(way.stage), "Reserved": way.stage.number("RESERVED_MEMORY"), "Ram": _ram(way.stage)}
+    return _filled("real(Cores / C * S + Reserved) / Ram", **parts, **_like_jobs(way))
 
 
-def _vm_budget(stage: SymbolicMachine, _: Expr) -> Expr:
+def _vm_budget(way: Way) -> Expr:
+    stage = way.stage
     cores = Literal(int(stage.machine["cpus"])) if stage.machine else CORES
     return _filled("Cores * ((Ram - HostReserve) / Cores)", Cores=cores, Ram=_ram(stage))
 
 
 QUANTITIES = {
-    "slot": ClosedForm("The slot that a request gets, after transforms and quantization, in MiB", SymbolicMachine.slot),
+    "slot": ClosedForm("The slot that a request gets, after transforms and quantization, in MiB", Way.slot),
     "jobs_per_machine": ClosedForm("How many like jobs an empty machine takes", _jobs_per_machine),
     "stranded_cores": ClosedForm("The cores that like jobs leave idle for want of memory", _stranded_cores),
     "overcommit_factor": ClosedForm("MEMORY over RAM at which cores run out before memory does", _overcommit_factor),
@@ -92,19 +181,20 @@ def name_of(knob: object, stage: SymbolicMachine) -> str:
 def knob_trees(stage: SymbolicMachine, knob: str) -> tuple[Expr, Expr]:
     """A knob as it is written, and as it takes effect."""
     if knob == MODIFY_MEMORY:
-        _, startd, slot = max(stage.slot_kinds, key=lambda kind: (kind[1].partitionable, stage.slot_kinds.index(kind)))
+        kind = max(reversed(stage.slot_kinds), key=lambda kind: kind.form.startd.partitionable)
+        startd, slot = kind.form.startd, kind.ad
         written = startd.modify[-1] if stage.machine else stage.tree(knob) if not startd.ignored else None
         shown = REQUEST if written in (None, UNDEFINED_LITERAL) else over_symbols(written or REQUEST, JOB, slot)
-        return shown, stage.edited(REQUEST, startd, slot)
-    if knob in _NUMBERS:
+        return shown, over_symbols(edited_job(startd, JOB, slot)["requestmemory"], {}, {})
+    if is_of_type(knob, "integer"):
         tree = stage.number(knob)
         tree = _ram(stage) if knob == "MEMORY" and tree == _ZERO else tree
     elif knob == DEFAULT_REQUEST:
         job = {name: part for name, part in JOB.items() if name != "requestmemory"}
-        tree = over_symbols(default_request(stage.policy.config), job, stage.slot_kinds[-1][2])
+        tree = over_symbols(default_request(stage.policy.config), job, stage.slot_kinds[-1].ad)
     else:
         # The slot that such a knob reads is a claimed one, of any size.
-        slot = stage.slot_kinds[-1][2] | (symbolic_ad(("Memory", "Cpus")) if "CONSUMPTION" not in knob else {})
+        slot = stage.slot_kinds[-1].ad | (symbolic_ad(("Memory", "Cpus")) if "CONSUMPTION" not in knob else {})
         ads = (JOB, {}) if daemon_of(knob) in ("SUBMIT", "SCHEDD") else (slot, JOB)
         tree = over_symbols(stage.tree(knob) or UNDEFINED_LITERAL, *ads)
     return tree, tree

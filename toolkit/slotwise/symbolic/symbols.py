@@ -3,50 +3,44 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from slotwise.classad.ad import as_tree
 from slotwise.classad.binding import ABSENT, bind
-from slotwise.classad.parser import parse
 from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import (
-    FALSE,
     UNDEFINED_LITERAL,
-    Attribute,
     Expr,
     Literal,
     Variable,
     apply,
-    holds,
-    if_then_else,
     substituted,
-    variables,
 )
 from slotwise.errors import InputError
+from slotwise.model.empty_pool import SIZE_COLUMNS
 from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.config import Config
-from slotwise.policy.policy import Policy, host_facts
+from slotwise.policy.policy import CLASS_FACT, Policy, host_facts
 from slotwise.policy.table import HOST_FACTS
-from slotwise.rules.carving import edited_request
-from slotwise.rules.consumption import consumed
-from slotwise.rules.schedd.transforms import MACRO_PREFIX, apply_transform, read_transforms
-from slotwise.rules.startd import MODIFY_MEMORY, Startd
+from slotwise.rules.ads import SlotForm, slot_ad
+from slotwise.rules.startd import MODIFY_MEMORY
 
 SYMBOL = "symbol"
 REQUEST, REQUEST_CPUS = Variable(SYMBOL, "RequestMemory"), Variable(SYMBOL, "RequestCpus")
+FURTHER = Variable(SYMBOL, "ExtraMemory")
+"""By how much a second request exceeds the first."""
 RAM, CORES = Variable(SYMBOL, "DETECTED_MEMORY"), Variable(SYMBOL, "DETECTED_CPUS")
 SET_LATER = ("MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW", "JobVMMemory", "NumHolds", "MemoryProvisioned")
 """A new job lacks these."""
 _OF_JOBS = ("RequestMemory", "RequestCpus", "RequestDisk", "ImageSize", "NumJobStarts", *SET_LATER)
 _OF_SLOTS = (
-    *("Memory", "Cpus", "Disk", "TotalSlotMemory", "TotalSlotCpus"),
+    *("Memory", "Cpus", "Disk", "GPUs", "TotalSlotMemory", "TotalSlotCpus"),
     *("TotalMemory", "TotalCpus", "DetectedMemory", "DetectedCpus"),
 )
 _OF_INSTALLER = {"RAM": RAM, "NUMBER_OF_PROCESSORS": CORES}
-SPELLINGS = {name.lower(): name for name in (*_OF_JOBS, *_OF_SLOTS, *HOST_FACTS, *_OF_INSTALLER)}
-_SUBMITTED = "SubmittedMemory"
+SPELLINGS = {name.lower(): name for name in (*_OF_JOBS, *_OF_SLOTS, *HOST_FACTS, *_OF_INSTALLER, FURTHER.name)}
 _ANY_MACHINE = {"name": "machine", "cpus": 64, "ram_mib": 262_144}
 
 
@@ -74,38 +68,52 @@ def over_symbols(tree: Expr, my: Mapping[str, Expr], target: Mapping[str, Expr])
     return reduced(substituted(bind(tree, my, target), replacement), {})
 
 
+class SlotKind(NamedTuple):
+    number: int
+    form: SlotForm
+    sizes: Mapping[Variable, Expr]
+    """When it is empty."""
+
+    @property
+    def ad(self) -> dict[str, Expr]:
+        return slot_ad(self.form) | {resource.name.lower(): size for resource, size in self.sizes.items()}
+
+
 class SymbolicMachine:
     """A policy on one machine, or on a machine whose hardware is symbols."""
 
-    def __init__(self, policy: Policy, machine: Mapping[str, Any] | None) -> None:
+    def __init__(self, policy: Policy, machine: Mapping[str, Any] | None, class_name: str = "machine") -> None:
+        """`class_name` is for a machine that has no name."""
         self.policy, self.machine = policy, machine
+        self._row = {"name": class_name, **(machine or _ANY_MACHINE), "count": 1}
 
     @cached_property
     def config(self) -> Config:
-        return self.policy.resolved(host_facts(self.machine) if self.machine else {name: name for name in HOST_FACTS})
+        symbols = {name: name for name in HOST_FACTS} | {CLASS_FACT: str(self._row["name"])}
+        return self.policy.resolved(host_facts(self._row) if self.machine else symbols)
 
     @cached_property
     def pool(self) -> Pool:
         """VM knobs have no bearing on slots, and are the ones that are typed in the installer's words."""
-        row = {"name": "machine", **(self.machine or _ANY_MACHINE), "count": 1}
-        return build_pool(self.policy.updated(VM_MEMORY=None, VM_MAX_NUMBER=None), pd.DataFrame([row]))
+        return build_pool(self.policy.updated(VM_MEMORY=None, VM_MAX_NUMBER=None), pd.DataFrame([self._row]))
 
     @cached_property
-    def slot_kinds(self) -> list[tuple[int, Startd, dict[str, Expr]]]:
-        """Each kind of slot with its number, its knobs and its ad when empty. The one with most memory is last."""
+    def slot_kinds(self) -> list[SlotKind]:
+        """The one with most memory is last."""
         slots = self.pool.slots.query("cpus > 0")
         if slots.empty:
             raise InputError("the policy leaves this machine no slot", "Mend the slot layout")
         kinds = []
-        for (memory_mib, cpus, number), rows in slots.groupby(["memory_mib", "cpus", "startd"]).groups.items():
+        for (*_, number), rows in slots.groupby(["memory_mib", "cpus", "startd"]).groups.items():
             startd, ad = self.pool.startds[number], symbolic_ad(_OF_SLOTS)
+            sizes: dict[Variable, Expr] = {resource: symbol(resource.name) for resource in SIZE_COLUMNS}
             if self.machine:
                 fixed = self.pool.slot_attributes.loc[rows[:1]].to_dict("records")[0]
                 ad = {name.lower(): as_tree(cell) for name, cell in fixed.items() if pd.notna(cell)}
-                ad |= {"memory": as_tree(memory_mib), "cpus": as_tree(cpus), "disk": ad["totalslotdisk"]}
-            elif self.policy.config.raw(MODIFY_MEMORY) and "$" in (self.policy.config.raw(MODIFY_MEMORY) or ""):
+                sizes = {resource: as_tree(slots[column][rows[0]]) for resource, column in SIZE_COLUMNS.items()}
+            elif "$" in (self.policy.config.raw(MODIFY_MEMORY) or ""):
                 startd = replace(startd, modify=(*startd.modify[:-1], self.tree(MODIFY_MEMORY) or UNDEFINED_LITERAL))
-            kinds.append((len(rows) if self.machine else 1, startd, ad | dict(startd.advertised)))
+            kinds.append(SlotKind(len(rows) if self.machine else 1, SlotForm(startd, tuple(ad.items())), sizes))
         return kinds if self.machine else kinds[-1:]
 
     def tree(self, knob: str) -> Expr | None:
@@ -127,55 +135,3 @@ class SymbolicMachine:
                 "number_of_processors": Literal(int(self.machine["cpus"])),
             }
         return over_symbols(apply("int", self.tree(knob) or Literal(0)), hardware, {})
-
-    def edited(self, request: Expr, startd: Startd, slot: Mapping[str, Expr]) -> Expr:
-        """The request after MODIFY_REQUEST_EXPR_REQUESTMEMORY, which sees the edited cores."""
-        job = JOB | {"requestmemory": request}
-        if (cpus := over_symbols(startd.modify[0], job, slot)) != over_symbols(
-            parse("quantize(RequestCpus, {1})"), job, slot
-        ):
-            job["requestcpus"] = edited_request(cpus, REQUEST_CPUS, startd.release)
-        return edited_request(over_symbols(startd.modify[-1], job, slot), request, startd.release)
-
-    def taken(self, asked: Expr, startd: Startd, slot: Mapping[str, Expr]) -> Expr:
-        """What a partitionable slot gives up for a request that the startd has settled on."""
-        job = JOB | {"requestmemory": asked}
-        return apply("int", over_symbols(consumed(startd, job, slot)[-1], {}, {}) if startd.consumption else asked)
-
-    def slot(self, request: Expr) -> Expr:
-        """The smallest slot that the empty machine has for a request. Hardware that is symbols is large enough."""
-        size: Expr = UNDEFINED_LITERAL
-        for _, startd, slot in reversed(self.slot_kinds):
-            own = slot["memory"]
-            if startd.partitionable:
-                edited = self.edited(request, startd, slot)
-                fallback = UNDEFINED_LITERAL if startd.must_modify else request
-                asked = if_then_else(apply("<=", edited, own), edited, fallback) if self.machine else edited
-                own = self.taken(asked, startd, slot)
-            size = if_then_else(apply("<=", request, slot["memory"]), own, size) if self.machine else own
-        return size
-
-    def transformed(self) -> Expr:
-        """RequestMemory in the queue, of a job that has none of the site's own attributes."""
-        config, own = self.policy.config, symbolic_ad(("RequestCpus", "RequestDisk", "ImageSize"))
-        job: dict[str, Expr] = own | {"requestmemory": Attribute(_SUBMITTED), "jobuniverse": Literal(5)}
-        job[_SUBMITTED.lower()] = Variable(SYMBOL, _SUBMITTED)
-
-        def settled(tree: Expr, ad: Mapping[str, Expr]) -> Expr:
-            bound = bind(tree, ad, {})
-            bound = reduced(bound, {each: UNDEFINED_LITERAL.value for each in variables(bound) if each.owner == ABSENT})
-            return substituted(bound, lambda each: Attribute(_SUBMITTED) if each.name == _SUBMITTED else each)
-
-        for transform in read_transforms(config)[0]:
-            if (applies := settled(holds(transform.requirements), job)) == FALSE:
-                continue
-            after = dict(job)
-            if failure := apply_transform(config, transform, after, settled).failure:
-                raise InputError(
-                    f"{failure}, on a request that is a symbol", "Use explain for one job", transform.place
-                )
-            for name in {*job, *after}:
-                old, new = (each.get(name, UNDEFINED_LITERAL) for each in (job, after))
-                job[name] = new if old == new or name.startswith(MACRO_PREFIX) else if_then_else(applies, new, old)
-        request = settled(job["requestmemory"], job)
-        return over_symbols(request, {_SUBMITTED.lower(): REQUEST}, {})

@@ -1,16 +1,34 @@
 """JOB_TRANSFORM_*: the schedd's edits to a job on its way into the queue."""
 
 import re
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from slotwise.classad.ad import as_tree
+from slotwise.classad.ad import Ad, as_tree
+from slotwise.classad.binding import ABSENT, bind
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, Record
+from slotwise.classad.scopes import CLOCK_NAME
+from slotwise.classad.simplify import reduced
+from slotwise.classad.tree import (
+    FALSE,
+    TRUE,
+    UNDEFINED_LITERAL,
+    Apply,
+    Attribute,
+    Expr,
+    Literal,
+    Record,
+    apply,
+    holds,
+    if_then_else,
+    names_in_scope,
+    substituted,
+    variables,
+)
 from slotwise.classad.unparser import unparse
-from slotwise.classad.values import as_truth
+from slotwise.classad.values import UNDEFINED
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
 from slotwise.rules.script import Line, Script, script_lines
@@ -20,13 +38,17 @@ JobAd: TypeAlias = MutableMapping[str, Expr]
 """Keys are lower case. Temporary macros outlast their transform, so they are kept here too, as strings."""
 
 MACRO_PREFIX = "$"
-_Evaluate: TypeAlias = Callable[[Expr, JobAd], Expr]
+ALIAS_PREFIX = "symbol__"
+"""Macros are text, so a symbol goes into one under such a name, which the ad then defines."""
+_OPEN_PREFIX = MACRO_PREFIX + "?"
+"""Marks an attribute whose value rests on what cannot be known, and holds the name of that."""
 
 _HEADER = re.compile(r"\s*(name|universe|requirements|transform)(?:\s+(?![=:\s])(.*)|\s*)", re.IGNORECASE)
 _COMMAND = re.compile(
     r"(set|default|evalset|evalmacro|copy|rename|delete)\s+(/.*?(?<!\\)/[a-zA-Z]*|\S+?)[,=]?(?:\s+(?:[,=]\s+)?(.*))?",
     re.IGNORECASE | re.DOTALL,
 )
+_IS_DEFINED = re.compile(r"(?:\bdefined\s+|\$\((?=[\w.]+:))my\.(\w+)")
 _UNIT = re.compile(r'([^"]*?\b[0-9]+)\s*[KMGT]i?B?\b', re.IGNORECASE)
 _BUILT_IN_MACROS = {"islinux": "1", "iswindows": "0", "iscluster": "0", "latemat": "0", "step": "0", "row": "0"}
 _OLD_COMMANDS = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
@@ -43,23 +65,18 @@ class Transform:
     knobs_read: tuple[tuple[str, str | None], ...]
     """The config's macros that the commands read, with their texts."""
 
-    def applies_to(self, job: JobAd) -> bool:
-        return as_truth(value_of(self.requirements, job)) is True
-
-
-class Edit(NamedTuple):
-    name: str
-    """As the transform spells it."""
-    tree: Expr | None
-    """None if the attribute was deleted."""
-
 
 class Effect(NamedTuple):
-    edits: list[Edit]
+    applies: Expr
+    """TRUE or FALSE, unless that depends on a symbol."""
+    edited: list[str]
+    """The attributes, as the transform spells them."""
     skipped: list[str]
     """A sentence on each command that the schedd passed over."""
     failure: str | None
     """Why the transform broke off, which makes the submission fail."""
+    assumed: frozenset[str]
+    """What it consults that cannot be known, such as `usermap()`. The job keeps what would depend on that."""
 
 
 def read_transforms(config: Config) -> tuple[list[Transform], list[str]]:
@@ -150,37 +167,72 @@ def _inlined(tree: Expr, own: dict[str, Expr], dropped_scopes: tuple[str, ...]) 
     return tree
 
 
-def _evaluated(tree: Expr, job: JobAd) -> Expr:
-    return as_tree(value_of(tree, job))
+def settled(tree: Expr, job: Ad, schedd: Ad | None = None) -> tuple[Expr, frozenset[str]]:
+    """A tree worked out as far as the job's symbols allow, and what it rests on that cannot be known.
+
+    The job is MY, unless the schedd's ad is given.
+    """
+    ads = (job, {}) if schedd is None else (schedd, job)
+    bound = bind(tree, *ads)
+    absent = {each for each in variables(bound) if each.owner == ABSENT}
+    outside = {each for each in absent if each.name.endswith("()") or each.name.lower() == CLOCK_NAME}
+    marks = (job.get(_OPEN_PREFIX + name) for name in names_in_scope([tree]))
+    result = reduced(bound, dict.fromkeys(absent - outside, UNDEFINED))
+    unknowable = {each.name for each in variables(result) & outside} | {_as_macro(mark) for mark in marks if mark}
+    if variables(bound) == absent:
+        result = as_tree(value_of(tree, *ads))
+    return result, frozenset(unknowable)
 
 
-def apply_transform(config: Config, transform: Transform, job: JobAd, evaluate: _Evaluate = _evaluated) -> Effect:
-    """Edit the job in place. Whether the transform applies to it is the caller's question."""
-    editor = _Editor(config, job, evaluate)
+def open_attributes(job: Ad) -> set[str]:
+    """Those whose values rest on what cannot be known."""
+    return {name.removeprefix(_OPEN_PREFIX) for name in job if name.startswith(_OPEN_PREFIX)}
+
+
+def apply_transform(config: Config, transform: Transform, job: JobAd) -> Effect:
+    """Edit the job in place, if the transform applies. Where that depends on a symbol, so does each edit."""
+    applies, assumed = settled(holds(transform.requirements), job)
+    editor, failure = _Editor(config, job, applies, assumed), None
+    for name in _IS_DEFINED.findall("\n".join(transform.commands).lower() if applies != FALSE else ""):
+        if name not in ("requestmemory", "requestcpus") and variables(job.get(name, TRUE)):
+            editor.steered_by |= {f"whether the job has {name}"}
     try:
-        for command in editor.script.commands(Line(text, transform.place) for text in transform.commands):
+        lines = [] if applies == FALSE or assumed else [Line(text, transform.place) for text in transform.commands]
+        for command in editor.script.commands(lines):
             editor.carry_out(command.text)
     except InputError as error:
-        return Effect([], [], f"{transform.knob} fails: {error.cause}")
-    return Effect(editor.edits, [f"{transform.knob} skips {skipped}" for skipped in editor.skipped], None)
+        failure = None if editor.steered_by else f"{transform.knob} fails: {error.cause}"
+    for written in filter(None, map(_COMMAND.fullmatch, transform.commands if editor.steered_by else ())):
+        editor.leave_open(written[2], editor.steered_by)
+    skipped = [f"{transform.knob} skips {each}" for each in editor.skipped]
+    return Effect(FALSE if assumed else applies, editor.edited, skipped, failure, frozenset(editor.assumed))
 
 
 class _Editor:
-    def __init__(self, config: Config, job: JobAd, evaluate: _Evaluate) -> None:
-        self.config, self.job, self._evaluate = config, job, evaluate
-        self.edits: list[Edit] = []
+    def __init__(self, config: Config, job: JobAd, applies: Expr, steered_by: frozenset[str]) -> None:
+        self.config, self.job, self._applies = config, job, applies
+        self.steered_by = steered_by
+        """What cannot be known, and decides which commands run or what they say."""
+        self.assumed = set(steered_by)
+        self.edited: list[str] = []
         self.skipped: list[str] = []
         self.script = Script(config.release, self._lookup, self._define, self._holds)
+
+    def leave_open(self, name: str, causes: frozenset[str]) -> None:
+        self.job[_OPEN_PREFIX + name.lower()] = Literal(min(causes))
+        self.assumed |= causes
 
     def carry_out(self, text: str) -> None:
         command = _COMMAND.fullmatch(text)
         if not command or not (command[3] or command[1].lower() == "delete"):
             raise InputError(f"{excerpt(text)} is not a whole command", "Mend it")
         verb, name, argument = command[1].lower(), command[2], self.script.expanded(command[3] or "")
-        if verb in ("copy", "rename", "delete"):
+        if any(ALIAS_PREFIX in quoted for quoted in argument.split('"')[1::2]):
+            self.leave_open(name, frozenset(["a symbol's text"]))
+        elif verb in ("copy", "rename", "delete"):
             for old, new in self._pairs(name, argument.strip()):
                 self._move(verb, old, new)
-        elif verb != "default" or name.lower() not in self.job:
+        elif verb != "default" or name.lower() not in self.job or variables(self.job[name.lower()]):
             self._assign(verb, name, argument)
 
     def _assign(self, verb: str, name: str, argument: str) -> None:
@@ -192,9 +244,14 @@ class _Editor:
         except InputError as error:
             self.skipped.append(f"`{verb.upper()} {name}`: {error}")
             return
-        tree = self._evaluate(tree, self.job) if verb.startswith("eval") else tree
+        tree, unknowable = settled(tree, self.job) if verb.startswith("eval") else (tree, frozenset())
         if verb == "evalmacro":
-            self._define(name, _as_macro(tree), Place())
+            self.steered_by |= unknowable
+            self._define(name, self._text(tree), Place())
+        elif unknowable or self.steered_by:
+            self.leave_open(name, unknowable | self.steered_by)
+        elif verb == "default" and name.lower() in self.job:
+            self._set(name, apply("?:", self.job[name.lower()], tree))
         else:
             self._set(name, tree)
 
@@ -203,7 +260,9 @@ class _Editor:
             return [(name, new_name)]
         try:
             pattern = re.compile(name[1 : name.rindex("/")], re.IGNORECASE)
-            found = (pattern.search(key) for key in sorted(self.job) if not key.startswith(MACRO_PREFIX))
+            found = (
+                pattern.search(key) for key in sorted(self.job) if not key.startswith((MACRO_PREFIX, ALIAS_PREFIX))
+            )
             return [(each.string, each.expand(new_name.replace("\\0", "\\g<0>"))) for each in found if each]
         except re.error as error:
             self.skipped.append(f"{excerpt(name)}: {error}.")
@@ -214,14 +273,23 @@ class _Editor:
             self.skipped.append(f"`{verb.upper()} {old}`: {excerpt(new)} is not a name.")
         elif tree := self.job.get(old.lower()):
             if verb != "copy":
-                del self.job[old.lower()]
-                self.edits.append(Edit(old, None))
+                self._set(old, None)
             if verb != "delete":
                 self._set(new, tree)
 
-    def _set(self, name: str, tree: Expr) -> None:
-        self.job[name.lower()] = tree
-        self.edits.append(Edit(name, tree))
+    def _set(self, name: str, tree: Expr | None) -> None:
+        self.edited.append(name)
+        if self._applies != TRUE:
+            old = self.job.get(name.lower(), UNDEFINED_LITERAL)
+            self.job[name.lower()] = if_then_else(self._applies, tree or UNDEFINED_LITERAL, old)
+        elif tree is None:
+            del self.job[name.lower()]
+        else:
+            self.job[name.lower()] = tree
+
+    def _text(self, tree: Expr) -> str:
+        self.job.update({ALIAS_PREFIX + each.name.lower(): each for each in variables(tree)})
+        return _as_macro(substituted(tree, lambda each: Attribute(ALIAS_PREFIX + each.name)))
 
     def _define(self, name: str, text: str, _place: Place) -> None:
         self.job[MACRO_PREFIX + name.lower()] = Literal(text)
@@ -232,12 +300,12 @@ class _Editor:
             return _as_macro(macro)
         if key.startswith("my.") and (tree := self.job.get(key[3:])):
             # condor_submit brackets the user's Requirements, and our trees keep no brackets.
-            return f"({unparse(tree)})" if key == "my.requirements" else _as_macro(tree)
+            return f"({self._text(tree)})" if key == "my.requirements" else self._text(tree)
         return _BUILT_IN_MACROS.get(key) or self.config.raw(name, SCHEDD)
 
     def _holds(self, condition: str) -> bool:
         """The schedd gets past a comparison in an `if` where it is true, and fails the transform elsewhere."""
-        return as_truth(value_of(parse(condition), self.job)) is True
+        return settled(holds(parse(condition)), self.job)[0] == TRUE
 
 
 def _as_macro(tree: Expr) -> str:

@@ -53,11 +53,15 @@ class Submission:
     """Commands whose effect is not followed, and why."""
     unknown: set[str] = field(default_factory=set)
     """Attributes that the job has, but whose values the text does not tell."""
+    is_whole: bool = True
+    """If false it stands for many jobs, and may have attributes that its ad does not show."""
     misspelt_resources: set[str] = field(default_factory=set)
     """Custom resources that it asks for by mistake, and that no machine will have."""
     steps: list[Step] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What condor_submit would warn of."""
+    admitted: Expr = TRUE
+    """Whether it meets the submit requirements, which may depend on a symbol."""
     refusals: list[InputError] = field(default_factory=list)
     """Why the site's policy keeps the job out of the queue."""
     notes: list[str] = field(default_factory=list)

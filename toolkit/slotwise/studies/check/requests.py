@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
-from slotwise.classad.ad import as_tree
-from slotwise.classad.binding import ABSENT, bind
+from slotwise.classad.binding import ABSENT
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, all_of, apply, holds, substituted, variables
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.figures import counted
 from slotwise.model.default_users import find_default_users
+from slotwise.model.empty_pool import Trial, Trials
 from slotwise.rules import attributes as var
-from slotwise.rules.ads import JobStatus
 from slotwise.rules.carving import edited_request
-from slotwise.rules.matching import slot_checks_memory
 from slotwise.rules.schedd.transforms import read_transforms
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, refusal_of_default
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, refusal_of_default
+from slotwise.rules.submit.submission import Submission
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import WARNING, Finding, Untried
 from slotwise.studies.check.machines import TINY_MIB
@@ -73,42 +74,36 @@ def _default(site: Site) -> Iterator[Finding | Untried]:
                 fix,
                 severity=WARNING if first == 1 else "",
             )
-    request = site.queued(default_request(config)).get("requestmemory", UNDEFINED_LITERAL)
-    job, sizes = site.job(JobStatus.IDLE, True, request), []
-    for kind in site.kinds:
-        size = value_of(
-            bind(
-                request,
-                job,
-                dict(kind.form.attributes) | {"memory": as_tree(kind.memory_mib), "cpus": as_tree(kind.cpus)},
-            ),
-            variables=a_job(UNDEFINED),
-        )
-        if size <= kind.memory_mib if isinstance(size, int | float) else not slot_checks_memory(kind.startd):
-            sizes.append(size)
-    if not sizes:
-        example = (
-            f"It asks for {size}{' MiB' * isinstance(size, int | float)}, "
-            f"and the largest slot has {site.largest_slot_mib:,}."
-        )
-        yield found_in(
-            config,
-            DEFAULT_REQUEST,
-            "default-fits-nowhere",
-            "A job that asks for nothing never starts.",
-            example,
-            "Give a size that most slots have.",
-        )
-    elif site.jobs is not None and isinstance(sizes[0], int | float):
-        yield from _default_too_small(site, sizes[0])
+    job = site.submitted(None)
+    trials = site.empty_pool.tried(job, in_full=False)
+    if job.refusals or not trials.any_starts:
+        yield from () if refusal else _default_fits_nowhere(site, job, trials)
+    elif site.jobs is not None:
+        yield from _default_too_small(site, next(trial for trial in trials.distinct if trial.starts))
 
 
-def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding | Untried]:
-    assert site.jobs is not None
-    kind = site.kinds[0]
-    if kind.startd.cgroup_limit_mib == UNDEFINED_LITERAL:
+def _default_fits_nowhere(site: Site, job: Submission, trials: Trials) -> Iterator[Finding]:
+    """The default is not to blame where no other request starts either, as on a pool kept for one user."""
+    largest = max(trials.distinct, key=lambda trial: (-len(trial.failed), trial.value(var.MEMORY)))
+    size, fix = largest.value(largest.pairing.request), "Give a size that most slots have."
+    if not isinstance(size, int | float) or size > site.largest_slot_mib:
+        cause = f"the largest slot has {site.largest_slot_mib:,}"
+    elif starting := next(filter(partial(_slot_mib, site), (*_TRIED_REQUESTS_MIB[::-1], site.largest_slot_mib)), None):
+        refuser = largest.failed[0].source.name if largest.failed else "the slot that is carved for it"
+        cause = f"{'the schedd' if job.refusals else refuser} refuses it"
+        fix = f"Give a size that is accepted, such as {starting}."
+    else:
         return
-    slot_mib = _slot_mib(site, int(request_mib)) if kind.startd.partitionable else site.largest_slot_mib
+    example = f"It asks for {size}{' MiB' if isinstance(size, int | float) else ''}, and {cause}."
+    message = "A job that asks for nothing never starts."
+    yield found_in(site.policy.config, DEFAULT_REQUEST, "default-fits-nowhere", message, example, fix)
+
+
+def _default_too_small(site: Site, trial: Trial) -> Iterator[Finding | Untried]:
+    assert site.jobs is not None
+    if trial.pairing.form.startd.cgroup_limit_mib == UNDEFINED_LITERAL:
+        return
+    slot_mib = cast(int, trial.carved[var.MEMORY]) if trial.pairing.form.startd.partitionable else site.largest_slot_mib
     users = find_default_users(site.jobs, site.baseline or site.policy)
     peaks_mib = site.jobs["peak_memory_mib"][users.certain].dropna()
     if (killed := int((peaks_mib > slot_mib).sum())) > 0.05 * len(peaks_mib):
@@ -123,9 +118,13 @@ def _default_too_small(site: Site, request_mib: float) -> Iterator[Finding | Unt
         yield Untried(found, remedies.setting(DEFAULT_REQUEST, f"{enough_mib}"), instead)
 
 
-def _slot_mib(site: Site, request_mib: int) -> int:
-    sizes = (each.value(request_mib) for each in site.expressions if each.knob == MODIFY_MEMORY)
-    return next((int(size) for size in sizes if isinstance(size, int | float)), request_mib)
+def _slot_mib(site: Site, request_mib: int, is_transformed: bool = True) -> int:
+    """The first slot that a plain job gets, or 0."""
+    job = site.submitted(Literal(request_mib))
+    if not is_transformed:
+        job.ad["requestmemory"] = Literal(request_mib)
+    trials = [] if job.refusals else site.empty_pool.tried(job, in_full=False).distinct
+    return next((cast(int, trial.carved[var.MEMORY]) for trial in trials if trial.starts), 0)
 
 
 def _carving(site: Site, expression: Expression) -> Iterator[Finding]:
@@ -186,7 +185,7 @@ def _texts(code: str, request: Value, values: dict[str, Value], machine: str) ->
 def _transforms(site: Site) -> Iterator[Finding]:
     config = site.policy.config
     holders = [each.knob for each in read_transforms(config)[0] if "requestmemory" in " ".join(each.commands).lower()]
-    if not holders:
+    if not holders or not site.kinds:
         return
     ads = {request: site.queued(Literal(request)) for request in _TRIED_REQUESTS_MIB}
     queued = {request: value_of(ad.get("requestmemory", UNDEFINED_LITERAL), ad) for request, ad in ads.items()}
@@ -205,7 +204,7 @@ def _transforms(site: Site) -> Iterator[Finding]:
         return
     step = int(np.gcd.reduce(list(sizes.values()) or [1]))
     for request, size in sizes.items():
-        twice, once = _slot_mib(site, size), _slot_mib(site, request)
+        twice, once = _slot_mib(site, request), _slot_mib(site, request, is_transformed=False)
         if step >= 50 and 0 <= size - request < step and twice > max(size, once):
             example = (
                 f"{request:,} MiB becomes {size:,} and then a slot of {twice:,}. The startd alone would give {once:,}."

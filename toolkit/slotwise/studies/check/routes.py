@@ -1,11 +1,12 @@
 """What job routes make of a request. Each is tried on jobs that come with a small request and with a large one."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from slotwise.classad.ad import as_tree
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import Attribute, Expr, nodes
+from slotwise.classad.tree import TRUE, Attribute, Expr, holds, nodes
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value
 from slotwise.errors import excerpt
@@ -58,11 +59,11 @@ def _routed(config: Config, route: Route, request_mib: int, forced: Transform | 
         {name: as_tree(each) for name, each in (_PLAIN_JOB | {"requestmemory": request_mib}).items()}, [], []
     )
     for transform in route.transforms:
-        if transform is route.own or transform is forced or transform.applies_to(routed.ad):
-            effect = apply_transform(config, transform, routed.ad)
-            routed.troubles.extend((transform, each) for each in [*effect.skipped, effect.failure] if each)
-            if any(edit.name.lower() == "requestmemory" for edit in effect.edits):
-                routed.setters.append(transform)
+        is_forced = transform is route.own or transform is forced
+        effect = apply_transform(config, replace(transform, requirements=TRUE) if is_forced else transform, routed.ad)
+        routed.troubles.extend((transform, each) for each in [*effect.skipped, effect.failure] if each)
+        if "requestmemory" in map(str.lower, effect.edited):
+            routed.setters.append(transform)
     return routed
 
 
@@ -73,7 +74,8 @@ def _on_plain_jobs(site: Site, route: Route) -> Iterator[Finding]:
     setter, request = large.setters[-1], large.request
     outcome = f"A job that comes with {_LARGE_MIB:,} MiB and nothing else leaves with"
     if not isinstance(request, int | float):
-        if setter is not route.own or setter.applies_to(large.ad):  # Else its jobs have more attributes than ours.
+        # A route that passes over our job is for jobs with more attributes.
+        if setter is not route.own or value_of(holds(setter.requirements), large.ad):
             fix = "Give each attribute that a job may lack a fallback, as in `maxMemory ?: RequestMemory`."
             yield _at(setter, "can-be-undefined", "The routed job has no request.", f"{outcome} {request}.", fix)
     elif request <= TINY_MIB or request > UNIT_FACTOR * max(site.largest_slot_mib, _LARGE_MIB):

@@ -10,10 +10,11 @@ import pandas as pd
 
 from slotwise.classad.ad import as_tree
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import Expr, Literal, Variable, substituted, variables
+from slotwise.classad.tree import Expr, Literal, Variable, substituted
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.errors import InputError
 from slotwise.inputs.tables import JOB_COLUMNS, checked_machines
+from slotwise.model.empty_pool import EmptyPool
 from slotwise.model.pool import Pool, build_pool, config_for, fault_on
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, daemon_of
@@ -22,9 +23,10 @@ from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
 from slotwise.rules.clock import bind_with_clock, with_dates, with_timers
 from slotwise.rules.matching import lacking
-from slotwise.rules.schedd.transforms import apply_transform, read_transforms
+from slotwise.rules.schedd.queueing import queued_ad
 from slotwise.rules.startd import MODIFY_MEMORY, Startd
-from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request, submit_attributes
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request
+from slotwise.rules.submit.submission import Submission
 from slotwise.studies.check.finding import Finding, finding
 
 RAN_FOR_S = 3600
@@ -140,26 +142,36 @@ class Site:
         return max((kind.memory_mib for kind in self.kinds), default=0)
 
     @cached_property
+    def _own_attributes(self) -> dict[str, Expr]:
+        """One value of each attribute that the jobs have."""
+        jobs = pd.DataFrame() if self.jobs is None else self.jobs
+        others = (
+            name for name in jobs if name not in JOB_COLUMNS and name.isidentifier() and not name.endswith("_expr")
+        )
+        return dict(_ad({name: jobs[name].iloc[jobs[name].notna().argmax()] for name in others}))
+
+    @cached_property
     def job_form(self) -> JobForm:
         """With every attribute that the jobs have, or that the site gives them."""
-        own: dict[str, Any] = {"Owner": "user", "User": "user", "DiskUsage": 100}
-        if self.jobs is not None:
-            others = (name for name in self.jobs if name not in JOB_COLUMNS and not name.endswith("_expr"))
-            own |= {name: self.jobs[name].iloc[self.jobs[name].notna().argmax()] for name in others}
-        ad = dict(_ad(own)) | dict.fromkeys(["proportionalsetsizekb", "proportionalsetsizekb_raw"], var.USAGE_KIB)
-        ad |= {name.lower(): tree for name, tree in submit_attributes(self.policy.config).items()}
-        added = self.queued(Literal(_AS_TYPED), ad)
-        return JobForm(tuple((ad | {name: tree for name, tree in added.items() if name.isidentifier()}).items()))
+        usage = dict.fromkeys(["proportionalsetsizekb", "proportionalsetsizekb_raw"], var.USAGE_KIB)
+        return JobForm(tuple((usage | self.queued(Literal(_AS_TYPED))).items()))
 
-    def queued(self, request: Expr, own: Mapping[str, Expr] | None = None) -> dict[str, Expr]:
-        """A plain job's ad after the transforms."""
-        ad = {**(dict(self.job_form.attributes) if own is None else own), "requestmemory": request}
-        ad = {name: tree for name, tree in ad.items() if not variables(tree)}
-        ad |= _ad({"RequestCpus": 1, "RequestDisk": 1024, "ImageSize": 100, "JobUniverse": 5})
-        for transform in read_transforms(self.policy.config)[0]:
-            if transform.applies_to(ad):
-                apply_transform(self.policy.config, transform, ad)
-        return ad
+    def submitted(self, request: Expr | None) -> Submission:
+        """A plain job in the queue. With no request, it takes the default."""
+        asked = self._own_attributes | ({"requestmemory": request} if request else {})
+        try:
+            return queued_ad(self.policy.config, asked)
+        except InputError as error:
+            self.faults.append(error)
+            return queued_ad(Policy(self.policy.release).config, asked)
+
+    def queued(self, request: Expr) -> dict[str, Expr]:
+        return self.submitted(request).ad
+
+    @cached_property
+    def empty_pool(self) -> EmptyPool:
+        assert self.pool is not None
+        return EmptyPool(self.policy.config, self.pool)
 
     def job(self, status: JobStatus, is_rounded: bool, request: Expr = var.REQUEST_MEMORY) -> dict[str, Expr]:
         schedd = self.policy.config if is_rounded else None

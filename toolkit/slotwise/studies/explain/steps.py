@@ -1,7 +1,6 @@
 """Each step of a job's way in a sentence, with the knob or command behind it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Apply, Attribute, Expr, Literal, variables
@@ -12,7 +11,6 @@ from slotwise.figures import counted
 from slotwise.model.empty_pool import Clause, Trial
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules.carving import carve
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.submission import BUILT_IN, Source, Step, Submission
@@ -110,8 +108,7 @@ class OnMachine:
         return Step("slot", outcome, self._knob(MODIFY_MEMORY))
 
     def _refusal(self) -> Step:
-        lenient = replace(self.pairing.form, startd=replace(self.startd, must_modify=False))
-        if self.startd.must_modify and self.trial.holds(carve(lenient, self.pairing.queued).granted):
+        if not self.trial.holds(self.pairing.is_carved):
             wanted = mib(self.trial.value(self.pairing.bound(self.startd.modify[-1])))
             outcome = f"The modified requests, with {wanted}, do not fit, and the startd refuses the claim each time."
             return Step("slot", outcome, self._knob("MUST_MODIFY_REQUEST_EXPRS"))

@@ -6,9 +6,13 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.tree import Literal
 from slotwise.classad.vm import Array
 from slotwise.figures import counted
-from slotwise.model.empty_pool import Probe
+from slotwise.model.empty_pool import EmptyPool
+from slotwise.rules.attributes import REQUEST_MEMORY
+from slotwise.rules.schedd.queueing import queued_ad
+from slotwise.rules.submit.submission import Submission
 from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import (
@@ -25,7 +29,7 @@ from slotwise.views.charts.panel import (
 
 _MAX_EVALUATIONS = 32_768
 _MAX_POINTS = 700
-_BINS = 64
+_BINS = _MAX_SINGLE_JOBS = 64
 _SERIES = {"proposal": wording.LINE_COLOURS["rounding"], "baseline": INK, "slot = request": BASELINE_COLOUR}
 _SOURCES = {"asked by the user": wording.LINE_COLOURS["used"], "the default": wording.LINE_COLOURS["default"]}
 
@@ -45,8 +49,18 @@ def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
     if slots.empty:
         return pd.Series(np.nan, requests_mib)
     largest = slots.sort_values(["partitionable", "memory_mib"]).index[-1]
-    probe = Probe(run.policy, pool, {"request_memory_mib": 1})
-    return pd.Series(probe.slot_sizes_mib(largest, requests_mib), requests_mib)
+    config, empty_pool = run.policy.config, EmptyPool(run.policy.config, pool)
+
+    def sizes_mib(job: Submission, requests_mib: Array) -> Array:
+        trials = empty_pool.tried(job, in_full=False)
+        return trials.distinct[trials.trial_of_slot[largest]].slot_sizes_mib(requests_mib)
+
+    if not (job := queued_ad(config, {"requestmemory": REQUEST_MEMORY})).refusals:
+        return pd.Series(sizes_mib(job, requests_mib), requests_mib)
+    # A transform that works on the request as text can only be tried on one number after another.
+    few_mib = requests_mib[:: -(len(requests_mib) // _MAX_SINGLE_JOBS)][::-1]
+    jobs = (queued_ad(config, {"requestmemory": Literal(int(each))}) for each in few_mib)
+    return pd.Series([np.nan if job.refusals else sizes_mib(job, few_mib[:1])[0] for job in jobs], few_mib)
 
 
 def staircase_panel(baseline: pd.Series | None, proposal: pd.Series, class_name: str) -> Panel:
