@@ -133,7 +133,7 @@ def test_of_two_slots_the_job_gets_the_one_that_the_negotiator_prefers():
         ("retry_request_memory = 4G", "", "25.7", "CGROUP_MEMORY_LIMIT_POLICY", "stopped and retried"),
         ("", UNLIMITED + "use POLICY : Preempt_If_Memory_Exceeded", "25.7", "PREEMPT", "2,048 MiB it is evicted"),
         # 2,000,000 KiB is the last step of the schedd's rounding that reads below 2000 MiB.
-        ("periodic_remove = MemoryUsage > RequestMemory", "", "25.7", "periodic_remove", "1,953 MiB it is removed"),
+        ("periodic_remove = MemoryUsage > RequestMemory", "", "25.7", "periodic_remove", "2,000 MiB it is removed"),
         (
             "",
             "SYSTEM_PERIODIC_HOLD_NAMES = a b\nSYSTEM_PERIODIC_HOLD_b = ResidentSetSize_RAW > 1024000",

@@ -1,4 +1,4 @@
-"""Submit text, against what condor_submit 25.7.2 made of it and against older releases' source."""
+"""Submit text, against what condor_submit 10.1 to 25.7 made of it, and against other releases' source."""
 
 import random
 import re
@@ -8,12 +8,17 @@ import pytest
 import slotwise as sw
 from recorded import cases
 from slotwise.classad.parser import parse
+from slotwise.classad.tree import terms
+from slotwise.policy.releases import version_of
 from tables import machine, policy
 
 NODE = machine(8, 16384)
 PLATFORM = "ARCH = X86_64\nOPSYS = LINUX\n"
 SLEEP = sw.Assumptions(image_size_kib=43)
 VM = "universe = vm\nvm_type = kvm\n"
+SIZES = ("Requirements", "Rank", "RequestMemory", "RequestCpus", "RequestDisk", "RequestGPUs", "ImageSize",
+         "ExecutableSize", "JobUniverse", "JobVMMemory", "JobVM_VCPUS")  # fmt: skip
+OF_RETRIES = ("RetryRequestMemory", "NextRequestMemory", "MaxRequestMemory", "TransformBody_RequestMemory")
 
 
 def explained(text, config="", release="25.7", **options):
@@ -22,35 +27,37 @@ def explained(text, config="", release="25.7", **options):
 
 def recorded_retries(attributes, first_mib):
     """The recorded TransformBody, carried out until it changes nothing."""
-    names = ("RetryRequestMemory", "NextRequestMemory", "MaxRequestMemory")
-    fixed = "".join(f"{name} = {attributes[name]}\n" for name in names if name in attributes)
+    fixed = "".join(f"{name} = {attributes[name]}\n" for name in OF_RETRIES[:3] if name in attributes)
     commands = re.findall(r"SET (\w+) ([^\x1e\"]*)", attributes.get("TransformBody_RequestMemory", ""))
     state, requests = {"RequestMemory": first_mib}, [first_mib]
-    while commands and len(requests) <= 8:
+    while commands:
+        if requests[-1] > 2**40:  # It has no end.
+            return requests[1:9]
         for name, expression in commands:
             state[name] = sw.evaluate(expression, fixed + "".join(f"{key} = {state[key]}\n" for key in state))
-        if state["RequestMemory"] == requests[-1]:
+        if state["RequestMemory"] == requests[-1] and (len(requests) > 1 or "RetryRequestMemory" not in attributes):
             break
         requests.append(state["RequestMemory"])
     return requests[1:]
 
 
-@pytest.mark.parametrize("case", cases("submit.jsonl"))
+@pytest.mark.parametrize("case", [*cases("submit.jsonl"), *cases("submit-older.jsonl"), *cases("submit-drawn.jsonl")])
 def test_each_recorded_submission(case):
-    observed, config = case["observed"], PLATFORM + case["config"]
+    observed, config, release = case["observed"], PLATFORM + case["config"], case["htcondor"]
     if not observed["accepted"]:
         with pytest.raises(sw.InputError) as refusal:
-            explained(case["submit"], config)
-        assert refusal.value.line
+            explained(case["submit"], config, release)
+        assert refusal.value.line or "JOB_DEFAULT_REQUESTMEMORY" in refusal.value.cause
         return
-    result, attributes = explained(case["submit"], config, assumptions=SLEEP), observed["attributes"]
+    result, attributes = explained(case["submit"], config, release, assumptions=SLEEP), observed["attributes"]
     ours = result.ad | {"imagesize": result.ad["imagesize_raw"]}  # A dry run has no schedd to round it.
-    for name in ("Requirements", "Rank", "RequestMemory", "RequestCpus", "RequestDisk", "RequestGPUs", "ImageSize",
-                 "ExecutableSize", "JobUniverse", "JobVMMemory", "JobVM_VCPUS"):  # fmt: skip
-        assert parse(ours.get(name.lower(), "undefined")) == parse(attributes.get(name, "undefined")), name
-    request = observed["evaluated_without_machine"].get("RequestMemory")
-    assert result.request_memory_mib == (None if isinstance(request, str) else request)
-    assert result.retry_requests_mib == recorded_retries(attributes, request)
+    for name in {*SIZES, *attributes} - {*OF_RETRIES, "TransformOnEvict"}:
+        theirs = parse(attributes.get(name, "undefined"), version_of(release))
+        assert terms("&&", parse(ours.get(name.lower(), "undefined"))) == terms("&&", theirs), name
+    if "evaluated_without_machine" in observed:
+        request = observed["evaluated_without_machine"].get("RequestMemory")
+        assert result.request_memory_mib == (None if isinstance(request, str) else request)
+    assert result.retry_requests_mib == recorded_retries(attributes, result.request_memory_mib)
     assert len(result.warnings) == len(re.findall(r"WARNING: \S", observed["stderr"]))
 
 

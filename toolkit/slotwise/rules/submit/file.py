@@ -81,7 +81,7 @@ class SubmitFile:
         """The same file with other values for some commands."""
         added = {name.lower(): Command(name, text, Place(self.file)) for name, text in texts.items()}
         live = {name: text for name, text in self.live.items() if name not in added}
-        return replace(self, lines=self.lines | added, live=live, used=set())
+        return replace(self, lines=self.lines | added, live=live, used=set(self.used))
 
     def script(self, templates: dict[str, str] | None = None) -> Script:
         return Script(self.release, self.lookup, self._define, templates=templates)

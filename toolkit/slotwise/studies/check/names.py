@@ -136,7 +136,11 @@ def _in_expression(expression: Expression) -> Iterator[Finding | Untried]:
             message = f"`{unparse(node)}` is sought in the ad that lacks it."
             yield respelt("wrong-ad", node.name, message, f"Write `{right}`.", unparse(node), right)
         elif name in MEMORY_ATTRIBUTES:
-            fix = "Use RequestMemory or MemoryProvisioned." if "PERIODIC" in knob else "Use the slot's own attributes."
+            fix = (
+                "Use RequestMemory or MemoryProvisioned."
+                if "PERIODIC" in knob.upper()
+                else "Use the slot's own attributes."
+            )
             yield found("wrong-ad", node.name, f"`{node.name}` is in an ad that {knob} does not see.", fix)
         elif config.raw(node.name, daemon_of(knob)) is not None and node.name.isupper():
             message, macro = f"`{node.name}` is a macro, not an attribute.", f"$({node.name})"

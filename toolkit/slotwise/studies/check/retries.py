@@ -20,7 +20,7 @@ from slotwise.studies.check.finding import NOTE, Finding, Untried
 from slotwise.studies.check.limits import USAGE_WORDS, is_on_memory, least_usage_mib, plain_job, threshold_mib
 from slotwise.studies.check.site import Site, SlotKind, a_job, found_in
 
-_ROUNDS, _TYPED_MIB, _MANY_STEPS = 100, 2048, 8
+_ROUNDS, _TYPED_MIB, _MANY_STEPS = 20_000, 2048, 8
 _RUNTIMES_S = (3600, 600, 6 * 3600, 3 * 86400, 60 * 86400)
 _HOLD_TEMPLATE = "use POLICY : Hold_If_Memory_Exceeded"
 
@@ -194,7 +194,11 @@ def _of_the_jobs(site: Site) -> Iterator[Finding]:
         )
     kind_of_job, kinds = submitted(config, site.jobs)
     firsts_mib = site.jobs["request_memory_mib"].groupby(kind_of_job).min().dropna()
-    counts = (_steps(kinds[kind].retries or "", int(mib)) for kind, mib in firsts_mib.items() if kinds[kind].retries)
+    counts = (
+        _steps(kinds[kind].retries or "", int(mib), site.largest_slot_mib)
+        for kind, mib in firsts_mib.items()
+        if kinds[kind].retries
+    )
     if (steps := max(counts, default=0)) > _MANY_STEPS:
         example = f"One job's retry_request_memory has {steps:,} steps, and each is a run that is lost."
         yield found_in(
@@ -207,11 +211,12 @@ def _of_the_jobs(site: Site) -> Iterator[Finding]:
         )
 
 
-def _steps(retries: str, first_mib: int) -> int:
+def _steps(retries: str, first_mib: int, most_mib: int) -> int:
+    """Those that a slot can take."""
     tree = bind(retry_tree(retries), {"requestmemory": var.REQUEST_MEMORY}, {})
     request: Value = first_mib
     for steps in range(_ROUNDS):
         previous, request = request, value_of(tree, variables={var.REQUEST_MEMORY: request, var.RETRIES: steps})
-        if request == previous:
+        if request == previous or not isinstance(request, int | float) or request > most_mib:
             return steps
     return _ROUNDS

@@ -30,7 +30,7 @@ from slotwise.rules.submit.submission import Submission
 from slotwise.studies.explain.explanation import Explanation
 from slotwise.studies.explain.fate import fate_notes, fate_steps, first_stranded, ladder_of
 from slotwise.studies.explain.nearest import as_commands, nearest_request
-from slotwise.studies.explain.own_rules import own_findings
+from slotwise.studies.explain.own_rules import checked
 from slotwise.studies.explain.steps import mib, quoted, submit_steps
 from slotwise.studies.explain.tables import by_class, pasted_clauses, steps_table
 
@@ -96,9 +96,9 @@ def explain(
     table, class_steps, fault = by_class(policy, baseline or policy, pool, trials if takes_a_slot else None)
     is_stuck = takes_a_slot and trials.distinct and not trials.any_starts and not is_clause_only
     request, retries = queued.value("RequestMemory"), ladder_of(queued).listed_mib
-    notes = [*own_findings(policy, machines, baseline, queued), *_stranded_retry(empty_pool, queued, trials)]
-    notes += [*notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
-    notes += [*_doubts(queued, trials, submitter), *fate_notes(queued)]
+    own = checked(policy, machines, baseline, queued)
+    notes = [*own.findings, *notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
+    notes += [*_doubts(queued, trials, submitter), *fate_notes(queued), *_stranded_retry(empty_pool, queued, trials)]
     if is_clause_only:
         is_open = any(reads(each, *_SIZES) for each in pasted)
         notes = ["The clause reads the job's sizes. For your job, give its submit text too."] * is_open
@@ -109,7 +109,7 @@ def explain(
         retry_requests_mib=retries,
         warnings=queued.warnings,
         table=table,
-        steps=steps_table([(None, step) for step in (*queued.steps, *fate_steps(queued))] + class_steps),
+        steps=steps_table([(None, step) for step in (*queued.steps, *own.steps, *fate_steps(queued))] + class_steps),
         fault=fault,
         nearest_request=nearest_request(
             empty_pool, submitter.submitted({}), trials, lambda amounts: with_gpus_alike(submitter.queued(amounts))
