@@ -71,3 +71,9 @@ def test_a_replay_lists_what_it_leaves_out(line, topic):
     notes = sw.replay(policy(line), machine(1, 1000), jobs([100], peak_memory_mib=1)).notes
     assert len(notes) == 1
     assert topic in notes[0]
+
+
+def test_a_knob_that_every_role_empties_is_in_no_wrong_role(tmp_path):
+    (path := tmp_path / "config").write_text("BASE_CGROUP =")
+    site = sw.Policy.read(release="25.7", submit=path, execute=path)
+    assert not sw.check(site, machine(4, 8192))

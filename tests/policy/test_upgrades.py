@@ -91,6 +91,11 @@ def test_clauses_of_a_slot(line, release, starts):
     assert [sw.explain(site, NODE, f"request_memory = {each}").table["fits"].sum() for each in (512, 1024)] == starts
 
 
+def test_a_refusal_names_the_clauses_own_knob():
+    site = policy("Small = TARGET.RequestMemory <= 512\nSLOT_REQUIREMENTS_CLAUSES = Small", "25.14")
+    assert "Small: `TARGET.RequestMemory <= 512` is false" in str(sw.explain(site, NODE, "request_memory = 1024"))
+
+
 def test_the_newest_stock_policy_replays_as_that_of_25_7():
     old, new = (sw.replay(policy(release=each), NODE, jobs([1000] * 20)) for each in ("25.7", "25.14"))
     assert new.jobs.equals(old.jobs) and new.notes == old.notes

@@ -39,6 +39,7 @@ from slotwise.rules.ads import JobForm, JobStatus, SlotForm, slot_ad
 from slotwise.rules.consumption import asking_what_it_consumes, is_consumed
 from slotwise.rules.placement import SLOT_CONSTRAINT, Placement
 from slotwise.rules.schedd.periodic import Periodic, Ruling
+from slotwise.rules.slot_clauses import knob_behind
 from slotwise.rules.submit.submission import Source, Submission
 
 SIZE_COLUMNS = {var.CPUS: "cpus", var.MEMORY: "memory_mib", var.DISK: "disk_kib", var.GPUS: "gpus"}
@@ -93,7 +94,7 @@ class Pairing(Placement):
         constraint = Source.knob(self.config, SLOT_CONSTRAINT)
         written: list[tuple[Expr, Source, Ad, Ad]] = [
             *((tree, source, job, slot) for tree, source in self.job.clauses().items()),
-            *((tree, Source("START"), slot, job) for tree in terms("&&", startd.start)),
+            *((tree, Source(knob_behind(self.config, tree)), slot, job) for tree in terms("&&", startd.start)),
             *((tree, SLOT_LIMITS, slot, job) for tree in (*matching.OWN_LIMITS, matching.GPUS_IF_ANY)),
             *((tree, constraint, dict(slot), {}) for tree in terms("&&", self.config.tree(SLOT_CONSTRAINT) or TRUE)),
         ]

@@ -237,7 +237,7 @@ def _why_unread(config: Config, table: MacroTable, name: str) -> str | None:
     if prefix and prefix not in (*ROLE_OF_DAEMON, "TOOL"):
         return "Slotwise does not model daemons that have a local name"
     role, text = ROLE_OF_DAEMON[knob.daemon], _expanded(table, setting.raw)
-    if prefix or role == setting.scope.role or _is_stock(table, name, text) or text == config.description(name):
+    if prefix or role == setting.scope.role or _is_stock(table, name, text) or text == (config.description(name) or ""):
         return None
     return f"{OTHER_ROLE}{Scope(role)}"
 

@@ -1,5 +1,8 @@
 """What a site adds to a slot's Requirements beside START, from HTCondor 25.10 on."""
 
+import re
+from contextlib import suppress
+
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, terms
 from slotwise.errors import InputError
@@ -33,11 +36,12 @@ def with_clauses(config: Config, slot_type: int, start: Expr) -> Expr:
 
 def knob_behind(config: Config, clause: Expr) -> str:
     """The knob that one of those clauses comes from."""
-    lists = (config.text(name, "STARTD") or "" for name in config.settings if name.endswith("_REQUIREMENTS_CLAUSES"))
-    for name in " ".join(lists).replace(",", " ").split():
-        tree = config.tree(name, "STARTD")
-        if tree and (clause in terms("&&", tree) or clause in (_on_whole_slots(tree), _on_dynamic_slots(tree))):
-            return name
+    lists = (config.description(name) or "" for name in config.settings if name.endswith("_REQUIREMENTS_CLAUSES"))
+    for name in re.findall(r"\w+", " ".join(lists)):
+        with suppress(InputError):  # It differs between machines.
+            tree = config.tree(name, "STARTD")
+            if tree and clause in (*terms("&&", tree), _on_whole_slots(tree), _on_dynamic_slots(tree)):
+                return name
     return "STARTD_HEALTH_EXPRS" if clause in _health(config) else "START"
 
 

@@ -14,8 +14,7 @@ from slotwise.figures import counted
 from slotwise.policy.knobs import KNOBS, bears_on, default_of, is_of_type, knob_named, spelling_in
 from slotwise.policy.values import EXPRESSION_TYPES
 from slotwise.rules import attributes as var
-from slotwise.rules.ads import JobStatus
-from slotwise.rules.limits import judge
+from slotwise.rules.placement import Placement
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request
 from slotwise.studies.check import remedies
@@ -117,7 +116,7 @@ def _memory_hold(site: Site) -> tuple[int, int] | None:
     """The code and subcode that a job gets which is far over its slot's memory, if a machine holds it."""
     values = a_job(_SLOT_MIB, _USAGE_KIB) | {var.CPUS: 1, var.MEMORY: _SLOT_MIB}
     for kind in site.kinds:
-        verdict = judge(kind.form, site.job(JobStatus.RUNNING, False), False)
+        verdict = Placement(site.policy.config, site.job_form, kind.form).verdict
         parts = verdict.stopped, verdict.held, verdict.hold_code, verdict.hold_subcode
         is_stopped, is_held, code, subcode = (value_of(each, variables=kind.when_empty | values) for each in parts)
         if is_stopped is True and is_held is True and isinstance(code, int):

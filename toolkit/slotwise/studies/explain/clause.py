@@ -14,7 +14,7 @@ from slotwise.rules.submit.commands import submit
 from slotwise.rules.submit.file import read_submit_file
 from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
 
-_RELEASES = ("25.7", "24.0", "7.8", "7.6", "7.4", "6.8")
+_RELEASES = ("25.7", "25.14", "24.0", "7.8", "7.6", "7.4", "6.8")
 """One for each way in which condor_submit has written its clauses and its default request."""
 _EXAMPLES = (
     "request_cpus = 2\nrequest_gpus = 1",

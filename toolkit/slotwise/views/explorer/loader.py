@@ -18,7 +18,7 @@ _HINTS = {
     "machines": "condor_status -long, or a spreadsheet",
     "jobs": "condor_history -long, or a spreadsheet",
 }
-_RELEASES = ("25.7", "25.0", "24.0", "23.0", "10.0", "9.0", "8.8", "8.2", "7.8", "7.6", "7.4", "6.8")
+_RELEASES = ("25.14", "25.7", "25.0", "24.0", "23.0", "10.0", "9.0", "8.8", "8.2", "7.8", "7.6", "7.4", "6.8")
 _NO_FILE = File("")
 
 
