@@ -56,10 +56,17 @@ def test_report_r08_an_undefined_expression_does_nothing():
     assert lengths_s(run) == pytest.approx([3600, 3600, 1800])
 
 
-@pytest.mark.parametrize(("attribute", "removed"), [("ResidentSetSize", [1, 2]), ("ResidentSetSize_RAW", [2])])
-def test_report_r25_the_strictest_layer_wins_and_reads_rounded_usage(attribute, removed):
+@pytest.mark.parametrize(
+    ("attribute", "evicted_after_s", "removed"),
+    [("ResidentSetSize", None, [2]), ("ResidentSetSize", 2000, [1, 2]), ("ResidentSetSize_RAW", 2000, [2])],
+)
+def test_report_r25_the_strictest_layer_wins_and_an_evicted_job_shows_rounded_usage(
+    attribute, evicted_after_s, removed
+):
     site = policy(CGROUP_MEMORY_LIMIT_POLICY="soft", SYSTEM_PERIODIC_REMOVE=f"{attribute} > JobMemoryLimit")
-    queue = jobs([2000] * 3, peak_memory_mib=[1900, 1960, 2100], JobMemoryLimit=2_048_000)
+    queue = jobs(
+        [2000] * 3, peak_memory_mib=[1900, 1960, 2100], JobMemoryLimit=2_048_000, evicted_after_s=evicted_after_s
+    )
     assert list(sw.replay(site, NODE, queue).unfinished["job"]) == removed
 
 

@@ -57,9 +57,9 @@ def test_there_is_no_limit_without_a_base_cgroup():
 
 
 @pytest.mark.parametrize(
-    ("retirement_s", "lasts_s", "outcome"), [(86400, 3600, "finished"), (3000, 3000, "evicted"), (60, 1800, "evicted")]
+    ("retirement_s", "lasts_s", "outcome"), [(86400, 3600, "finished"), (3000, 2400, "evicted"), (60, 1800, "evicted")]
 )
-def test_preemption_waits_for_the_retirement_time(retirement_s, lasts_s, outcome):
+def test_preemption_waits_for_the_retirement_less_the_time_to_vacate(retirement_s, lasts_s, outcome):
     site = policy(NO_CGROUPS, PREEMPT="MemoryUsage > Memory", MAXJOBRETIREMENTTIME=retirement_s)
     first = sw.replay(site, NODE, jobs([256], peak_memory_mib=600)).attempts.iloc[0]
     assert (round(first["end_s"] - first["start_s"]), first["outcome"]) == (lasts_s, outcome)

@@ -116,7 +116,12 @@ TWINS = [
         "MEMORY_EXCEEDED = ((MemoryUsage > Memory) =!= TRUE)",
         "WITHIN = MemoryUsage <= Memory\n" + HOLD + "(!($(WITHIN))) =?= true",
     ),
-    ("rounded-usage", REMOVE + "MemoryUsage > RequestMemory", REMOVE + "ResidentSetSize_RAW / 1024 > RequestMemory"),
+    (
+        "rounded-usage",
+        "SYSTEM_PERIODIC_HOLD = (MemoryUsage ?: 0) > RequestMemory",
+        REMOVE + "MemoryUsage > RequestMemory",
+    ),
+    ("never-acts", "WANT_HOLD = (MemoryUsage ?: 0) > Memory", HOLD + "(MemoryUsage ?: 0) > Memory"),
     ("page-cache-counted", "CGROUP_IGNORE_CACHE_MEMORY = False", "CGROUP_IGNORE_CACHE_MEMORY = true"),
     ("retry-never-grows", RELEASE + "34 && NumJobStarts < 4", RELEASE + "12 && NumJobStarts < 4"),
     ("retry-never-ends", CAPPED + RELEASE + "34", CAPPED + RELEASE + "34 && NumHolds < 4"),
@@ -248,7 +253,7 @@ def test_what_is_a_fault_in_an_older_release(release, config, code):
 @pytest.mark.parametrize(
     ("expression", "expected"),
     [
-        ("JobStatus == 2 && MemoryUsage > RequestMemory", {"can-be-undefined", "rounded-usage"}),
+        ("JobStatus == 2 && MemoryUsage > RequestMemory", {"can-be-undefined"}),
         ("(ProportionalSetSizeKb_RAW * 0.001024 > RequestMemory) =?= true", {"wrong-units"}),
         ("(RequestMemory > ProportionalSetSizeKb / 1024.0) =?= true", {"inverted-limit"}),
         ("ResidentSetSize > JobMemoryLimit", {"rounded-usage"}),

@@ -1,5 +1,7 @@
 """What a plan says of running jobs. The cases follow runs of HTCondor 25.7.2."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -41,6 +43,36 @@ def test_a_new_rule_stops_the_running_jobs_that_break_it(lines):
     assert "condor_release" in plan.steps["what"].iloc[-1]
 
 
+@pytest.mark.parametrize(
+    ("today", "lines", "count"),
+    [
+        ("", "SYSTEM_PERIODIC_HOLD = MemoryUsage > 280", 0),  # In the queue, 270 MiB would show as 293.
+        ("", "SYSTEM_PERIODIC_REMOVE = JobStatus == 1 && time() - QDate > 100", 0),
+        ("", "use POLICY : Hold_If_Runtime_Exceeds(600)", 5),
+        ("", "PREEMPT = MemoryUsage > Memory\nMAXJOBRETIREMENTTIME = 4000", 2),
+        ("", "PREEMPT = MemoryUsage > Memory\nWANT_SUSPEND = true", 0),
+        ("PREEMPT = MemoryUsage > Memory\nWANT_SUSPEND = true\n", "WANT_SUSPEND = false", 2),
+    ],
+)
+def test_the_count_follows_the_rules_of_a_replay(today, lines, count):
+    plan = sw.rollout(policy(UNLIMITED + today), policy(UNLIMITED + today + lines), machine(2, 4096), TWO_OVER)
+    assert stopped(plan).get("new rules", 0) == count
+    assert "not modelled" not in plan.verdict
+
+
+def test_the_stock_hold_raises_no_doubt_where_classes_have_configs_of_their_own():
+    today = policy(UNLIMITED).updated(where="node", WANT_SUSPEND="false && true")
+    proposal = replace(today, statements=today.statements + policy(HOLD).statements)
+    assert "not modelled" not in sw.rollout(today, proposal, pd.concat([NODE, NODE.assign(name="b")]), TWO_OVER).verdict
+
+
+@pytest.mark.parametrize("preemption", ['RANK = Owner == "ann"', "PREEMPTION_REQUIREMENTS = RemoteUserPrio > 10"])
+def test_a_shorter_retirement_is_not_harmless_where_jobs_preempt_each_other(preemption):
+    today = policy(preemption, MAXJOBRETIREMENTTIME=259_200)
+    plan = sw.rollout(today, today.updated(MAXJOBRETIREMENTTIME=0), NODE, TWO_OVER)
+    assert plan.verdict.count("preemption by rank or priority") == 1 and not is_called_harmless(plan)
+
+
 def test_a_rule_can_change_through_an_attribute_that_it_reads():
     today = policy(f"{UNLIMITED}Slack = 100\nSTARTD_ATTRS = Slack\nPREEMPT = MemoryUsage > Memory + Slack")
     assert stopped(sw.rollout(today, today.updated(Slack=0), NODE, TWO_OVER)) == {"new rules": 2}
@@ -59,7 +91,13 @@ def test_a_rule_for_one_class_stops_nothing_on_another():
 
 @pytest.mark.parametrize(
     ("today", "proposal"),
-    [(HOLD, ""), ("", "CLAIM_WORKLIFE = 0"), (HOLD, f"{HOLD}START = RequestCpus > 0"), (UNLIMITED, "")],
+    [
+        (HOLD, ""),
+        ("", "CLAIM_WORKLIFE = 0"),
+        ("", "SYSTEM_PERIODIC_VACATE = true"),
+        (HOLD, f"{HOLD}START = RequestCpus > 0"),
+        (UNLIMITED, ""),
+    ],
 )
 def test_a_change_that_adds_no_such_rule_loses_no_job(today, proposal):
     assert is_called_harmless(sw.rollout(policy(today), policy(proposal), NODE, TWO_OVER))

@@ -84,9 +84,13 @@ def _prospects(state: State, job: Array) -> Fate:
 def _enter_status(state: State, job: Array, rule: int) -> float:
     """Set the job's timer to the schedd's first periodic pass that will act on it. Returns that action."""
     settings, now_s = state.settings[0], state.tally[0].now_s
-    life_of(state, job).entered_s = now_s
+    life = life_of(state, job)
+    life.entered_s = now_s
     if state.lanes[job.lane].is_policed:
         passes = math.floor((now_s - settings.first_cycle_s) / settings.period_s + 1e-9) + 1
+        if rule == Rule.WHILE_IDLE.value and life.stops and life.stopped_s == now_s:
+            # Evicted at the instant of a pass. If that one missed it, a job whose runs are alike would dodge them all.
+            passes = math.ceil((now_s - settings.first_cycle_s) / settings.period_s - 1e-9)
         next_pass_s = settings.first_cycle_s + passes * settings.period_s
         sizes = state.slots[0].size
         ahead_s = first_action_s(state, rule, job, 0, sizes, next_pass_s - now_s, _LONGEST_WAIT_S, False)

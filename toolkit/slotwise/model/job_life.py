@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Expr, Literal, Variable, apply, variables
@@ -18,10 +17,11 @@ from slotwise.classad.values import UNDEFINED, Value, as_truth
 from slotwise.model.assumptions import Assumptions
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
-from slotwise.rules.ads import JobForm, JobStatus, SlotForm, job_ad, slot_ad
+from slotwise.rules.ads import JobForm, JobStatus, SlotForm
 from slotwise.rules.attributes import Action
-from slotwise.rules.carving import Carving, carve
-from slotwise.rules.limits import Verdict, judge
+from slotwise.rules.carving import Carving
+from slotwise.rules.limits import Verdict
+from slotwise.rules.placement import Placement
 from slotwise.rules.schedd.periodic import Periodic, Rule
 
 _MOST_STARTS = 100
@@ -50,13 +50,9 @@ class JobRules(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, job: JobForm, slot: SlotForm) -> "JobRules":
-        queued = job_ad(job, config, slot.startd)
-        periodic = {
-            status: Periodic(config).bound_rules(job_ad(job, config, slot.startd, status), status)
-            for status in JobStatus
-        }
-        verdict = judge(slot, job_ad(job, None, slot.startd, JobStatus.RUNNING), job.is_vm)
-        return cls(bind(job.request, queued, slot_ad(slot)), carve(slot, queued), verdict, periodic)
+        placement, periodic = Placement(config, job, slot), Periodic(config)
+        rules = {status: periodic.bound_rules(placement.ad(status), status) for status in JobStatus}
+        return cls(placement.request, placement.carving, placement.verdict, rules)
 
 
 class Stop(NamedTuple):

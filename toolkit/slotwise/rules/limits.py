@@ -20,6 +20,8 @@ from slotwise.rules.ads import SlotForm, claimed_ad
 from slotwise.rules.attributes import MEMORY, MEMORY_SUBCODE, OUT_OF_RESOURCES_HOLD, STARTD_HOLD, UNIVERSES, USAGE_KIB
 from slotwise.rules.clock import as_activated, bind_with_clock, retiring, with_timers
 
+ENDLESS_RETIREMENT_S = 366 * 86400
+"""No job is taken to outlast a retirement that is longer."""
 _PREEMPTION = ("PREEMPT", "WANT_SUSPEND", "SUSPEND")
 
 

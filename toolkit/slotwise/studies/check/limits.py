@@ -24,6 +24,7 @@ from slotwise.model.job_life import JobRules
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, JobStatus
 from slotwise.rules.clock import bind_with_clock
+from slotwise.rules.limits import ENDLESS_RETIREMENT_S
 from slotwise.rules.matching import lacking
 from slotwise.rules.schedd.periodic import untested_knobs
 from slotwise.studies.check.finding import WARNING, Finding
@@ -33,7 +34,7 @@ from slotwise.studies.check.site import Expression, Site, a_job, found_in
 USAGE_WORDS = r"MemoryUsage|SetSize|ImageSize"
 _CGROUP_LIMIT = "CGROUP_HARD_MEMORY_LIMIT_EXPR"
 _IGNORE_CACHE = "CGROUP_IGNORE_CACHE_MEMORY"
-_REQUEST_MIB, _MOST_KIB, _YEAR_S = 2000, 2**45, 366 * 86400
+_REQUEST_MIB, _MOST_KIB = 2000, 2**45
 _OWN_WISH = re.compile(r"(?i)WantDocker|JobUniverse|MaxJobRetirementTime|JobMaxVacateTime|Allowed\w+|Periodic_?\w+")
 _DECIMAL_FACTORS = (1000, 0.001, 0.001024, 1_000_000)
 _SIZES = {var.USAGE_KIB, var.REQUEST_MEMORY, var.MEMORY}
@@ -61,8 +62,9 @@ def is_on_memory(expression: Expression) -> bool:
 def plain_job(site: Site, request: Expr) -> JobForm:
     """As the site's transforms leave it, with none of the wishes that some job of the history had."""
     wishes = {name.lower() for name in (() if site.jobs is None else site.jobs) if _OWN_WISH.fullmatch(name)}
-    own = {name: tree for name, tree in site.job_form.attributes if name not in wishes}
-    return JobForm(tuple(own.items()), site.queued(request).get("requestmemory", UNDEFINED_LITERAL))
+    ad = dict(site.job_form.attributes) | site.queued(request)
+    own = tuple((name, tree) for name, tree in ad.items() if name not in wishes)
+    return JobForm(own, ad.get("requestmemory", UNDEFINED_LITERAL))
 
 
 def least_usage_mib(test: Expr, known: Mapping[Variable, Value]) -> float | None:
@@ -132,7 +134,7 @@ def _gated(site: Site, expression: Expression) -> Iterator[Finding]:
     if lacking(verdict.stopped) or lacking(verdict.retirement_s):
         return
     if threshold_mib(expression, tree=verdict.stopped):
-        if not threshold_mib(expression, tree=apply(">", verdict.retirement_s, Literal(_YEAR_S))):
+        if not threshold_mib(expression, tree=apply(">", verdict.retirement_s, Literal(ENDLESS_RETIREMENT_S))):
             return
         cause = "The startd first waits for MAXJOBRETIREMENTTIME, which is over a year."
         fix = "Use `use POLICY : Hold_If_Memory_Exceeded`, which waives the retirement of such a job."

@@ -20,9 +20,11 @@ from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, daemon_of
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
-from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
-from slotwise.rules.clock import bind_with_clock, with_dates, with_timers
+from slotwise.rules.ads import JobForm, JobStatus, SlotForm, job_ad, slot_ad
+from slotwise.rules.clock import as_activated, bind_with_clock, with_dates
+from slotwise.rules.limits import busy_ad
 from slotwise.rules.matching import lacking
+from slotwise.rules.schedd.periodic import SYSTEM_RULE
 from slotwise.rules.schedd.queueing import queued_ad
 from slotwise.rules.startd import MODIFY_MEMORY, Startd
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, default_request
@@ -31,8 +33,7 @@ from slotwise.studies.check.finding import Finding, finding
 
 RAN_FOR_S = 3600
 _MOST_NAMED_MACHINES = 200
-_STARTD_LIMITS = ("PREEMPT", "WANT_HOLD", "MEMORY_EXCEEDED")
-_SYSTEM_RULE = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE|RELEASE)(?!\w*_(NAMES|REASON|SUBCODE)$)\w*")
+_STARTD_LIMITS = ("PREEMPT", "PREEMPT_VANILLA", "WANT_HOLD", "MEMORY_EXCEEDED")
 _AS_TYPED = 2048
 
 
@@ -191,10 +192,11 @@ class Site:
         return list(found.values())
 
     def _every_expression(self) -> Iterator[Expression]:
-        config, idle, running = self.policy.config, self.job(JobStatus.IDLE, True), self.job(JobStatus.RUNNING, False)
+        config, idle = self.policy.config, self.job(JobStatus.IDLE, True)
+        running = as_activated(job_ad(self.job_form, None, None, JobStatus.RUNNING))
         kinds = sorted(self.kinds, key=lambda kind: -kind.memory_mib)
         for kind in kinds:
-            empty, claimed, startd = slot_ad(kind.form), with_timers(claimed_ad(kind.form)), kind.startd
+            empty, claimed, startd = slot_ad(kind.form), busy_ad(kind.form), kind.startd
             if config.release.has_request_memory and (default := self._read(config, DEFAULT_REQUEST)):
                 yield Expression(DEFAULT_REQUEST, kind, config, default, idle, empty)
             if startd.partitionable and not startd.ignored and kind.config.text(MODIFY_MEMORY):
@@ -207,7 +209,7 @@ class Site:
             for knob in (*_STARTD_LIMITS, *["CGROUP_HARD_MEMORY_LIMIT_EXPR"] * is_custom):
                 if tree := self._read(kind.config, knob, "STARTD"):
                     yield Expression(knob, kind, kind.config, tree, claimed, running, True)
-        for knob in filter(_SYSTEM_RULE.fullmatch, config.settings if kinds else ()):
+        for knob in filter(SYSTEM_RULE.fullmatch, config.settings if kinds else ()):
             if tree := self._read(config, knob):
                 job = self.job(JobStatus.HELD if "RELEASE" in knob else JobStatus.RUNNING, False)
                 yield Expression(knob, kinds[0], config, tree, job, {}, "RELEASE" not in knob)

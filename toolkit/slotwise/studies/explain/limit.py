@@ -4,13 +4,15 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from slotwise.classad.evaluator import value_of
-from slotwise.classad.tree import FALSE, Expr, Literal, Variable
+from slotwise.classad.tree import Expr, Literal, Variable, all_of, apply
 from slotwise.classad.values import Value, as_truth
+from slotwise.figures import duration
 from slotwise.model.empty_pool import Trial
 from slotwise.rules import attributes as var
+from slotwise.rules.ads import JobStatus
 from slotwise.rules.attributes import Action
-from slotwise.rules.clock import bind_with_clock, with_dates
-from slotwise.rules.submit.memory import SCHEDD, names_in
+from slotwise.rules.limits import ENDLESS_RETIREMENT_S
+from slotwise.rules.schedd.periodic import Periodic
 from slotwise.rules.submit.submission import Source
 
 _MOST_MIB = 2**31
@@ -31,38 +33,38 @@ class Limit(NamedTuple):
 def limit_in(trial: Trial) -> Limit:
     """Of several limits the strictest wins. A larger peak is taken never to save a job."""
     pairing, verdict = trial.pairing, trial.pairing.verdict
-    action = pairing.ruling.action if pairing.ruling else Literal(Action.NONE.value)
+    rules = Periodic(pairing.config).bound_rules(pairing.ad(JobStatus.RUNNING), JobStatus.RUNNING)
+    is_retired = apply("<=", verdict.retirement_s, Literal(ENDLESS_RETIREMENT_S))
+    by_machine = apply("||", verdict.killed_by_kernel, all_of(verdict.stopped, is_retired))
 
     def state(peak_mib: int, age_s: int) -> dict[Variable, Value]:
         dates: dict[Variable, Value] = {var.NOW_S: age_s, var.ENTERED_S: 0, var.QUEUED_S: 0, var.STARTS: 1}
-        return trial.known | trial.carved | dates | {var.USAGE_KIB: peak_mib * 1024}
+        sizes = {var.USAGE_KIB: peak_mib * 1024, var.LAST_SLOT_MIB: trial.carved[var.MEMORY]}
+        return trial.known | trial.carved | dates | sizes
 
     def is_stopped(known: dict[Variable, Value]) -> bool:
-        return _holds(verdict.stopped, known) or value_of(action, variables=known) in _FATES
+        return _holds(by_machine, known) or any(_holds(rule.condition, known) for rule in rules)
 
     age_s = next((age_s for age_s in _AGES_S if not is_stopped(state(0, age_s))), 0)
     if not is_stopped(state(_MOST_MIB, age_s)):
         return Limit(None, "", Source("CGROUP_MEMORY_LIMIT_POLICY"), True)
     first_mib = bisect_left(range(_MOST_MIB), True, key=lambda peak_mib: is_stopped(state(peak_mib, age_s)))
     known, peak_mib = state(first_mib, age_s), max(first_mib - 1, 0)
-    if not _holds(verdict.stopped, known):
-        taken = Action(value_of(action, variables=known))  # type: ignore[arg-type]
-        return Limit(peak_mib, _FATES[taken], _periodic_source(trial, taken, known), False)
-    is_killed, is_held = _holds(verdict.killed_by_kernel, known), _holds(verdict.held, known)
-    fate = "killed and held" if is_killed else "held" if is_held else "evicted"
-    knob = "CGROUP_MEMORY_LIMIT_POLICY" if is_killed else "WANT_HOLD" if is_held else "PREEMPT"
-    return Limit(peak_mib, fate, Source(knob), True, is_held and _holds(verdict.may_retry, known))
+    if not _holds(by_machine, known):
+        rule = next(rule for rule in rules if _holds(rule.condition, known))
+        source = pairing.job.sources.get(rule.name.lower()) or Source.knob(pairing.config, rule.name)
+        return Limit(peak_mib, _FATES[rule.action], source, False)
+    is_held = _holds(verdict.held, known)
+    may_retry = is_held and _holds(verdict.may_retry, known)
+    if _holds(verdict.killed_by_kernel, known):
+        if as_truth(pairing.job.value("WantDocker")) is True:
+            return Limit(peak_mib, "killed by docker, and held", pairing.job.sources["wantdocker"], False, may_retry)
+        return Limit(peak_mib, "killed and held", Source("CGROUP_MEMORY_LIMIT_POLICY"), True, may_retry)
+    fate, retirement_s = "held" if is_held else "evicted", value_of(verdict.retirement_s, variables=known)
+    if isinstance(retirement_s, int) and retirement_s > 0:
+        fate += f" once it has run for {duration(retirement_s)}"
+    return Limit(peak_mib, fate, Source("WANT_HOLD" if is_held else "PREEMPT"), True, may_retry)
 
 
 def _holds(tree: Expr, known: dict[Variable, Value]) -> bool:
     return as_truth(value_of(tree, variables=known)) is True
-
-
-def _periodic_source(trial: Trial, action: Action, known: dict[Variable, Value]) -> Source:
-    config, job, plain = trial.pairing.config, trial.pairing.job, f"SYSTEM_PERIODIC_{action.name}"
-    own = f"periodic{action.name.lower()}"
-    knobs = [*(f"{plain}_{name}" for name in names_in(config, f"{plain}_NAMES", SCHEDD)), plain]
-    tests = [(job.sources[own], job.ad[own])] if own in job.ad else []
-    tests += [(Source.knob(config, knob), config.tree(knob) or FALSE) for knob in knobs]
-    ad = with_dates(trial.pairing.running, is_running=True)
-    return next((source for source, test in tests if _holds(bind_with_clock(test, ad, {}), known)), tests[-1][0])

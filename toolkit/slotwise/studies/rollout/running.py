@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from slotwise.classad.parser import parse
-from slotwise.classad.tree import FALSE, terms
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import amount, counted, duration, listed
 from slotwise.metrics.standing import CONTRADICTED, Footing
-from slotwise.metrics.unsettled import NOT_MODELLED
+from slotwise.metrics.unsettled import NOT_MODELLED, preempts_for_others
 from slotwise.model.pool import Pool
 from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.macro_functions import number_in
@@ -22,6 +20,7 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.reach import roles_of
 from slotwise.policy.role_change import DAEMON_LIST
 from slotwise.policy.statements import Assignment, Scope
+from slotwise.rules.ads import JobStatus
 from slotwise.rules.schedd.periodic import Periodic
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, run
@@ -31,9 +30,10 @@ from slotwise.studies.rollout.deliveries import Delivery
 NEW_RULES, WAIVED_RETIREMENT = "new rules", "waived retirement"
 _MOMENTS, _MOST_NAMED = 40, 3
 _OF_SLOTS = r"(SLOT(_TYPE_)?\d+_)?"
-_PREEMPTING = re.compile(rf"{_OF_SLOTS}(PREEMPT|WANT_HOLD)")
-_RETIRING = re.compile(rf"{_OF_SLOTS}(MAXJOBRETIREMENTTIME|(MACHINE)?MAXVACATETIME|WANT_VACATE)")
-_PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE)\w*(?<!_REASON)(?<!_SUBCODE)|SCHEDD_ROUND_ATTR_\w+")
+_PREEMPTING = re.compile(rf"{_OF_SLOTS}((PREEMPT|WANT_SUSPEND)(_VANILLA)?|WANT_HOLD)")
+_RETIRING = re.compile(rf"{_OF_SLOTS}MAXJOBRETIREMENTTIME")
+"""A new MachineMaxVacateTime is not among them: a job keeps the one with which it started."""
+_PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE)\w*(?<!_REASON)(?<!_SUBCODE)")
 _ADDS_TO_JOBS = re.compile(r"(\w+\.)?(SUBMIT_(ATTRS|EXPRS)|JOB_TRANSFORM_\w+)")
 _LABELS = ("WANT_HOLD_REASON",)
 """Knobs that are not modelled, and that only say why a job was stopped."""
@@ -136,12 +136,13 @@ def running_jobs(
         name
         for name in changed
         if name not in (*advertised, *_LABELS) and (unmodelled_topic(name) or not knob_named(name))
-        if not _stays_false(name, changes)
     ]
     doubts = [f"{_named(unknown)} {'is' if len(unknown) == 1 else 'are'} not modelled"] if unknown else []
+    if preempts_for_others(proposal) and (retiring := [name for name in changed if _RETIRING.fullmatch(name)]):
+        doubts.append(f"{_named(retiring)} also governs preemption by rank or priority, which is not replayed")
     open_rules = [each for each in footing.unsettled if each.knob in rules and each.knob not in unknown]
     unread_lines = [each for each in footing.unsettled if not each.knob and each.kind == NOT_MODELLED and not unknown]
-    doubts += [each.clause for each in [*open_rules, *unread_lines][:1]]  # The cautions have them all.
+    doubts += [each.clause for each in [*open_rules, *unread_lines][:1] if each.clause not in doubts]
     if replayed is None or not (rules or len(restarted)):
         return RunningJobs(len(restarted), rules, doubts)
 
@@ -168,30 +169,20 @@ def _named(knobs: Sequence[str]) -> str:
     return listed([*map(excerpt, knobs[:_MOST_NAMED]), *more])
 
 
-def _stays_false(name: str, changes: pd.DataFrame) -> bool:
-    """The stock templates rewrite WANT_SUSPEND so that it stays false, where it was."""
-    if name != "WANT_SUSPEND":
-        return False
-    texts = changes.loc[changes["knob"] == name, ["baseline", "proposal"]].fillna("false").to_numpy().ravel()
-    try:
-        return all(FALSE in terms("&&", parse(text)) for text in texts)
-    except InputError:
-        return False
-
-
 def _acting_rules(proposal: Policy, pool: Pool, changed: Sequence[str], advertised: set[str]) -> list[str]:
     """Taking a rule away stops nothing. A new size or limit is for jobs that start later."""
     config = proposal.config
     preempts = any(startd.may_preempt for startd in pool.startds)
     drains = "DEFRAG" in (config.description(DAEMON_LIST) or "").upper()
-    has_periodic = bool(Periodic(config).system_rules)
+    periodic = {rule.name.upper() for rule in Periodic(config).rules({}, JobStatus.RUNNING)}
     read = _words_read(proposal, advertised) if preempts else set()
     return [
         name
         for name in changed
         if (preempts and _PREEMPTING.fullmatch(name))
         or ((preempts or drains) and _RETIRING.fullmatch(name))
-        or (has_periodic and _PERIODIC.fullmatch(name))
+        or name in periodic
+        or (periodic and _PERIODIC.fullmatch(name) and name.endswith("_NAMES"))
         or name == "PERIODIC_EXPR_INTERVAL"
         or name.startswith("DEFRAG_")
         or (drains and name == DAEMON_LIST)
@@ -225,6 +216,8 @@ def _with_new_rules(today: Policy, deliveries: Sequence[Delivery], rules: Sequen
         for name in (name for name in rules if change.role in (roles_of(name) or ["execute"])):
             daemon = None if roles_of(name) else "STARTD"
             text = config.text(name, daemon) or ""
+            if text and _PERIODIC.fullmatch(name) and not name.endswith("_NAMES"):  # Jobs that wait lose no work.
+                text = f"ifThenElse(JobStatus == 2, {text}, {today.config.text(name) or 'false'})"
             lines += [
                 Assignment(spelling, text, scope=scope) for spelling in (name, f"{daemon or daemon_of(name)}.{name}")
             ]
@@ -232,7 +225,7 @@ def _with_new_rules(today: Policy, deliveries: Sequence[Delivery], rules: Sequen
 
 
 def _newly_stopped(before: Run, after: Run) -> tuple[int, float]:
-    """A job that the new rules hold while it waits is counted too, since they may do so while it runs."""
+    """Stopped more often than today, or for good."""
     stops = [
         each.occupancy["row"][each.attempts["outcome"].isin(["killed", "evicted"])].value_counts()
         for each in (before, after)
@@ -260,7 +253,8 @@ def _retirements_s(today: Simulation) -> Array:
         return np.zeros(len(jobs))  # The site gives jobs one, and the table does not say to which.
     # The time to vacate comes out of the retirement.
     vacate_s = number_in(config.description("MachineMaxVacateTime") or "0", config.release.version) or 0
-    return (own_s - vacate_s).clip(lower=0).to_numpy()
+    own_vacate_s = pd.to_numeric(columns.get("jobmaxvacatetime", absent), errors="coerce").astype(float)
+    return (own_s - own_vacate_s.fillna(vacate_s)).clip(lower=0).to_numpy()
 
 
 def _restart(today: Run, retirements_s: Array, machine_rows: Any) -> tuple[dict[str, float], tuple[int, float]]:
