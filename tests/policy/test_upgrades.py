@@ -93,7 +93,9 @@ def test_clauses_of_a_slot(line, release, starts):
 
 def test_a_refusal_names_the_clauses_own_knob():
     site = policy("Small = TARGET.RequestMemory <= 512\nSLOT_REQUIREMENTS_CLAUSES = Small", "25.14")
-    assert "Small: `TARGET.RequestMemory <= 512` is false" in str(sw.explain(site, NODE, "request_memory = 1024"))
+    assert "Small (line 1): `TARGET.RequestMemory <= 512` is false" in str(
+        sw.explain(site, NODE, "request_memory = 1024")
+    )
 
 
 def test_the_newest_stock_policy_replays_as_that_of_25_7():

@@ -32,6 +32,11 @@ def faults(site):
         ("", WHOLE_NODE, [("can-be-undefined", AFTER)]),
         ("", f"REQUIREMENTS WantWholeNode\n{WHOLE_NODE}", [("can-be-undefined", AFTER)]),
         ("", WHOLE_NODE.replace(" ?", " =!= UNDEFINED ?"), []),
+        (
+            "",
+            f"EVALMACRO whole WantWholeNode ?: false\nif $(whole)\n{WHOLE_NODE}\nendif",
+            [("can-be-undefined", AFTER)],
+        ),
         ("UNIVERSE VANILLA", WHOLE_NODE, []),
         ("EVALSET RequestMemory 4 GB", "", [("wrong-units", ROUTE)]),
         ("SET RequestMemory max({RequestMemory, 2048}", "", [("unreadable", ROUTE)]),

@@ -1,5 +1,6 @@
 """What job routes make of a request. Each is tried on jobs that come with a small request and with a large one."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from slotwise.studies.check.machines import TINY_MIB, UNIT_FACTOR
 from slotwise.studies.check.site import Site
 
 _SMALL_MIB, _LARGE_MIB = 1000, 8000
+_TEST = re.compile(r"(if|elif|evalmacro)\b", re.IGNORECASE)
 _PLAIN_JOB = {"owner": "user", "jobuniverse": 5, "clusterid": 1, "procid": 0, "requestcpus": 1, "imagesize": 100}
 
 
@@ -52,12 +54,19 @@ def routes(site: Site) -> Iterator[Finding]:
             yield from _troubles(routed)
             if route.is_grid:
                 yield from _needs_a_machine(routed)
+        for flag in _flags(route) if route.is_grid else ():
+            yield from _needs_a_machine(_routed(config, route, _SMALL_MIB, flag=flag))
 
 
-def _routed(config: Config, route: Route, request_mib: int, forced: Transform | None = None) -> _Routed:
-    routed = _Routed(
-        {name: as_tree(each) for name, each in (_PLAIN_JOB | {"requestmemory": request_mib}).items()}, [], []
-    )
+def _flags(route: Route) -> list[str]:
+    """The words that an `if` may depend on. A job that sets one, such as WantWholeNode, takes the other arm."""
+    tests = (line for each in route.transforms for line in each.commands if _TEST.match(line))
+    return sorted({word.lower() for line in tests for word in re.findall(r"[A-Za-z_]\w*", line)} - _PLAIN_JOB.keys())
+
+
+def _routed(config: Config, route: Route, request_mib: int, forced: Transform | None = None, flag: str = "") -> _Routed:
+    job = _PLAIN_JOB | ({flag: True} if flag else {}) | {"requestmemory": request_mib}
+    routed = _Routed({name: as_tree(value) for name, value in job.items()}, [], [])
     for transform in route.transforms:
         is_forced = transform is route.own or transform is forced
         effect = apply_transform(config, replace(transform, requirements=TRUE) if is_forced else transform, routed.ad)
