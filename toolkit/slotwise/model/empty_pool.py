@@ -35,10 +35,9 @@ from slotwise.model.pool import Pool
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
-from slotwise.rules.ads import JobForm, JobStatus, SlotForm, slot_ad
+from slotwise.rules.ads import JobForm, SlotForm, slot_ad
 from slotwise.rules.consumption import asking_what_it_consumes, is_consumed
 from slotwise.rules.placement import SLOT_CONSTRAINT, Placement
-from slotwise.rules.schedd.periodic import Periodic, Ruling
 from slotwise.rules.slot_clauses import knob_behind
 from slotwise.rules.submit.submission import Source, Submission
 
@@ -66,15 +65,6 @@ class Pairing(Placement):
         job_form = JobForm.of(dict.fromkeys(sorted(not_set), UNDEFINED_LITERAL) | job.ad, job.universe.is_vm)
         idle = {name: job.ad[name] for name in ("imagesize", "imagesize_raw", "memoryusage") if name in job.ad}
         super().__init__(config, job_form, replace(form, attributes=tuple(lacked.items())), idle)
-
-    @cached_property
-    def running(self) -> Ad:
-        return self.ad(JobStatus.RUNNING)
-
-    @cached_property
-    def ruling(self) -> Ruling | None:
-        periodic = Periodic(self.config)
-        return periodic.ruling(self.running, JobStatus.RUNNING) if periodic.applies_to(self.job.ad) else None
 
     @cached_property
     def clauses(self) -> list[Clause]:
