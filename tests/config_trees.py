@@ -99,6 +99,8 @@ class Host:
             return f"# condor_config_val $CondorVersion: 25.7.2 $\n{''.join(parts)}"
         at = {name: f" # at: {each.place}\n" if self.shown == "verbose" else "" for name, each in settings.items()}
         body = "".join(line(name) + at[name] for name in sorted(settings))
+        if self.shown == "verbose":  # The real one lists no files.
+            return f"# Configuration from machine: node\n{body}"
         listing = "".join(f"#\t{file}\n" for file in files)
         return f"# Configuration from machine: node\n{body}# Contributing configuration file(s):\n{listing}"
 

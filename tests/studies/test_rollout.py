@@ -80,3 +80,18 @@ def test_a_class_that_no_machine_has_changes_nothing():
 
 def test_a_config_that_leaves_no_slot_can_be_mended():
     assert sw.rollout(policy("NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = cpus=999"), policy(), POOL).needs_restart
+
+
+def test_a_template_that_a_summary_names_is_no_file_to_edit(tmp_path):
+    sections = {
+        "/etc/condor/config.d/10-site": "CLAIM_WORKLIFE = 600",
+        "AUTO_USE_FEATURE_PelicanRetryPolicy": "JOB_TRANSFORM_NAMES = PelicanRetry",
+    }
+    body = "".join(f"\n#\n# from {file}\n#\n{line}\n" for file, line in sections.items())
+    (tmp_path / "summary").write_text(f"# condor_config_val $CondorVersion: 25.7.2 $\n{body}")
+    today = sw.Policy.read(tmp_path / "summary", release="25.7")
+    proposal = today.updated(
+        JOB_TRANSFORM_NAMES="$(JOB_TRANSFORM_NAMES) Cap", JOB_TRANSFORM_Cap="SET RequestMemory 300"
+    )
+    plan = sw.rollout(today, proposal, machine(8, 16384))
+    assert plan.edits.empty and "Cap" in plan.files["text"][0]

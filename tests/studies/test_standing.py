@@ -259,3 +259,31 @@ def test_a_comparison_says_what_changed_in_the_machines_the_jobs_and_the_release
         "HTCondor goes from 24.0 to 25.7.",
     ]
     assert "Added: 3 machines" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize(
+    ("lines", "attribute"),
+    [
+        ("JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = SET OnExitRemove false", "OnExitRemove"),
+        ('JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = DEFAULT ConcurrencyLimits "matlab"', "ConcurrencyLimits"),
+        ("SUBMIT_ATTRS = NiceUser\nNiceUser = true", "NiceUser"),
+        ('SUBMIT_ATTRS = JobDescription, Site\nJobDescription = "a"\nSite = "b"', None),
+    ],
+)
+def test_an_attribute_that_htcondor_acts_on_and_a_replay_does_not_blocks_the_judgement(lines, attribute):
+    result = sw.compare(policy(), policy(GAIN + lines), POOL, CRAMPED, seeds=2)
+    assert result.judgement == ("cannot tell" if attribute else "better")
+    assert (attribute or "better") in result.verdict
+    assert sw.compare(policy(lines), policy(GAIN + lines), POOL, CRAMPED, seeds=2).judgement == "better"
+
+
+@pytest.mark.parametrize(("today", "judgement"), [("", "better"), ('RANK = Owner == "ann"', "cannot tell")])
+def test_less_retirement_is_not_harmless_where_jobs_are_preempted(today, judgement):
+    today = policy(today, MAXJOBRETIREMENTTIME=86_400)
+    proposal = today.updated(MAXJOBRETIREMENTTIME=0, MEMORY="1.5 * $(DETECTED_MEMORY)")
+    assert sw.compare(today, proposal, POOL, CRAMPED, seeds=2).judgement == judgement
+
+
+def test_a_knob_that_only_a_full_queue_would_feel_says_so():
+    result = sw.compare(policy(), policy(GAIN), POOL, CRAMPED.assign(submit_s=CRAMPED["submit_s"] * 20), seeds=2)
+    assert (result.judgement, result.touched["reading"][0]) == ("better", "can matter only for a full queue")

@@ -180,3 +180,21 @@ def test_a_pick_stays_valid_and_is_said_to_have_stand_ins(tmp_path):
 )
 def test_htcondors_part_of_a_line_stays(real, renamed):
     assert Renaming(Inputs({}, {}, {})).code.of(real) == renamed
+
+
+@pytest.mark.parametrize("ending", ["html", "pdf"])
+def test_a_name_that_is_also_a_word_of_htcondor_goes_by_where_it_stands(tmp_path, ending):
+    today = policy("GROUP_NAMES = physics, gpu, grid\nGROUP_QUOTA_gpu = 10")
+    banned = 'Owner != "nat" && Owner != "mg" && Owner != "20481234" && !regexp("^vm01", Machine, "i")'
+    proposal = today.updated(
+        START=f'{banned} && OpSys =!= "WINDOWS"', GROUP_NAMES="$(GROUP_NAMES), local", GROUP_QUOTA_gpu=20
+    )
+    history = jobs([1024] * 8, user="ann", AcctGroup="gpu")
+    result = sw.compare(today, proposal, machine(8, 16384), history, seeds=2)
+    real, hidden = (
+        " ".join(shown_text(sw.report(result, tmp_path / f"{keep}.{ending}", keep_names=keep)).lower().split())
+        for keep in (True, False)
+    )
+    for name in ('"nat"', '"mg"', "20481234", "vm01", "quota_gpu", "gpu, grid", ", local"):
+        assert name in real and name not in hidden
+    assert 'opsys =!= "windows"' in hidden and ', "i")' in hidden

@@ -28,6 +28,7 @@ def touched(
     after: Run,
     by_itself: pd.DataFrame,
     unsettled: Sequence[Unsettled],
+    changes_full_queue: bool,
 ) -> pd.DataFrame:
     """knob, baseline, proposal, jobs, reading. The runs share a seed, and `by_itself` is the proposal's `alone`."""
     rows, count = [], len(proposal.intake.jobs)
@@ -48,7 +49,10 @@ def touched(
             jobs = _treated_otherwise(proposal, knob, old, by_itself, before, after)
         else:
             jobs = count * is_any_different
-        rows.append((name, old, new, jobs, f"touches {jobs:,} of {count:,} jobs" if jobs else CANNOT_TELL))
+        reading = f"touches {jobs:,} of {count:,} jobs" if jobs else CANNOT_TELL
+        if changes_full_queue and not is_any_different and knob != DEFAULT_REQUEST and not knob.startswith("VM_"):
+            reading = "can matter only for a full queue"
+        rows.append((name, old, new, jobs, reading))
     return pd.DataFrame(rows, columns=["knob", "baseline", "proposal", "jobs", "reading"]).astype({"jobs": "Int64"})
 
 

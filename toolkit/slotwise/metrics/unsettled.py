@@ -10,11 +10,16 @@ from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import listed
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
+from slotwise.model.submitted import JOB_POLICY
+from slotwise.policy.config import Config
 from slotwise.policy.knobs import LISTS_OF_MACROS, ROLE_OF_DAEMON, bears_on, knob_named, readers_of
 from slotwise.policy.policy import Policy
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.statements import Scope
-from slotwise.policy.unmodelled import Changes, Omitted, unmodelled_changes
+from slotwise.policy.unmodelled import Changes, Omitted, omissions, unmodelled_changes
+from slotwise.rules.schedd.transforms import read_transforms
+from slotwise.rules.submit.catalogue import COMMANDS
+from slotwise.rules.submit.memory import submit_attributes
 from slotwise.simulation.simulation import Simulation
 
 NOT_MODELLED, TAKEN_AS_TRUE, UNDEFINED, NO_CONFIG = (
@@ -25,6 +30,17 @@ NOT_MODELLED, TAKEN_AS_TRUE, UNDEFINED, NO_CONFIG = (
 )
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _NAME = re.compile(r"([A-Za-z_]\w*)\s*(\()?")
+_WRITING_COMMAND = re.compile(r"\s*(?:(?:eval)?(?:set|default)|delete|(?:copy|rename)\s+\S+)\s+(\w+)", re.IGNORECASE)
+_REPLAYED_ATTRIBUTES = {
+    *("requestmemory", "requestcpus", "requestdisk", "requestgpus", "jobvmmemory", "imagesize", "diskusage", "rank"),
+    *("allowedjobduration", "allowedexecuteduration"),
+    *map(str.lower, JOB_POLICY),
+}
+_UNREPLAYED_ATTRIBUTES = {
+    "accountinggroup",
+    *(entry.attribute.lower() for entry in COMMANDS.values() if entry.reason != COMMANDS["executable"].reason),
+} - _REPLAYED_ATTRIBUTES
+"""Those that HTCondor acts on, unlike the name of the executable, and a replay does not."""
 _LONGEST_LINE, _MOST_NAMED_LINES = 120, 3
 
 
@@ -53,6 +69,8 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     left_out = {each.knob for each in found}
     modelled = {name: texts for name, texts in changes.items() if "." not in name and name not in left_out}
     found += _open_clauses(today, proposal, modelled)
+    found += _unfollowed_attributes(before.config, after.config)
+    found += _retirement(after, modelled)
     found += _without_config(before, [name for name in modelled if knob_named(name)])
     return list(dict.fromkeys(found))
 
@@ -149,6 +167,36 @@ def _names_read(clause: str, policy: Policy, advertised: set[str]) -> list[str]:
                 if word.upper() in advertised:
                     texts.append(policy.config.description(word) or "")
     return names
+
+
+def _unfollowed_attributes(before: Config, after: Config) -> Iterator[Unsettled]:
+    old, new = _written_into_jobs(before), _written_into_jobs(after)
+    for knob, attribute, _ in [*(each for each in new if each not in old), *(each for each in old if each not in new)]:
+        if attribute.lower() in _UNREPLAYED_ATTRIBUTES:
+            clause = f"what `{knob}` does to the jobs' `{attribute}` is not replayed"
+            yield Unsettled(knob, NOT_MODELLED, clause, "Try it on a few jobs, and compare the rest without it")
+
+
+def _written_into_jobs(config: Config) -> list[tuple[str, str, object]]:
+    """Each knob with an attribute that it writes, and all that decides the value."""
+    found: list[tuple[str, str, object]] = [("SUBMIT_ATTRS", *each) for each in submit_attributes(config).items()]
+    for transform in read_transforms(config)[0]:
+        for command in filter(None, map(_WRITING_COMMAND.match, transform.commands)):
+            decided_by = command.string, transform.requirements, transform.knobs_read
+            found.append((transform.knob.upper(), command[1], decided_by))
+    return found
+
+
+def preempts_for_others(policy: Policy) -> bool:
+    """Whether a job can lose its slot to one of a better rank or priority. A replay leaves that out."""
+    return any(re.fullmatch(r"(\w+\.)?(RANK|PREEMPTION_REQUIREMENTS)", each.knob) for each in omissions(policy))
+
+
+def _retirement(proposal: Policy, changes: Changes) -> Iterator[Unsettled]:
+    for knob in ("MAXJOBRETIREMENTTIME", "MACHINEMAXVACATETIME"):
+        if knob in changes and preempts_for_others(proposal):
+            clause = f"`{knob}` also governs preemption by rank or priority, which is not replayed"
+            yield Unsettled(knob, NOT_MODELLED, clause, "Try it on a few machines, and compare the rest without it")
 
 
 def _without_config(today: Policy, knobs: list[str]) -> Iterator[Unsettled]:

@@ -74,20 +74,21 @@ def folder_in_dump(text: str, folders: Sequence[str] | None, local_files: Sequen
     origins = origins_in(text)
     listing = _CONTRIBUTING.search(text)
     named = [line[1:].strip() for line in listing[1].splitlines()] if listing else origins.values()
-    # No daemon reads the user_config of whoever took the dump.
-    files = [file for file in dict.fromkeys(named) if not file.startswith("<") and not file.endswith("/user_config")]
+    # A template is no file, and no daemon reads the user_config of whoever took the dump.
+    files = [file for file in dict.fromkeys(named) if not re.match(r"<|AUTO_USE_|.*/user_config$", file)]
     is_whole = "# Parameters with names that match" not in text
+    is_in_order = bool(listing) or (is_whole and not any(map(_SET_AT.fullmatch, text.splitlines())))
+    if not is_in_order:  # -verbose names the files in the order of their knobs.
+        files.sort(key=lambda file: (local_files.index(file) if file in local_files else -1, not _is_root(file)))
     parents = [PurePosixPath(file).parent for file in files]
     known = list(map(PurePosixPath, folders)) if folders else [each for each in parents if each.name == "config.d"]
     if not known and files and (is_whole or folders is not None):
         return ConfigFolder(exists=False, later_files=tuple(files), later_lines=_in(origins, [ENVIRONMENT]))
 
-    last = max((position for position, parent in enumerate(parents) if parent in known), default=0)
-    later = files[last + 1 :]
-    if not listing and not is_whole:  # The files stand in the order of their knobs.
-        later = [
-            file for file in files if PurePosixPath(file).parent not in known and not file.endswith("/condor_config")
-        ]
+    if is_in_order:
+        later = files[max((position for position, parent in enumerate(parents) if parent in known), default=0) + 1 :]
+    else:  # Any other file may be one that a local file includes.
+        later = [file for file in files if PurePosixPath(file).parent not in known and not _is_root(file)]
     if not listing:
         later += [file for file in local_files if file not in files and not (origins and is_whole)]
     folder = ConfigFolder(
@@ -99,6 +100,10 @@ def folder_in_dump(text: str, folders: Sequence[str] | None, local_files: Sequen
         later_lines=_in(origins, [*later, ENVIRONMENT]),
     )
     return folder if origins else replace(folder, unread_files=tuple(later))
+
+
+def _is_root(file: str) -> bool:
+    return PurePosixPath(file).name == "condor_config"
 
 
 def origins_in(text: str) -> dict[int, str]:

@@ -12,9 +12,9 @@ from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.affected_jobs import alone, touched
 from slotwise.metrics.agreement import Backtest, Figures, replayed_figures
-from slotwise.metrics.measures import FIGURES, KILLS, WAIT, figures_of, size_classes
+from slotwise.metrics.measures import FIGURES, KILLS, WAIT, WORK, figures_of, size_classes
 from slotwise.metrics.never_started import ShutOut, figures_without, newly_shut_out, unflattered
-from slotwise.metrics.noise import LESS, MORE, differences, seeds_from, side_by_side
+from slotwise.metrics.noise import LESS, MORE, UNCLEAR, differences, seeds_from, side_by_side
 from slotwise.metrics.ram_risk import RISK_SEEDS, Risk, overruns, risk_of
 from slotwise.metrics.standing import Footing, backtest_if_recorded, footing
 from slotwise.metrics.unsettled import unsettled
@@ -191,10 +191,11 @@ def compare_scenarios(
     shut_out = newly_shut_out(*firsts)
     table = _figures_table(sides[0], numbers, _by_seed(before, "figures"), _by_seed(after, "figures"), shut_out)
     table["counts"] &= ~table.index.isin(ground.contradicted_figures)
-    knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone, ground.unsettled)
+    changes_work = table["change"][WORK] != UNCLEAR
+    knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone, ground.unsettled, changes_work)
     unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
     others = other_changes(*scenarios)
-    touches_no_job = not others and bool(today.diff(scenarios[1].policy)) and not knobs["jobs"].any()
+    touches_no_job = not others and bool(today.diff(scenarios[1].policy)) and not (knobs["jobs"].any() or changes_work)
     judgement, verdict = judged(
         Evidence(table, old_risk, new_risk, shut_out.clause, unknown_kills, ground.unsettled, touches_no_job)
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from slotwise.classad.patterns import search
 from slotwise.errors import InputError
@@ -24,7 +25,12 @@ _TOKEN = re.compile(
 _AFTER_FIXED_ATTRIBUTE = re.compile(r"(?i)\b(state|activity|arch|opsys\w*|slottype|mytype)\s*(==|!=|=\?=|=!=|is)\s*$")
 _AFTER_REGEXP_CALL = re.compile(r"(?i)\b(regexp\w*|replace(all)?|stringlist_?regexpmember)\s*\(\s*$")
 _OPTIONS_OF_REGEXP = re.compile(r'\s*,[^,()]*,\s*"([imsx]+)"', re.IGNORECASE)
-_MACRO = re.compile(r"(\$+\w*\([^()]*\))")
+MACRO = re.compile(r"(\$+\w*\([^()]*\))")
+_OPTIONS = re.compile(r"[imsxfg]{1,2}")
+_HOLDS_A_NAME = re.compile(
+    r"\w*(owner|user|group|project|submitter|domain|host|schedd|limits|(?<!opsys)(?<!opsysshort)name)\w*|\w*machine",
+    re.IGNORECASE,
+)
 _MOST_ALTERNATIVES = 50
 _LOOK_BACK = 40
 
@@ -56,10 +62,18 @@ class Code:
                 case "address":
                     return self._names.of(token[0], HOST)
                 case "compound":
-                    return self.compound(token[0], word)
+                    return self.compound(token[0], self._names.chosen if self._is_in_list_of_names(token) else word)
             return token[0]
 
         return _TOKEN.sub(replaced, text)
+
+    def _is_in_list_of_names(self, token: re.Match[str]) -> bool:
+        """As in `GROUP_NAMES = physics, gpu`, or in the value of that line alone."""
+        if not self._names.listed.issuperset(re.findall(WORD, token[0])):
+            return False
+        start = token.string.rfind("\n", 0, token.start()) + 1
+        line = re.sub(r"(?i)^\s*[\w.]+_NAMES\s*=", "", token.string[start:].partition("\n")[0])
+        return self._names.listed.issuperset(re.findall(r"[^\s,.]+", MACRO.sub("", line)))
 
     def compound(self, text: str, word: Callable[[str], str]) -> str:
         """Words with dots or hyphens between them: one name such as a host's, or several such as TARGET.Rack."""
@@ -79,20 +93,25 @@ class Code:
         if is_htcondor_value(text) and _AFTER_FIXED_ATTRIBUTE.search(before):
             return text
         text = re.sub(r'\\(["\\])', r"\1", text)
-        if _AFTER_REGEXP_CALL.search(before) and not _MACRO.search(text):
+        if _AFTER_REGEXP_CALL.search(before) and not MACRO.search(text):
             options = _OPTIONS_OF_REGEXP.match(token.string, token.end())
-            return self._pattern(text, options[1].lower() if options else "")
-        parts = _MACRO.split(text)
-        parts[::2], parts[1::2] = map(self.string, parts[::2]), map(self.of, parts[1::2])
+            return self._pattern(text, options[1].lower() if options else "", _is_chosen(token))
+        parts = MACRO.split(text)
+        string = partial(self.string, is_chosen=_is_chosen(token))
+        parts[::2], parts[1::2] = map(string, parts[::2]), map(self.of, parts[1::2])
         return re.sub(r'["\\]', r"\\\g<0>", "".join(parts))
 
-    def string(self, text: str) -> str:
-        """The value of a string. A list stays a list, so that stringListMember finds what it found."""
+    def string(self, text: str, is_chosen: bool = False) -> str:
+        """The value of a string. A list stays a list, so that stringListMember finds what it found.
+
+        One that `is_chosen` by the site is replaced even if it is a number or one of HTCondor's words.
+        """
         if known := self._names.known(text):
             return known
-        if re.fullmatch(r"[ -/:-@\[-`{-~]*|[imsxfg]{1,2}", text):  # Delimiters, or a regexp's options.
+        if re.fullmatch(r"[ -/:-@\[-`{-~]*", text):  # Delimiters.
             return text
-        if is_number(text) or is_htcondor_value(text) or is_htcondor_word(text):
+        is_usual = is_number(text) or is_htcondor_value(text) or is_htcondor_word(text) or _OPTIONS.fullmatch(text)
+        if is_usual and not is_chosen:
             return text
         parts = re.split(r"(\s*[,@:]\s*)", text)
         for separator in (r"(\s+)", r"(\.)"):
@@ -100,12 +119,13 @@ class Code:
                 parts = re.split(separator, text)
         if len(parts) == 1:
             return self._names.of(text, TEXT)
-        parts[::2] = map(self.string, parts[::2])
+        parts[::2] = (self.string(part, is_chosen) for part in parts[::2])
         return "".join(parts)
 
-    def _pattern(self, pattern: str, options: str) -> str:
+    def _pattern(self, pattern: str, options: str, is_chosen: bool) -> str:
         """One that matches the pseudonyms of what this one matches, unless those are too many to read."""
-        if all(is_htcondor_value(word) and not self._names.knows(word) for word in re.findall(WORD, pattern)):
+        words = re.findall(WORD, pattern)
+        if all(is_htcondor_value(word) and not (is_chosen or self._names.knows(word)) for word in words):
             return re.sub(r'["\\]', r"\\\g<0>", pattern)
         if (pattern, options) not in self._patterns:
             matched = []
@@ -118,3 +138,15 @@ class Code:
             else:
                 self._patterns[pattern, options] = self._names.of(pattern, PATTERN)
         return self._patterns[pattern, options]
+
+
+def _is_chosen(string: re.Match[str]) -> bool:
+    """A string is the site's, unless its clause reads only attributes whose values HTCondor chooses, such as Arch."""
+    before = re.split(r"&&|\|\||\n", string.string[: string.start()])[-1]
+    after = re.split(r"&&|\|\||\n", string.string[string.end() :])[0]
+    is_last_argument = before.rstrip().endswith(",") and after.lstrip().startswith(")")
+    if is_last_argument and _OPTIONS.fullmatch(string[0][1:-1]) and re.search("(?i)regexp|replace", before):
+        return False
+    words = re.findall(WORD, re.sub(r'"[^"]*"', "", f"{before} {after}"))
+    words = [word for word in words if not is_number(word)]
+    return not words or any(_HOLDS_A_NAME.fullmatch(word) or not is_htcondor_word(word) for word in words)

@@ -1,5 +1,6 @@
 """A study's inputs with every name replaced. Only what is listed here is carried over."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pandas as pd
 from slotwise.errors import Place
 from slotwise.inputs.notes import notes_of
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, MACHINE_COLUMNS, native_name
+from slotwise.policy.knobs import KNOBS
 from slotwise.policy.policy import Policy
 from slotwise.policy.sources import ConfigFile, ConfigFolder, Source
 from slotwise.policy.statements import (
@@ -22,15 +24,17 @@ from slotwise.policy.statements import (
     Scope,
     Statement,
     Use,
+    flattened,
 )
 from slotwise.results import Inputs
 from slotwise.simulation.demand import DEMANDS
 from slotwise.symbolic.quantities import QUANTITIES
-from slotwise.views.privacy.code import Code
+from slotwise.views.privacy.code import MACRO, Code
 from slotwise.views.privacy.names import GROUP, HOST, SCHEDD, USER, Names, is_glob
 from slotwise.views.privacy.sentences import AllowList
 
 _NATIVE = MACHINE_COLUMNS | JOB_COLUMNS
+_LIST_OF_NAMES = re.compile(r"(?!.*MACHINE_RESOURCE)[\w.]+_NAMES", re.IGNORECASE)
 _KIND_OF_COLUMN = {
     **dict.fromkeys(["name", "machine", "recorded_machine"], HOST),
     **dict.fromkeys(["user", "owner", "acctgroupuser"], USER),
@@ -44,7 +48,7 @@ class Renaming:
     def __init__(self, inputs: Inputs) -> None:
         classes = list(dict.fromkeys(name for policy in inputs.policies.values() for name in policy.machine_classes))
         known, values = _strings_of(inputs)
-        self.names = Names(known, [name for name in classes if is_glob(name) and name != "*"])
+        self.names = Names(known, [name for name in classes if is_glob(name) and name != "*"], _listed_names(inputs))
         self.code = Code(self.names, values)
         self.allowed = AllowList(self.names, self.code)
         self._policies: dict[int, tuple[Policy, Policy]] = {}
@@ -208,6 +212,12 @@ def _strings_of(inputs: Inputs) -> tuple[dict[str, list[str]], list[str]]:
     if user := inputs.options.get("user"):
         known[USER].append(user)
     return known, list(dict.fromkeys([*known[HOST], *known[USER], *known[GROUP], *values]))
+
+
+def _listed_names(inputs: Inputs) -> Iterator[str]:
+    for each in (each for policy in inputs.policies.values() for each in flattened(policy.statements)):
+        if isinstance(each, Assignment) and _LIST_OF_NAMES.fullmatch(each.name):
+            yield from (word for word in re.findall(r"\w+", MACRO.sub("", each.value)) if word not in KNOBS)
 
 
 def _distinct_cells(inputs: Inputs) -> Iterator[tuple[str, list[Any]]]:

@@ -21,8 +21,12 @@ def is_glob(name: str) -> bool:
 
 
 class Names:
-    def __init__(self, known: Mapping[str, Iterable[str]], globs: Sequence[str]) -> None:
-        """`known` has the names whose kind is known, by kind. `globs` are machine classes such as gpu*."""
+    def __init__(self, known: Mapping[str, Iterable[str]], globs: Sequence[str], listed: Iterable[str] = ()) -> None:
+        """`known` has the names whose kind is known, by kind. `globs` are machine classes such as gpu*.
+
+        `listed` are the items of knobs such as GROUP_NAMES, which are the site's even where they are HTCondor's words.
+        """
+        self.listed = frozenset(listed)
         known = {kind: sorted(set(names)) for kind, names in known.items()}
         everyone = "\n".join(name for names in known.values() for name in names).lower()
         self._stems = {kind: _free_stem(kind, everyone) for kind in _KINDS}
@@ -147,7 +151,12 @@ class Names:
         if is_number(word) or is_htcondor_word(word) or (is_htcondor_value(word) and not self.knows(word)):
             return word
         if not self.knows(word) and (parts := family_parts(word)):
-            return parts[0] + self.identifier(parts[1]) + parts[2]
+            is_chosen = parts[0].upper().startswith("GROUP_") or parts[1].lower() in map(str.lower, self.listed)
+            return parts[0] + (self.chosen if is_chosen else self.identifier)(parts[1]) + parts[2]
+        return self.chosen(word)
+
+    def chosen(self, word: str) -> str:
+        """A word that is the site's by where it stands."""
         if word in self._by_spelling:
             return self._by_spelling[word]
         if word.lower() not in self._by_folded:
