@@ -76,6 +76,7 @@ def test_each_recorded_submission(case):
         ("request_memory = 100 + $(Process) * 10 + $(Step)\nqueue 2 in a b", 3, 131),
         ("request_memory = $(size)\nqueue name, size from (\n a 1G\n b, 2 G\n)", 1, 2048),
         ("request_memory = $(Item)\nqueue in [1:] (1G, 2G)", 0, 2048),
+        ("request_memory = 1$(y)0$(z)\nqueue x, y, z from (\n a , 2\n)", 0, 102),
         ("queue request_memory in (1G 3G)", 1, 3072),
         ('arguments = $Fn(x) $ENV(HOME)\n+Home = "$ENV(HOME)"\nrequest_memory = 1G\nqueue x from list.txt', 0, 1024),
         ("+MemoryUsage = 800\nrequest_memory = MemoryUsage * 3 / 2", 0, 1200),

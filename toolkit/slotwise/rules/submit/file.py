@@ -119,7 +119,7 @@ class _Queue(NamedTuple):
         numbers: dict[str, str | None] = {"step": str(step), "row": str(row), "itemindex": str(row)}
         if self.items is None:
             return numbers | dict.fromkeys(self.names)
-        fields = re.split(r"\s*[\s,]\s*", self.items[row], maxsplit=len(self.names) - 1 or -1)
+        fields = re.split(r"[\s,]\s*", self.items[row], maxsplit=len(self.names) - 1 or -1)
         return numbers | dict(zip(self.names, [*fields, *[""] * len(self.names)], strict=False))
 
 
