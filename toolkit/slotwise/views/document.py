@@ -90,7 +90,7 @@ def section(heading: str, sentences: Iterable[str]) -> list[Block]:
 
 
 def cautions(sentences: Sequence[str]) -> list[Block]:
-    return [Text(" ".join(sentences), "caution")] if sentences else []
+    return [Text(sentence, "caution") for sentence in sentences]
 
 
 def table_of(frame: pd.DataFrame, columns: Mapping[str, ShownColumn], limit: int | None = None) -> list[Block]:
