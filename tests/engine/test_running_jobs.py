@@ -197,7 +197,7 @@ def test_a_docker_job_has_its_slot_as_its_limit(config):
 @pytest.mark.parametrize(
     ("config", "lines", "columns", "limit_mib"),
     [
-        (NO_CGROUPS, "docker_image = debian", {"WantDocker": True}, 600),
+        (NO_CGROUPS, "universe = docker\ndocker_image = debian", {"WantDocker": True}, 600),
         (NO_CGROUPS + "SYSTEM_PERIODIC_HOLD = MemoryUsage > RequestMemory", "", {}, 600),
         (NO_CGROUPS + "SYSTEM_PERIODIC_HOLD = MemoryUsage > MemoryProvisioned + 10", "", {}, 610),
         (OVER + "WANT_HOLD = true\nMAXJOBRETIREMENTTIME = 3600", "", {}, 600),

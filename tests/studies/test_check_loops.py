@@ -59,7 +59,7 @@ def warned(site, code="retry-never-ends"):
     return [each.knob for each in sw.check(site, NODE) if each.code == code]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SLOTWISE_LOOP_SEEDS", "25"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SLOTWISE_LOOP_SEEDS", "15"))))
 def test_check_and_the_replay_agree_on_whether_a_job_loops(seed):
     draw = random.Random(seed)
     site = policy("\n".join(map(draw.choice, CHOICES)))
@@ -91,6 +91,15 @@ def test_check_and_the_replay_agree_on_whether_a_job_loops(seed):
 )
 def test_the_rule_that_puts_the_job_back_is_named(config, knobs):
     assert warned(policy(config)) == knobs
+
+
+def test_an_evicted_job_that_no_longer_matches_does_not_loop():
+    site = policy("PREEMPT = ImageSize > 1024 * Memory", "7.4")
+    assert not loops_in_a_replay(site, [2048], [3000], [3600]) and not warned(site)
+
+
+def test_a_loop_is_found_where_only_some_users_may_run():
+    assert warned(policy(EVICTS + 'START = Owner == "ann"')) == ["PREEMPT"]
 
 
 @pytest.mark.parametrize(

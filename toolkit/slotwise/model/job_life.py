@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import reduced
-from slotwise.classad.tree import Expr, Literal, Variable, apply, variables
+from slotwise.classad.tree import Expr, Literal, Variable, all_of, apply, variables
 from slotwise.classad.values import UNDEFINED, Value, as_truth
 from slotwise.model.assumptions import Assumptions
 from slotwise.policy.config import Config
@@ -27,6 +27,7 @@ from slotwise.rules.schedd.periodic import Periodic, Rule
 _MOST_STARTS = 100
 _SUBMITTED_S, _WAIT_S, _LONGEST_HOLD_S = 10**9, 60, 366 * 86400
 _AGE_S = apply("-", var.NOW_S, var.ENTERED_S)
+_PAST = frozenset([var.USAGE_KIB, var.STARTS, var.HOLDS, var.LAST_HOLD_CODE, var.LAST_SLOT_MIB])
 
 Known = dict[Variable, Value]
 
@@ -43,6 +44,8 @@ class JobRules(NamedTuple):
     """Bound trees, for one job on one kind of slot."""
 
     request: Expr
+    may_start: Expr
+    """The clauses of a match that change with the job's past. It is taken to be a job that the others accept."""
     carving: Carving
     verdict: Verdict
     periodic: Mapping[JobStatus, list[Rule]]
@@ -52,7 +55,9 @@ class JobRules(NamedTuple):
     def of(cls, config: Config, job: JobForm, slot: SlotForm) -> "JobRules":
         placement, periodic = Placement(config, job, slot), Periodic(config)
         rules = {status: periodic.bound_rules(placement.ad(status), status) for status in JobStatus}
-        return cls(placement.request, placement.carving, placement.verdict, rules)
+        changing = (clause for clause in placement.conditions if not _PAST.isdisjoint(variables(clause)))
+        may_start = all_of(*(clause for clause in changing if not placement.is_assumed(clause)))
+        return cls(placement.request, may_start, placement.carving, placement.verdict, rules)
 
 
 class Stop(NamedTuple):
@@ -85,18 +90,19 @@ class _Job:
         self.rules, self.peak_kib, self.runtime_s, self.life = rules, peak_kib, runtime_s, Life()
         self.assumptions, self.starts, self.holds, self.wall_s = Assumptions(), 0, 0, 0.0
         self.now_s, self.recorded_kib = _SUBMITTED_S, 0
-        self.state = known | {var.QUEUED_S: self.now_s, var.STARTS: 0, var.RETRIES: 0, var.USAGE_KIB: UNDEFINED}
+        self.state: Known = {**known, var.USAGE_KIB: UNDEFINED}
+        self.state |= {var.QUEUED_S: self.now_s, var.STARTS: 0, var.RETRIES: 0}
 
     def followed(self) -> End:
         futile_restarts, last_mib, stop = 0, 0.0, None
         while self.starts < _MOST_STARTS:
             self.state |= {var.NOW_S: self.now_s, var.ENTERED_S: self.now_s}
             request_mib = self._value(self.rules.request)
-            if not isinstance(request_mib, int | float):
+            if not isinstance(request_mib, int | float) or not request_mib > -math.inf:
                 return End.NO_SLOT
             futile_restarts += request_mib <= last_mib
             last_mib = request_mib
-            if request_mib > self._number(var.MEMORY) or not self._holds(self.rules.carving.granted, {}):
+            if request_mib > self._number(var.MEMORY) or not self._holds(self.rules.may_start, {}):
                 self.life.requests_mib.append(math.ceil(min(request_mib, 2**60)))
                 return End.NO_SLOT
             # A job that is released is matched before the schedd's next pass.

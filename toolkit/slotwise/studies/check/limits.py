@@ -63,8 +63,7 @@ def plain_job(site: Site, request: Expr) -> JobForm:
     """As the site's transforms leave it, with none of the wishes that some job of the history had."""
     wishes = {name.lower() for name in (() if site.jobs is None else site.jobs) if _OWN_WISH.fullmatch(name)}
     ad = dict(site.job_form.attributes) | site.queued(request)
-    own = tuple((name, tree) for name, tree in ad.items() if name not in wishes)
-    return JobForm(own, ad.get("requestmemory", UNDEFINED_LITERAL))
+    return JobForm.of({name: tree for name, tree in ad.items() if name not in wishes}, is_vm=False)
 
 
 def least_usage_mib(test: Expr, known: Mapping[Variable, Value]) -> float | None:
@@ -137,12 +136,12 @@ def _gated(site: Site, expression: Expression) -> Iterator[Finding]:
         if not threshold_mib(expression, tree=apply(">", verdict.retirement_s, Literal(ENDLESS_RETIREMENT_S))):
             return
         cause = "The startd first waits for MAXJOBRETIREMENTTIME, which is over a year."
-        fix = "Use `use POLICY : Hold_If_Memory_Exceeded`, which waives the retirement of such a job."
+        fix = "Add `use POLICY : Hold_If_Memory_Exceeded`, which waives the retirement of such a job."
     elif knob == "WANT_HOLD" and not form.startd.may_preempt:
         cause, fix = "WANT_HOLD is asked only once PREEMPT is true.", "Give PREEMPT the same test."
     elif knob == "WANT_HOLD":
         cause = "WANT_HOLD is asked only once PREEMPT has acted, and PREEMPT does not act on such a job."
-        fix = "Use `use POLICY : Hold_If_Memory_Exceeded`, which sets all that it takes."
+        fix = "Add `use POLICY : Hold_If_Memory_Exceeded`, which sets all that it takes."
     elif knob == "PREEMPT" and config.text("PREEMPT_VANILLA"):
         cause, fix = "PREEMPT_VANILLA takes its place for vanilla jobs.", "Give PREEMPT_VANILLA the same test."
     else:
