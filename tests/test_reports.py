@@ -92,9 +92,10 @@ def test_r09_a_wrong_factor_and_a_wrong_direction_remove_good_jobs():
 
 @pytest.mark.parametrize(("test", "limit_mib"), [(">= 7325", 4882), ("> 7325", 7324), ("> 9766", 9765)])
 def test_r10_repeated_usage_figures_are_rounding_steps(test, limit_mib):
-    """7325 stands for all from 5,000,001 to 7,500,000 KiB, and 9766 for all up to 10,000,000."""
-    site = policy(CGROUP_MEMORY_LIMIT_POLICY="none", SYSTEM_PERIODIC_HOLD=f"MemoryUsage {test}")
-    assert sw.explain(site, NODE, "request_memory = 2000").table["memory_limit_mib"][0] == limit_mib
+    """In the queue, 7325 stands for all from 5,000,001 to 7,500,000 KiB, and 9766 for all up to 10,000,000."""
+    site = policy(CGROUP_MEMORY_LIMIT_POLICY="none", SYSTEM_PERIODIC_HOLD=f"JobStatus == 1 && MemoryUsage {test}")
+    evicted = jobs([2000] * 2, peak_memory_mib=[limit_mib, limit_mib + 1], evicted_after_s=2000)
+    assert list(sw.replay(site, NODE, evicted).jobs["finished"]) == [True, False]
 
 
 @pytest.mark.parametrize(
