@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, TypeAlias
 
 from slotwise.classad.values import ERROR, UNDEFINED, Scalar
@@ -120,31 +119,24 @@ def names_in_scope(trees: Iterable[Expr], *scopes: str) -> set[str]:
 
 def substituted(tree: Expr, replacement: Callable[[Variable], Expr]) -> Expr:
     """The tree with each variable replaced."""
-    done: dict[Expr, Expr] = {}
-
-    def visit(node: Expr) -> Expr:
-        if isinstance(node, Variable):
-            return replacement(node)
-        if not variables(node):
-            return node
-        if node not in done:
-            if isinstance(node, Record):
-                done[node] = Record(tuple((name, visit(value)) for name, value in node.fields))
-            elif isinstance(node, Apply):
-                done[node] = Apply(node.name, tuple(map(visit, node.operands)))
-        return done[node]
-
-    return visit(tree)
+    return rewritten(
+        tree, lambda node: replacement(node) if isinstance(node, Variable) else None if variables(node) else node
+    )
 
 
 def rewritten(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     """The tree with each outermost part replaced for which `replacement` has something."""
 
-    @cache
+    done: dict[Expr, Expr] = {}
+
     def visit(node: Expr) -> Expr:
-        if (new := replacement(node)) is not None:
-            return new
-        return Apply(node.name, tuple(map(visit, node.operands))) if isinstance(node, Apply) else node
+        if node not in done:
+            if (new := replacement(node)) is None and isinstance(node, Record):
+                new = Record(tuple((name, visit(value)) for name, value in node.fields))
+            elif new is None and isinstance(node, Apply):
+                new = Apply(node.name, tuple(map(visit, node.operands)))
+            done[node] = new or node
+        return done[node]
 
     return visit(tree)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import z3
 
-from slotwise.classad.tree import ERROR_LITERAL, Apply, Expr, Literal, Variable, apply, if_then_else
+from slotwise.classad.tree import ERROR_LITERAL, Apply, Expr, Literal, Variable, apply, if_then_else, terms
 from slotwise.classad.values import ERROR, INT_MAX, UNDEFINED
 
 INT, BOOL, REAL, UNDEF, FAULT = "integer", "boolean", "real", "undefined", "error"
@@ -39,7 +39,7 @@ class Encoder:
     """`inputs` are the variables' values. `facts` must be asserted, and where `unsure` holds the terms may be wrong."""
 
     def __init__(self, context: Any, inputs: Mapping[Variable, Alternatives]) -> None:
-        self._context, self._always = context, z3.BoolVal(True, context)
+        self._context, self._always, self._never = context, z3.BoolVal(True, context), z3.BoolVal(False, context)
         self._done: dict[Expr, Alternatives] = {**inputs}  # type: ignore[dict-item]
         self.facts: list[Any] = []
         self.unsure: list[Any] = []
@@ -51,10 +51,12 @@ class Encoder:
         return self._done[tree]
 
     def is_true(self, tree: Expr) -> Any:
+        if isinstance(tree, Apply) and tree.name == "&&":
+            return z3.And(*map(self.is_true, terms("&&", tree)))
         return self._any([z3.And(when, term != 0) for when, _, term in self.cases(tree) if term is not None])
 
     def _any(self, conditions: list[Any]) -> Any:
-        return z3.Or(z3.Not(self._always), *conditions)
+        return self._never if not conditions else conditions[0] if len(conditions) == 1 else z3.Or(*conditions)
 
     def _has(self, tree: Expr, kind: str) -> Any:
         return self._any([case.when for case in self.cases(tree) if case.kind == kind])
@@ -85,6 +87,8 @@ class Encoder:
             case "?:", (first, second):
                 defined = [case for case in self.cases(first) if case.kind != UNDEF]
                 return defined + _under(self._has(first, UNDEF), self.cases(second))
+            case "=?=", (Apply("&&", (test, Literal(True))), Literal(True)):
+                return [self._truth(self.is_true(test))]
             case (("&&" | "||"), (left, right)):
                 return self._logical(tree.name == "||", left, right)
             case (("=?=" | "=!="), (left, right)):

@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, islice, product
 
+from slotwise.classad.ad import as_tree
 from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.simplify import TESTS, reduced
 from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, nodes, rewritten, variables
+from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value
 from slotwise.figures import listed
 from slotwise.symbolic.solver import LARGEST, Point, Range, Solver, UndecidedError
@@ -19,6 +21,7 @@ from slotwise.symbolic.symbols import REQUEST, SET_LATER, SPELLINGS, symbol
 
 PROVED, REFUTED, UNKNOWN = "proved", "refuted", "unknown"
 TIME_LIMIT_S = 10.0
+_PLAIN = (symbol("RequestCpus"), symbol("RequestDisk"))
 _MOST_GUESSES = 32
 _ANY_TRUTH = parse("kind == 0 ? error : kind == 1")
 _ANY_VALUE = parse("kind == 0 ? error : kind < 3 ? kind == 1 : kind == 3 ? plus - minus : (plus - minus) / 1024.0")
@@ -42,7 +45,7 @@ class Proof:
     def __repr__(self) -> str:
         if self.verdict != REFUTED:
             return f"Proved: {self.claim}." if self else f"It is unknown whether {self.claim}."
-        at = listed([f"{name} = {value}" for name, value in (self.counterexample or {}).items()])
+        at = listed([f"{name} = {unparse(as_tree(value))}" for name, value in (self.counterexample or {}).items()])
         found = listed([f"{name} is {value}" for name, value in (self.values or {}).items()])
         return f"Refuted that {self.claim}: {f'at {at}, ' if at else ''}{found}."
 
@@ -86,8 +89,12 @@ def prove(claim: str, test: Expr, shown: Mapping[str, Expr], time_limit_s: float
             break
     if point is None:
         return Proof(claim, UNKNOWN)
-    values = {name: value_of(tree, variables=point) for name, tree in shown.items()}
-    return Proof(claim, REFUTED, {variable.name: value for variable, value in point.items()}, values)
+    values, unsaid = {name: value_of(tree, variables=point) for name, tree in shown.items()}, set()
+    # One core, or a little disk, goes without saying where twice as much makes no difference.
+    for variable in (each for each in _PLAIN if point.get(each) == 1):
+        if all(value_of(tree, variables=point | {variable: 2}) == values[name] for name, tree in shown.items()):
+            unsaid.add(variable)
+    return Proof(claim, REFUTED, {each.name: value for each, value in point.items() if each not in unsaid}, values)
 
 
 def _for_any_value(tree: Expr, unknown: list[Variable]) -> Expr:

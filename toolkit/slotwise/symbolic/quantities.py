@@ -86,16 +86,16 @@ def _jobs_per_slot(way: Way, kind: SlotKind) -> Expr:
             shares[var.GPUS] = _filled("Taken > 0 ? Share : undefined", Taken=taken[var.GPUS], Share=shares[var.GPUS])
         return apply("min", Apply("{}", tuple(shares.values())))
 
-    first = fitting(have, large)
-    if startd.consumption:  # The negotiator counts on what the raw request would consume.
-        free = {
-            each: _filled("max({F - max({S - L, 0}), 0})", F=have[each], S=small[each], L=large[each]) for each in have
-        }
-        first = first if all(pruned(large[each]) == pruned(small[each]) for each in have) else fitting(free, large)
-    if startd.must_modify or all(pruned(large[each]) == pruned(small[each]) for each in have):
+    differing = {each for each in have if pruned(large[each]) != pruned(small[each])}
+    # With a consumption policy, the negotiator counts on what the raw request would consume.
+    usable = {
+        each: _filled("max({Free - max({Raw - Edited, 0}), 0})", Free=have[each], Raw=small[each], Edited=large[each])
+        for each in (differing if startd.consumption else ())
+    }
+    first = fitting(have | usable, large)
+    if startd.must_modify or not differing:
         return if_then_else(starts, first, _ZERO)
-    is_plain = not startd.consumption and have.keys() == {var.CPUS, var.MEMORY}
-    if is_plain and pruned(starts) == pruned(starts_raw) and pruned(large[var.CPUS]) == pruned(small[var.CPUS]):
+    if not usable and differing == have.keys() - {var.CPUS} == {var.MEMORY} and pruned(starts) == pruned(starts_raw):
         parts = {"Cpus": have[var.CPUS], "Memory": have[var.MEMORY], "S": large[var.MEMORY], "R": small[var.MEMORY]}
         count = _filled("min({Cpus / C, Memory / S + Memory % S / R})", C=large[var.CPUS], **parts)
         return if_then_else(starts, count, _ZERO)

@@ -41,7 +41,7 @@ _OF_SLOTS = (
 )
 _OF_INSTALLER = {"RAM": RAM, "NUMBER_OF_PROCESSORS": CORES}
 SPELLINGS = {name.lower(): name for name in (*_OF_JOBS, *_OF_SLOTS, *HOST_FACTS, *_OF_INSTALLER, FURTHER.name)}
-_ANY_MACHINE = {"name": "machine", "cpus": 64, "ram_mib": 262_144}
+_ANY_MACHINE = {"cpus": 64, "ram_mib": 262_144}
 
 
 def symbol(name: str) -> Variable:

@@ -21,6 +21,7 @@ from slotwise.classad.tree import (
     names_in_scope,
     rewritten,
     substituted,
+    variables,
 )
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError
@@ -58,11 +59,12 @@ class Way:
     def job(self) -> Submission:
         asked = {**self._symbols(), **{name: self._asked[name] for name in self._asked.keys() - _LATER.keys()}}
         job = queued_ad(self.stage.policy.config, asked, self._file, asked.get("owner", asked.get("user")))
-        if job.refusals and self._file:
-            raise job.refusals[0]
-        if job.refusals and job.admitted != FALSE:
-            cause = job.refusals[0].cause + ("" if self._opened == Open.NONE else ", if its request is a symbol")
-            raise InputError(cause, "Use explain for one job", job.refusals[0].place)
+        if job.refusals and (self._file or job.admitted != FALSE):
+            fault = job.refusals[0]
+            if self._file or not variables(asked["requestmemory"]):
+                raise fault
+            cause = f"{fault.cause.removeprefix('the schedd refuses the job: ')}, on a request that is a symbol"
+            raise InputError(cause, "Use .at(RequestMemory=...) or explain for one job", fault.place)
         if self._opened == Open.ALL:
             job.ad |= {name: symbol(f"{name}()") for name in job.unknown}
         return replace(with_gpus_alike(job), is_whole=True)
@@ -128,10 +130,9 @@ class Way:
         placements = [(self.placed(kind), kind) for kind in self.stage.slot_kinds]
         for placement, kind in sorted(placements, key=lambda each: self._ranks(*each)):
             starts = placement.starts if is_kept else placement.is_carved
-            starts, own = (
-                self.on_slot(each, kind.sizes, not self.stage.machine)
-                for each in (starts, placement.carving.memory_mib)
-            )
+            # A claim on a static slot of any size holds only for the jobs that fit it.
+            is_roomy = not self.stage.machine and (kind.form.startd.partitionable or self._opened != Open.ALL)
+            starts, own = (self.on_slot(each, kind.sizes, is_roomy) for each in (starts, placement.carving.memory_mib))
             size = if_then_else(starts, own, size)
         return self.if_admitted(size, UNDEFINED_LITERAL)
 

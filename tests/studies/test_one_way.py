@@ -1,0 +1,137 @@
+"""A replay, `explain` and `formula` follow a job the same way, on random configs. The configs are synthetic."""
+
+import os
+import random
+
+import pandas as pd
+import pytest
+
+import slotwise as sw
+
+FIRST_SEED, SEEDS = int(os.environ.get("SLOTWISE_WAY_FIRST_SEED", 0)), int(os.environ.get("SLOTWISE_WAY_SEEDS", 30))
+OWNERS = ("ua", "root", "ub")
+TRIED_MIB = (1, 100, 101, 512, 513, 999, 1000, 1001, 2048, 2049, 2900, 3000, 3001, 4096, 4097, 6000, 6001, 8999)
+
+CONDITIONS = (
+    *("true", "true", "JobStatus == 1", 'Owner != "root"', 'Owner == "ua"', "RequestMemory > {size}"),
+    *("RequestCpus > 1", "Tier =?= 2", "Tier is undefined", "JobUniverse == 5 && RequestMemory < {size}"),
+)
+COMMANDS = (
+    *(
+        "SET RequestMemory {size}",
+        "EVALSET RequestMemory quantize(RequestMemory, {step})",
+        "EVALSET RequestCpus {cores}",
+    ),
+    *("SET RequestMemory max({{$(MY.RequestMemory), {size}}})", "EVALSET RequestMemory min({{RequestMemory, {size}}})"),
+    *("EVALSET RequestMemory RequestMemory * 3 / 2", "DEFAULT Tier 2", "DEFAULT RequestMemory {size}", "SET Tier 1"),
+    "EVALSET RequestCpus max({{RequestCpus, RequestMemory / 2048}})",
+    "COPY RequestMemory Asked\nSET RequestMemory Asked + {step}",
+    "EVALMACRO twice 2 * RequestMemory\nSET RequestMemory $(twice)",
+)
+LINES = {
+    "JOB_DEFAULT_REQUESTMEMORY": (0.5, ("{size}", "2GB", "RequestCpus * {step}", "MemoryUsage ?: {size}")),
+    "JOB_DEFAULT_REQUESTGPUS": (0.06, ("1", "0")),
+    "MODIFY_REQUEST_EXPR_REQUESTCPUS": (0.3, ("quantize(RequestCpus, {{{cores}}})", "max({{RequestCpus, 2}})")),
+    "MODIFY_REQUEST_EXPR_REQUESTMEMORY": (
+        0.6,
+        (
+            *(
+                "quantize(RequestMemory, {{{step}}})",
+                "quantize(RequestMemory, {{512, 2048, 4096}})",
+                "RequestMemory + {step}",
+            ),
+            *("max({{RequestMemory, {size}}})", "min({{RequestMemory, {size}}})", "ceiling(RequestMemory * 1.25)"),
+            *("quantize(RequestMemory, {{RequestCpus * {step}}})", "quantize(RequestMemory, {{TotalSlotMemory / 8}})"),
+        ),
+    ),
+    "MUST_MODIFY_REQUEST_EXPRS": (0.15, ("true",)),
+    "START": (
+        0.4,
+        (
+            *("TARGET.RequestMemory <= {size}", "TARGET.RequestMemory >= {step}", "RequestCpus <= {cores}"),
+            *('Owner != "ub"', 'Owner == "root" || RequestMemory < {size}', "MY.Memory >= 1500"),
+            "RequestMemory <= RequestCpus * 2048",
+        ),
+    ),
+    "APPEND_REQUIREMENTS": (0.1, ("TARGET.TotalMemory > 2 * RequestMemory", "RequestMemory != {size}")),
+    "SUBMIT_REQUIREMENT_NAMES = Most\nSUBMIT_REQUIREMENT_Most": (0.12, ("RequestMemory <= {size}", 'Owner != "ub"')),
+    "CONSUMPTION_POLICY = true\nCONSUMPTION_MEMORY": (
+        0.2,
+        ("quantize(TARGET.RequestMemory, {{{step}}})", "{size}", "max({{TARGET.RequestMemory, {size}}})"),
+    ),
+    "CONSUMPTION_CPUS": (0.3, ("{cores}", "quantize(TARGET.RequestCpus, {{2}})")),
+}
+SUBMIT_ATTRS = (
+    *("RequestMemory = {size}\nSUBMIT_ATTRS = +RequestMemory", "RequestMemory = {size}\nSUBMIT_ATTRS = RequestMemory"),
+    *("RequestCpus = {cores}\nSUBMIT_ATTRS = +RequestCpus", "Tier = 2\nSUBMIT_ATTRS = Tier"),
+)
+
+
+def drawn_config(draw):
+    def one_of(texts):
+        size, step = draw.choice([512, 1000, 3000, 4096, 6000]), draw.choice([100, 250, 1024, 2048])
+        return draw.choice(texts).format(size=size, step=step, cores=draw.choice([2, 3, 4]))
+
+    lines = [f"{knob} = {one_of(texts)}" for knob, (chance, texts) in LINES.items() if draw.random() < chance]
+    names = ["A", "B"][: draw.choice([0, 1, 1, 2])]
+    for name in names:
+        lines += [f"JOB_TRANSFORM_{name} @=end", f"REQUIREMENTS {one_of(CONDITIONS)}", one_of(COMMANDS), "@end"]
+    if draw.random() < 0.3:
+        lines.append(one_of(SUBMIT_ATTRS))
+    if draw.random() < 0.1:
+        lines.append("use FEATURE : StaticSlots")
+    return "\n".join([*lines, f"JOB_TRANSFORM_NAMES = {' '.join(names)}"])
+
+
+def explained_mib(policy, node, submit_text, owner):
+    try:
+        size = sw.explain(policy, node, submit_text, user=owner).table["slot_memory_mib"].iloc[0]
+    except sw.InputError as error:
+        assert "the schedd refuses" in str(error)
+        return None
+    return sw.UNDEFINED if pd.isna(size) else size
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+def test_one_slot_one_count_and_no_false_proof(seed):
+    draw = random.Random(seed)
+    config = drawn_config(draw)
+    print(config)
+    policy = sw.Policy.parse(config, release=draw.choice(["25.7", "25.7", "24.0"]))
+    sizes = {"cpus": draw.choice([6, 8, 14]), "ram_mib": draw.choice([9000, 16384]), "gpus": draw.choice([0, 2])}
+    node = pd.DataFrame([{"name": "node", **sizes}])
+    request_mib, cpus = draw.choice([None, 300, 1000, 2500, 3000, 5000, 8900]), draw.choice([1, 1, 2, 3])
+    owner = draw.choice(OWNERS)
+    job = {"submit_s": 0, "runtime_s": 10_000, "cpus": cpus, "user": owner, "request_memory_mib": request_mib}
+
+    started = sw.replay(policy, node, pd.DataFrame([job] * 16), window=(0, 5000)).attempts
+    slot_mib = started["slot_memory_mib"].iloc[0] if len(started) else sw.UNDEFINED
+    text = f"request_cpus = {cpus}\n" + (f"request_memory = {request_mib}\n" if request_mib else "") + "queue"
+    told = explained_mib(policy, node, text, owner)
+    assert (sw.UNDEFINED if told is None else told) == slot_mib
+
+    values = {"RequestMemory": request_mib, "RequestCpus": cpus, "Owner": owner}
+    for name, expected in (("slot", slot_mib), ("jobs_per_machine", len(started))):
+        formula = sw.formula(policy, name, None if request_mib else text).on(node)
+        if told is None and not request_mib:
+            with pytest.raises(sw.InputError, match="the schedd refuses"):
+                formula.at(**values)
+            continue
+        assert formula.at(**values) == expected
+        if request_mib and "MY.Memory" not in config:  # The closed form, as it is printed.
+            printed = sw.evaluate(formula.text, values)
+            assert printed == expected or "Tier" in formula.text, formula.text
+
+    slot = sw.formula(policy, "slot").on(node)
+    never_below, never_falls = slot.never_below_request(2), slot.never_falls(2)
+    tier = draw.choice([{}, {"Tier": 2}, {"Tier": "gold"}])
+    others = pd.DataFrame(
+        [job | tier | {"user": user, "request_memory_mib": mib} for user in OWNERS for mib in TRIED_MIB]
+    )
+    others = others.assign(
+        job=others.index, submit_s=1000 * others.index, runtime_s=10
+    )  # Each finds the machine empty.
+    attempts = sw.replay(policy.updated(CLAIM_WORKLIFE=0), node, others).attempts[["job", "slot_memory_mib"]]
+    for _, got in others.merge(attempts, on="job").groupby("user"):
+        assert not never_below or (got["slot_memory_mib"] >= got["request_memory_mib"]).all(), got
+        assert not never_falls or got["slot_memory_mib"].is_monotonic_increasing, got
