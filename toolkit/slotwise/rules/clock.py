@@ -1,5 +1,7 @@
 """Expressions that are judged while time passes, and the dates and timers that they can read."""
 
+from functools import cache, lru_cache
+
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import bind
 from slotwise.classad.parser import parse
@@ -18,10 +20,17 @@ _ZERO_IN_A_REPLAY = (
 
 def with_dates(job: Ad, is_running: bool) -> dict[str, Expr]:
     """A job's ad with the dates that the schedd keeps. Dates are on the clock of `submit_s`."""
+    dated = {**job, **_dates(is_running)}
+    if is_running:
+        dated["remotewallclocktime"] = apply("+", job["remotewallclocktime"], _SINCE_ENTERED_S)
+    return dated
+
+
+@cache
+def _dates(is_running: bool) -> Ad:
     started_s = var.ENTERED_S if is_running else var.LATEST_START_S
     stops = apply("-", var.STARTS, Literal(int(is_running)))
-    dated: dict[str, Expr] = {
-        **job,
+    return {
         **dict.fromkeys(["currenttime", "servertime"], var.NOW_S),
         **dict.fromkeys(["jobcurrentstartdate", "jobcurrentstartexecutingdate", "lastmatchtime"], started_s),
         **dict.fromkeys(_ZERO_IN_A_REPLAY, Literal(0)),
@@ -34,13 +43,10 @@ def with_dates(job: Ad, is_running: bool) -> dict[str, Expr]:
         "numvacates": if_then_else(apply(">", stops, Literal(0)), stops, UNDEFINED_LITERAL),
         "shadowbday": started_s if is_running else UNDEFINED_LITERAL,
     }
-    if is_running:
-        dated["remotewallclocktime"] = apply("+", job["remotewallclocktime"], _SINCE_ENTERED_S)
-    return dated
 
 
 def as_activated(job: Ad) -> dict[str, Expr]:
-    """The startd's copy of a running job's ad. It was made before this start was counted, and the starter adds to it."""
+    """The startd's copy of a running job's ad. It was made before this start was counted."""
     return with_dates(job, is_running=True) | {
         "jobstate": Literal("Running"),
         "numjobstarts": apply("-", var.STARTS, Literal(1)),
@@ -69,4 +75,9 @@ def retiring(slot: Ad) -> dict[str, Expr]:
 
 
 def bind_with_clock(tree: Expr, my: Ad, target: Ad) -> Expr:
-    return substituted(bind(tree, my, target), lambda variable: var.NOW_S if variable == _TIME_CALL else variable)
+    return tree if isinstance(tree, Literal) else _reading_the_clock(bind(tree, my, target))
+
+
+@lru_cache(maxsize=1000)
+def _reading_the_clock(bound: Expr) -> Expr:
+    return substituted(bound, lambda variable: var.NOW_S if variable == _TIME_CALL else variable)

@@ -115,5 +115,7 @@ def _retirement_s(slot: Ad, job: Ad) -> Expr:
 def _seconds(tree: Expr, otherwise: Expr) -> Expr:
     if tree == UNDEFINED_LITERAL:
         return otherwise
+    if isinstance(tree, Literal) and type(tree.value) is int:
+        return tree
     whole = apply("int", apply("+", tree, Literal(0)))
     return if_then_else(apply("isinteger", whole), whole, otherwise)

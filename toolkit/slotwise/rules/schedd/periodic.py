@@ -1,6 +1,7 @@
 """Periodic hold, release, remove and vacate: the job's own expressions, and the admin's SYSTEM_PERIODIC_* ones."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from slotwise.classad.ad import Ad
@@ -102,10 +103,14 @@ def as_tested(job: Ad, status: JobStatus) -> dict[str, Expr]:
     """
     ad = with_dates(job, status == JobStatus.RUNNING)
     for name in ("residentsetsize", "imagesize") if status == JobStatus.RUNNING else ():
-        at_start = substituted(job[name], lambda each: var.EARLIER_USAGE_KIB if each == var.USAGE_KIB else each)
-        exact = job[f"{name}_raw"]
-        ad[name] = if_then_else(holds(apply(">", at_start, exact)), at_start, exact)
+        ad[name] = _raised(job[name], job[f"{name}_raw"])
     return ad
+
+
+@lru_cache(maxsize=100)
+def _raised(rounded: Expr, exact: Expr) -> Expr:
+    at_start = substituted(rounded, lambda each: var.EARLIER_USAGE_KIB if each == var.USAGE_KIB else each)
+    return if_then_else(holds(apply(">", at_start, exact)), at_start, exact)
 
 
 def system_trees(config: Config) -> list[Expr]:
