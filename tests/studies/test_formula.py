@@ -152,3 +152,34 @@ def test_the_factor_at_which_cores_bind():
 def test_a_question_that_has_no_answer_is_refused(call, message):
     with pytest.raises(sw.InputError, match=message):
         call()
+
+
+def test_a_knob_that_differs_between_classes_needs_a_named_machine():
+    memory = sw.formula(policy().updated(where="node", MEMORY=30000), "MEMORY")
+    assert [memory.on(NODE | {"name": name}).expr for name in ("node", "other")] == [30000, 16384]
+    for unnamed in (memory, memory.on(NODE)):
+        with pytest.raises(sw.InputError, match="not the same on all machines"):
+            unnamed.at()
+
+
+@pytest.mark.parametrize(
+    ("condition", "command", "verdict"),
+    [
+        ('Owner != "root"', "SET RequestMemory 512", "refuted"),
+        ("Small =?= true", "SET RequestMemory 512", "refuted"),
+        ("RequestGPUs is undefined", "SET RequestMemory 512", "refuted"),
+        ('Owner != "root"', "EVALSET RequestMemory quantize(RequestMemory, 250)", "proved"),
+        ("Extra < 0", "EVALSET RequestMemory RequestMemory + Extra", "unknown"),
+        ('userMap("Small", Owner) isnt undefined', "SET RequestMemory 512", "unknown"),
+    ],
+)
+def test_a_claim_holds_for_every_owner_and_attribute_or_is_not_proved(condition, command, verdict):
+    site = policy(f"JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a @=end\nREQUIREMENTS {condition}\n{command}\n@end")
+    assert sw.formula(site, "slot").never_below_request().verdict == verdict
+
+
+def test_a_count_that_depends_on_what_is_free_is_worked_out_job_by_job():
+    count = sw.formula(policy(START="MY.Memory >= 10000"), "jobs_per_machine").on(NODE)
+    assert count.at(RequestMemory=2048) == 4  # At 16,384, 14,336, 12,288 and 10,240 MiB.
+    with pytest.raises(sw.InputError, match="no closed form"):
+        print(count.text)

@@ -193,3 +193,32 @@ def test_the_baselines_additions_are_taken_off_where_the_policy_differs():
         [None, "KFlops"],
         [None, 7],
     ]
+
+
+MAPPED = 'userMap("Projects", Owner)'
+
+
+@pytest.mark.parametrize(
+    ("test", "transforms"),
+    [
+        (f"{MAPPED} isnt undefined", {}),
+        ("MY.TotalRunningJobs < 1000", {}),
+        ("Project isnt undefined", {"Map": f"EVALSET Project {MAPPED}"}),
+        ('Project == "a"', {"Map": f'EVALMACRO found {MAPPED}\nSET Project "$(found)"'}),
+        ("Project =?= 1", {"Map": f"REQUIREMENTS {MAPPED} isnt undefined\nSET Project 1"}),
+    ],
+)
+def test_what_cannot_be_known_is_assumed_and_named(test, transforms):
+    site = policy(rule(f"RequestMemory < 4000 && {test}"), **transforms)
+    result = intake(site, table([1000, 5000]))
+    assert result.rejections.notna().tolist() == [False, True]
+    told = sw.explain(site, pd.DataFrame([{"name": "n", "cpus": 1, "ram_mib": 2000}]), "request_memory = 1000\nqueue")
+    assert told.table["fits"].all()
+    for notes in (result.notes, told.notes):
+        assert any("SUBMIT_REQUIREMENT_Size reads" in note and "cannot know" in note for note in notes)
+
+
+def test_a_forced_request_wins_except_where_the_history_shows_otherwise():
+    site = policy("RequestMemory = 8192\nSUBMIT_ATTRS = +RequestMemory")
+    assert requests(intake(site, table([1000]))) == [8192]
+    assert requests(intake(site, table([1000]), baseline=site)) == [1000]

@@ -358,7 +358,7 @@ class Formula(Result):
         if self.name not in QUANTITIES:
             return reduced(for_reading(self._trees[0]), {})
         has_cores = self.machine and self.name == "slot"
-        cores = SymbolicMachine(self.policy, self.machine).pool.slots["cpus"].max() if has_cores else 0
+        cores = SymbolicMachine(self.policy, self.machine).pool.slots["cpus"].sum() if has_cores else 0
         return pruned(self._trees[0], int(cores))
 
     def _size(self, opened: Open = Open.READ, is_kept: bool = True) -> Expr:

@@ -118,7 +118,8 @@ class Way:
 
         def filled_in(variable: Variable) -> Expr:
             if variable.owner == SYMBOL:
-                return self._asked.get(variable.name.lower(), variable)
+                is_lacked = self._opened == Open.NONE and variable.name in SET_LATER
+                return self._asked.get(variable.name.lower(), UNDEFINED_LITERAL if is_lacked else variable)
             is_open = variable.owner == ABSENT and self._opened == Open.ALL
             return symbol(variable.name) if is_open else sizes.get(variable, UNDEFINED_LITERAL)
 
