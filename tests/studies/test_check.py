@@ -100,6 +100,7 @@ TWINS = [
     ("slot-type-arithmetic", TYPE + "cpus=2, memory=$(DETECTED_MEMORY)/2", TYPE + "cpus=2, memory=1/2"),
     ("layout-does-not-fit", TYPE + "cpus=2, memory=4000", TYPE + "cpus=2, memory=3900"),
     ("default-fits-nowhere", DEFAULT + "65536", DEFAULT + "16384"),
+    ("default-fits-nowhere", "START = RequestMemory <= 1000\n" + DEFAULT + "2GB", "START = RequestMemory <= 1000"),
     ("default-fits-nowhere", DEFAULT + "undefined", DEFAULT + "2000 * RequestCpus"),
     ("memory-not-there", "MEMORY = quantize($(DETECTED_MEMORY), 2048)", "MEMORY = $(DETECTED_MEMORY) / 2048 * 2048"),
     ("memory-not-there", "MEMORY = 131072", "MEMORY = $(DETECTED_MEMORY) - 100"),
