@@ -63,7 +63,7 @@ class Pairing(Placement):
         asked = names_in_scope(job.ad.values(), "my") | names_in_scope(form.startd.trees(), "target")
         not_set = asked - job.unknown - {*slot_ad(form), *lacked} if job.is_whole else set()
         job_form = JobForm.of(dict.fromkeys(sorted(not_set), UNDEFINED_LITERAL) | job.ad, job.universe.is_vm)
-        idle = {name: job.ad[name] for name in ("imagesize", "imagesize_raw", "memoryusage") if name in job.ad}
+        idle: Ad = {name: job.ad[name] for name in ("imagesize", "imagesize_raw", "memoryusage") if name in job.ad}
         super().__init__(config, job_form, replace(form, attributes=tuple(lacked.items())), idle)
 
     @cached_property

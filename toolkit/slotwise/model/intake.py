@@ -68,7 +68,12 @@ def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumpti
     if refusal := refusal_of_default(config):
         rejections.reject(used_default, refusal)
     # Recorded jobs have been given the baseline's sizes, or have overruled them.
-    sizes = dict(_site_sizes(config).items() - (_site_sizes(earlier).items() if earlier else set()))
+    now, then = _site_sizes(config).items(), (_site_sizes(earlier) if earlier else {}).items()
+    sizes = dict(now - then)
+    for name in sorted({_ASKED[name].name for (name, _), _ in then - now}):
+        clause = f"history cannot undo the {name} that the baseline's condor_submit gave to jobs"
+        rejections.unfollowed.append(("", clause))
+        rejections.notes.append(f"The {clause}.")
     if transforms or rules or sizes:
         ads = QueueAds(config, jobs, assumptions.image_size_kib)
         for (name, is_asked), tree in sizes.items():
@@ -180,8 +185,9 @@ def _site_sizes(config: Config) -> dict[tuple[str, bool], Expr]:
     plain, asking = submitted_ad(config, {}).ad, submitted_ad(config, _ASKED).ad
     forced = {(name, True): asking[name] for name in _ASKED if asking[name] != _ASKED[name]}
     # A table always has cores, and its forms have the default for memory. The stock disk needs the input files.
-    names = (name for name in ("requestdisk", "requestgpus") if f"JOB_DEFAULT_{name.upper()}" in config.settings)
-    return {(name, False): plain[name] for name in names if isinstance(plain.get(name), Literal)} | forced
+    has_disk = "JOB_DEFAULT_REQUESTDISK" in config.settings and isinstance(plain.get("requestdisk"), Literal)
+    names = ("requestgpus", "requestdisk") if has_disk else ("requestgpus",)
+    return {(name, False): plain[name] for name in names if name in plain} | forced
 
 
 def _without_additions(jobs: pd.DataFrame, earlier: Config, config: Config) -> pd.DataFrame:

@@ -34,6 +34,7 @@ from slotwise.rules.consumption import consumed, sufficiency
 from slotwise.rules.defrag import Defrag, read_defrag
 from slotwise.rules.placement import Placement
 from slotwise.rules.schedd.periodic import Periodic
+from slotwise.rules.schedd.queueing import reads
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.appended import SLOT_HOLDS_REQUEST
 
@@ -172,6 +173,8 @@ class _Compiler:
         # The engine works a request out when the job is queued, unless it depends on the slot.
         idle = {"requestmemory": var.REQUEST_MEMORY if size_binds else form.request}
         placement = Placement(self.config, live, slot_form, idle)
+        # The startd works such a request out again, once it has edited the cores and the disk.
+        follows_edits = reads(form.request, "requestcpus", "requestdisk")
         job, slot, verdict = placement.queued, placement.slot, placement.verdict
         match, weight = self._judged(placement, placement.match(slot), size_binds), bind(startd.weight, slot, {})
         self._watch("RequestMemory", request)
@@ -184,7 +187,7 @@ class _Compiler:
             Rule.MATCH: (all_of(*match),),
             Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
             Rule.REUSE: (all_of(*self._judged(placement, placement.match(claimed_ad(slot_form)), size_binds)),),
-            Rule.CARVE: placement.carving,
+            Rule.CARVE: (replace(placement, while_idle={}) if follows_edits else placement).carving,
             Rule.JUDGE: verdict,
             Rule.RANK: placement.ranks,
             Rule.OFFER: (weight, all_of(*self._judged(placement, placement.offer, False))),

@@ -114,8 +114,9 @@ def _for_any_value(tree: Expr, unknown: list[Variable]) -> Expr:
 def _guesses(tree: Expr, unknown: list[Variable]) -> Iterator[Point]:
     """Unknown attributes are tried as numbers first, then as truths and as each text that the tree has."""
     texts = [node.value for node in nodes(tree) if isinstance(node, Literal) and isinstance(node.value, str)]
+    tried: list[Value] = ["user", *texts, True, False]
     yield {}
-    for values in islice(product(["user", *texts, True, False], repeat=len(unknown)), _MOST_GUESSES if unknown else 0):
+    for values in islice(product(tried, repeat=len(unknown)), _MOST_GUESSES if unknown else 0):
         yield dict(zip(unknown, values, strict=True))
 
 

@@ -81,7 +81,7 @@ def _jobs_per_slot(way: Way, kind: SlotKind) -> Expr:
     }
 
     def fitting(free: Mapping[Variable, Expr], taken: Mapping[Variable, Expr]) -> Expr:
-        shares = {each: apply("/", free[each], taken[each]) for each in have}
+        shares: dict[Variable, Expr] = {each: apply("/", free[each], taken[each]) for each in have}
         if var.GPUS in shares:
             shares[var.GPUS] = _filled("Taken > 0 ? Share : undefined", Taken=taken[var.GPUS], Share=shares[var.GPUS])
         return apply("min", Apply("{}", tuple(shares.values())))

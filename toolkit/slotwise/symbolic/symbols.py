@@ -104,7 +104,7 @@ class SymbolicMachine:
         if slots.empty:
             raise InputError("the policy leaves this machine no slot", "Mend the slot layout")
         kinds = []
-        for (*_, number), rows in slots.groupby(["memory_mib", "cpus", "startd"]).groups.items():
+        for (*_, number), rows in slots.groupby(["memory_mib", "cpus", "gpus", "disk_kib", "startd"]).groups.items():
             startd, ad = self.pool.startds[number], symbolic_ad(_OF_SLOTS)
             sizes: dict[Variable, Expr] = {resource: symbol(resource.name) for resource in SIZE_COLUMNS}
             if self.machine:
