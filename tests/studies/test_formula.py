@@ -179,7 +179,7 @@ def test_a_claim_holds_for_every_owner_and_attribute_or_is_not_proved(condition,
 
 
 def test_a_count_that_depends_on_what_is_free_is_worked_out_job_by_job():
-    count = sw.formula(policy(START="MY.Memory >= 10000"), "jobs_per_machine").on(NODE)
+    count = sw.formula(policy(START="MY.Memory >= 10000 || DynamicSlot =?= true"), "jobs_per_machine").on(NODE)
     assert count.at(RequestMemory=2048) == 4  # At 16,384, 14,336, 12,288 and 10,240 MiB.
     with pytest.raises(sw.InputError, match="no closed form"):
         print(count.text)
