@@ -121,9 +121,8 @@ def test_one_slot_one_count_and_no_false_proof(seed):
                 formula.at(**values)
             continue
         assert formula.at(**values) == expected
-        if request_mib and "MY.Memory" not in config:  # The closed form, as it is printed.
-            if not re.search("Tier|error", formula.text):
-                assert sw.evaluate(formula.text, values) == expected, formula.text
+        if request_mib and "MY.Memory" not in config and not re.search("Tier|error", formula.text):
+            assert sw.evaluate(formula.text, values) == expected, "the closed form, as it is printed"
 
     slot = sw.formula(policy, "slot").on(node)
     never_below, never_falls = slot.never_below_request(2), slot.never_falls(2)
