@@ -183,3 +183,28 @@ def test_a_count_that_depends_on_what_is_free_is_worked_out_job_by_job():
     assert count.at(RequestMemory=2048) == 4  # At 16,384, 14,336, 12,288 and 10,240 MiB.
     with pytest.raises(sw.InputError, match="no closed form"):
         print(count.text)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [{"Arch": "aarch64"}, {"OpSys": "WINDOWS"}, {"FileSystemDomain": "example.org", "HasFileTransfer": True}],
+)
+def test_a_formula_is_for_jobs_that_suit_the_machine(attributes):
+    node = {"cpus": 8, "ram_mib": 16384, **attributes}
+    stock = sw.Policy(release="25.7")
+    cut = stock.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY="min({RequestMemory, 512})")
+    slot = sw.formula(stock, "slot").on(node)
+    assert slot.at(RequestMemory=1000) == 1024
+    assert sw.formula(stock, "jobs_per_machine").on(node).at(RequestMemory=4096) == 4
+    assert slot.never_below_request().verdict == "proved"
+    assert sw.formula(cut, "slot").on(node).never_below_request().verdict == "refuted"
+
+
+def test_a_vm_gets_its_slot_only_within_the_budget():
+    """A library PC has two slots of 1,024 MiB, and a budget of 512 for VMs."""
+    today, pc = sw.samples.policy("library"), sw.samples.machines("library").iloc[0]
+    fitting, large = (f"universe = vm\nvm_type = kvm\nvm_memory = {mib}\nqueue" for mib in (512, 600))
+    assert sw.formula(today, "slot", fitting).on(pc).at() == 1024
+    assert sw.formula(today, "slot", large).on(pc).at() is sw.UNDEFINED
+    with pytest.raises(sw.InputError, match="Use vms"):
+        sw.formula(today, "jobs_per_machine", fitting).on(pc).at()

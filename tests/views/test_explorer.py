@@ -64,7 +64,7 @@ def test_a_formula_that_no_slider_can_express_is_kept(explorer, text):
 @pytest.mark.parametrize(
     ("knob", "text", "message"),
     [
-        (MODIFY, "quantize(RequestMemory, {128}", "ends too early"),
+        (MODIFY, "quantize(RequestMemory, {128}", "does not parse"),
         (MODIFY, "quantise(RequestMemory, {128})", "no function"),
         (MODIFY, "max({RequestMemry, 1024})", "meant RequestMemory"),
         (MODIFY, "quantize(TARGET.RequestMemory, {128})", "MY.RequestMemory"),
@@ -73,7 +73,7 @@ def test_a_formula_that_no_slider_can_express_is_kept(explorer, text):
         (DEFAULT, "<img src=x>", "&lt;img"),
         ("MEMORY", "2 * DETECTED_MEMORY", "means nothing"),
         ("MEMORY", "$(DETECTED_MEMROY) + 8192", "is not set"),
-        ("MEMORY", "-5", "advertises -5"),
+        ("MEMORY", "-5", "out of range"),
         ("VM_MEMORY", "RAM / 2", "means nothing"),
     ],
 )

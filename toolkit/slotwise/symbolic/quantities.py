@@ -57,6 +57,8 @@ def _filled(text: str, **parts: Expr) -> Expr:
 
 
 def _jobs_per_machine(way: Way) -> Expr:
+    if way.job.universe.is_vm:
+        raise InputError("VMs also share the machine's VM_MEMORY, which this count leaves out", "Use vms")
     counts = [(kind.number, _jobs_per_slot(way, kind)) for kind in way.stage.slot_kinds]
     total = chained("+", [one if number == 1 else apply("*", Literal(number), one) for number, one in counts])
     return way.if_admitted(total, _ZERO)

@@ -26,6 +26,7 @@ from slotwise.policy.policy import CLASS_FACT, Policy, host_facts
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.ads import SlotForm, slot_ad
 from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.vm_formulas import with_words_as_meant
 
 SYMBOL = "symbol"
 REQUEST, REQUEST_CPUS = Variable(SYMBOL, "RequestMemory"), Variable(SYMBOL, "RequestCpus")
@@ -94,8 +95,11 @@ class SymbolicMachine:
 
     @cached_property
     def pool(self) -> Pool:
-        """VM knobs have no bearing on slots, and are the ones that are typed in the installer's words."""
-        return build_pool(self.policy.updated(VM_MEMORY=None, VM_MAX_NUMBER=None), pd.DataFrame([self._row]))
+        machines = pd.DataFrame([self._row])
+        try:
+            return build_pool(with_words_as_meant(self.policy), machines)
+        except InputError:  # A VM budget that gives no number leaves the slots as they are.
+            return build_pool(self.policy.updated(VM_MEMORY=None, VM_MAX_NUMBER=None), machines)
 
     @cached_property
     def slot_kinds(self) -> list[SlotKind]:

@@ -15,6 +15,7 @@ from slotwise.classad.tree import (
     UNDEFINED_LITERAL,
     Apply,
     Expr,
+    Literal,
     Variable,
     apply,
     if_then_else,
@@ -103,6 +104,8 @@ class Way:
             startd = replace(startd, modify=(UNDEFINED_LITERAL,) * len(startd.modify))
         pairing = Pairing(self.stage.policy.config, self.job, replace(kind.form, startd=startd, attributes=attributes))
         pairing.while_idle = {**pairing.while_idle, **_LATER}
+        if self.job.universe.is_vm:  # It has its size from the start.
+            pairing.while_idle = {**pairing.while_idle, "jobvmmemory": self.job.ad["jobvmmemory"]}
         return pairing
 
     def on_slot(self, tree: Expr, sizes: Mapping[Variable, Expr], is_roomy: bool = False) -> Expr:
@@ -133,7 +136,12 @@ class Way:
             starts = placement.starts if is_kept else placement.is_carved
             # A claim on a static slot of any size holds only for the jobs that fit it.
             is_roomy = not self.stage.machine and (kind.form.startd.partitionable or self._opened != Open.ALL)
-            starts, own = (self.on_slot(each, kind.sizes, is_roomy) for each in (starts, placement.carving.memory_mib))
+            startd = kind.form.startd
+            budgets = {var.VM_MEMORY: Literal(startd.vm_memory_mib), var.VM_COUNT: Literal(startd.vm_max_number)}
+            starts, own = (
+                self.on_slot(each, {**kind.sizes, **budgets}, is_roomy)
+                for each in (starts, placement.carving.memory_mib)
+            )
             size = if_then_else(starts, own, size)
         return self.if_admitted(size, UNDEFINED_LITERAL)
 

@@ -37,6 +37,7 @@ from slotwise.rules.submit.submission import BUILT_IN, Source, Step, Submission
 
 AT_FIRST = {"JobStatus": 1, "NumJobStarts": 0, "ClusterId": 1, "ProcId": 0}
 _COMMANDS = {f"request{name}": f"request_{name}" for name in ("memory", "cpus", "disk")}
+_OF_THE_PLATFORM = ("arch", "opsys", "filesystemdomain", "hasfiletransfer")
 _MAX_LISTED_EDITS = 6
 
 
@@ -55,10 +56,20 @@ def submitted_ad(config: Config, asked: Ad, file: SubmitFile | None = None, exec
     lines = {command: ALIAS_PREFIX + name for name, command in _COMMANDS.items() if name in asked}
     plain = file or read_submit_file("universe = vanilla\nqueue", config.release)
     job = submit(config, plain.with_commands(lines), executable_kib)
+    if file is None:
+        _suit_every_platform(job)
     overruled = {name.lower() for name in submit_attributes(config, forced=True)} & {*_COMMANDS, "requestgpus"}
     job.ad |= {name: tree for name, tree in asked.items() if name not in overruled}
     job.is_whole = file is not None
     return job
+
+
+def _suit_every_platform(job: Submission) -> None:
+    """A job with no submit file stands for any that was built for the machine, as in a replay."""
+    kept = [
+        clause for clause, source in job.clauses().items() if source != BUILT_IN or not reads(clause, *_OF_THE_PLATFORM)
+    ]
+    job.ad["requirements"] = all_of(*kept)
 
 
 def take_in(config: Config, job: Submission, user: str | Expr | None) -> None:
