@@ -8,7 +8,7 @@ import pandas as pd
 from slotwise.metrics.agreement import SEEDS, Backtest, Figures, backtest_of, disagreement
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.mismatch import CANNOT_START
-from slotwise.metrics.unsettled import Unsettled, named, unsettled
+from slotwise.metrics.unsettled import Unsettled, not_the_whole_change, unsettled
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.history import doubts, is_recorded
 from slotwise.model.pool import build_pool
@@ -62,7 +62,7 @@ class Footing:
     @property
     def left_open(self) -> str:
         """A sentence on the part of the change that no figure covers, or nothing."""
-        return f"That is not the whole change: {named(self.unsettled)}." if self.unsettled else ""
+        return not_the_whole_change(self.unsettled) if self.unsettled else ""
 
     def stated(self, verdict: str) -> str:
         """A verdict, after a contradiction or before the words that it is unchecked."""
@@ -104,10 +104,10 @@ def footing_of(
     tried = (
         pd.DataFrame({"submit_s": [0], "runtime_s": 1, "cpus": 1, "request_memory_mib": 1}) if jobs is None else jobs
     )
-    today, changed = (
-        prepare(policy, build_pool(policy, machines, baseline), tried, baseline, True, assumptions)
-        for policy in (baseline, proposal)
-    )
+    today = prepare(baseline, build_pool(baseline, machines, baseline), tried, baseline, True, assumptions)
+    changed = today
+    if proposal is not baseline:
+        changed = prepare(proposal, build_pool(proposal, machines, baseline), tried, baseline, True, assumptions)
     if jobs is None:
         return Footing(None, [], unsettled(today, changed))
     return footing(today, changed, backtest_if_recorded(today, seed))

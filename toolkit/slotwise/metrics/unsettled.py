@@ -83,6 +83,10 @@ def named(lines: Sequence[Unsettled]) -> str:
     return "; ".join(clauses)
 
 
+def not_the_whole_change(lines: Sequence[Unsettled]) -> str:
+    return f"That is not the whole change: {named(lines)}."
+
+
 def _not_modelled(omitted: Omitted, misspelt: dict[str, str]) -> Unsettled:
     line = excerpt(omitted.line, _LONGEST_LINE)
     if meant := misspelt.get(omitted.knob.rpartition(".")[2]):

@@ -9,7 +9,7 @@ from slotwise.figures import amount, band, counted, in_unit, listed, percent_ran
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.metrics.noise import MORE, UNCLEAR
 from slotwise.metrics.ram_risk import Risk
-from slotwise.metrics.unsettled import Unsettled, named
+from slotwise.metrics.unsettled import Unsettled, named, not_the_whole_change
 
 BETTER, WORSE, MIXED, UNTOLD = "better", "worse", "mixed", "cannot tell"
 SMALL_RISK = 0.01
@@ -60,7 +60,7 @@ def judged(evidence: Evidence) -> tuple[str, str]:
     if has_loss:
         verdict = f"{_OPENINGS[judgement]}: {figures}."
         if lines:
-            verdict += f" That is not the whole change: {lines}."
+            verdict += f" {not_the_whole_change(evidence.unsettled)}"
     elif lines:
         judgement, verdict = UNTOLD, f"Slotwise cannot tell what this change does: {lines}. Apart from that, {figures}."
     elif has_gain and not set_aside.losses:
