@@ -55,7 +55,7 @@ def test_a_second_start_without_a_hold_is_an_outside_eviction(read):
 def test_what_policies_read_is_kept(read):
     own = {"PeriodicRelease": "HoldReasonCode == 34", "PeriodicHold": "false", "JobPrio": 5, "MaxJobRetirementTime": 0}
     job = read(own | {"VMMemory": 3, "Runtime": 7, "RequestCpus": "JobPrio - 1"}).iloc[0]
-    kept = ["PeriodicRelease_expr", "JobPrio", "MaxJobRetirementTime", "VMMemory", "Runtime", "cpus"]
+    kept = ["PeriodicRelease_expr", "priority", "MaxJobRetirementTime", "VMMemory", "Runtime", "cpus"]
     assert job[kept].tolist() == ["HoldReasonCode == 34", 5, 0, 3, 7, 4]
     assert pd.isna(job.get("PeriodicHold_expr"))
 

@@ -39,11 +39,14 @@ MACHINE_COLUMNS = {
     "gpus": Column("whole", most=2**20),
     "disk_kib": Column("whole", least=1, most=2**49),
     "cpus_are_advertised": Column("flag"),
+    "from_s": _TIME,
+    "until_s": _TIME,
     "recorded_memory_mib": Column("real"),
 }
 JOB_COLUMNS = {
     "job": Column("text"),
     "user": Column("text"),
+    "group": Column("text"),
     "submit_s": _TIME._replace(required=True),
     "runtime_s": Column("real", required=True),
     "cpus": Column("whole", required=True, least=1, most=2**20),
@@ -58,6 +61,11 @@ JOB_COLUMNS = {
     "rank_expr": Column("text"),
     "retry_request_memory": Column("text"),
     "evicted_after_s": Column("real"),
+    "priority": Column("whole", least=-(2**31), most=2**31 - 1),
+    "concurrency_limits": Column("text"),
+    "priority_factor": Column("real", least=1, most=2**128),
+    "submitter_ceiling": Column("real"),
+    "submitter_priority": Column("real"),
     "recorded_start_s": _TIME,
     "recorded_slot_mib": Column("real"),
     "recorded_outcome": Column("text"),
@@ -74,6 +82,8 @@ JOB_EXPRESSIONS: dict[str, Callable[[str], Expr]] = {
 }
 """The columns that hold a line of a submit file, and how each is read."""
 
+_ALSO_ATTRIBUTES = ("concurrency_limits", "priority_factor", "submitter_priority")
+"""HTCondor has attributes of these names, without the underscore."""
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 _UNIT = r"(?:[kmgt]i?b|bytes|s|secs?|seconds|mins?|minutes|h|hours)?"
 
@@ -105,6 +115,8 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
         row = int(repeated.argmax())
         cause = f"the name {excerpt(machines['name'].iloc[row])} is there twice"
         raise origin.fault(row, cause, "Give each row a name of its own, or use `count`")
+    if {"from_s", "until_s"} <= set(machines) and (is_reversed := machines["until_s"] < machines["from_s"]).any():
+        raise origin.fault(int(is_reversed.argmax()), "until_s is before from_s", "Check both times")
     if not 0 < machines["count"].sum() <= MAX_MACHINES:
         raise origin.fault(None, f"there are {machines['count'].sum():,} machines", f"Give 1 to {MAX_MACHINES:,}")
     return _in_order(machines, MACHINE_COLUMNS)
@@ -121,6 +133,8 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
         jobs["job"] = jobs["job"].astype(str).fillna(row_numbers.astype(str))
     codes, users = pd.factorize(jobs["user"]) if "user" in jobs else (np.zeros(len(jobs), np.int64), [])
     jobs["user"] = pd.array([*map(str, users), "user"], "str").take(codes)
+    for name in {"group", "concurrency_limits"} & set(jobs):
+        jobs[name] = _as_text(jobs[name])
     for name in {"request_memory_mib", "peak_memory_mib"} - set(jobs):
         jobs[name] = np.nan
     for name in {"peak_memory_mib", "vm_memory_mib"} & set(jobs):
@@ -182,7 +196,7 @@ def _check_headers(names: list[str], columns: dict[str, Column], origin: Origin)
     if repeated := [name for name in folded if folded.count(name) > 1]:
         raise origin.fault(None, f"the column {excerpt(repeated[0])} is there twice", "Remove one")
     others = {re.sub(r"[^a-z]", "", name.lower()): name for name in names if name not in columns}
-    for missing in (name for name in columns if name not in names):
+    for missing in (name for name in columns if name not in (*names, *_ALSO_ATTRIBUTES)):
         # Any other column is a ClassAd attribute, so a near miss would pass in silence and change the result.
         stem = re.sub(r"_(mib|kib|s|expr)$|_", "", missing)
         alike = [squeezed for squeezed in others if re.fullmatch(stem + _UNIT, squeezed)]
@@ -240,10 +254,14 @@ def _if_sound(numbers: Any, column: Column) -> Any:
     return numbers.astype(np.int64 if column.kind == "whole" else np.float64, copy=False)
 
 
-def _parsable(cells: pd.Series, name: str, origin: Origin) -> pd.Series:
+def _as_text(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind == "f":  # pandas made reals of a column of whole numbers with gaps.
         cells = cells.map(lambda number: f"{number:.15g}", na_action="ignore")
-    texts = cells.astype(str)
+    return cells.astype(str)
+
+
+def _parsable(cells: pd.Series, name: str, origin: Origin) -> pd.Series:
+    texts = _as_text(cells)
     for row, text in texts.dropna().drop_duplicates().items():
         try:
             JOB_EXPRESSIONS.get(name, parse)(text)

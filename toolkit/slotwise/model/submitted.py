@@ -102,7 +102,8 @@ def _retries(row: Mapping[str, Any], request: Expr, line: str | None) -> str | N
 
 def job_attributes(config: Config, jobs: pd.DataFrame) -> pd.DataFrame:
     """The jobs' other ClassAd attributes, with SUBMIT_ATTRS where a job has no value of its own."""
-    own = {"Owner": jobs["user"], "User": jobs["user"], "QDate": jobs["submit_s"].astype(np.int64)}
+    owner = jobs.get(column_named(jobs, "Owner"), jobs["user"])
+    own = {"Owner": owner, "User": owner, "QDate": jobs["submit_s"].astype(np.int64)} | _accounting(jobs)
     table = _with_policy_respelt(attributes_of(jobs, JOB_COLUMNS, own, {}))
     for name, tree in submit_attributes(config).items():
         values, texts = (column_named(table, name + suffix) for suffix in ("", EXPRESSION_SUFFIX))
@@ -112,6 +113,19 @@ def job_attributes(config: Config, jobs: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def _accounting(jobs: pd.DataFrame) -> dict[str, pd.Series]:
+    """What condor_submit writes for a group, a priority and limits. Recorded ads bring their own names."""
+    written = {}
+    if "group" in jobs and column_named(jobs, "AccountingGroup") not in jobs:
+        group, user = jobs["group"], jobs["user"].where(jobs["group"].notna())
+        written = {"Group": group, "AcctGroup": group, "AcctGroupUser": user, "AccountingGroup": group + "." + user}
+    if "priority" in jobs:
+        written["JobPrio"] = jobs["priority"].fillna(0).astype(np.int64)
+    if "concurrency_limits" in jobs:
+        written["ConcurrencyLimits"] = jobs["concurrency_limits"]
+    return written
+
+
 def column_named(table: pd.DataFrame, name: str) -> str:
     """The table's own spelling of a name, if it has such a column."""
     return next((column for column in table if column.lower() == name.lower()), name)
@@ -119,11 +133,11 @@ def column_named(table: pd.DataFrame, name: str) -> str:
 
 def _with_policy_respelt(table: pd.DataFrame) -> pd.DataFrame:
     """`periodic_hold` and its kin as `PeriodicHold_expr`. Plain numbers stay values, and so split no form."""
-    names = {name.lower(): name for name in JOB_POLICY} | {"priority": "JobPrio"}
+    names = {name.lower(): name for name in JOB_POLICY}
     for column in list(table):
         name = names.get(column.lower().removesuffix(EXPRESSION_SUFFIX).replace("_", ""))
         is_numeric = table[column].dtype.kind in "biuf"
-        if name is None or (column.lower() == "priority" and not is_numeric):
+        if name is None:
             continue
         cells = table.pop(column)
         cells = cells if is_numeric else _parsable(cells, column)

@@ -10,6 +10,7 @@ from slotwise.classad.tree import Literal, nodes
 from slotwise.classad.values import Special
 from slotwise.errors import InputError
 from slotwise.figures import counted
+from slotwise.inputs.accounting import NICE_GROUP, group_and_user
 from slotwise.inputs.condor.ad_columns import AdOrigin, attribute_columns, expressions
 from slotwise.inputs.condor.ads import Ads, Array, names_read_by, tree_of
 from slotwise.inputs.condor.job_runs import RUN_ATTRIBUTES, Runs
@@ -18,13 +19,16 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
 from slotwise.rules.attributes import UNIVERSES, UNIVERSES_WITHOUT_SLOTS
 
 PERIODIC = ("PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate")
+_SHADOWED = ("Group", "Priority")
+"""A site's own attributes that have the names of columns."""
 NEEDED = (
     *("ClusterId", "ProcId", "GlobalJobId", "QDate", "Owner", "User", "JobUniverse", "JobVMMemory", "CpusProvisioned"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "DiskUsage", "Requirements", "Rank"),
     *("TransformBody_RequestMemory", "RetryRequestMemory", *PERIODIC, *RUN_ATTRIBUTES),
+    *("AccountingGroup", "AcctGroup", "AcctGroupUser", "NiceUser", "JobPrio", "ConcurrencyLimits", *_SHADOWED),
 )
 _NEEDED_KEYS = {name.lower() for name in NEEDED}
-_KEPT_TOO = ("clusterid", "procid", "jobuniverse")
+_KEPT_TOO = ("clusterid", "procid", "jobuniverse", "accountinggroup", "acctgroup", "acctgroupuser", "niceuser")
 _CONSTANTS = (int, float, bool, Special)
 
 # What the run wrote, and what is private. A job must meet the policy as it was submitted.
@@ -70,16 +74,36 @@ def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOr
     }
     is_usable = remarks.leave_out_where(names, reasons | runs.unusable())
     rows = jobs[is_usable].sort_values(["submit_s", "cluster", "proc", "schedd"]).index.to_numpy()
-    columns = {"job": names, "user": ads.string("Owner", "User"), "submit_s": submit_s} | runs.columns()
+    columns = {"job": names, "submit_s": submit_s} | _accounting(ads) | runs.columns()
     table = pd.DataFrame(columns).take(rows).reset_index(drop=True)
     table = table.assign(**_requests(ads, rows, runs, remarks))
     runs.remark_on(rows, remarks)
     own = {name + EXPRESSION_SUFFIX: _periodic(ads, name, rows) for name in PERIODIC}
+    own |= {name + EXPRESSION_SUFFIX: expressions(ads, name, rows) for name in _SHADOWED}
+    own["ConcurrencyLimits_expr"] = expressions(ads, "ConcurrencyLimits", rows, unless=(*_CONSTANTS, str))
     texts = [*(table[name] for name in table if name.endswith(EXPRESSION_SUFFIX)), *own.values()]
     read = names_read_by(tree_of(text) for column in texts for text in column.dropna().unique())
     attributes = attribute_columns(ads, list(filter(_is_attribute, ads.names)), rows, remarks, first=read)
     # With every column of ours in place, no attribute can be taken for a misspelling of one.
     return pd.concat([table, pd.DataFrame(own | attributes)], axis="columns"), AdOrigin(file, ads=ads, rows=rows)
+
+
+def _accounting(ads: Ads) -> dict[str, Any]:
+    owner, stated_user = ads.string("Owner", "User"), ads.string("AcctGroupUser", "Owner")
+    if "accountinggroup" in ads.names:
+        submitter = ads.string("AccountingGroup")
+    else:  # Only some attributes were saved, and condor_submit makes it of these two.
+        submitter = (ads.string("AcctGroup") + "." + stated_user).fillna(ads.string("AcctGroupUser"))
+    group, user = group_and_user(submitter, stated_user)
+    # Before 8.9.9 a nice user's job had no AccountingGroup, and the schedd added the prefix.
+    group = group.mask(user.isna() & (ads.number("NiceUser") > 0), NICE_GROUP)
+    user, priority, limits = user.fillna(owner), ads.number("JobPrio"), ads.string("ConcurrencyLimits")
+    return {
+        "user": user,
+        "group": group,
+        "priority": np.trunc(priority).clip(-(2**31), 2**31 - 1),
+        "concurrency_limits": limits,
+    } | ({} if user.equals(owner) else {"Owner": owner.fillna(user)})
 
 
 def _names(jobs: pd.DataFrame) -> pd.Series:
