@@ -72,12 +72,16 @@ def _substituted(text: str, replacement: Callable[[re.Match[str]], str]) -> str:
 
 
 class Expansion:
-    """Expands texts against definitions that do not change meanwhile."""
+    """Expands texts against definitions that do not change meanwhile. `in_an_ad` does $EVAL where there is an ad."""
 
     def __init__(
-        self, definition: Callable[[str], str | None], version: Version = None, tally: Tally | None = None
+        self,
+        definition: Callable[[str], str | None],
+        version: Version = None,
+        tally: Tally | None = None,
+        in_an_ad: Callable[[str], str] | None = None,
     ) -> None:
-        self._definition, self._version, self._tally = definition, version, tally or Tally()
+        self._definition, self._version, self._tally, self._in_an_ad = definition, version, tally or Tally(), in_an_ad
         self._done: dict[str, str | None] = {}
 
     def of_text(self, text: str, within: tuple[str, ...] = ()) -> str:
@@ -116,13 +120,18 @@ class Expansion:
         if function in UNKNOWABLE:
             self._tally.guess(macro[0], UNKNOWABLE[function])
         arguments = [] if function == "ENV" else body.split(",")
-        texts = [self.of_name(argument.strip(), within) or argument for argument in arguments]
+        # The items of a list are plain text. Only a list of one item names a macro.
+        first_item = {"CHOICE": 1, "RANDOM_CHOICE": 0}.get(function, len(arguments))
+        names = arguments[:first_item] if len(arguments) > first_item + 1 else arguments
+        texts = [*(self.of_name(name.strip(), within) or name for name in names), *arguments[len(names) :]]
         if any(KEPT_DOLLAR in text for text in texts):  # It reads hardware that is not known yet.
             return f"{KEPT_DOLLAR}{function}({','.join(texts)})"
         for text in texts:
             # Parsing costs far more than copying.
             self._tally.work += 20 * len(text)
             self._tally.charge(text)
+        if function == "EVAL" and self._in_an_ad:
+            return self._in_an_ad(self.of_name(body, within) or body)
         try:
             if function == "EVAL" and "$" not in (self._definition(canonical(body)) or body):
                 return evaluated(
