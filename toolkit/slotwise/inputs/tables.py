@@ -41,7 +41,12 @@ MACHINE_COLUMNS = {
     "cpus_are_advertised": Column("flag"),
     "from_s": _TIME,
     "until_s": _TIME,
+    "is_pilot": Column("flag"),
+    "shared_ram_mib": Column("whole", least=1, most=2**31 - 1),
+    "startd_start_s": _TIME,
     "recorded_memory_mib": Column("real"),
+    "recorded_slots": Column("text"),
+    "recorded_busy": Column("flag"),
 }
 JOB_COLUMNS = {
     "job": Column("text"),
