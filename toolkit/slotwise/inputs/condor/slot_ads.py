@@ -1,6 +1,7 @@
 """Slot ads to machines: the hardware behind the slots, before any policy."""
 
 import re
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,21 @@ from slotwise.figures import counted
 from slotwise.inputs.condor.ad_columns import AdOrigin, attribute_columns
 from slotwise.inputs.condor.ads import Ads, Array, matches
 from slotwise.inputs.notes import Remarks
+from slotwise.inputs.presence import PILOT_NAME
+from slotwise.inputs.slot_lists import SlotShape, slot_list
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, MACHINE_COLUMNS
 
 NEEDED = (
     *("Name", "Machine", "MyType", "Start", "SlotType", "DynamicSlot", "DetectedCpus", "DetectedMemory"),
     *("TotalCpus", "TotalMemory", "TotalGPUs", "TotalDisk", "TotalSlotCpus", "TotalSlotMemory", "Cpus", "Memory"),
+    *("PartitionableSlot", "BackfillSlot", "SlotID", "SlotTypeID", "TotalSlots", "TotalSlotGPUs", "GPUs"),
+    *("State", "DaemonStartTime", "GLIDEIN_ToDie", "GLIDEIN_Site", "IS_GLIDEIN", "IsAnnex"),
 )
 _NEEDED_KEYS = {name.lower() for name in NEEDED}
 _RUN_LONG = "Run `condor_status -long`, with all attributes and no constraint"
 _SLOT_TYPES = ("Machine", "Slot", "StartD")
+_PILOT_ATTRIBUTE = re.compile(r"glidein_.*|is_?(glidein|pilot|annex)|tardisdroneuuid")
+_CONTAINER_MARGIN = 1.25
 
 # A moment's state, a slot's share, or the job that ran then. A replay must not take these as the machine's for good.
 _NOT_OF_THE_MACHINE = re.compile(
@@ -45,19 +52,24 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
     firsts = slots.sort_values(["is_thin", "is_dynamic"], kind="stable").drop_duplicates("startd").sort_values("startd")
     rows = firsts.index.to_numpy()
     cpus, total_mib = (_total(ads, slots, firsts, resource) for resource in ("Cpus", "Memory"))
-    detected_mib = np.where(_is_pilot(ads, firsts, cpus), np.nan, ads.positive("DetectedMemory")[rows])
-    ram_mib = np.where(np.isnan(detected_mib), total_mib, detected_mib)
-    for name, figures in {"TotalCpus": cpus, "TotalMemory": ram_mib}.items():
+    is_pilot, detected_mib = _is_pilot(ads, firsts), ads.positive("DetectedMemory")[rows]
+    for name, figures in {"TotalCpus": cpus, "TotalMemory": np.fmin(total_mib, detected_mib)}.items():
         if (is_lacking := np.isnan(figures)).any():
             startd = excerpt(firsts["startd"].iloc[is_lacking.argmax()])
             cause = f"{startd} has no {name}, and not all of its slots are here to add up"
             raise InputError(cause, _RUN_LONG, ads.place(rows[is_lacking.argmax()]))
-    if count := int(np.isnan(detected_mib).sum()):
+    ram_mib, is_shared = _ram_mib(ads, firsts, cpus, total_mib, is_pilot)
+    if count := int((np.isnan(detected_mib) | is_pilot).sum()):
         remarks.warn(
             f"For {counted(count, 'machine')}, pilots or without DetectedMemory, RAM is taken from TotalMemory, "
             "which a policy may already have changed."
         )
-    if count := int((np.abs(detected_mib - total_mib) > 0).sum()):
+    if count := int(is_shared.sum()):
+        remarks.notes.append(
+            f"In the slot ads, {counted(count, 'startd')} share a host with others. Its RAM is counted once, and "
+            "divided among them by what each advertises."
+        )
+    if count := int(((np.abs(ram_mib - total_mib) > 0) & ~is_pilot).sum()):
         remarks.notes.append(
             f"In the slot ads, {counted(count, 'machine')} advertised more or less than the detected RAM. "
             "Slotwise starts from the RAM and applies the policy that you give it."
@@ -72,7 +84,13 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
         "disk_kib": np.floor(ads.positive("TotalDisk")[rows]),
         "cpus_are_advertised": True,
         "recorded_memory_mib": total_mib,
+        "recorded_slots": _slot_lists(ads, slots).reindex(firsts["startd"]).to_numpy(),
+        "shared_ram_mib": np.where(is_shared & ~is_pilot, detected_mib, np.nan),
+        "startd_start_s": ads.positive("DaemonStartTime")[rows],
     }
+    busy = slots["startd"][slots["is_dynamic"] | ads.string("State")[slots.index].isin(["Claimed", "Preempting"])]
+    flags = {"is_pilot": is_pilot, "recorded_busy": firsts["startd"].isin(busy).to_numpy()}
+    hardware |= {name: cells for name, cells in flags.items() if cells.any()}
     attributes = attribute_columns(ads, list(filter(_is_attribute, ads.names)), rows, remarks)
     constants = {name: cells for name, cells in attributes.items() if not name.endswith(EXPRESSION_SUFFIX)}
     return pd.DataFrame(hardware | constants), AdOrigin(file, ads=ads, rows=rows)  # Expressions are policy.
@@ -102,12 +120,57 @@ def _total(ads: Ads, slots: pd.DataFrame, firsts: pd.DataFrame, resource: str) -
     return total
 
 
-def _is_pilot(ads: Ads, firsts: pd.DataFrame, cpus: Array) -> Array:
-    # Half of the detected cores is a whole machine with hyperthreads left out.
-    is_pilot = (2 * cpus < ads.number("DetectedCpus")[firsts.index]) | firsts["startd"].str.contains("@").to_numpy()
-    for key in ads.names:
-        if key.startswith(("glidein_", "is_glidein")):
-            is_pilot |= ~_is_unset(ads, key)[firsts.index]
+def _ram_mib(ads: Ads, firsts: pd.DataFrame, cpus: Array, total_mib: Array, is_pilot: Array) -> tuple[Array, Array]:
+    """Each startd's part of its host's RAM, and whether it has to share that. A pilot owns what it advertises."""
+    detected_mib = ads.positive("DetectedMemory")[firsts.index]
+    claimed_mib = np.where(np.isnan(total_mib), detected_mib, total_mib)
+    hosts = ads.string("Machine")[firsts.index].fillna(firsts["startd"].str.replace(r".*@", "", regex=True))
+    startds = pd.DataFrame({"mib": claimed_mib, "cpus": cpus, "pilots": is_pilot, "startds": 1})
+    on_host = startds.groupby([hosts.str.lower().to_numpy(), detected_mib], dropna=False).transform("sum")
+    are_pilots = (on_host["pilots"] == on_host["startds"]).to_numpy()
+    # A pilot in a container detects all of the host's cores, but only the container's memory.
+    is_confined = are_pilots & (detected_mib <= _CONTAINER_MARGIN * claimed_mib)
+    is_confined &= on_host["cpus"].to_numpy() < ads.number("DetectedCpus")[firsts.index]
+    part_mib = detected_mib * claimed_mib // np.where(is_confined, claimed_mib, on_host["mib"])
+    ram_mib = np.where(are_pilots | np.isnan(detected_mib), np.fmin(claimed_mib, part_mib), part_mib)
+    is_shared = (on_host["startds"].to_numpy() > 1) & ~is_confined & (ram_mib == part_mib)
+    return np.maximum(ram_mib, 1), is_shared
+
+
+def _slot_lists(ads: Ads, slots: pd.DataFrame) -> pd.Series:
+    """By startd, its slots when empty. Only where the ads tell each one's kind and size, and none is missing."""
+    kinds = ads.string("SlotType").mask(ads.number("PartitionableSlot") == 1, "Partitionable")
+    is_partitionable = (kinds == "Partitionable").to_numpy()
+    sizes = {
+        name: np.where(is_partitionable, ads.number(f"TotalSlot{name}"), ads.number(f"TotalSlot{name}", name))
+        for name in ("Cpus", "Memory", "GPUs")
+    }
+    facts = {"partitionable": is_partitionable, **sizes, "kind": kinds, "is_backfill": ads.number("BackfillSlot") == 1}
+    facts |= {name: ads.number(name) for name in ("SlotID", "SlotTypeID", "TotalSlots", "TotalCpus")}
+    every = slots.join(pd.DataFrame(facts)).fillna({"GPUs": 0})
+    every["SlotID"] = every["SlotID"].fillna(pd.to_numeric(every["name"].str.extract(r"^[A-Za-z]+(\d+)[_@]")[0]))
+    whole = every[~every["is_dynamic"] & (ads.string("MyType")[every.index] != "StartD")].sort_values("SlotID")
+    by_startd = whole.groupby("startd")
+    count, has_parent = by_startd.size(), by_startd["partitionable"].any()
+    is_told = whole[["kind", "Cpus", "Memory", "TotalCpus"]].notna().all(axis="columns").groupby(whole["startd"]).all()
+    # TotalSlots counts dynamic slots too, which a query may have left out.
+    lacks_slots = (by_startd["TotalSlots"].max() > count) & ~has_parent
+    lacks_slots |= every.groupby("startd")["SlotID"].max()[count.index] > count
+    usable = whole[
+        whole["startd"].isin(count.index[is_told & ~lacks_slots]) & ~whole["is_backfill"] & (whole["Memory"] > 0)
+    ]
+    shapes: dict[str, list[SlotShape]] = defaultdict(list)
+    columns = ["startd", "partitionable", "Cpus", "Memory", "GPUs", "SlotTypeID"]
+    for startd, partitionable, cpus, memory_mib, gpus, number in usable[columns].itertuples(index=False):
+        slot_type = int(number) if number >= 0 else None
+        shapes[startd].append(SlotShape(partitionable, int(cpus + 0.1), int(memory_mib), int(gpus), slot_type))
+    return pd.Series({startd: slot_list(each) for startd, each in shapes.items()}, dtype="str")
+
+
+def _is_pilot(ads: Ads, firsts: pd.DataFrame) -> Array:
+    is_pilot = firsts["startd"].str.match(PILOT_NAME).to_numpy(copy=True)
+    for key in filter(_PILOT_ATTRIBUTE.fullmatch, ads.names):
+        is_pilot |= ~_is_unset(ads, key)[firsts.index]
     return is_pilot
 
 

@@ -1,0 +1,240 @@
+"""When each machine was in the pool, from its slot ads and from the jobs that ran on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.figures import counted, first_few
+from slotwise.inputs.notes import notes_of
+from slotwise.inputs.tables import MAX_MACHINES, checked_jobs, checked_machines
+
+PILOT_NAME = r"(?i)[^@]*(?:glidein|pilot|annex|drone)[^@]*@"
+"""How the name of a pilot's startd begins, as in glidein_4711_2@host."""
+
+_USUAL_WAIT_S = 300
+"""A few cycles of the negotiator. A job that waits longer has found no room."""
+_TELLING_S, _TELLING_JOBS = 900, 3
+"""So many jobs must wait for so long before a machine's silence means anything."""
+_TELLING_STARTS = 10
+"""Or the machine misses this many starts, at the share of them that it took at other times."""
+_OF_THE_SNAPSHOT = ["startd_start_s", "recorded_busy", "from_s", "until_s"]
+
+
+def startd_key(names: pd.Series) -> pd.Series:
+    """One spelling for a startd in slot ads and in a history: no slot, no domain, lower case."""
+    return names.astype(str).str.lower().str.replace(r"^slot\d+(_\d+)?@|\.[a-z][^@]*$", "", regex=True)
+
+
+def with_presence(machines: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
+    """The machines with `from_s` and `until_s`, and a row for each that left before the slot ads were saved.
+
+    The very same table comes back if nothing shows a machine to come or go, or if it has either column already.
+    """
+    table = checked_machines(machines)
+    if "from_s" in table or "until_s" in table or not {"recorded_machine", "recorded_start_s"} <= set(jobs):
+        return machines
+    history = _History(checked_jobs(jobs))
+    if history.runs.empty:
+        return machines
+    table[["from_s", "until_s"]] = [
+        history.stay_of(key, row) if row["count"] == 1 else (np.nan, np.nan)
+        for key, row in zip(startd_key(table["name"]), table.to_dict("records"), strict=True)
+    ]
+    gone = _departed(table, history)
+    notes = _notes(table, gone)
+    if not notes:
+        return machines
+    table = checked_machines(pd.concat([table, gone], ignore_index=True)) if len(gone) else table
+    table.attrs = machines.attrs | {"notes": [*notes_of(machines), *notes]}
+    return table
+
+
+@dataclass(frozen=True)
+class _Waits:
+    """When jobs of one kind waited for longer than is usual."""
+
+    since_s: Array
+    until_s: Array
+
+    @cached_property
+    def _so_far(self) -> tuple[Array, Array]:
+        times_s = np.concatenate([self.since_s, self.until_s])
+        order = np.argsort(times_s, kind="stable")
+        waiting = np.cumsum(np.repeat([1, -1], len(self.since_s))[order])[:-1]
+        return times_s[order], np.append(0, np.cumsum(np.diff(times_s[order]) * (waiting >= _TELLING_JOBS)))
+
+    def seconds_between(self, start_s: Any, end_s: Any) -> Any:
+        return np.interp(end_s, *self._so_far) - np.interp(start_s, *self._so_far)
+
+
+class _History:
+    """A machine's silence counts only with other evidence: the negotiator fills some machines and leaves others idle."""
+
+    def __init__(self, jobs: pd.DataFrame) -> None:
+        told = ["request_gpus", "requirements_expr", "recorded_starts", "recorded_slot_mib", "evicted_after_s"]
+        limits = ["concurrency_limits", "submitter_ceiling"]
+        jobs = jobs.reindex(columns=list(dict.fromkeys([*jobs, *told, *limits]))).dropna(subset="recorded_start_s")
+        memory_mib = jobs["recorded_slot_mib"].fillna(jobs["request_memory_mib"]).fillna(0)
+        sizes = np.ceil(np.log2(jobs["request_memory_mib"].clip(lower=1)))
+        traits = [jobs["user"], jobs["cpus"], sizes, jobs["request_gpus"], jobs["requirements_expr"]]
+        codes, names = pd.factorize(jobs["recorded_machine"])
+        runs = pd.DataFrame(
+            {
+                "name": jobs["recorded_machine"],
+                "key": startd_key(pd.Series(names)).array.take(codes, allow_fill=True),
+                "kind": jobs.groupby(traits, dropna=False).ngroup(),
+                "start_s": jobs["recorded_start_s"],
+                "end_s": jobs["recorded_start_s"] + jobs["runtime_s"],
+                # A job that ran twice records its first start and its last machine.
+                "ran_once": ~(jobs["recorded_starts"] > 1),
+                "cpus": jobs["cpus"],
+                "memory_mib": memory_mib,
+                "gpus": jobs["request_gpus"].fillna(0),
+            }
+        )
+        # A history lacks the jobs that ended before it opens, so until then any machine may have been busy.
+        self.opens_s, self.closes_s = runs["end_s"].min(), runs["end_s"].max()
+        self._starts_s = np.sort(runs["start_s"])
+        self._evictions_s = np.sort((runs["start_s"] + jobs["evicted_after_s"]).dropna())
+        since_s = jobs["submit_s"] + _USUAL_WAIT_S
+        waited = runs.assign(since_s=since_s)[(since_s < runs["start_s"]) & jobs[limits].isna().all(axis="columns")]
+        waited = waited[waited.groupby("kind")["kind"].transform("size") >= _TELLING_JOBS]
+        self._waits = {
+            kind: _Waits(each["since_s"].to_numpy(), each["start_s"].to_numpy())
+            for kind, each in waited[["kind", "since_s", "start_s"]].groupby("kind")
+        }
+        self._needs = waited.groupby("kind")[["cpus", "memory_mib", "gpus"]].max()
+        self.runs = runs.dropna(subset="key").sort_values("start_s", kind="stable")
+        self.rows_on = self.runs.groupby("key").indices
+        self._columns = {name: self.runs[name].to_numpy() for name in self.runs if name not in ("name", "key")}
+
+    def on(self, key: str) -> dict[str, Array]:
+        """The runs on one startd, in order of start."""
+        rows = self.rows_on.get(key, np.zeros(0, np.int64))
+        return {name: cells[rows] for name, cells in self._columns.items()}
+
+    def stay_of(self, key: str, row: dict[str, Any]) -> tuple[float, float]:
+        """For a machine of the inventory. NaN is an open end."""
+        runs, up_s = self.on(key), row.get("startd_start_s", np.nan)
+        first_s = runs["start_s"][runs["ran_once"]].min(initial=np.inf)
+        if row.get("is_pilot") and not first_s < up_s:
+            dies_s = next((value for name, value in row.items() if name.lower() == "glidein_todie"), None)
+            from_s = up_s if np.isfinite(up_s) or np.isinf(first_s) else first_s - _USUAL_WAIT_S
+            is_timed = isinstance(dies_s, int | float) and dies_s > np.fmax(from_s, self.opens_s)
+            return from_s, dies_s if is_timed else np.nan  # type: ignore[return-value]
+        if not len(runs["kind"]):
+            room = [row["cpus"], row["ram_mib"], np.nan_to_num(row.get("gpus", 0))]
+            kinds = self._needs.index[(self._needs <= room).all(axis="columns")] if up_s > self.opens_s else []
+            return up_s if self._waited_s(kinds, self.opens_s, up_s) >= _TELLING_S else np.nan, np.nan
+        has_left = not row.get("recorded_busy") and self._is_missed_at_the_end(runs)
+        return self.joined_s(runs, up_s), self.left_s(runs) if has_left else np.nan
+
+    def joined_s(self, runs: dict[str, Array], up_s: float = np.nan) -> float:
+        """`up_s` is when its startd last started. After jobs have run, that was only a restart."""
+        first_s = runs["start_s"][runs["ran_once"]].min(initial=np.inf)
+        if np.isinf(first_s) or up_s <= self.opens_s or (runs["end_s"] < first_s).any():
+            return np.nan
+        if up_s <= first_s:
+            is_new = self._misses_starts(runs, self.opens_s, up_s) or self._is_missed(runs, self.opens_s, up_s)
+            return up_s if is_new else np.nan
+        return first_s if self._is_missed(runs, self.opens_s, first_s) else np.nan
+
+    def left_s(self, runs: dict[str, Array]) -> float:
+        """The jobs that it still ran are recorded on other machines, and only their eviction tells the moment."""
+        last_s, longest_s = runs["end_s"].max(), (runs["end_s"] - runs["start_s"]).max()
+        evicted_s = self._evictions_s[self._evictions_s.searchsorted(last_s) :][:1]
+        return float(evicted_s[0] if len(evicted_s) and evicted_s[0] <= last_s + longest_s else last_s)
+
+    def has_stopped(self, runs: dict[str, Array]) -> bool:
+        """For a machine that the slot ads lack: whether it fell silent while the history went on."""
+        last_s, longest_s = runs["end_s"].max(), (runs["end_s"] - runs["start_s"]).max()
+        return self._misses_starts(runs, last_s + longest_s, self.closes_s) or self._is_missed_at_the_end(runs)
+
+    def _is_missed_at_the_end(self, runs: dict[str, Array]) -> bool:
+        """Jobs that still run are not in a history, so a silence as long as one of them says nothing."""
+        last_s, longest_s = runs["end_s"].max(), (runs["end_s"] - runs["start_s"]).max()
+        return self.closes_s - last_s > longest_s and self._is_missed(runs, last_s, self.closes_s)
+
+    def _is_missed(self, runs: dict[str, Array], start_s: float, end_s: float) -> bool:
+        """Whether jobs like its own waited meanwhile, and for far longer than in any pause between its jobs."""
+        if end_s - start_s < _TELLING_S:
+            return False
+        kinds = np.unique(runs["kind"])
+        if (waited_s := self._waited_s(kinds, start_s, end_s)) < _TELLING_S:
+            return False
+        busy_until_s, next_s = np.maximum.accumulate(runs["end_s"])[:-1], runs["start_s"][1:]
+        is_pause = next_s - busy_until_s > waited_s / 2
+        return waited_s > 2 * self._waited_s(kinds, busy_until_s[is_pause], next_s[is_pause])
+
+    def _waited_s(self, kinds: Any, start_s: Any, end_s: Any) -> float:
+        """The most, of any of these kinds and spans."""
+        waits = (self._waits[kind] for kind in kinds if kind in self._waits)
+        return max((np.max(each.seconds_between(start_s, end_s), initial=0) for each in waits), default=0)
+
+    def _misses_starts(self, runs: dict[str, Array], start_s: float, end_s: float) -> bool:
+        own_s = runs["start_s"]
+        alongside = self._starts_s.searchsorted(own_s[-1], "right") - self._starts_s.searchsorted(own_s[0])
+        meanwhile = self._starts_s.searchsorted(end_s) - self._starts_s.searchsorted(start_s)
+        return len(own_s) >= _TELLING_JOBS and bool(meanwhile * len(own_s) / alongside >= _TELLING_STARTS)
+
+
+def _departed(table: pd.DataFrame, history: _History) -> pd.DataFrame:
+    """The collector forgets a machine that has left. It is taken to be like the least of the others that would do."""
+    if "cpus_are_advertised" not in table or not table["cpus_are_advertised"].all():
+        return pd.DataFrame()
+    known = set(startd_key(table["name"]))
+    strangers = history.runs.drop_duplicates("key").set_index("key")["name"].drop(list(known), errors="ignore")
+    is_pilot = table.get("is_pilot", pd.Series(False, table.index))
+    is_same_pool = not known.isdisjoint(history.rows_on)
+    if len(table) + len(strangers) > MAX_MACHINES or not (is_same_pool or is_pilot.any()):
+        return pd.DataFrame()
+    by_size = table.sort_values(["cpus", "ram_mib"], kind="stable")
+    sizes = by_size.reindex(columns=["cpus", "ram_mib", "gpus"]).fillna(0)
+    sizes["ram_mib"] = np.fmax(sizes["ram_mib"], by_size.get("recorded_memory_mib", np.nan))
+    room, are_pilots, found = sizes.to_numpy(), is_pilot[by_size.index].to_numpy(), []
+    for key, name, was_pilot in zip(
+        strangers.index, strangers, strangers.str.match(PILOT_NAME) | is_pilot.all(), strict=True
+    ):
+        runs = history.on(key)
+        if was_pilot:
+            stay_s = runs["start_s"].min() - _USUAL_WAIT_S, runs["end_s"].max() + _USUAL_WAIT_S
+        elif is_same_pool and history.has_stopped(runs):
+            stay_s = history.joined_s(runs), history.left_s(runs)
+        else:
+            continue
+        fits = (room >= _most_at_once(runs)).all(axis=1)
+        alike = fits & (are_pilots == was_pilot)
+        if fits.any():
+            found.append((by_size.index[(alike if alike.any() else fits).argmax()], name, was_pilot, *stay_s))
+    stays = pd.DataFrame(found, columns=["twin", "name", "is_pilot", "from_s", "until_s"])
+    own = [name for name in table if name in _OF_THE_SNAPSHOT or name.lower() in ("glidein_todie", "glidein_toretire")]
+    twins = table.loc[stays.pop("twin")].drop(columns=own).reset_index(drop=True)
+    return twins.assign(**stays.drop(columns=[] if stays["is_pilot"].any() or "is_pilot" in table else "is_pilot"))
+
+
+def _most_at_once(runs: dict[str, Array]) -> Array:
+    """Cores, memory and GPUs. Whole seconds can make one job seem to overlap the next."""
+    amounts = np.column_stack([runs["cpus"], runs["memory_mib"], runs["gpus"]])
+    once = runs["ran_once"]
+    times_s = np.concatenate([np.maximum(runs["end_s"] - 2, runs["start_s"])[once], runs["start_s"][once]])
+    levels = np.cumsum(np.concatenate([-amounts[once], amounts[once]])[np.argsort(times_s, kind="stable")], axis=0)
+    return np.vstack([levels, amounts]).max(axis=0)
+
+
+def _notes(table: pd.DataFrame, gone: pd.DataFrame) -> list[str]:
+    def some(names: pd.Series) -> str:
+        return f"{counted(len(names), 'machine')} ({first_few(list(names), 3)})"
+
+    notes = []
+    if len(names := table["name"][table["from_s"].notna() | table["until_s"].notna()]):
+        notes.append(f"The ads and the history show {some(names)} to join or leave. Each counts only for its stay.")
+    if len(gone):
+        notes.append(
+            f"The history also ran on {some(gone['name'])} that had left when the slot ads were saved. "
+            "Each counts for its stay, and is taken to be like the smallest other machine that holds its jobs."
+        )
+    return notes
