@@ -1,5 +1,7 @@
 """Each knob's type and range. What HTCondor does with a bad value is from its source, as knobs.toml cites it."""
 
+import re
+
 import pytest
 
 import slotwise as sw
@@ -29,7 +31,7 @@ def test_each_default_is_within_its_type(release):
 
 @pytest.mark.parametrize("knob", CHECKED, ids=lambda knob: knob.name)
 def test_a_trailing_comment_is_a_flaw_in_any_knob(knob):
-    name, release = knob.name.upper().replace("<N>", "1").replace("<NAME>", "A"), Release.named("25.14")
+    name, release = re.sub(r"<\w+>", "A", knob.name.upper().replace("<N>", "1")), Release.named("25.14")
     sound = knob.choices[0] if knob.choices else SOUND.get(knob.type, "1")
     assert flaw_in(name, sound, release) is None
     assert "comment" in flaw_in(name, f"{sound} # why", release).next_step

@@ -9,7 +9,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.inputs.tables import is_vm
 from slotwise.metrics.unsettled import NOT_MODELLED, Unsettled
-from slotwise.policy.knobs import bears_on, knob_named, unmodelled_topic
+from slotwise.policy.knobs import bears_on, knob_named, unmodelled_topic, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.simulation.encoding import column
@@ -35,11 +35,11 @@ def touched(
     is_any_different = not before.occupancy.equals(after.occupancy)
     assumed = {each.knob: each.kind for each in reversed(unsettled)}
     for name, (old, new) in today.policy.diff(proposal.policy).items():
-        knob = name.rpartition(".")[2]
+        knob = unprefixed(name)
         if name in assumed or unmodelled_topic(knob):
             rows.append((name, old, new, np.nan, assumed.get(name, NOT_MODELLED)))
             continue
-        if knob_named(knob) is None or knob != name:
+        if knob_named(knob) is None or knob != name or proposal.policy.config.is_mere_macro(name):
             continue  # A macro or a prefixed line shows in the knobs that read it.
         if knob == DEFAULT_REQUEST:
             jobs = int(proposal.intake.used_default.sum())

@@ -12,7 +12,7 @@ from slotwise.figures import listed
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
 from slotwise.model.submitted import JOB_POLICY
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import LISTS_OF_MACROS, ROLE_OF_DAEMON, bears_on, knob_named, readers_of
+from slotwise.policy.knobs import LISTS_OF_MACROS, ROLE_OF_DAEMON, bears_on, knob_named, readers_of, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.statements import Scope
@@ -67,11 +67,13 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
         if (knob, clause) not in today.intake.unfollowed
     ]
     left_out = {each.knob for each in found}
-    modelled = {name: texts for name, texts in changes.items() if "." not in name and name not in left_out}
+    modelled = {name: texts for name, texts in changes.items() if name == unprefixed(name) and name not in left_out}
     found += _open_clauses(today, proposal, modelled)
     found += _unfollowed_attributes(before.config, after.config)
     found += _retirement(after, modelled)
-    found += _without_config(before, [name for name in modelled if knob_named(name)])
+    found += _without_config(
+        before, [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
+    )
     return list(dict.fromkeys(found))
 
 
@@ -89,7 +91,7 @@ def not_the_whole_change(lines: Sequence[Unsettled]) -> str:
 
 def _not_modelled(omitted: Omitted, misspelt: dict[str, str]) -> Unsettled:
     line = excerpt(omitted.line, _LONGEST_LINE)
-    if meant := misspelt.get(omitted.knob.rpartition(".")[2]):
+    if meant := misspelt.get(unprefixed(omitted.knob)):
         clause = f"HTCondor has no knob `{omitted.knob}`, and ignores that line"
         return Unsettled(omitted.knob, NOT_MODELLED, clause, f"You may have meant `{meant}`")
     next_step = "Try that line on a few machines, and compare the rest without it"
@@ -126,7 +128,7 @@ def _open_clause(clauses: dict[str, str], names: Sequence[str], is_new: bool) ->
     subject = f"{excerpt(clauses[first], _LONGEST_LINE)} in {'' if is_new else 'the present '}`{first}`"
     if others:
         subject += f" (and its like in {_quoted(others)})"
-    is_matching = bears_on(first.rpartition(".")[2], "match")
+    is_matching = bears_on(unprefixed(first), "match")
     effect = "is only taken as true" if is_matching else "cannot be worked out"
     sentence = f"{subject} {effect}, since the inputs do not give {_quoted(names)}"
     for knob in clauses:
@@ -147,7 +149,7 @@ def _quoted(names: Sequence[str]) -> str:
 
 def _clauses(knob: str, text: str | None) -> list[str]:
     """The parts that act each by itself: all must hold for a match, and any one sets off a rule."""
-    operator = "&&" if bears_on(knob.rpartition(".")[2], "match") else "||"
+    operator = "&&" if bears_on(unprefixed(knob), "match") else "||"
     try:
         return [unparse(term) for term in terms(operator, parse(text))] if text else []
     except InputError:  # A transform has a command on each line.

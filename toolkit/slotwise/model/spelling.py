@@ -3,7 +3,7 @@
 import difflib
 import re
 
-from slotwise.policy.knobs import canonical, knob_named, memory_knobs, unmodelled_topic
+from slotwise.policy.knobs import canonical, knob_named, memory_knobs, unmodelled_topic, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, flattened
 
@@ -22,7 +22,7 @@ def misspelt_knobs(policy: Policy) -> dict[str, str]:
     """Each name that is set, that nothing reads and that is close to a memory knob's, with that knob."""
     statements = assignments_of(policy)
     read = set(re.findall(r"[\w.]+", " ".join(each.value for each in statements).upper()))
-    names = dict.fromkeys(canonical(each.name.rpartition(".")[2]) for each in statements)
+    names = dict.fromkeys(canonical(unprefixed(each.name)) for each in statements)
     unknown = (name for name in names if not (name in read or knob_named(name) or unmodelled_topic(name)))
     return {name: meant[0] for name in unknown if (meant := _close_knobs(name))}
 

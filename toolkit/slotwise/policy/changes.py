@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import ROLE_OF_DAEMON, readers_of
+from slotwise.policy.knobs import ROLE_OF_DAEMON, readers_of, unprefixed
 from slotwise.policy.reach import needed_by
 from slotwise.policy.role_change import extended, is_list
 from slotwise.policy.statements import ROLES, Assignment, Omission, Scope, Statement, config_text
@@ -93,7 +93,9 @@ def _with_lists_extended(statements: list[Statement], before: MacroTable) -> lis
 
 def _differs(name: str, table: MacroTable, before: MacroTable) -> bool:
     # A prefixed line stays in force, so it must follow what its plain name becomes.
-    return (table.written(name) or "") != (before.written(name) or "") or ("." in name and name not in before.settings)
+    return (table.written(name) or "") != (before.written(name) or "") or (
+        name != unprefixed(name) and name not in before.settings
+    )
 
 
 def _assignments(table: MacroTable, names: Iterable[str]) -> list[Statement]:

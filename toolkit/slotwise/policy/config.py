@@ -19,7 +19,7 @@ from slotwise.policy.knobs import (
 )
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.macros import Expansion
-from slotwise.policy.reach import read_by, roles_of
+from slotwise.policy.reach import is_mere_macro, read_by, roles_of
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import ROLES, Statement
 from slotwise.policy.table import UNDECIDED, MacroTable, Setting, readable
@@ -103,7 +103,11 @@ class Config:
     def flaw(self, name: str, daemon: str | None = None) -> Flaw | None:
         """Why a knob's value is outside its type or range, if it is."""
         text = self.text(name, daemon)
-        return None if text is None else flaw_in(canonical(name), text, self.release)
+        flaw = None if text is None else flaw_in(canonical(name), text, self.release)
+        return None if flaw and self.is_mere_macro(name) else flaw
+
+    def is_mere_macro(self, name: str) -> bool:
+        return any(is_mere_macro(canonical(name), self.table(daemon)) for daemon in ("STARTD", "SCHEDD", "NEGOTIATOR"))
 
     def number(self, name: str, if_unset: float) -> float:
         text = self._valid_text(name)

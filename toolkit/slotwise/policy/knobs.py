@@ -34,6 +34,7 @@ class Knob:
     defaults: Mapping[str, str] = field(default_factory=dict)
     fallback: str | None = None
     also_read_by: str | None = None
+    may_be_macro: bool = False
     earlier_name: tuple[str, str] | None = None
     """Another spelling, and the release that replaced it."""
 
@@ -84,11 +85,20 @@ _UNMODELLED = {
     for daemon, topics in _TOPICS.items()
     for what, patterns in topics.items()
 }
+_DAEMON_WORDS = "|".join([*ROLE_OF_DAEMON, "TOOL"])
+_PLACEHOLDERS = {
+    "<N>": r"\d+",
+    "<NAME>": r"\w+",
+    "<GROUP>": r"[\w.-]+",
+    # HTCondor has knobs of its own that end in _LIMIT.
+    "<LIMIT>": rf"(?!(?:{_DAEMON_WORDS}|CGROUP|DETECTED|GRIDMANAGER|\w+_GAHP)[_.])\w+(?:\.\w+)?",
+}
 _FAMILIES = {
-    re.compile(name.replace("<N>", r"\d+").replace("<NAME>", r"\w+")): knob
+    re.compile(re.sub(r"<\w+>", lambda found: _PLACEHOLDERS[found[0]], name)): knob
     for name, knob in KNOBS.items()
     if "<" in name
 }
+_DOTTED_FAMILIES = [pattern for pattern, knob in _FAMILIES.items() if re.search("<group>|<limit>", knob.name)]
 _INSTALLER_NAMES = {"VMMEMORY": "VM_MEMORY", "VMMAXNUMBER": "VM_MAX_NUMBER"}
 _FOR_SOME_SLOTS = re.compile(r"(?:SLOT_TYPE_\d+|SLOT\d+)_(\w+)")
 
@@ -96,6 +106,19 @@ _FOR_SOME_SLOTS = re.compile(r"(?:SLOT_TYPE_\d+|SLOT\d+)_(\w+)")
 def canonical(name: str) -> str:
     """A knob's name in upper case, and under HTCondor's name where the Windows installer has another."""
     return _INSTALLER_NAMES.get(name.upper(), name.upper())
+
+
+def split_prefix(name: str) -> tuple[str, str]:
+    """The daemon or local name before a knob's, and the knob's. The dot in GROUP_QUOTA_a.b is the knob's own."""
+    parts = name.split(".")
+    for start in range(len(parts) - 1):
+        if any(pattern.fullmatch(".".join(parts[start:]).upper()) for pattern in _DOTTED_FAMILIES):
+            return ".".join(parts[:start]), ".".join(parts[start:])
+    return ".".join(parts[:-1]), parts[-1]
+
+
+def unprefixed(name: str) -> str:
+    return split_prefix(name)[1]
 
 
 @lru_cache(maxsize=10_000)

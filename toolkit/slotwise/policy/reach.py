@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, knob_named, readers_of, unprefixed
 from slotwise.policy.statements import Assignment, Conditional, Statement, Use, flattened
 from slotwise.policy.table import MacroTable
 
@@ -44,12 +44,22 @@ def tested_for(role: str, statements: Iterable[Statement], table: MacroTable) ->
 
 def read_by(role: str, table: MacroTable) -> set[str]:
     """The knobs that a role's daemons read, and every word that those lead to."""
-    return led_to([name for name in (*KNOBS, *table.settings) if role in roles_of(name)], table)
+    knobs = (name for name in (*KNOBS, *table.settings) if role in roles_of(name))
+    return led_to([name for name in knobs if not is_mere_macro(name, table)], table)
+
+
+def is_mere_macro(name: str, table: MacroTable) -> bool:
+    """Whether a name such as RAM_LIMIT, which could be a knob's, is there for other lines to read."""
+    knob = knob_named(name)
+    if not (knob and knob.may_be_macro):
+        return False
+    word = re.compile(rf"(?<![\w.]){re.escape(name)}(?![\w.])", re.IGNORECASE)
+    return name in table.names_read or any(word.search(setting.raw) for setting in table.settings.values())
 
 
 def modelled_names(table: MacroTable) -> set[str]:
     """The knobs that Slotwise models, what an `if` reads, and every word that those lead to."""
-    knobs = (name for name in (*KNOBS, *table.settings) if knob_named(name.rpartition(".")[2]))
+    knobs = (name for name in (*KNOBS, *table.settings) if knob_named(unprefixed(name)))
     return led_to([*knobs, *table.names_read], table)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from slotwise.errors import InputError, Place
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import canonical, default_of, knob_named
+from slotwise.policy.knobs import canonical, default_of, knob_named, unprefixed
 from slotwise.policy.reach import led_to, macros_in, modelled_names, read_by, roles_of, tested_for
 from slotwise.policy.statements import ROLES, Assignment, Conditional, Include, Omission, Statement, Use, flattened
 from slotwise.policy.table import DAEMON_FACTS, HOST_FACTS, UNDECIDED, MacroTable, readable
@@ -149,7 +149,11 @@ class RoleChange:
         lines: list[Statement] = []
         table = self.table_of(statements)
         for is_prefixed in (False, True):  # STARTD.X follows X unless it has a line of its own.
-            names = [name for name in self.missing_in(table) if ("." in name) == is_prefixed and name not in without]
+            names = [
+                name
+                for name in self.missing_in(table)
+                if (name != unprefixed(name)) == is_prefixed and name not in without
+            ]
             undecided = [name for name in names if UNDECIDED in _text(self.after, name)]
             found = [self._assignment(name, table, name not in shared) for name in names if name not in undecided]
             lines += table.run(found)
@@ -199,7 +203,7 @@ class RoleChange:
             match statement:
                 case Assignment(spelling, value) if not self._is_dumped(statement.place):
                     name = canonical(spelling)
-                    builds_on_itself = name.rpartition(".")[2] in macros_in([value])
+                    builds_on_itself = unprefixed(name) in macros_in([value])
                     if (
                         "$" not in name
                         and fits(name)
@@ -228,7 +232,7 @@ class RoleChange:
 
     def _with_conditions(self, names: list[str], statements: Sequence[Statement]) -> list[Statement]:
         """An `if` that depends on the machine has to stay. These are the fewest of the proposal's lines that do."""
-        with_plain = [*dict.fromkeys([*(name.rpartition(".")[2] for name in names), *names])]
+        with_plain = [*dict.fromkeys([*(unprefixed(name) for name in names), *names])]
         tested = [name for name in self.after.settings if name in self.after.names_read and not _is_given(name)]
         for again, is_reset in ((names, False), (with_plain, False), (with_plain, True), (with_plain + tested, True)):
             lines: list[Statement] = list(self._setting(self.new, {*again}))
@@ -271,7 +275,7 @@ class RoleChange:
 
 def extended(name: str, old: str, new: str) -> str:
     """The new text. Of a list that only grows, it is what a machine adds to its own."""
-    own = f"$({name.rpartition('.')[2]})"
+    own = f"$({unprefixed(name)})"
     if not is_list(name) or not new or "\n" in new:
         return new
     if not old.strip():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.conditions import is_met
-from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, default_of
+from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, default_of, split_prefix, unprefixed
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion, Tally, without_self_reference
 from slotwise.policy.releases import Release, version_of
 from slotwise.policy.statements import (
@@ -105,7 +105,7 @@ class MacroTable:
 
     def written(self, name: str) -> str | None:
         """What a line `NAME = $(NAME)` would keep. The name may have a prefix."""
-        prefix, _, plain_name = name.rpartition(".")
+        prefix, plain_name = split_prefix(name)
         setting = self.setting(plain_name, [prefix])
         return setting.raw if setting else default_of(plain_name, self.release)
 
@@ -184,7 +184,7 @@ class MacroTable:
         raw = assignment.value
         if "$" in raw:
             self.tally.charge(raw)
-            raw = without_self_reference(raw, {name, name.rpartition(".")[2]}, self.written(name))
+            raw = without_self_reference(raw, {name, unprefixed(name)}, self.written(name))
         self._set(name, Setting(raw, assignment.place, assignment.scope))
 
     def _branch(self, conditional: Conditional, depth: int, use: Use | None) -> Conditional:

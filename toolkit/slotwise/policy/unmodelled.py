@@ -17,7 +17,9 @@ from slotwise.policy.knobs import (
     is_of_type,
     knob_named,
     spelling_in,
+    split_prefix,
     unmodelled_topic,
+    unprefixed,
 )
 from slotwise.policy.policy import Policy
 from slotwise.policy.reach import chosen_in
@@ -28,7 +30,6 @@ from slotwise.policy.values import Flaw, reads_attributes
 
 _WITHOUT_EFFECT = ("", "false", "0", "0.0", "undefined")
 _DAEMONS = ("STARTD", "STARTER", "SUBMIT", "SCHEDD", "NEGOTIATOR", "DEFRAG")
-_OTHER_LIMITS = re.compile(r"(DETECTED|GRIDMANAGER|\w+_GAHP)_\w+")
 # Logs, mail and the wording of reasons; then what a dump prints of the tool that made it.
 _WITHOUT_BEARING = re.compile(
     r"\w+_DEBUG|\w*LOG|CONDOR_ADMIN|\w*HOLD_REASON\w*|(MAX_|ENABLE_)?HISTORY\w*"
@@ -88,7 +89,7 @@ def _taken_otherwise(policy: Policy) -> list[str]:
 def flaws(config: Config) -> dict[str, Flaw]:
     """Each knob that is set to something outside its type or range. Those that need a machine are passed over."""
     found = {}
-    for name in filter(knob_named, dict.fromkeys(each.rpartition(".")[2] for each in config.settings)):
+    for name in filter(knob_named, dict.fromkeys(unprefixed(each) for each in config.settings)):
         if re.match(r"SLOT(_TYPE_)?\d+_", name) and is_of_type(name, "integer"):
             continue  # Nothing reads SLOT1_MEMORY.
         with suppress(InputError):
@@ -117,18 +118,20 @@ def unmodelled_changes(before: Policy, after: Policy, changes: Changes) -> list[
     for own, others, is_new in ((new, old, True), (old, new, False)):
         shared = {(each.knob or each.line, each.reason) for each in others}
         for each in own:
-            name = each.knob.rpartition(".")[2]
+            name = unprefixed(each.knob)
             if each.knob and each.knob not in changes:
                 continue
             # Of a line that is modelled in part, what both sides leave out is no difference.
-            is_whole_line = each.knob and (unmodelled_topic(name) or not knob_named(name) or "." in each.knob)
+            is_whole_line = each.knob and (
+                unmodelled_topic(name) or not knob_named(name) or each.knob != unprefixed(each.knob)
+            )
             if is_whole_line or (each.knob or each.line, each.reason) not in shared:
                 found.setdefault(name or each.line, each if is_new else _as_changed(each, changes))
     macros = _macros(before) | _macros(after)
-    for name in (name for name in changes if name.rpartition(".")[2] not in found):
-        if reason := _why_unknown(name.rpartition(".")[2], macros, *changes[name]):
+    for name in (name for name in changes if unprefixed(name) not in found):
+        if reason := _why_unknown(unprefixed(name), macros, *changes[name]):
             omitted = Omitted("Left out", "", after.config.place(name), reason, name)
-            found[name.rpartition(".")[2]] = _as_changed(omitted, changes)
+            found[unprefixed(name)] = _as_changed(omitted, changes)
     return list(found.values())
 
 
@@ -152,7 +155,7 @@ def _macros(policy: Policy) -> set[str]:
             names += table.names_read
             names += chosen_in((setting.raw for setting in table.settings.values()), table.settings)
             for name, setting in table.settings.items():
-                is_list = name.endswith(LISTS_OF_MACROS) and knob_named(name.rpartition(".")[2])
+                is_list = name.endswith(LISTS_OF_MACROS) and knob_named(unprefixed(name))
                 names += re.findall(r"\w+" if is_list else r"\$\w*\(\s*([\w.]+)", setting.raw)
     return {name.upper() for name in names}
 
@@ -190,11 +193,9 @@ def _remarks(table: MacroTable, release: str) -> Iterator[Omitted]:
 @lru_cache(maxsize=10_000)
 def _reader_of(name: str) -> str:
     """The daemon to which a line may matter."""
-    prefix, _, plain_name = name.rpartition(".")
+    prefix, plain_name = split_prefix(name)
     if prefix in ROLE_OF_DAEMON and daemon_of(plain_name) == "TOOL":
         return "TOOL"
-    if daemon_of(name) == "TOOL" and name.endswith("_LIMIT") and not _OTHER_LIMITS.fullmatch(name):
-        return "NEGOTIATOR"
     return daemon_of(name)
 
 
@@ -203,7 +204,7 @@ def _of_daemon(config: Config, daemon: str) -> Iterator[Omitted]:
     for name, setting in table.settings.items():
         if _reader_of(name) == daemon:
             reason = _why_unmodelled(config, daemon, name.removeprefix(f"{daemon}."))
-        elif daemon in ("STARTD", "SCHEDD", "NEGOTIATOR") and (setting.scope.role or "." in name):
+        elif daemon in ("STARTD", "SCHEDD", "NEGOTIATOR") and (setting.scope.role or name != unprefixed(name)):
             reason = _why_unread(config, table, name)
         else:
             continue
@@ -218,9 +219,8 @@ def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:
         return None
     if topic := unmodelled_topic(name):
         return None if _is_stock(table, name, text) else f"Slotwise does not model {topic.what}"
-    if daemon_of(name) == "TOOL":
-        is_a_macro = any(f"({name}" in each.raw.upper() for each in table.settings.values())
-        return None if is_a_macro else "Slotwise does not model concurrency limits"
+    if name == "MAX_JOBS_RUNNING" and "$(" in text and not _is_stock(table, name, text):
+        return "Slotwise does not know the hardware of access points"
     if (knob := knob_named(name)) and knob.reads_ads and reads_attributes(text, config.release):
         return "Slotwise takes one value for all slots and jobs, and does not look up these attributes"
     if re.fullmatch(r"SLOT_TYPE_\d+", name) and ":" in text:
@@ -230,9 +230,9 @@ def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:
 
 def _why_unread(config: Config, table: MacroTable, name: str) -> str | None:
     """For a knob that is set where its daemon does not look, and that has another value where it does."""
-    prefix, _, plain_name = name.rpartition(".")
+    prefix, plain_name = split_prefix(name)
     knob, setting = knob_named(plain_name), table.settings[name]
-    if not knob or knob.daemon in ("TOOL", "MASTER") or knob.also_read_by:
+    if not knob or knob.daemon in ("TOOL", "MASTER") or knob.also_read_by or config.is_mere_macro(plain_name):
         return None
     if prefix and prefix not in (*ROLE_OF_DAEMON, "TOOL"):
         return "Slotwise does not model daemons that have a local name"

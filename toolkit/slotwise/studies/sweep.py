@@ -23,7 +23,7 @@ from slotwise.metrics.standing import backtest_if_recorded, footing
 from slotwise.metrics.testbed import RISK_HIGH, RISK_LOW, Testbed
 from slotwise.metrics.unsettled import unsettled
 from slotwise.model.assumptions import Assumptions
-from slotwise.policy.knobs import canonical, knob_named
+from slotwise.policy.knobs import canonical, knob_named, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
 from slotwise.results import Inputs, Result, as_plain
@@ -175,7 +175,7 @@ def _axes(grid: Mapping[str, Any], policy: Policy) -> dict[str, list[Any]]:
         )
     known = f"{getattr(policy, 'statements', '')} {list(axes.values())}".upper()
     for name in axes:
-        if not knob_named(canonical(name.rpartition(".")[2])) and f"({name.upper()}" not in known:
+        if not knob_named(canonical(unprefixed(name))) and f"({name.upper()}" not in known:
             raise InputError(
                 f"{excerpt(name)} is no knob that Slotwise models, and no knob reads it", "Check its spelling"
             )

@@ -17,7 +17,7 @@ from slotwise.inputs import samples
 from slotwise.inputs.notes import rows_read_of
 from slotwise.inputs.readers import reads_back
 from slotwise.model.assumptions import Assumptions
-from slotwise.policy.knobs import knob_named
+from slotwise.policy.knobs import knob_named, unprefixed
 from slotwise.policy.overrides import as_override, lines_after, overruled
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import Assignment, Scope
@@ -203,7 +203,7 @@ class CommandLine:
     def _lines(self, option: str, lines: list[Assignment], policy_name: str) -> list[str]:
         words = []
         for line in lines:
-            is_known = knob_named(line.name.rpartition(".")[2]) is not None
+            is_known = knob_named(unprefixed(line.name)) is not None
             is_shown = not self._hides or (is_known and line in self._disguised.policies[policy_name].statements)
             words += [option, as_override(line) if is_shown else HIDDEN]
         return words

@@ -11,7 +11,16 @@ from slotwise.classad.unparser import unparse
 from slotwise.errors import Place, excerpt
 from slotwise.model.spelling import MEMORY_ATTRIBUTES, assignments_of, meant_attribute, misspelt_knobs
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import ROLE_OF_DAEMON, canonical, daemon_of, default_of, is_of_type, knob_named, memory_knobs
+from slotwise.policy.knobs import (
+    ROLE_OF_DAEMON,
+    canonical,
+    daemon_of,
+    default_of,
+    is_of_type,
+    knob_named,
+    memory_knobs,
+    split_prefix,
+)
 from slotwise.policy.macros import names_without_default
 from slotwise.policy.table import HOST_FACTS
 from slotwise.policy.unmodelled import OTHER_ROLE, Omitted, omissions
@@ -78,7 +87,7 @@ def _unset_macros(config: Config, knob: str) -> Iterator[Finding | Untried]:
 def _wrongly_named(site: Site) -> Iterator[Finding | Untried]:
     meant_by_name = misspelt_knobs(site.policy)
     for each in assignments_of(site.policy):
-        prefix, _, name = each.name.upper().rpartition(".")
+        prefix, name = split_prefix(each.name.upper())
         example = f"{excerpt(f'{each.name} = {each.value}')} changes nothing."
         if canonical(name) != name:
             fix = f"In a config file, write {canonical(name)}."

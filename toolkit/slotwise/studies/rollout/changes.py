@@ -10,7 +10,7 @@ import pandas as pd
 
 from slotwise.model.pool import Pool, config_for
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import LISTS_OF_MACROS, daemon_of, knob_named, needs_restart, unmodelled_topic
+from slotwise.policy.knobs import LISTS_OF_MACROS, daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
 from slotwise.policy.policy import CLASS_FACT, Policy
 from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
@@ -58,7 +58,7 @@ def _knobs_of(change: RoleChange, differences: dict[str, Any]) -> list[str]:
     choosing = [name for name in change.after.settings if chosen and chosen & led_to([name], change.after)]
     found = []
     for name in dict.fromkeys([*differences, *change.names, *choosing]):
-        plain_name = name.rpartition(".")[2]
+        plain_name = unprefixed(name)
         if name == DAEMON_LIST or name in change.left_alone:
             continue
         if roles_of(plain_name) and (knob_named(plain_name) or unmodelled_topic(plain_name)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from slotwise.figures import counted, listed
-from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of
+from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, unprefixed
 from slotwise.policy.role_change import DAEMON_LIST, daemons_in
 from slotwise.studies.rollout.changes import NEXT_SUBMIT, RECONFIG, RESTART
 from slotwise.studies.rollout.deliveries import Delivery
@@ -107,7 +107,7 @@ def _where_set(delivery: Delivery) -> list[str]:
         if f"{daemon}.{name}" in change.after.settings:  # That line is the one to show.
             continue
         is_own = ROLE_OF_DAEMON.get(daemon) == change.role or name == DAEMON_LIST
-        by_daemon.setdefault(daemon if is_own else _MAIN_DAEMON[change.role], []).append(name.rpartition(".")[2])
+        by_daemon.setdefault(daemon if is_own else _MAIN_DAEMON[change.role], []).append(unprefixed(name))
     return [f"condor_config_val -verbose -subsystem {daemon} {_words(own)}" for daemon, own in by_daemon.items()]
 
 

@@ -10,7 +10,7 @@ import ipywidgets as widgets
 from slotwise.classad.parser import parse
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import KNOBS
+from slotwise.policy.knobs import KNOBS, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import POOL, Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
@@ -187,7 +187,7 @@ class Choice(_Commented):
     def draw(self, state: State) -> None:
         edits, choices = state.proposal.statements[len(state.baseline.statements) :], self._lines(state)
         assigned = {
-            each.name.upper().rpartition(".")[2]: each.value if each in edits and each.scope == POOL else None
+            unprefixed(each.name.upper()): each.value if each in edits and each.scope == POOL else None
             for each in flattened(edits)
             if isinstance(each, Assignment)
         }
