@@ -72,7 +72,7 @@ class _Waits:
 
 
 class _History:
-    """A machine's silence counts only with other evidence: the negotiator fills some machines and leaves others idle."""
+    """Silence alone shows nothing, since the negotiator fills some machines and leaves others idle."""
 
     def __init__(self, jobs: pd.DataFrame) -> None:
         told = ["request_gpus", "requirements_expr", "recorded_starts", "recorded_slot_mib", "evicted_after_s"]

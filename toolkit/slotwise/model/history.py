@@ -10,7 +10,6 @@ from slotwise.model.spans import dot, high_level
 FEW_JOBS = 100
 _LIGHT_LOAD = 0.2
 _STRANGERS = 0.05
-_ROUNDING_SHARE = 0.01
 
 
 def column_of(jobs: pd.DataFrame, name: str) -> pd.Series:
@@ -70,19 +69,17 @@ def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
         found.append(f"The history is sparse: its jobs would keep {rough_percent(load)} of these cores busy.")
     if signs := signs_of_other_machines(jobs, pool):
         found.append(f"The history is from other machines: {'; '.join(signs)}.")
-    return [*_other_config(pool), *found]
+    return [*other_config(pool), *found]
 
 
-def _other_config(pool: Pool) -> list[str]:
-    """One machine's dump is easily taken for the whole pool's config."""
+def other_config(pool: Pool, subject: str = "Today's config") -> list[str]:
+    """Where the slot ads contradict the config. One machine's dump is easily taken for the whole pool's."""
     hosts = pool.machines
-    recorded_mib = column_of(pool.classes, "recorded_memory_mib").to_numpy()[hosts["class_row"]]
-    rows = np.flatnonzero(np.abs(hosts["total_memory_mib"] - recorded_mib) > _ROUNDING_SHARE * recorded_mib)
-    if not len(rows):
+    unlike = hosts[hosts["has_config"] & (hosts["unlike_ads"] != "")]
+    if unlike.empty:
         return []
-    name, ours_mib = hosts[["machine", "total_memory_mib"]].iloc[rows[0]]
+    name, difference = unlike[["machine", "unlike_ads"]].iloc[0]
     return [
-        f"Today's config is not the one that {len(rows):,} of {counted(len(hosts), 'machine')} run: {name} advertises "
-        f"{recorded_mib[rows[0]]:,.0f} MiB, and the config gives it {ours_mib:,}. Give each kind of machine its own, "
-        "as in `--config execute:NAME=PATH`."
+        f"{subject} is not the one that {len(unlike):,} of {counted(len(hosts), 'machine')} run: {name} "
+        f"{difference}. Give each kind of machine its own, as in `--config execute:NAME=PATH`."
     ]

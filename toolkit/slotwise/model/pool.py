@@ -1,6 +1,7 @@
 """A policy applied to an inventory: every machine, every slot, and the knobs that govern each."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,15 +12,22 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
+from slotwise.inputs.slot_lists import SlotShape, slot_list, slots_in
 from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
+from slotwise.model.ad_layout import knobs_from_ads
 from slotwise.policy.config import Config
 from slotwise.policy.policy import CLASS_FACT, Policy, host_facts, require_policies
+from slotwise.policy.roles import missing_roles
 from slotwise.policy.table import CPU_FACTS, NAME_FACTS
 from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_out
 from slotwise.rules.startd import Startd, read_startd
 
 MAX_SLOTS = 2_000_000
 _MOST_NAMED_CLASSES = 12
+_ROUNDING_SHARE = 0.01
+_RECORDED_LAYOUT = ("recorded_memory_mib", "recorded_slots")
+LAID_OUT_BY = ("cpus", "ram_mib", "gpus", "shared_ram_mib", "cpus_are_advertised", "DetectedCpus", *_RECORDED_LAYOUT)
+"""With its name, the columns that can decide a machine's slots."""
 
 _Plan = tuple[Layout, list[int]]
 """A machine's slots, and the number of each one's Startd."""
@@ -30,7 +38,8 @@ class Pool:
     classes: pd.DataFrame
     """The inventory, checked. A row is a machine or a class of them."""
     machines: pd.DataFrame
-    """A row for each: machine, class_row, ram_mib, total_cpus, total_memory_mib, reserved_mib, knows_disk."""
+    """A row for each: machine, class_row, ram_mib, total_cpus, total_memory_mib, reserved_mib, knows_disk; whether
+    the baseline `has_config` for it; and `unlike_ads`, which says how its slots differ from its ads, or is empty."""
     slots: pd.DataFrame
     """A row for each: machine_row, slot, startd (an index into `startds`), and the fields of `Slot`."""
     backfill_slots: pd.DataFrame
@@ -96,7 +105,7 @@ class Pool:
             "TotalSlotMemory": slots["memory_mib"],
             "TotalSlotDisk": slots["disk_kib"],
             "TotalSlotGPUs": slots["gpus"],
-            "DetectedMemory": hosts["ram_mib"],
+            "DetectedMemory": classes.get("shared_ram_mib", hosts["ram_mib"]).fillna(hosts["ram_mib"]).astype(np.int64),
         }
         unless_given = {"Machine": [name.rpartition("@")[2] for name in names], "DetectedCpus": classes["cpus"]}
         return attributes_of(classes, MACHINE_COLUMNS, unless_given, from_policy)
@@ -118,21 +127,30 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
     plan_of_host, memberships, slot_count = [], [], 0
     rows = classes.to_dict("records")
     kinds = [(_hardware(row), row.get("cpus_are_advertised"), row.get("DetectedCpus")) for row in rows]
+    recorded = [tuple(str(row.get(name)) for name in _RECORDED_LAYOUT) for row in rows]
+    has_config, configured, unlike_ads = _config_test(baseline or policy), [], []
+    differences: dict[Any, str] = {}
     for name, class_row in zip(hosts["machine"], hosts["class_row"], strict=True):
         names = {"name": name, CLASS_FACT: rows[class_row]["name"]}
         memberships.append(policy.classes_of(names.values()))
-        key = kinds[class_row], memberships[-1], baseline and baseline.classes_of(names.values())
+        today = baseline.classes_of(names.values()) if baseline else memberships[-1]
+        configured.append(has_config(today))
+        key = kinds[class_row], memberships[-1], today, configured[-1] or recorded[class_row]
         plan = plans.get(key)
         if plan is None:
-            plan, depends_on_name = _plan(policy, baseline or policy, rows[class_row] | names, startds)
+            plan, depends_on_name = _plan(policy, baseline or policy, rows[class_row] | names, configured[-1], startds)
             plans |= {} if depends_on_name else {key: plan}
         plan_of_host.append(plan)
+        if (pair := (id(plan), recorded[class_row])) not in differences:
+            differences[pair] = _unlike_ads(plan[0], rows[class_row])
+        unlike_ads.append(differences[pair])
         slot_count += len(plan[0].slots)
         if slot_count > MAX_SLOTS:
             raise InputError(f"the pool has more than {MAX_SLOTS:,} slots", "Study a part of it")
 
     for field in ("total_cpus", "total_memory_mib", "reserved_mib", "knows_disk"):
         hosts[field] = [getattr(layout, field) for layout, _ in plan_of_host]
+    hosts["has_config"], hosts["unlike_ads"] = configured, unlike_ads
     slots = pd.DataFrame(
         [
             (machine_row, number, startd, *slot)
@@ -160,6 +178,7 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
             "If it is new, give today's policy as the baseline."
         )
     notes += _unmatched(policy, hosts["machine"], memberships)
+    notes += _from_ads(hosts, classes)
     is_backfill = slots.pop("backfill") > 0
     problems = tuple((names[0], problem) for problem, names in troubled.items())
     usable = slots[~is_backfill].reset_index(drop=True) if is_backfill.any() else slots
@@ -182,6 +201,52 @@ def _unmatched(policy: Policy, names: pd.Series, memberships: list[frozenset[str
     return notes
 
 
+def _config_test(baseline: Policy) -> Callable[[frozenset[str]], bool]:
+    """Whether a machine of these classes has an execute config. One that names no role stands for all machines."""
+    if baseline.execute_classes:
+        return lambda classes: not classes.isdisjoint(baseline.execute_classes)
+    is_given = "execute" not in missing_roles(baseline)
+    return lambda _classes: is_given
+
+
+def _unlike_ads(layout: Layout, row: dict[str, Any], margin: float = _ROUNDING_SHARE) -> str:
+    recorded_mib, listed = row.get("recorded_memory_mib", np.nan), row.get("recorded_slots")
+    if abs(layout.total_memory_mib - recorded_mib) > margin * recorded_mib:
+        return f"advertises {recorded_mib:,.0f} MiB, and the config gives it {layout.total_memory_mib:,}"
+    if pd.isna(listed):
+        return ""
+    usable = (slot for slot in layout.slots if slot.memory_mib and not slot.backfill)
+    ours, theirs = (
+        sorted(SlotShape(bool(slot.partitionable), slot.cpus, slot.memory_mib) for slot in slots)
+        for slots in (usable, slots_in(listed).elements())
+    )
+    if len(ours) == len(theirs) and all(
+        our[:2] == their[:2] and abs(our.memory_mib - their.memory_mib) <= margin * their.memory_mib
+        for our, their in zip(ours, theirs, strict=True)
+    ):
+        return ""
+    return f"advertises the slots `{slot_list(theirs)}`, and the config gives it `{slot_list(ours) or 'none'}`"
+
+
+def _from_ads(hosts: pd.DataFrame, classes: pd.DataFrame) -> list[str]:
+    if "recorded_memory_mib" not in classes:
+        return []
+    taken = hosts[~hosts["has_config"] & classes["recorded_memory_mib"].notna().to_numpy()[hosts["class_row"]]]
+    notes = []
+    if len(taken):
+        notes.append(
+            f"On {counted(len(taken), 'machine')} with no config, such as {taken['machine'].iloc[0]}, memory and "
+            "slots are taken from the slot ads."
+        )
+    if len(changed := taken[taken["unlike_ads"] != ""]):
+        notes.append(
+            f"Slotwise cannot tell for sure what this policy does to {counted(len(changed), 'machine')} with no "
+            f"config, such as {changed['machine'].iloc[0]}: slot ads do not show whether a size is fixed or a share, "
+            "nor whether MEMORY or RESERVED_MEMORY made it."
+        )
+    return notes
+
+
 def _hosts(classes: pd.DataFrame) -> pd.DataFrame:
     names = [
         name if count == 1 else f"{name}-{number:0{len(str(count))}}"
@@ -200,13 +265,17 @@ def _hosts(classes: pd.DataFrame) -> pd.DataFrame:
 
 def _hardware(row: dict[str, Any]) -> Hardware:
     gpus, disk_kib = (0 if pd.isna(row.get(name)) else int(row[name]) for name in ("gpus", "disk_kib"))
-    return Hardware(int(row["cpus"]), int(row["ram_mib"]), gpus, disk_kib or ENDLESS_DISK_KIB)
+    # A startd detects all of a host's RAM, whoever else runs there.
+    ram_mib = row["ram_mib"] if pd.isna(row.get("shared_ram_mib")) else row["shared_ram_mib"]
+    return Hardware(int(row["cpus"]), int(ram_mib), gpus, disk_kib or ENDLESS_DISK_KIB)
 
 
-def _plan(policy: Policy, baseline: Policy, row: dict[str, Any], startds: dict[Startd, int]) -> tuple[_Plan, bool]:
+def _plan(
+    policy: Policy, baseline: Policy, row: dict[str, Any], has_config: bool, startds: dict[Startd, int]
+) -> tuple[_Plan, bool]:
     """A machine's plan, and whether a like machine with another name could have another."""
     try:
-        config, *consulted = _configs(policy, baseline, row)
+        config, *consulted = _configs(policy, baseline, row, has_config)
         hardware = _hardware(row)
         if consulted and hardware.disk_kib != ENDLESS_DISK_KIB:
             # Slot ads give what the baseline's RESERVED_DISK has left.
@@ -223,7 +292,7 @@ def _plan(policy: Policy, baseline: Policy, row: dict[str, Any], startds: dict[S
 def fault_on(policy: Policy, baseline: Policy, row: dict[str, Any]) -> InputError | None:
     """What keeps the startd of one machine from starting."""
     try:
-        _plan(policy, baseline, row, {})
+        _plan(policy, baseline, row, _has_config(baseline, row), {})
     except InputError as error:
         return error
     return None
@@ -231,12 +300,18 @@ def fault_on(policy: Policy, baseline: Policy, row: dict[str, Any]) -> InputErro
 
 def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:
     """The policy on one machine. Cores read from slot ads have been through the baseline's NUM_CPUS already."""
-    return _configs(policy, baseline, row)[0]
+    return _configs(policy, baseline, row, _has_config(baseline, row))[0]
 
 
-def _configs(policy: Policy, baseline: Policy, row: dict[str, Any]) -> list[Config]:
+def _has_config(baseline: Policy, row: dict[str, Any]) -> bool:
+    names = [str(row[key]) for key in ("name", CLASS_FACT) if key in row]
+    return _config_test(baseline)(baseline.classes_of(names))
+
+
+def _configs(policy: Policy, baseline: Policy, row: dict[str, Any], has_config: bool) -> list[Config]:
     """The machine's config; for one from slot ads, followed by the baseline's and the others that decided it."""
-    facts = host_facts(row)
+    detected_mib = _hardware(row).ram_mib
+    facts = host_facts(row | {"ram_mib": detected_mib})
     if not row.get("cpus_are_advertised"):
         return [policy.resolved(facts)]
     consulted = [today := baseline.resolved(facts)]
@@ -246,5 +321,17 @@ def _configs(policy: Policy, baseline: Policy, row: dict[str, Any]) -> list[Conf
         if as_detected.text("NUM_CPUS") != today.text("NUM_CPUS") and as_detected.integer("NUM_CPUS") == row["cpus"]:
             facts, today = detected, as_detected
     consulted.append(proposed := policy.resolved(facts))
-    is_unchanged = proposed.text("NUM_CPUS") == today.text("NUM_CPUS")
-    return [policy.resolved(facts | {"NUM_CPUS": str(row["cpus"])}) if is_unchanged else proposed, *consulted]
+    cores = {"NUM_CPUS": str(row["cpus"])}
+    known = cores if proposed.text("NUM_CPUS") == today.text("NUM_CPUS") else {}
+    if not has_config:
+        consulted.append(baseline.resolved(facts | cores))
+        if not _gives_its_ads(consulted[-1], row):
+            known = known | knobs_from_ads(row, detected_mib, today, proposed)
+    return [policy.resolved(facts | known) if known else proposed, *consulted]
+
+
+def _gives_its_ads(config: Config, row: dict[str, Any]) -> bool:
+    try:
+        return not _unlike_ads(lay_out(config, _hardware(row)), row, margin=0)
+    except InputError:
+        return False

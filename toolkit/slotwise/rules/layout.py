@@ -133,7 +133,8 @@ class _Division:
         """How many slots of each type. Type 0 is the one that NUM_SLOTS counts."""
         config, counts = self._config, {}
         pattern = re.compile(r"(?:STARTD\.)?NUM_(?:SLOTS|VIRTUAL_MACHINES)_TYPE_([1-9]\d{0,8})")
-        for slot_type in sorted({int(found[1]) for found in map(pattern.fullmatch, config.settings) if found}):
+        named = map(pattern.fullmatch, [*config.settings, *config.facts])
+        for slot_type in sorted({int(found[1]) for found in named if found}):
             count = config.integer(self._count_knob(slot_type))
             if count and slot_type > config.integer(self._knob("MAX_SLOT_TYPES"), 10):
                 self.problems.append(f"slot type {slot_type} is ignored, as it is above MAX_SLOT_TYPES")

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from slotwise.inputs.notes import notes_of
+from slotwise.model.history import other_config
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
@@ -17,11 +18,13 @@ def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = N
     Args:
         policy: the config and its release.
         machines: the inventory, as `read_machines` gives it.
-        baseline: the policy under which slot ads were saved, if that had another NUM_CPUS.
+        baseline: the policy under which slot ads were saved, if that is another. It matters for NUM_CPUS, and for
+            machines whose config it lacks.
 
     Returns:
         A table: machine, slot, kind, cpus and memory_mib, with gpus and disk_kib where the machines have those.
-        `.attrs["notes"]` says why a slot is broken, and lists the config lines that were left out.
+        `.attrs["notes"]` says why a slot is broken, where slot ads show other slots, and which config lines were
+        left out.
 
     >>> import pandas as pd
     >>> import slotwise as sw
@@ -46,4 +49,5 @@ def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = N
     if (is_known := pool.machines["knows_disk"].to_numpy()[every["machine_row"]]).any():
         table["disk_kib"] = every["disk_kib"].astype("Int64").where(is_known)
     notes = [*notes_of(machines), *unmodelled_lines(policy), *pool.notes]
+    notes += other_config(build_pool(baseline, machines)) if baseline else other_config(pool, "This config")
     return marked(table, "slots", Inputs.of(policy, machines, baseline=baseline), notes)
