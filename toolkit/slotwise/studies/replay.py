@@ -1,12 +1,14 @@
 """Replaying jobs on machines under a policy."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
 from slotwise.metrics.noise import checked_seed
 from slotwise.model.assumptions import Assumptions
+from slotwise.model.history import other_config
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.simulation.demand import DEMANDS, Window
@@ -53,6 +55,8 @@ def replay(
     if demand not in list(DEMANDS):
         raise InputError(f"there is no demand {excerpt(demand)}", 'Choose "recorded" or "saturated"')
     seed, window, pool = checked_seed(seed), _checked_window(window), build_pool(policy, machines, baseline)
+    if baseline is None or baseline is policy:
+        pool = replace(pool, notes=(*pool.notes, *other_config(pool, "This config")))
     return run(prepare(policy, pool, jobs, baseline, presume_default, assumptions), demand, window, seed)
 
 
