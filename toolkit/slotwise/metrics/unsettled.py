@@ -8,7 +8,8 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import terms
 from slotwise.classad.unparser import unparse
 from slotwise.errors import InputError, excerpt
-from slotwise.figures import listed
+from slotwise.figures import counted, listed
+from slotwise.model.pool import Pool
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
 from slotwise.model.submitted import JOB_POLICY
 from slotwise.policy.config import Config
@@ -74,6 +75,7 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     found += _without_config(
         before, [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
     )
+    found += _contradicted_slots(today.pool, proposal.pool, modelled)
     return list(dict.fromkeys(found))
 
 
@@ -196,6 +198,23 @@ def _written_into_jobs(config: Config) -> list[tuple[str, str, object]]:
 def preempts_for_others(policy: Policy) -> bool:
     """Whether a job can lose its slot to one of a better rank or priority. A replay leaves that out."""
     return any(re.fullmatch(r"(\w+\.)?(RANK|PREEMPTION_REQUIREMENTS)", each.knob) for each in omissions(policy))
+
+
+def _contradicted_slots(today: Pool, proposal: Pool, changes: Changes) -> Iterator[Unsettled]:
+    """What a change does to slots, or to how they are carved, depends on the slots that are really there."""
+    hosts = today.machines
+    names = hosts["machine"][hosts["has_config"] & (hosts["unlike_ads"] != "")]
+    if names.empty:
+        return
+    if not any(knob.startswith(("MODIFY_REQUEST_EXPR_", "CONSUMPTION_")) for knob in changes):
+        before, after = today.shapes_by_machine(), proposal.shapes_by_machine()
+        names = names[[before.get(name) != after.get(name) for name in names]]
+    if len(names):
+        clause = (
+            f"today's slots are assumed on {counted(len(names), 'machine')}, such as {names.iloc[0]}, "
+            "whose slot ads contradict the config"
+        )
+        yield Unsettled("", NO_CONFIG, clause, "Give the config that those machines run")
 
 
 def _retirement(proposal: Policy, changes: Changes) -> Iterator[Unsettled]:
