@@ -54,6 +54,13 @@ class Pool:
         is_member = self.classes["name"].to_numpy()[self.machines["class_row"]] == class_name
         return self.slots[self.slots["machine_row"] == is_member.argmax()]
 
+    def shapes_by_machine(self) -> dict[str, list[tuple[int, ...]]]:
+        """By name, each slot's kind, cores and memory."""
+        shapes, names = defaultdict(list), self.machines["machine"].tolist()
+        for machine_row, *shape in self.slots[["machine_row", "partitionable", "cpus", "memory_mib"]].to_numpy():
+            shapes[names[machine_row]].append(tuple(shape))
+        return dict(shapes)
+
     @cached_property
     def largest_classes(self) -> list[str]:
         """The names of the inventory's rows that have machines, those with most cores first."""
