@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.model.pool import Pool, config_for
+from slotwise.model.pool import LAID_OUT_BY, Pool, config_for
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import LISTS_OF_MACROS, daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
 from slotwise.policy.policy import CLASS_FACT, Policy
@@ -19,7 +19,6 @@ from slotwise.studies.rollout.deliveries import Delivery
 
 RESTART, RECONFIG, NEXT_SUBMIT = "restart", "reconfig", "the next condor_submit"
 _MOST_CANARIES = 5
-_HARDWARE = ("cpus", "ram_mib", "cpus_are_advertised", "DetectedCpus")
 
 
 def changes_table(today: Policy, proposal: Policy, deliveries: Sequence[Delivery]) -> pd.DataFrame:
@@ -119,7 +118,7 @@ def _effects(
         known: dict[str, str] = {}
         for machine_row in delivery.machine_rows:
             row = rows[class_rows[machine_row]]
-            hardware = repr([row.get(key) for key in _HARDWARE])
+            hardware = repr([row.get(key) for key in LAID_OUT_BY])
             if hardware in known:
                 effects[machine_row] = known[hardware]
                 continue
