@@ -15,7 +15,7 @@ from slotwise.classad.values import UNDEFINED, Value
 from slotwise.errors import InputError
 from slotwise.inputs.tables import JOB_COLUMNS, checked_machines
 from slotwise.model.empty_pool import EmptyPool
-from slotwise.model.pool import Pool, build_pool, config_for, fault_on
+from slotwise.model.pool import LAID_OUT_BY, Pool, build_pool, config_for, fault_on
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, daemon_of
 from slotwise.policy.policy import Policy
@@ -254,6 +254,6 @@ def _distinct_rows(policy: Policy, classes: pd.DataFrame) -> list[dict[Any, Any]
     reads_names = "HOSTNAME" in repr(policy.statements).upper() and len(classes) <= _MOST_NAMED_MACHINES
     rows: dict[Any, dict[Any, Any]] = {}
     for row in classes.query("count > 0").assign(count=1).to_dict("records"):
-        hardware = tuple(str(row.get(name)) for name in ("cpus", "ram_mib", "gpus", "cpus_are_advertised"))
+        hardware = tuple(str(row.get(name)) for name in LAID_OUT_BY)
         rows.setdefault((hardware, policy.classes_of([row["name"]]), reads_names and row["name"]), row)
     return list(rows.values())
