@@ -10,6 +10,7 @@ import pandas as pd
 
 from slotwise.errors import Place
 from slotwise.inputs.notes import notes_of
+from slotwise.inputs.slot_lists import slot_list, slots_in
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS, JOB_EXPRESSIONS, MACHINE_COLUMNS, native_name
 from slotwise.policy.knobs import KNOBS
 from slotwise.policy.policy import Policy
@@ -170,6 +171,8 @@ class Renaming:
             return with_cells(cells, lambda cell: self.names.of(str(cell).strip(), _KIND_OF_COLUMN[name]))
         if name in JOB_EXPRESSIONS or name.endswith(EXPRESSION_SUFFIX):
             return with_text_cells(cells, self.code.of)
+        if name == "recorded_slots":
+            return with_text_cells(cells, lambda cell: cell.strip() and slot_list(slots_in(cell).elements()))
         if name == "job":
             return with_text_cells(cells, lambda cell: self.names.job(cell.strip()))
         if name == "recorded_outcome":
