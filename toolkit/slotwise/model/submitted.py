@@ -103,7 +103,9 @@ def _retries(row: Mapping[str, Any], request: Expr, line: str | None) -> str | N
 def job_attributes(config: Config, jobs: pd.DataFrame) -> pd.DataFrame:
     """The jobs' other ClassAd attributes, with SUBMIT_ATTRS where a job has no value of its own."""
     owner = jobs.get(column_named(jobs, "Owner"), jobs["user"])
-    own = {"Owner": owner, "User": owner, "QDate": jobs["submit_s"].astype(np.int64)} | _accounting(jobs)
+    own = {"Owner": owner, "QDate": jobs["submit_s"].astype(np.int64)} | _accounting(jobs)
+    if "@" in str(owner.iloc[0]):  # A job's User ends in its domain, which a bare name does not tell.
+        own["User"] = owner
     table = _with_policy_respelt(attributes_of(jobs, JOB_COLUMNS, own, {}))
     for name, tree in submit_attributes(config).items():
         values, texts = (column_named(table, name + suffix) for suffix in ("", EXPRESSION_SUFFIX))

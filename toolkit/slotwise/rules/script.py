@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
@@ -60,6 +60,16 @@ class _Branch:
     """An earlier part was taken, or the whole `if` stands in a part that was not."""
 
 
+class OnAnAd(Protocol):
+    """What a transform can do, and a submit file cannot, because it runs on a job's ad."""
+
+    def holds(self, condition: str) -> bool: ...
+
+    def evaluated(self, text: str) -> str: ...
+
+    def cannot_know(self, cause: str) -> None: ...
+
+
 class Script:
     """Runs lines. `lookup` gives a macro's text, and `define` stores one. `templates` are by lower-case name."""
 
@@ -68,18 +78,20 @@ class Script:
         release: Release,
         lookup: Callable[[str], str | None],
         define: Callable[[str, str, Place], None],
-        other_test: Callable[[str], bool] | None = None,
+        ad: OnAnAd | None = None,
         templates: Mapping[str, str] | None = None,
     ) -> None:
         self._templates = dict(templates or {})
-        self._release, self._lookup, self._define, self._other_test = release, lookup, define, other_test
+        self._release, self._lookup, self._define, self._ad = release, lookup, define, ad
 
     def expanded(self, text: str) -> str:
         if "$" not in text:
             return text
         tally = Tally()
-        expanded = Expansion(self._lookup, tally=tally).of_text(text)
-        if tally.guesses:
+        expanded = Expansion(self._lookup, tally=tally, in_an_ad=self._ad.evaluated if self._ad else None).of_text(text)
+        if tally.guesses and self._ad:
+            self._ad.cannot_know("the environment or a random number")
+        elif tally.guesses:
             raise InputError(f"Slotwise cannot know the value of {excerpt(text)}", "Write the value itself")
         return expanded.replace(KEPT_DOLLAR, "$")
 
@@ -106,6 +118,8 @@ class Script:
             if f"{directive[1]} {directive[2].strip()}".lower() == "use template" and self._templates:
                 for name, arguments in re.findall(r"(\w+)\s*(?:\(([^()]*)\))?", self.expanded(directive[3])):
                     self._use(name, arguments, line.place)
+            elif directive[1].lower() == "include" and self._ad:
+                self._ad.cannot_know("an included file")
             elif directive[1].lower() != "warning":
                 cause = f"Slotwise neither reads nor runs what {excerpt(line.text)} names"
                 raise InputError(cause, "Put the lines that it gives in its place")
@@ -154,7 +168,7 @@ class Script:
         try:
             as_in_a_config = Config([Conditional(text, (Assignment("TAKEN", "true"),), ())], self._release, {})
         except InputError:
-            if self._other_test and self._other_test(text):
+            if self._ad and self._ad.holds(text):
                 return not is_negated
             raise
         return as_in_a_config.boolean("TAKEN") != is_negated

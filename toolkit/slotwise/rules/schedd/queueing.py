@@ -27,11 +27,12 @@ from slotwise.rules.schedd.transforms import (
     MACRO_PREFIX,
     Transform,
     apply_transform,
+    leave_open,
     open_attributes,
     read_transforms,
 )
 from slotwise.rules.submit.commands import submit
-from slotwise.rules.submit.file import SubmitFile, read_submit_file
+from slotwise.rules.submit.file import SubmitFile, read_submit_file, stated
 from slotwise.rules.submit.memory import rounded_by_schedd, submit_attributes
 from slotwise.rules.submit.submission import BUILT_IN, Source, Step, Submission
 
@@ -74,11 +75,12 @@ def _suit_every_platform(job: Submission) -> None:
 
 def take_in(config: Config, job: Submission, user: str | Expr | None) -> None:
     """The second half, in place: transforms and submit requirements. What keeps the job out goes into `refusals`."""
-    is_unnamed, owner = user is None, as_tree(user or "user")
-    for name, value in (AT_FIRST | {"Owner": owner, "User": owner}).items():
+    is_unnamed, names = user is None, _names_of(config, user or "user")
+    for name, value in (AT_FIRST | names).items():
         job.assign(name, as_tree(value), BUILT_IN)
+    job.unknown |= {"user"} - job.ad.keys()
     if "acctgroup" in job.ad:
-        job.ad.setdefault("acctgroupuser", owner)
+        job.ad.setdefault("acctgroupuser", names["Owner"])
         job.ad.setdefault("accountinggroup", Literal(f"{job.value('AcctGroup')}.{job.value('AcctGroupUser')}"))
     _round_image_size(config, job)
     (transforms, ignored_transforms), (rules, ignored_rules) = read_transforms(config), read_submit_requirements(config)
@@ -87,6 +89,7 @@ def take_in(config: Config, job: Submission, user: str | Expr | None) -> None:
         job.notes.append(
             f"A rule reads the job's Owner, which is taken to be {excerpt('user')}. Name the user to change it."
         )
+    leave_open(job.ad, job.unknown if job.is_whole else ())
     for transform in transforms:
         _transform(config, job, transform)
     for rule in rules:
@@ -102,6 +105,16 @@ def take_in(config: Config, job: Submission, user: str | Expr | None) -> None:
             job.warnings.append(f"{objection}.")
     job.unknown |= open_attributes(job.ad)
     job.ad = {name: tree for name, tree in job.ad.items() if not name.startswith(MACRO_PREFIX)}
+
+
+def _names_of(config: Config, user: str | Expr) -> dict[str, Expr]:
+    """Owner, and User where the access point's domain is known, since that ends in it."""
+    if not isinstance(user, str):
+        return {"Owner": user, "User": user}
+    owner, _, domain = user.partition("@")
+    domain = domain or stated(config, "UID_DOMAIN") or ""
+    is_known = domain and "$(" not in domain
+    return {"Owner": Literal(owner)} | ({"User": Literal(f"{owner}@{domain}")} if is_known else {})
 
 
 def assumption(knob: str, unknowable: Set[str]) -> list[str]:

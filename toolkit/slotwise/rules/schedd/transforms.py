@@ -1,7 +1,8 @@
 """JOB_TRANSFORM_*: the schedd's edits to a job on its way into the queue."""
 
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -31,6 +32,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.classad.values import UNDEFINED
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.policy.config import Config
+from slotwise.policy.macros import KEPT_DOLLAR
 from slotwise.rules.script import Line, Script, script_lines
 from slotwise.rules.submit.memory import SCHEDD, names_in
 
@@ -50,6 +52,7 @@ _COMMAND = re.compile(
 )
 _IS_DEFINED = re.compile(r"(?:\bdefined\s+|\$\((?=[\w.]+:))my\.(\w+)")
 _UNIT = re.compile(r'([^"]*?\b[0-9]+)\s*[KMGT]i?B?\b', re.IGNORECASE)
+_MOST_STOPS = 20
 _BUILT_IN_MACROS = {"islinux": "1", "iswindows": "0", "iscluster": "0", "latemat": "0", "step": "0", "row": "0"}
 _OLD_COMMANDS = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
 
@@ -184,6 +187,11 @@ def settled(tree: Expr, job: Ad, schedd: Ad | None = None) -> tuple[Expr, frozen
     return result, frozenset(unknowable)
 
 
+def leave_open(job: JobAd, names: Iterable[str]) -> None:
+    """Mark attributes that the job has, and whose values its ad does not show."""
+    job.update({_OPEN_PREFIX + name: Literal(name) for name in names if name not in job})
+
+
 def open_attributes(job: Ad) -> set[str]:
     """Those whose values rest on what cannot be known."""
     return {name.removeprefix(_OPEN_PREFIX) for name in job if name.startswith(_OPEN_PREFIX)}
@@ -216,19 +224,28 @@ class _Editor:
         self.assumed = set(steered_by)
         self.edited: list[str] = []
         self.skipped: list[str] = []
-        self.script = Script(config.release, self._lookup, self._define, self._holds)
+        self.script = Script(config.release, self._lookup, self._define, self)
 
     def leave_open(self, name: str, causes: frozenset[str]) -> None:
         self.job[_OPEN_PREFIX + name.lower()] = Literal(min(causes))
         self.assumed |= causes
 
+    def cannot_know(self, cause: str) -> None:
+        self.steered_by |= {cause}
+
     def carry_out(self, text: str) -> None:
         command = _COMMAND.fullmatch(text)
         if not command or not (command[3] or command[1].lower() == "delete"):
             raise InputError(f"{excerpt(text)} is not a whole command", "Mend it")
-        verb, name, argument = command[1].lower(), command[2], self.script.expanded(command[3] or "")
+        verb, name, steered_by = command[1].lower(), command[2], self.steered_by
+        argument = self.script.expanded(command[3] or "")
         if any(ALIAS_PREFIX in quoted for quoted in argument.split('"')[1::2]):
-            self.leave_open(name, frozenset(["a symbol's text"]))
+            self.cannot_know("a symbol's text")
+        if verb in ("copy", "rename", "default") and (mark := self.job.get(_OPEN_PREFIX + name.lower())):
+            self.cannot_know(_as_macro(mark))
+        if self.steered_by != steered_by and verb != "evalmacro":  # The doubt is about this command alone.
+            self.leave_open(argument.strip() if verb in ("copy", "rename") else name, self.steered_by)
+            self.steered_by = steered_by
         elif verb in ("copy", "rename", "delete"):
             for old, new in self._pairs(name, argument.strip()):
                 self._move(verb, old, new)
@@ -240,7 +257,7 @@ class _Editor:
             self.skipped.append(f"the unit in {excerpt(f'{verb.upper()} {name} {argument}')}.")
             argument = unit[1]
         try:
-            tree = parse(argument, self.config.release.version)
+            tree = (_leading_expression if verb.startswith("eval") else parse)(argument, self.config.release.version)
         except InputError as error:
             self.skipped.append(f"`{verb.upper()} {name}`: {error}")
             return
@@ -279,6 +296,8 @@ class _Editor:
 
     def _set(self, name: str, tree: Expr | None) -> None:
         self.edited.append(name)
+        if self._applies == TRUE:
+            self.job.pop(_OPEN_PREFIX + name.lower(), None)
         if self._applies != TRUE:
             old = self.job.get(name.lower(), UNDEFINED_LITERAL)
             self.job[name.lower()] = if_then_else(self._applies, tree or UNDEFINED_LITERAL, old)
@@ -298,14 +317,38 @@ class _Editor:
         key = name.lower()
         if macro := self.job.get(MACRO_PREFIX + key):
             return _as_macro(macro)
+        if key.startswith("my.") and (mark := self.job.get(_OPEN_PREFIX + key[3:])):
+            self.cannot_know(_as_macro(mark))
         if key.startswith("my.") and (tree := self.job.get(key[3:])):
             # condor_submit brackets the user's Requirements, and our trees keep no brackets.
             return f"({self._text(tree)})" if key == "my.requirements" else self._text(tree)
-        return _BUILT_IN_MACROS.get(key) or self.config.raw(name, SCHEDD)
+        text = _BUILT_IN_MACROS.get(key) or self.config.raw(name, SCHEDD)
+        if text and KEPT_DOLLAR in text:
+            self.cannot_know(f"the schedd's {name.upper()}")
+        return text
 
-    def _holds(self, condition: str) -> bool:
+    def evaluated(self, text: str) -> str:
+        """$EVAL, which reads the job's ad. What is no expression stays as it is."""
+        try:
+            tree, unknowable = settled(parse(text, self.config.release.version), self.job)
+        except InputError:
+            return text
+        self.steered_by |= unknowable
+        return f"({self._text(tree)})" if isinstance(tree, Apply) and variables(tree) else self._text(tree)
+
+    def holds(self, condition: str) -> bool:
         """The schedd gets past a comparison in an `if` where it is true, and fails the transform elsewhere."""
-        return settled(holds(parse(condition)), self.job)[0] == TRUE
+        truth, unknowable = settled(holds(parse(condition)), self.job)
+        self.steered_by |= unknowable
+        return truth == TRUE
+
+
+def _leading_expression(text: str, version: tuple[int, ...]) -> Expr:
+    """EVALSET and EVALMACRO stop reading where an expression ends, as at a comment or a semicolon."""
+    for stop in list(re.finditer(r"[#;]", text))[:_MOST_STOPS]:
+        with suppress(InputError):
+            return parse(text[: stop.start()], version)
+    return parse(text, version)
 
 
 def _as_macro(tree: Expr) -> str:

@@ -18,18 +18,28 @@ from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
 from slotwise.rules.submit.transfer import set_transfer
 from slotwise.rules.submit.universes import set_universe
 
-_OF_THE_ACCESS_POINT = {"filesystemdomain", "iwd", "qdate", "submitarch", "submitopsys", "x509userproxysubject"}
+_OF_EVERY_JOB = """
+    SubmitArch SubmitOpSys FileSystemDomain Iwd QDate Cmd In Out Err Arguments Environment MyType TargetType MinHosts
+    MaxHosts CurrentHosts JobNotification JobLeaseDuration LeaveJobInQueue TransferIn CondorVersion CondorPlatform
+    JobSubmitFile JobSubmitMethod GlobalJobId TotalSubmitProcs EnteredCurrentStatus ExitStatus ExitBySignal NumCkpts
+    NumRestarts NumSystemHolds NumJobCompletions RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu
+    CumulativeRemoteSysCpu CumulativeSlotTime CommittedTime CommittedSlotTime CommittedSuspensionTime
+    CumulativeSuspensionTime LastSuspensionTime TotalSuspensions
+"""
+"""What condor_submit or the schedd gives to a job whatever its text says, and whose value is not followed."""
+_OF_A_PROXY = {f"x509userproxy{part}" for part in ("subject", "voname", "firstfqan", "fqan", "email", "expiration")}
 _SUBMITTED_ON_HOLD = 15
 
 
 def submit(config: Config, file: SubmitFile, executable_kib: int) -> Submission:
     """The job as condor_submit sends it to the schedd. Raises InputError for text that it cannot read."""
     job = Submission(
-        ad={"jobprio": Literal(0)}, notes=list(file.notes), unknown=set(_OF_THE_ACCESS_POINT), file=file.file
+        ad={"jobprio": Literal(0)}, notes=list(file.notes), unknown={*_OF_EVERY_JOB.lower().split()}, file=file.file
     )
     for name, tree in submit_attributes(config, forced=False).items():
         job.assign(name, tree, Source.knob(config, name))
     set_plain_commands(config, file, job)
+    job.unknown |= _OF_A_PROXY if "x509userproxy" in {*job.unknown, *job.ad} else set()
     set_universe(config, file, job)
     _set_fate(config, file, job)
     _set_accounting(config, job)

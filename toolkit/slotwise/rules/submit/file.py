@@ -22,18 +22,10 @@ _DEFAULT_MACROS = {
     "vm_memory": "$(request_memory)",
     "jobid": "$(ClusterId).$(ProcId)",
     "joblistid": "$(ClusterId)",
+    "iswindows": "0",
 }
-_OF_THE_ACCESS_POINT = (
-    "ARCH",
-    "OPSYS",
-    "OPSYSANDVER",
-    "OPSYSMAJORVER",
-    "OPSYSVER",
-    "SUBMIT_TIME",
-    "YEAR",
-    "MONTH",
-    "DAY",
-)
+_OF_THE_ACCESS_POINT = ("ARCH", "OPSYS", "OPSYSANDVER", "OPSYSMAJORVER", "OPSYSVER", "SPOOL")
+_OF_THE_SUBMISSION = ("submit_file", "submit_time", "year", "month", "day")
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _ITEMS = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])\s*(?:\[([-\d\s]*:[-\d\s:]*)\])?\s*", re.IGNORECASE)
 _NAMES = re.compile(r"(?:^|\s)([A-Za-z_][\w.]*(?:[\s,]+[A-Za-z_][\w.]*)*)[\s,]*$")
@@ -123,6 +115,12 @@ class _Queue(NamedTuple):
         return numbers | dict(zip(self.names, [*fields, *[""] * len(self.names)], strict=False))
 
 
+def stated(config: Config, name: str) -> str | None:
+    """What the access point finds out for itself, such as its ARCH, if a line or a dump tells it."""
+    table = config.table(SUBMIT)
+    return config.text(name, SUBMIT) if table.setting(name, table.prefixes) else None
+
+
 def read_submit_file(
     text: str, release: Release, file: str | None = None, job: int = 0, config: Config | None = None
 ) -> SubmitFile:
@@ -132,7 +130,8 @@ def read_submit_file(
         raise InputError(cause, "Cut it down to one job", Place(file))
     state, chosen, total = SubmitFile(release, file), None, 0
     state.live = {"cluster": "1", "clusterid": "1", "process": str(job), "procid": str(job), "islinux": "true"}
-    state.platform = {name.lower(): config.text(name, SUBMIT) if config else None for name in _OF_THE_ACCESS_POINT}
+    state.platform = {name.lower(): stated(config, name) if config else None for name in _OF_THE_ACCESS_POINT}
+    state.platform |= dict.fromkeys(_OF_THE_SUBMISSION)
     listed = names_in(config, "SUBMIT_TEMPLATE_NAMES", SUBMIT) if config else []
     templates = {name.lower(): config.raw(f"SUBMIT_TEMPLATE_{name}", SUBMIT) or "" for name in listed if config}
     script, lines, queued = state.script(templates), iter(script_lines(text, file)), None

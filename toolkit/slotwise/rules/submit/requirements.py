@@ -10,7 +10,7 @@ from slotwise.policy.config import Config
 from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit.appended import append_knob, memory_clauses
 from slotwise.rules.submit.catalogue import typed
-from slotwise.rules.submit.file import SubmitFile
+from slotwise.rules.submit.file import SubmitFile, stated
 from slotwise.rules.submit.memory import SUBMIT
 from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
 from slotwise.rules.submit.transfer import transfer_clauses
@@ -107,7 +107,7 @@ def _platform(config: Config, job: Submission, named: set[str]) -> list[Expr]:
     """A job wants the platform that it was submitted from. Only a config that sets ARCH and OPSYS tells which."""
 
     def same(name: str) -> Expr:
-        known = config.text(name.upper(), SUBMIT)
+        known = stated(config, name.upper())
         return apply("==", Attribute(name, "target"), Literal(known) if known else Attribute(f"Submit{name}", "my"))
 
     if job.universe.number == UNIVERSES["java"]:

@@ -12,8 +12,11 @@ from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.memory import SUBMIT, names_in
 from slotwise.rules.submit.submission import Source, Submission
 
-_MODES = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
-_TIMES = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER")
+_MODES = {name: name for name in ("YES", "NO", "IF_NEEDED")}
+_MODES |= {"TRUE": "YES", "ALWAYS": "YES", "FALSE": "NO", "NEVER": "NO", "AUTO": "IF_NEEDED"}
+_TIMES = {name: name for name in ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NEVER")}
+_TIMES |= {"ONEXIT": "ON_EXIT", "ALWAYS": "ON_EXIT_OR_EVICT", "ONSUCCESS": "ON_SUCCESS"}
+_TIMES |= {"NONE": "NEVER", "NULL": "NEVER"}
 _SAME_FILES = "TARGET.FileSystemDomain == MY.FileSystemDomain"
 _ENCRYPTION = {f"{dont}encrypt{way}files" for dont in ("", "dont") for way in ("input", "output")}
 _SCHEME = re.compile(r"(?:^|[,=])\s*(?:[a-z][a-z0-9.+-]*[.+-])?([a-z][a-z0-9]*)://", re.IGNORECASE)
@@ -28,17 +31,18 @@ def set_transfer(config: Config, file: SubmitFile, job: Submission) -> None:
     for command, choices in ((should, _MODES), (when, _TIMES)):
         if command and command.text.upper() not in choices:
             cause = f"condor_submit rejects {command.name} = {excerpt(command.text)}"
-            raise InputError(cause, f"Choose from {', '.join(choices)}", command.place)
+            raise InputError(cause, f"Choose from {', '.join(dict.fromkeys(choices.values()))}", command.place)
     default = str(job.value("ShouldTransferFiles") if "shouldtransferfiles" in job.ad else "")
     default = default or config.text("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", SUBMIT) or ""
-    mode, time = _MODES.get((should.text if should else default).upper(), "IF_NEEDED"), when and when.text.upper()
+    mode = _MODES.get((should.text if should else default).upper(), "IF_NEEDED")
+    time = _TIMES[when.text.upper()] if when else None
     if not should and mode == "IF_NEEDED" and time == "ON_EXIT_OR_EVICT":
         mode = "YES"
     if when and ((mode == "NO") != (time == "NEVER") or (mode, time) == ("IF_NEEDED", "ON_EXIT_OR_EVICT")):
         cause = f"{when.name} = {when.text} contradicts should_transfer_files = {mode}"
         raise InputError(cause, "Change one of them", when.place)
     moved = ["transferinput", "transferoutput", *(["containerimage"] if _moved_image(config, job) else [])]
-    if mode == "NO" and (listed := next(filter(None, map(job.sources.get, moved)), None)):
+    if mode == "NO" and (listed := next((job.sources.get(name) for name in moved if _text(job, name)), None)):
         raise InputError(f"{listed.name} contradicts should_transfer_files = NO", "Change one of them", listed.place)
     job.ad["shouldtransferfiles"] = Literal(mode)
     if should:
