@@ -38,6 +38,7 @@ def faults(site):
             [("can-be-undefined", AFTER)],
         ),
         ("UNIVERSE VANILLA", WHOLE_NODE, []),
+        ("EditJobInPlace = true", WHOLE_NODE, []),
         ("EVALSET RequestMemory 4 GB", "", [("wrong-units", ROUTE)]),
         ("SET RequestMemory max({RequestMemory, 2048}", "", [("unreadable", ROUTE)]),
     ],

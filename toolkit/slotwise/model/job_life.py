@@ -5,14 +5,15 @@ It needs no compiled engine, and ends as the job would in a replay.
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import reduced
-from slotwise.classad.tree import Expr, Literal, Variable, all_of, apply, variables
+from slotwise.classad.tree import Attribute, Expr, Literal, Record, Variable, all_of, apply, variables
 from slotwise.classad.values import UNDEFINED, Value, as_truth
 from slotwise.model.assumptions import Assumptions
 from slotwise.policy.config import Config
@@ -28,6 +29,20 @@ _MOST_STARTS = 100
 _SUBMITTED_S, _WAIT_S, _LONGEST_HOLD_S = 10**9, 60, 366 * 86400
 _AGE_S = apply("-", var.NOW_S, var.ENTERED_S)
 _PAST = frozenset([var.USAGE_KIB, var.STARTS, var.HOLDS, var.LAST_HOLD_CODE, var.LAST_SLOT_MIB])
+_REASONS = {
+    var.JOB_POLICY_HOLD: "JobPolicy",
+    var.STARTD_HOLD: "StartdHeldJob",
+    var.SYSTEM_POLICY_HOLD: "SystemPolicy",
+    var.OUT_OF_RESOURCES_HOLD: "JobOutOfResources",
+    var.JOB_DURATION_HOLD: "JobDurationExceeded",
+    var.EXECUTE_DURATION_HOLD: "JobExecuteExceeded",
+}
+_HOLDS_FOR = {code: Variable(var.JOB, f"NumHoldsByReason.{reason}") for code, reason in _REASONS.items()}
+_BEYOND_A_REPLAY = {
+    "numholdsbyreason": Record(tuple((_REASONS[code], count) for code, count in _HOLDS_FOR.items())),
+    "cumulativeslottime": apply("*", apply("?:", var.EARLIER_WALL_S, Literal(0)), Attribute("RequestCpus", "my")),
+}
+"""What is counted here, and not by the engine. A slot is taken to weigh as many cores as the job asks for."""
 
 Known = dict[Variable, Value]
 
@@ -53,6 +68,10 @@ class JobRules(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, job: JobForm, slot: SlotForm) -> "JobRules":
+        counted = dict(job.attributes) | _BEYOND_A_REPLAY
+        if not config.release.counts_holds:
+            del counted["numholdsbyreason"]
+        job = replace(job, attributes=tuple(counted.items()))
         placement, periodic = Placement(config, job, slot), Periodic(config)
         rules = {status: periodic.bound_rules(placement.ad(status), status) for status in JobStatus}
         changing = (clause for clause in placement.conditions if not _PAST.isdisjoint(variables(clause)))
@@ -88,8 +107,9 @@ def follow(rules: JobRules, known: Known, peak_mib: float, runtime_s: int) -> Li
 class _Job:
     def __init__(self, rules: JobRules, known: Known, peak_kib: int, runtime_s: int) -> None:
         self.rules, self.peak_kib, self.runtime_s, self.life = rules, peak_kib, runtime_s, Life()
-        self.assumptions, self.starts, self.holds, self.wall_s = Assumptions(), 0, 0, 0.0
+        self.assumptions, self.starts, self.wall_s = Assumptions(), 0, 0.0
         self.now_s, self.recorded_kib = _SUBMITTED_S, 0
+        self.holds: Counter[int] = Counter()
         self.state: Known = {**known, var.USAGE_KIB: UNDEFINED}
         self.state |= {var.QUEUED_S: self.now_s, var.STARTS: 0, var.RETRIES: 0}
 
@@ -167,9 +187,9 @@ class _Job:
 
     def _held(self, hold: Stop, counts_as: int) -> End | None:
         """None if it is released."""
-        self.holds += counts_as
-        self.state |= {var.HOLDS: self.holds, var.HOLD_CODE: hold.hold_code, var.HOLD_SUBCODE: hold.hold_subcode}
-        self.state |= {var.ENTERED_S: self.now_s}
+        self.holds[hold.hold_code] += counts_as
+        self.state |= {var.HOLDS: self.holds.total(), _HOLDS_FOR[hold.hold_code]: self.holds[hold.hold_code]}
+        self.state |= {var.HOLD_CODE: hold.hold_code, var.HOLD_SUBCODE: hold.hold_subcode, var.ENTERED_S: self.now_s}
         if not (outcome := self._first(JobStatus.HELD, _WAIT_S, _LONGEST_HOLD_S)):
             return End.HELD
         if outcome.action == Action.REMOVE:

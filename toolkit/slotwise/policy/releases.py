@@ -89,6 +89,16 @@ class Release:
         return self.version >= (6, 7, 19)
 
     @property
+    def counts_holds(self) -> bool:
+        """Whether jobs have NumHolds and NumHoldsByReason."""
+        return self.version >= (9, 1, 3)
+
+    @property
+    def counts_vacates(self) -> bool:
+        """Whether jobs have NumVacates."""
+        return self.version >= (24, 11)
+
+    @property
     def schedd_knows_slot_size(self) -> bool:
         """Whether the schedd learns a dynamic slot's size, and does not take the raw request for it."""
         return self.version >= (23, 0)

@@ -45,13 +45,17 @@ class JobForm:
     is_vm: bool = False
     sizes: tuple[tuple[str, Expr], ...] = ()
     """The other requests, for a job that has them as trees of its own. A table's jobs have them as variables."""
+    first_usage_mib: Expr | None = None
+    """What `+MemoryUsage` in a submit file gives it, until a run reports its own."""
 
     @classmethod
     def of(cls, ad: Ad, is_vm: bool = False) -> "JobForm":
         """The form of one queued ad."""
         request, rank = (ad.get(name, UNDEFINED_LITERAL) for name in ("requestmemory", "rank"))
         sizes = tuple((name, ad.get(name, UNDEFINED_LITERAL)) for name in _OTHER_REQUESTS)
-        return cls(tuple(ad.items()), request, ad.get("requirements", TRUE), rank, is_vm=is_vm, sizes=sizes)
+        requirements, usage = ad.get("requirements", TRUE), ad.get("memoryusage")
+        first = usage if isinstance(usage, Literal) else None
+        return cls(tuple(ad.items()), request, requirements, rank, is_vm=is_vm, sizes=sizes, first_usage_mib=first)
 
 
 @dataclass(frozen=True)
@@ -76,19 +80,23 @@ def job_ad(
         usage = rounded_by_schedd(schedd, "ResidentSetSize", usage)
         image = rounded_by_schedd(schedd, "ImageSize", image)
     own = [var.REQUEST_CPUS, var.REQUEST_DISK, var.REQUEST_GPUS, var.REQUEST_VM_MEMORY, var.USAGE_KIB, var.STARTS]
-    own += [var.HOLDS, var.LAST_HOLD_CODE, var.LAST_HOLD_SUBCODE, var.LAST_SLOT_MIB]
+    own += [var.LAST_HOLD_CODE, var.LAST_HOLD_SUBCODE, var.LAST_SLOT_MIB]
+    release = schedd.release if schedd else startd.release if startd else None
+    usage_mib = startd.usage_metric if startd else parse("(MY.ResidentSetSize + 1023) / 1024")
     return {
         "jobuniverse": Literal(var.UNIVERSES["vm" if form.is_vm else "vanilla"]),
         **dict(form.attributes),
         **{variable.name.lower(): variable for variable in own},
         **{code.name.lower(): code if status == JobStatus.HELD else UNDEFINED_LITERAL for code in _HOLD_CODES},
-        **dict.fromkeys(["jobruncount", "numshadowstarts"], _STARTS_IF_ANY),
+        **dict.fromkeys(["jobruncount", "numshadowstarts", "numjobmatches"], _STARTS_IF_ANY),
+        "numholds": UNDEFINED_LITERAL if release and not release.counts_holds else var.HOLDS,
+        "numvacates": UNDEFINED_LITERAL if release and not release.counts_vacates else _STARTS_IF_ANY,
         "jobstatus": Literal(status.value),
         "remotewallclocktime": apply("?:", var.EARLIER_WALL_S, Literal(0.0)),
         "requestmemory": form.request,
         **dict(form.sizes),
         "residentsetsize": usage,
-        "memoryusage": startd.usage_metric if startd else parse("(MY.ResidentSetSize + 1023) / 1024"),
+        "memoryusage": apply("?:", usage_mib, form.first_usage_mib) if form.first_usage_mib else usage_mib,
         "imagesize": image,
         "imagesize_raw": grown_image,
     }

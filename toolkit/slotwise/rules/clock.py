@@ -23,13 +23,14 @@ def with_dates(job: Ad, is_running: bool) -> dict[str, Expr]:
     dated = {**job, **_dates(is_running)}
     if is_running:
         dated["remotewallclocktime"] = apply("+", job["remotewallclocktime"], _SINCE_ENTERED_S)
+        stops = apply("-", job["numvacates"], Literal(1))  # This start has not ended yet.
+        dated["numvacates"] = if_then_else(apply(">", stops, Literal(0)), stops, UNDEFINED_LITERAL)
     return dated
 
 
 @cache
 def _dates(is_running: bool) -> Ad:
     started_s = var.ENTERED_S if is_running else var.LATEST_START_S
-    stops = apply("-", var.STARTS, Literal(int(is_running)))
     return {
         **dict.fromkeys(["currenttime", "servertime"], var.NOW_S),
         **dict.fromkeys(["jobcurrentstartdate", "jobcurrentstartexecutingdate", "lastmatchtime"], started_s),
@@ -40,7 +41,6 @@ def _dates(is_running: bool) -> Ad:
         "joblaststartdate": var.PREVIOUS_START_S,
         "lastvacatetime": var.STOPPED_S,
         "lastremotewallclocktime": apply("real", var.LAST_WALL_S),
-        "numvacates": if_then_else(apply(">", stops, Literal(0)), stops, UNDEFINED_LITERAL),
         "shadowbday": started_s if is_running else UNDEFINED_LITERAL,
     }
 

@@ -122,7 +122,6 @@ def system_trees(config: Config) -> list[Expr]:
 def untested_knobs(config: Config) -> dict[str, str]:
     """The periodic rules that are set and that no daemon ever tests, each with the reason."""
     periodic, found = Periodic(config), {}
-    tested = {rule.name.upper() for rule in periodic.system_rules}
     macros = " ".join(setting.raw for setting in config.table(SCHEDD).settings.values()).upper()
     for knob in (name.removeprefix(f"{SCHEDD}.") for name in config.table(SCHEDD).settings):
         parts = SYSTEM_RULE.fullmatch(knob)
@@ -132,7 +131,7 @@ def untested_knobs(config: Config) -> dict[str, str]:
             found[knob] = "the daemons load it, but test only a job's own periodic_vacate"
         elif periodic.interval_s <= 0:
             found[knob] = "PERIODIC_EXPR_INTERVAL is 0"
-        elif knob not in tested:
+        elif knob not in map(str.upper, _knobs_tested(config, parts[1])):
             found[knob] = f"SYSTEM_PERIODIC_{parts[1]}_NAMES does not list it"
     return found
 
@@ -145,11 +144,14 @@ def _own_rule(job: Ad, action: Action) -> list[Rule]:
     return [Rule(name, action, Attribute(name, "my"), var.JOB_POLICY_HOLD, subcode)]
 
 
-def _system_rules(config: Config, action: Action) -> list[Rule]:
+def _knobs_tested(config: Config, action_name: str) -> list[str]:
     """The named expressions, in their list's order, and then the plain one."""
-    plain = f"SYSTEM_PERIODIC_{action.name}"
-    names = names_in(config, f"{plain}_NAMES", SCHEDD)
-    conditions = {knob: config.tree(knob) or FALSE for knob in [*(f"{plain}_{name}" for name in names), plain]}
+    plain = f"SYSTEM_PERIODIC_{action_name}"
+    return [*(f"{plain}_{name}" for name in names_in(config, f"{plain}_NAMES", SCHEDD)), plain]
+
+
+def _system_rules(config: Config, action: Action) -> list[Rule]:
+    conditions = {knob: config.tree(knob) or FALSE for knob in _knobs_tested(config, action.name)}
     return [
         Rule(knob, action, condition, var.SYSTEM_POLICY_HOLD, config.tree(f"{knob}_SUBCODE") or Literal(0))
         for knob, condition in conditions.items()

@@ -87,5 +87,8 @@ def _entries(config: Config) -> Iterator[Record]:
 
 
 def _is_grid(route: str) -> bool:
+    """A job that is edited in place keeps its universe."""
+    if re.search(r"\bEditJobInPlace\s*=\s*(?!\s|false\b)", route, re.IGNORECASE):
+        return False
     found = _UNIVERSE.search(route)
     return not found or (found[1] or found[2]).lower() in ("grid", "9")

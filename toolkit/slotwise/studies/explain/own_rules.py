@@ -106,7 +106,7 @@ class _OneJob(Site):
     @cached_property
     def job_form(self) -> JobForm:
         usage = dict.fromkeys(["proportionalsetsizekb", "proportionalsetsizekb_raw"], var.USAGE_KIB)
-        return JobForm(tuple((usage | self._job.ad).items()))
+        return JobForm(tuple((usage | self._job.ad).items()), first_usage_mib=JobForm.of(self._job.ad).first_usage_mib)
 
     def queued(self, request: Expr, own: Mapping[str, Expr] | None = None) -> dict[str, Expr]:
         return dict(self._job.ad)
