@@ -82,7 +82,7 @@ def test_a_value_cannot_set_another_knob(value):
 
 
 def test_lines_that_are_not_modelled_are_listed():
-    text = "CONSUMPTION_POLICY = false\nGROUP_NAMES = physics\nuse POLICY : Desktop\nuse ROLE : Execute\nLOG = /tmp"
-    desktop, groups = unmodelled_lines(sw.Policy.parse(text, release="25.7"))
+    text = "CONSUMPTION_POLICY = false\nFLOCK_TO = physics\nuse POLICY : Desktop\nuse ROLE : Execute\nLOG = /tmp"
+    desktop, flocking = unmodelled_lines(sw.Policy.parse(text, release="25.7"))
     assert "Desktop` (line 3)" in desktop
-    assert "GROUP_NAMES = physics` (line 2)" in groups
+    assert "FLOCK_TO = physics` (line 2)" in flocking

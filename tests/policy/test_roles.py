@@ -62,8 +62,8 @@ def test_a_folder_is_read_in_the_order_of_its_names_without_backups(tmp_path):
 @pytest.mark.parametrize(
     ("line", "topic"),
     [
-        ("GROUP_NAMES = physics", "accounting groups"),
-        ("MATLAB_LIMIT = 3", "concurrency limits"),
+        ("REMOTE_PRIO_FACTOR = 10", "this way of sharing the pool"),
+        ("MAX_JOBS_RUNNING = $(DETECTED_MEMORY) / 4", "the hardware of access points"),
         ('RANK = Owner == "ann"', "preemption by rank"),
     ],
 )

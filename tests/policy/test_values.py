@@ -25,7 +25,7 @@ def test_each_knob_is_described_in_known_words():
 
 @pytest.mark.parametrize("release", ["6.8", "7.8", "8.2", "8.8", "10.0", "23.0", "24.0", "25.7", "25.14"])
 def test_each_default_is_within_its_type(release):
-    config = sw.Policy(release).resolved({"DETECTED_CPUS": "4", "DETECTED_CPUS_LIMIT": "4"})
+    config = sw.Policy(release).resolved({"DETECTED_CPUS": "4", "DETECTED_CPUS_LIMIT": "4", "DETECTED_MEMORY": "8192"})
     assert not [name for name in KNOBS if default_of(name, config.release) and config.flaw(name)]
 
 

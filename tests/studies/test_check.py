@@ -139,7 +139,7 @@ TWINS = [
     ("slot-type-separators", TYPE + "cpus=50% mem=50%, disk=50%", TYPE + "cpus=50% mem=50% disk=50%"),
     ("wrong-role", "STARTD." + DEFAULT + "2048", "SUBMIT." + DEFAULT + "2048"),
     ("installer-name", "VMMEMORY = 1024", "VM_MEMORY = 1024"),
-    ("not-modelled", "GROUP_NAMES = physics", "GROUP_NAMES ="),
+    ("not-modelled", "FLOCK_TO = physics", "FLOCK_TO ="),
 ]
 
 

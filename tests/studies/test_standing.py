@@ -84,11 +84,11 @@ def test_one_job_that_ran_and_cannot_start_is_a_contradiction():
 
 
 ASSUMED = [
-    ("GROUP_NAMES = a, b", "GROUP_NAMES"),
+    ("REMOTE_PRIO_FACTOR = 10", "REMOTE_PRIO_FACTOR"),
     ("use POLICY : Desktop", "Desktop"),
     ("use POLICY : Hold_If_Cpus_Exceeded", "CPU_EXCEEDED"),
     ("JOB_DEFAULT_REQUESTCPUS = 4", "JOB_DEFAULT_REQUESTCPUS"),
-    ("MATLAB_LIMIT = 3", "MATLAB_LIMIT"),
+    ("MAX_JOBS_PER_OWNER = 3", "MAX_JOBS_PER_OWNER"),
     ("STARTD.RANK = 5", "RANK"),
     ("ALLOW_WRITE = nobody", "ALLOW_WRITE"),
     ("DAEMON_LIST = MASTER SCHEDD", "DAEMON_LIST"),
@@ -152,9 +152,9 @@ def test_short_waits_are_no_gain_where_nothing_finishes():
 
 
 def test_a_loss_stays_a_loss_beside_a_line_that_is_not_modelled():
-    result = sw.compare(policy(), policy("RESERVED_MEMORY = 16384\nGROUP_NAMES = a"), POOL, CRAMPED, seeds=2)
-    assert result.judgement == "worse" and "GROUP_NAMES" in result.verdict
-    assert result.touched.set_index("knob")["reading"]["GROUP_NAMES"] == "not modelled"
+    result = sw.compare(policy(), policy("RESERVED_MEMORY = 16384\nFLOCK_TO = a"), POOL, CRAMPED, seeds=2)
+    assert result.judgement == "worse" and "FLOCK_TO" in result.verdict
+    assert result.touched.set_index("knob")["reading"]["FLOCK_TO"] == "not modelled"
 
 
 def test_a_transform_that_the_history_cannot_undo_is_not_harmless_to_remove():

@@ -184,7 +184,8 @@ class Config:
         return flaw.taken_as or None
 
     def _number_in(self, name: str, text: str) -> float | None:
-        number, knob = number_in(text, self.release.version), knob_named(canonical(name))
+        knob = knob_named(canonical(name))
+        number = number_in(text, self.release.version, knob is not None and knob.type == "real")
         if number is None and knob and knob.reads_ads:  # Results list the line as left out.
             return number_in(self._if_empty(knob.name) or "-1")
         return number

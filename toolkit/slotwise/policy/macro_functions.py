@@ -19,12 +19,12 @@ _PRINTF = re.compile(r"((?:[^%]|%%)*%[-+ #0]*\d{0,3}(?:\.\d{0,3})?)[lh]*([a-zA-Z
 _CONVERSIONS = {"INT": "diuxXo", "REAL": "eEfgG", "STRING": "s"}
 
 
-def number_in(text: str, version: Version = None) -> int | float | None:
-    """The value of a numeric knob's text, which is a ClassAd expression."""
+def number_in(text: str, version: Version = None, is_real: bool = False) -> int | float | None:
+    """The value of a numeric knob's text, which is a ClassAd expression. Only a real can pass 64 bits."""
     if re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", text):
         return int(text)
     value = _value(text, version)
-    return value if isinstance(value, int | float) and abs(value) < 2.0**63 else None
+    return value if isinstance(value, int | float) and abs(value) < 2.0 ** (1023 if is_real else 63) else None
 
 
 def called(function: str, body: str, named: Callable[[str], str | None], version: Version) -> str:

@@ -134,7 +134,7 @@ def _flaw(knob: Knob, text: str, release: Release) -> Flaw | None:
             return Flaw("is no finite number", "it gives no size", "Write a number of MiB", None, True)
     if knob.type not in ("integer", "real", "boolean", "rounding") or (knob.type == "rounding" and text.endswith("%")):
         return None
-    number = number_in(text, release.version)
+    number = number_in(text, release.version, knob.type == "real")
     is_misspelt_truth = knob.type == "boolean" and text.isidentifier()
     if number is None and knob.reads_ads and reads_attributes(text, release) and not is_misspelt_truth:
         return None
