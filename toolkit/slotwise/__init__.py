@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from slotwise.studies.risk import risk as risk
     from slotwise.studies.rollout import rollout as rollout
     from slotwise.studies.saved import Study as Study
+    from slotwise.studies.site.read import read_site as read_site
     from slotwise.studies.slots import slots as slots
     from slotwise.studies.sweep import sweep as sweep
     from slotwise.studies.vms import vms as vms
@@ -64,6 +65,7 @@ _HOMES = {
     "profile": "studies.profile",
     "read_jobs": "inputs.readers",
     "read_machines": "inputs.readers",
+    "read_site": "studies.site.read",
     "recommend": "studies.recommend.recommend",
     "replay": "studies.replay",
     "report": "views.report",

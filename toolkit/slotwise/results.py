@@ -5,7 +5,7 @@ import json
 import math
 import uuid
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -23,11 +23,14 @@ from slotwise.saving import as_path
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """A policy, the machines that run it, and the jobs that they get."""
+    """A policy, the machines that run it, and the jobs that they get. It unpacks in that order."""
 
     policy: Policy
     machines: pd.DataFrame
     jobs: pd.DataFrame
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.policy, self.machines, self.jobs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,8 @@ class TableSource:
     columns: dict[str, str | None]
     """The reader's `columns`, if a spreadsheet was read with them."""
     fingerprint: int
+    is_site: bool = False
+    """Whether `read_site` made it, from its one path."""
 
     @classmethod
     def of(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -40,12 +41,14 @@ class Policy:
     """The machine classes for which `read` was given a config of their own."""
     sources: tuple[Source, ...] = field(default=(), repr=False, compare=False)
     """Each path that `read` was given, with its role and class, and the path and SHA-256 of each file that it read."""
+    class_members: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """For a site's policy, each machine that has a config, with its class."""
 
     def __post_init__(self) -> None:
         Release.named(self.release)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self.release, self.statements, self.execute_classes, self.sources)
+        return Policy, (self.release, self.statements, self.execute_classes, self.sources, self.class_members)
 
     @classmethod
     def parse(cls, text: str, release: str | None = None) -> "Policy":
@@ -126,6 +129,27 @@ class Policy:
             reader.read_text(text, reads_files=False)
             statements += reader.statements
         return cls(release, tuple(statements), execute_classes)
+
+    def with_configs_of(self, other: "Policy") -> "Policy":
+        """A copy in which each role and class for which the other policy was given a config has that one."""
+        scopes = {source.scope for source in other.sources}
+        if POOL in scopes:
+            return other
+        if Scope("execute") in scopes:
+            scopes |= {Scope("execute", name) for name in self.execute_classes}
+        classes = [name for name in self.execute_classes if Scope("execute", name) not in scopes]
+        classes += other.execute_classes
+        return Policy(
+            self.release,
+            (*(each for each in self.statements if each.scope not in scopes), *other.statements),
+            tuple(classes),
+            (*(each for each in self.sources if each.scope not in scopes), *other.sources),
+            tuple(
+                (machine, name)
+                for machine, name in self.class_members
+                if name in classes and other.classes_of([machine]) <= {name}
+            ),
+        )
 
     def under(self, release: str) -> "Policy":
         """The same config, read by another release.
@@ -305,7 +329,14 @@ class Policy:
         """Those of `machine_classes` to which a machine belongs, given its own name and that of its inventory row."""
         if not self.machine_classes:
             return frozenset()
-        return self._matching([form for name in names for form in (name, name.partition(".")[0])], self)
+        names = list(names)
+        by_short_name = self._matching([name.partition(".")[0] for name in names], self)
+        # A member's short name may also be that of a machine in another domain.
+        return self._matching(names, self) | (by_short_name - self._classes_with_members)
+
+    @cached_property
+    def _classes_with_members(self) -> frozenset[str]:
+        return frozenset(name for _, name in self.class_members)
 
     def resolved(self, facts: Mapping[str, str]) -> Config:
         """The policy on a machine, given its `host_facts`."""
@@ -322,12 +353,21 @@ class Policy:
         return {label: self.config.on({}, classes) for label, classes in self.cases(other).items()}
 
     def _matching(self, names: Iterable[str], other: "Policy") -> frozenset[str]:
-        return frozenset(
+        names = list(names)
+        listed = (policy._class_of_member.get(name.lower()) for policy in (self, other) for name in names)
+        return frozenset(filter(None, listed)) | {
             pattern
             for name in names
             for pattern in _classes_of(self, other)
             if pattern == name or fnmatchcase(name.lower(), pattern.lower())
-        )
+        }
+
+    @cached_property
+    def _class_of_member(self) -> dict[str, str]:
+        """By full name, and by short name where no other member has it."""
+        full = {machine.lower(): name for machine, name in self.class_members}
+        counts = Counter(machine.partition(".")[0] for machine in full)
+        return {short: name for machine, name in full.items() if counts[short := machine.partition(".")[0]] == 1} | full
 
 
 def require_policies(*policies: object) -> None:

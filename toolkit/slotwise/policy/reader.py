@@ -2,9 +2,10 @@
 
 # ruff: noqa: PTH112, PTH113 (os.path answers False for a name that is too long or forbidden, where Path raises)
 
+import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,7 +45,7 @@ class ConfigReader:
         self._table.open_include = self._opened
         self._inherited = {knob: self._table.settings.get(knob) for knob in (_FOLDERS, _FILES)}
         self._paths_read: list[Path] = []
-        self._characters_read = 0
+        self._characters_read, self._has_text = 0, False
         self._files: list[ConfigFile] = []
         self._folder: ConfigFolder | None = None
         self._later_files: list[str] = []
@@ -85,7 +86,24 @@ class ConfigReader:
         self._facts["CONFIG_ROOT"] = str(self._root_folder.resolve())
         # A folder outside /etc is likely a copy, so its path says nothing about the machines.
         self._read(path, str(path) if path.is_relative_to("/etc") else "")
+        is_empty = not self._has_text or (self._dump is not None and not self.statements)
+        if is_empty and not os.path.isdir(path) and str(path) != os.devnull:
+            advice = "Save the config again. For the release's defaults, give no config"
+            raise InputError("the config is empty, as when the command that saved it failed", advice, Place(str(path)))
         self._read_local(path)
+
+    def read_copies(self, texts: Mapping[str, str]) -> None:
+        """Files of another machine, by name and in order. No file that they name is sought on this one."""
+        self._reads_files = False
+        for name, text in texts.items():
+            self._files.append(ConfigFile(name, hashlib.sha256(text.encode()).hexdigest()))
+            self._later_files.append(name)
+            self._add(self._parsed(text, name))
+        if names := tuple(Path(name).name for name in texts if Path(name).parent.name == "config.d"):
+            self._reach_folder("", names, is_listed=True)
+        for knob in (_FILES,) if names else (_FOLDERS, _FILES):
+            for name in self._local_names(knob):
+                self._leave_out(f"{knob} names {readable(name)}", _NOT_HERE, self._table.settings[knob].place)
 
     def _add(self, statements: Iterable[Statement]) -> None:
         self.statements += self._table.run(statements)
@@ -169,6 +187,7 @@ class ConfigReader:
 
     def _parsed(self, text: str, file: str | None) -> tuple[Statement, ...]:
         self._characters_read += len(text)
+        self._has_text |= bool(text.strip())
         _refuse_beyond_limit(self._characters_read, Place(file) if file else NOWHERE)
         statements = Parser(text, self._release, file, self._scope).statements()
         if not _DUMP_HEADER.search(text):

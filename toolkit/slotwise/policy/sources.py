@@ -15,6 +15,7 @@ ENVIRONMENT = "<Environment>"
 """What a dump names in place of a file for a knob that a _CONDOR_ variable sets."""
 
 _CONTRIBUTING = re.compile(r"^# Contributing configuration file\(s\):\s*?\n((?:#[ \t]+.*\n?)*)", re.MULTILINE)
+_FROM_A_DAEMON = re.compile(r"^# Configuration from \w+ on ", re.MULTILINE)
 _SECTION = re.compile(r"# from (.+)")
 _SET_AT = re.compile(r"\s*# at: (.+?)(?:, line \d+.*)?")
 
@@ -63,6 +64,8 @@ class Source:
     """How many of the policy's statements it gave. Those of all sources come first, and then any edits."""
     working_folder: str = ""
     """From which relative paths start."""
+    site: str = ""
+    """The folder or archive in which `read_site` found it. The first source is that itself, with all of its files."""
 
 
 def is_excluded(name: str, pattern: str) -> bool:
@@ -77,7 +80,8 @@ def folder_in_dump(text: str, folders: Sequence[str] | None, local_files: Sequen
     # A template is no file, and no daemon reads the user_config of whoever took the dump.
     files = [file for file in dict.fromkeys(named) if not re.match(r"<|AUTO_USE_|.*/user_config$", file)]
     is_whole = "# Parameters with names that match" not in text
-    is_in_order = bool(listing) or (is_whole and not any(map(_SET_AT.fullmatch, text.splitlines())))
+    is_listed = bool(listing) and not _FROM_A_DAEMON.search(text)  # A daemon lists by name, and only what counts.
+    is_in_order = is_listed or (is_whole and not listing and not any(map(_SET_AT.fullmatch, text.splitlines())))
     if not is_in_order:  # -verbose names the files in the order of their knobs.
         files.sort(key=lambda file: (local_files.index(file) if file in local_files else -1, not _is_root(file)))
     parents = [PurePosixPath(file).parent for file in files]
@@ -94,7 +98,7 @@ def folder_in_dump(text: str, folders: Sequence[str] | None, local_files: Sequen
     folder = ConfigFolder(
         str(known[-1]) if known else "",
         names=tuple(PurePosixPath(file).name for file in files if [PurePosixPath(file).parent] == known[-1:]),
-        is_listed=bool(listing),
+        is_listed=is_listed,
         excluded=excluded,
         later_files=tuple(later),
         later_lines=_in(origins, [*later, ENVIRONMENT]),

@@ -206,6 +206,7 @@ def _policy_entry(policy: Policy) -> dict[str, Any]:
         for scope, statements in itertools.groupby(policy.statements, lambda statement: statement.scope)
     ]
     as_read = {"statements": _as_json(policy.statements), "sources": _as_json(policy.sources)}
+    as_read["class_members"] = _as_json(policy.class_members)
     return {"release": policy.release, "parts": parts, "classes": policy.execute_classes, **as_read}
 
 
@@ -213,7 +214,8 @@ def _policy_from(entry: dict[str, Any]) -> Policy:
     if "statements" in entry:
         statements = _from_json(entry["statements"], tuple[Statement, ...])
         sources = _from_json(entry["sources"], tuple[Source, ...])
-        return Policy(entry["release"], statements, _from_json(entry["classes"], tuple[str, ...]), sources)
+        members = _from_json(entry.get("class_members", []), tuple[tuple[str, str], ...])
+        return Policy(entry["release"], statements, _from_json(entry["classes"], tuple[str, ...]), sources, members)
     parts = [(Scope(part["role"], part["class"]), part["text"]) for part in entry["parts"]]
     return Policy.of_parts(parts, entry["release"], tuple(entry["classes"]))
 

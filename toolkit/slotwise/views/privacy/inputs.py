@@ -84,7 +84,10 @@ class Renaming:
         if id(policy) not in self._policies:
             classes = tuple(map(self.names.machine_class, policy.execute_classes))
             statements, sources = self._statements(policy.statements), tuple(map(self._source, policy.sources))
-            self._policies[id(policy)] = policy, Policy(policy.release, statements, classes, sources)
+            members = tuple(
+                (self.names.of(machine, HOST), self.names.machine_class(name)) for machine, name in policy.class_members
+            )
+            self._policies[id(policy)] = policy, Policy(policy.release, statements, classes, sources, members)
         return self._policies[id(policy)][1]
 
     def _source(self, source: Source) -> Source:
@@ -100,7 +103,8 @@ class Renaming:
         )
         files = tuple(ConfigFile(path(file.path), file.sha256) for file in source.files)
         scope = self._scope(source.scope)
-        return Source(path(source.path), scope, files, source.is_dump, folder, source.release, source.statement_count)
+        kept = source.is_dump, folder, source.release, source.statement_count
+        return Source(path(source.path), scope, files, *kept, site=path(source.site))
 
     def _scope(self, scope: Scope) -> Scope:
         return Scope(scope.role, scope.machine_class and self.names.machine_class(scope.machine_class))

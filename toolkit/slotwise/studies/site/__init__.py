@@ -1,0 +1,1 @@
+"""Reading a whole site from one folder or archive."""
