@@ -53,3 +53,8 @@ def test_a_usage_given_in_the_text_stands_until_a_run_reports_one():
 @pytest.mark.parametrize("rule", ["(false)", "NumJobStarts > 3 &&"])
 def test_the_plain_rule_needs_no_place_in_a_list(rule):
     assert "never-acts" not in codes(f"SYSTEM_PERIODIC_HOLD = {rule}")
+
+
+def test_a_rule_with_a_stray_dollar_is_found():
+    """condor_config_val leaves `$(JobStatus != 3)` as it is, and that does not parse."""
+    assert codes("SYSTEM_PERIODIC_HOLD = $(JobStatus != 3) && NumJobStarts > 3") == ["unreadable"]

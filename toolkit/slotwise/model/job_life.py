@@ -38,7 +38,7 @@ _REASONS = {
     var.EXECUTE_DURATION_HOLD: "JobExecuteExceeded",
 }
 _HOLDS_FOR = {code: Variable(var.JOB, f"NumHoldsByReason.{reason}") for code, reason in _REASONS.items()}
-_BEYOND_A_REPLAY = {
+_BEYOND_A_REPLAY: dict[str, Expr] = {
     "numholdsbyreason": Record(tuple((_REASONS[code], count) for code, count in _HOLDS_FOR.items())),
     "cumulativeslottime": apply("*", apply("?:", var.EARLIER_WALL_S, Literal(0)), Attribute("RequestCpus", "my")),
 }

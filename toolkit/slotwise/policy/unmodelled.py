@@ -93,7 +93,7 @@ def flaws(config: Config) -> dict[str, Flaw]:
         if re.match(r"SLOT(_TYPE_)?\d+_", name) and is_of_type(name, "integer"):
             continue  # Nothing reads SLOT1_MEMORY.
         with suppress(InputError):
-            if "$(" not in (config.text(name) or "") and (flaw := config.flaw(name)):
+            if not re.search(r"\$\([\w.]+\)", config.text(name) or "") and (flaw := config.flaw(name)):
                 found[name] = flaw
     return found
 

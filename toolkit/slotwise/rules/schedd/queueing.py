@@ -113,8 +113,9 @@ def _names_of(config: Config, user: str | Expr) -> dict[str, Expr]:
         return {"Owner": user, "User": user}
     owner, _, domain = user.partition("@")
     domain = domain or stated(config, "UID_DOMAIN") or ""
-    is_known = domain and "$(" not in domain
-    return {"Owner": Literal(owner)} | ({"User": Literal(f"{owner}@{domain}")} if is_known else {})
+    if not domain or "$(" in domain:
+        return {"Owner": Literal(owner)}
+    return {"Owner": Literal(owner), "User": Literal(f"{owner}@{domain}")}
 
 
 def assumption(knob: str, unknowable: Set[str]) -> list[str]:
