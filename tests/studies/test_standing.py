@@ -96,6 +96,7 @@ ASSUMED = [
     ("START = TARGET.RequestMemroy < 100000", "RequestMemroy"),
     ("START = TARGET.IsSpecial =!= true", "IsSpecial"),
     ("STARTD_ATTRS = Open\nOpen = KeyboardIdle > 600\nSTART = Open", "KeyboardIdle"),
+    ("MINE = Open\nSTARTD_ATTRS = $(MINE)\nOpen = ConsoleIdle > 600\nSTART = Open", "ConsoleIdle"),
     ("APPEND_REQUIREMENTS = TARGET.HasScratch", "HasScratch"),
     ("NEGOTIATOR_SLOT_CONSTRAINT = IsBlessed", "IsBlessed"),
     ("SYSTEM_PERIODIC_REMOVE = GpusUsage < 0.1", "GpusUsage"),
@@ -267,6 +268,7 @@ def test_a_comparison_says_what_changed_in_the_machines_the_jobs_and_the_release
         ("JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = SET OnExitRemove false", "OnExitRemove"),
         ('JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = DEFAULT ConcurrencyLimits "matlab"', "ConcurrencyLimits"),
         ("SUBMIT_ATTRS = NiceUser\nNiceUser = true", "NiceUser"),
+        ("JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = SET MaxJobRetirementTime 600", None),
         ('SUBMIT_ATTRS = JobDescription, Site\nJobDescription = "a"\nSite = "b"', None),
     ],
 )
@@ -278,9 +280,10 @@ def test_an_attribute_that_htcondor_acts_on_and_a_replay_does_not_blocks_the_jud
 
 
 @pytest.mark.parametrize(("today", "judgement"), [("", "better"), ('RANK = Owner == "ann"', "cannot tell")])
-def test_less_retirement_is_not_harmless_where_jobs_are_preempted(today, judgement):
+@pytest.mark.parametrize("knobs", [{}, {"SUBMIT_ATTRS": "JobMaxVacateTime", "JobMaxVacateTime": 0}])
+def test_less_retirement_is_not_harmless_where_jobs_are_preempted(today, judgement, knobs):
     today = policy(today, MAXJOBRETIREMENTTIME=86_400)
-    proposal = today.updated(MAXJOBRETIREMENTTIME=0, MEMORY="1.5 * $(DETECTED_MEMORY)")
+    proposal = today.updated(**knobs or {"MAXJOBRETIREMENTTIME": 0}, MEMORY="1.5 * $(DETECTED_MEMORY)")
     assert sw.compare(today, proposal, POOL, CRAMPED, seeds=2).judgement == judgement
 
 

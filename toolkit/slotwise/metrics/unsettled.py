@@ -12,8 +12,9 @@ from slotwise.figures import counted, listed
 from slotwise.model.pool import Pool
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
 from slotwise.model.submitted import JOB_POLICY
+from slotwise.policy.advertised import advertised_in, names_read
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import LISTS_OF_MACROS, ROLE_OF_DAEMON, bears_on, knob_named, readers_of, unprefixed
+from slotwise.policy.knobs import ROLE_OF_DAEMON, bears_on, knob_named, readers_of, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.statements import Scope
@@ -29,12 +30,12 @@ NOT_MODELLED, TAKEN_AS_TRUE, UNDEFINED, NO_CONFIG = (
     "reads what the inputs lack",
     "today's value is assumed",
 )
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_NAME = re.compile(r"([A-Za-z_]\w*)\s*(\()?")
 _WRITING_COMMAND = re.compile(r"\s*(?:(?:eval)?(?:set|default)|delete|(?:copy|rename)\s+\S+)\s+(\w+)", re.IGNORECASE)
+_RETIREMENT_ATTRIBUTES = {"maxjobretirementtime", "jobmaxvacatetime", "killsigtimeout"}
 _REPLAYED_ATTRIBUTES = {
     *("requestmemory", "requestcpus", "requestdisk", "requestgpus", "jobvmmemory", "imagesize", "diskusage", "rank"),
     *("allowedjobduration", "allowedexecuteduration"),
+    *_RETIREMENT_ATTRIBUTES,
     *map(str.lower, JOB_POLICY),
 }
 _UNREPLAYED_ATTRIBUTES = {
@@ -70,7 +71,7 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     left_out = {each.knob for each in found}
     modelled = {name: texts for name, texts in changes.items() if name == unprefixed(name) and name not in left_out}
     found += _open_clauses(today, proposal, modelled)
-    found += _unfollowed_attributes(before.config, after.config)
+    found += _unfollowed_attributes(before, after)
     found += _retirement(after, modelled)
     found += _without_config(
         before, [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
@@ -104,13 +105,13 @@ def _open_clauses(today: Simulation, proposal: Simulation, changes: Changes) -> 
     """Each clause that comes or goes with the change, and that reads something which the inputs lack."""
     told: set[str] = set()
     for side, other, position in ((proposal, today, 1), (today, proposal, 0)):
-        lacking, advertised = {name.lower() for name in side.lacking}, _advertised(side.policy)
+        lacking, advertised = {name.lower() for name in side.lacking}, advertised_in(side.policy.config)
         # A template writes one test into several knobs, so clauses are gathered by what they lack.
         clauses_by_names: dict[tuple[str, ...], dict[str, str]] = {}
         for knob in (knob for knob in changes if knob_named(knob) or knob in advertised):
             own, others = (_clauses(knob, changes[knob][at]) for at in (position, 1 - position))
             for clause in (clause for clause in own if clause not in others):
-                names = [name for name in _names_read(clause, side.policy, advertised) if name.lower() in lacking]
+                names = [name for name in names_read([clause], side.policy.config) if name.lower() in lacking]
                 if not told.issuperset(map(str.lower, names)):
                     clauses_by_names.setdefault(tuple(names), {}).setdefault(knob, clause)
         for lacked, clauses in clauses_by_names.items():
@@ -158,29 +159,11 @@ def _clauses(knob: str, text: str | None) -> list[str]:
         return (text or "").splitlines()
 
 
-def _advertised(policy: Policy) -> set[str]:
-    """The macros that become attributes of slots or jobs."""
-    lists = (setting.raw for name, setting in policy.config.settings.items() if name.endswith(LISTS_OF_MACROS))
-    return set(re.findall(r"\w+", " ".join(lists).upper()))
-
-
-def _names_read(clause: str, policy: Policy, advertised: set[str]) -> list[str]:
-    """Also through the attributes that the config defines. A function's name ends in `()`."""
-    names: list[str] = []
-    texts = [clause]
-    for text in texts:
-        for word, bracket in _NAME.findall(_STRING.sub("", text)):
-            if (name := word + ("()" if bracket else "")).lower() not in map(str.lower, names):
-                names.append(name)
-                if word.upper() in advertised:
-                    texts.append(policy.config.description(word) or "")
-    return names
-
-
-def _unfollowed_attributes(before: Config, after: Config) -> Iterator[Unsettled]:
-    old, new = _written_into_jobs(before), _written_into_jobs(after)
+def _unfollowed_attributes(before: Policy, after: Policy) -> Iterator[Unsettled]:
+    old, new = _written_into_jobs(before.config), _written_into_jobs(after.config)
     for knob, attribute, _ in [*(each for each in new if each not in old), *(each for each in old if each not in new)]:
-        if attribute.lower() in _UNREPLAYED_ATTRIBUTES:
+        name = attribute.lower()
+        if name in _UNREPLAYED_ATTRIBUTES or (name in _RETIREMENT_ATTRIBUTES and preempts_for_others(after)):
             clause = f"what `{knob}` does to the jobs' `{attribute}` is not replayed"
             yield Unsettled(knob, NOT_MODELLED, clause, "Try it on a few jobs, and compare the rest without it")
 

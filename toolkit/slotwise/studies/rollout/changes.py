@@ -1,7 +1,6 @@
 """Which knobs change, what makes each take effect, and the machines on which it does, in batches."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from slotwise.model.pool import LAID_OUT_BY, Pool, config_for
+from slotwise.policy.advertised import advertised_in
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import LISTS_OF_MACROS, daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
+from slotwise.policy.knobs import daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
 from slotwise.policy.policy import CLASS_FACT, Policy
 from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
@@ -35,12 +35,6 @@ def changes_table(today: Policy, proposal: Policy, deliveries: Sequence[Delivery
         [(name, role, _takes_effect(name, role), *rows[name, role]) for name, role in sorted(rows)],
         columns=["knob", "role", "takes_effect", "baseline", "proposal"],
     )
-
-
-def advertised_in(config: Config) -> set[str]:
-    """The names of the macros that become attributes of slots or jobs."""
-    lists = (config.description(name) or "" for name in config.settings if name.endswith(LISTS_OF_MACROS))
-    return set(re.findall(r"\w+", " ".join(lists).upper()))
 
 
 def _knobs_of(change: RoleChange, differences: dict[str, Any]) -> list[str]:

@@ -14,6 +14,7 @@ from slotwise.figures import amount, counted, duration, listed
 from slotwise.metrics.standing import CONTRADICTED, Footing
 from slotwise.metrics.unsettled import NOT_MODELLED, preempts_for_others
 from slotwise.model.pool import Pool
+from slotwise.policy.advertised import advertised_in, names_read
 from slotwise.policy.knobs import daemon_of, knob_named, unmodelled_topic
 from slotwise.policy.macro_functions import number_in
 from slotwise.policy.policy import Policy
@@ -24,7 +25,7 @@ from slotwise.rules.ads import JobStatus
 from slotwise.rules.schedd.periodic import Periodic
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, run
-from slotwise.studies.rollout.changes import RESTART, advertised_in
+from slotwise.studies.rollout.changes import RESTART
 from slotwise.studies.rollout.deliveries import Delivery
 
 NEW_RULES, WAIVED_RETIREMENT = "new rules", "waived retirement"
@@ -33,6 +34,7 @@ _OF_SLOTS = r"(SLOT(_TYPE_)?\d+_)?"
 _PREEMPTING = re.compile(rf"{_OF_SLOTS}((PREEMPT|WANT_SUSPEND)(_VANILLA)?|WANT_HOLD)")
 _RETIRING = re.compile(rf"{_OF_SLOTS}MAXJOBRETIREMENTTIME")
 """A new MachineMaxVacateTime is not among them: a job keeps the one with which it started."""
+_STOPPING = re.compile(f"{_PREEMPTING.pattern}|{_RETIRING.pattern}")
 _PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE)\w*(?<!_REASON)(?<!_SUBCODE)")
 _ADDS_TO_JOBS = re.compile(r"(\w+\.)?(SUBMIT_(ATTRS|EXPRS)|JOB_TRANSFORM_\w+)")
 _LABELS = ("WANT_HOLD_REASON",)
@@ -175,7 +177,9 @@ def _acting_rules(proposal: Policy, pool: Pool, changed: Sequence[str], advertis
     preempts = any(startd.may_preempt for startd in pool.startds)
     drains = "DEFRAG" in (config.description(DAEMON_LIST) or "").upper()
     periodic = {rule.name.upper() for rule in Periodic(config).rules({}, JobStatus.RUNNING)}
-    read = _words_read(proposal, advertised) if preempts else set()
+    stopping = (name for name in config.settings if preempts and _STOPPING.fullmatch(name.rpartition(".")[2]))
+    texts = [config.description(name, "STARTD") or "" for name in stopping]
+    read = set(map(str.upper, names_read(texts, config)))
     return [
         name
         for name in changed
@@ -189,21 +193,6 @@ def _acting_rules(proposal: Policy, pool: Pool, changed: Sequence[str], advertis
         or (name in read and (name in advertised or name == "START"))
         or (name.endswith(("STARTD_ATTRS", "STARTD_EXPRS")) and read & advertised)
     ]
-
-
-def _words_read(policy: Policy, advertised: set[str]) -> set[str]:
-    """By the startd's rules for stopping a job, also through the attributes that the config gives a slot."""
-    pending = [
-        name
-        for name in policy.config.settings
-        if any(each.fullmatch(name.rpartition(".")[2]) for each in (_PREEMPTING, _RETIRING))
-    ]
-    found: set[str] = set()
-    while pending:
-        words = set(re.findall(r"\w+", (policy.config.description(pending.pop(), "STARTD") or "").upper())) - found
-        found |= words
-        pending += words & {*advertised, "START"}
-    return found
 
 
 def _with_new_rules(today: Policy, deliveries: Sequence[Delivery], rules: Sequence[str]) -> Policy:
