@@ -12,6 +12,7 @@ import pandas as pd
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.inputs.slot_lists import slots_in
 from slotwise.rules.submit.memory import request_tree, retry_tree
 
 Kind = Literal["machines", "jobs"]
@@ -114,7 +115,9 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
     machines = _checked(table, MACHINE_COLUMNS, origin)
     machines["name"] = machines["name"].astype(str)
     machines["count"] = machines["count"].fillna(1).astype(np.int64) if "count" in machines else 1
-    if (is_sum := machines["name"].str.fullmatch(TOTAL)).any():
+    is_labelled = machines["name"].str.fullmatch(TOTAL)
+    cores = machines["cpus"][~is_labelled]
+    if (is_sum := is_labelled & ((machines["cpus"] > cores.max()) | (machines["cpus"] >= cores.sum()))).any():
         raise origin.fault(int(is_sum.argmax()), "this row is a total, not a machine", "Remove it")
     if (repeated := machines["name"].duplicated()).any():
         row = int(repeated.argmax())
@@ -124,6 +127,11 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
         raise origin.fault(int(is_reversed.argmax()), "until_s is before from_s", "Check both times")
     if not 0 < machines["count"].sum() <= MAX_MACHINES:
         raise origin.fault(None, f"there are {machines['count'].sum():,} machines", f"Give 1 to {MAX_MACHINES:,}")
+    for row, text in machines.get("recorded_slots", pd.Series()).dropna().drop_duplicates().items():
+        try:
+            slots_in(str(text))
+        except InputError as error:
+            raise origin.fault(row, f"recorded_slots: {error.cause}", error.next_step) from None
     return _in_order(machines, MACHINE_COLUMNS)
 
 
