@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import slotwise as sw
@@ -35,6 +36,22 @@ def timeline_error(path):
     jobs = pd.DataFrame(case["observed"]["jobs"])[list(names)].rename(columns=names)
     policy = sw.Policy.parse(case["pool_config"] + case["config"], release="25.7.2")
     return mean_figures(policy, machines, jobs)["makespan_s"] / case["observed"]["makespan"] - 1
+
+
+def recorded_delays_s():
+    """The timelines' means: from a cycle to a new claim's first job, and what a job takes beyond its sleep.
+
+    Their times are whole seconds, but the mean of many differences still gives the fraction.
+    """
+    claims_s, starts_s = [], []
+    for path in TIMELINES:
+        observed = json.loads(path.read_text())["observed"]
+        cycles_s = [cycle["t"] for cycle in observed["negotiation_cycles"] if cycle["matches"]]
+        for job in observed["jobs"]:
+            starts_s.append(job["end"] - job["start"] - job["sleep_seconds"])
+            if not job["reused_claim"]:
+                claims_s.append(job["start"] - max(cycle_s for cycle_s in cycles_s if cycle_s <= job["start"]))
+    return np.mean(claims_s), np.mean(starts_s)
 
 
 def as_markdown():

@@ -1,7 +1,8 @@
 """The replay with no fast path: every job is tried on every slot, and the tree-walker evaluates each expression.
 
-It covers matching, ranks, fair share, leftovers, carving, claim reuse and the cgroup limit under 25.7's defaults. It
-draws on chance where the engine does, so that the two can be compared attempt by attempt.
+It covers matching, ranks, fair share, leftovers, carving, claim reuse, the time that a start takes, machines that come
+and go, and the cgroup limit under 25.7's defaults. It draws on chance where the engine does, so that the two can be
+compared attempt by attempt.
 """
 
 import math
@@ -13,20 +14,26 @@ import numpy as np
 import slotwise as sw
 
 CYCLE_S, HALF_LIFE_S, AD_DELAY_S, FRUITLESS_CYCLES = 60, 86400, 1, 20
+CLAIM_DELAY_S, START_DELAY_S = 0.05, 0.1
 
 
 class PlainReplay:
     def __init__(self, policy, machines, jobs, seed):
         self.policy, self.now_s, self.attempts, self.claims = policy, jobs["submit_s"].min(), [], []
         self.unsubmitted = list(jobs.sort_values("submit_s", kind="stable").itertuples())
-        self.waiting = defaultdict(list)
+        self.places = {job.Index: place for place, job in enumerate(self.unsubmitted)}
+        self.waiting, self.without_machine = defaultdict(list), []
         self.users = {name: SimpleNamespace(priority=0.5, usage=0, at_s=self.now_s) for name in jobs["user"]}
         ram_mib = dict(zip(machines["name"], machines["ram_mib"], strict=True))
         slots = [
             SimpleNamespace(row=row, free=np.array([row.cpus, row.memory_mib]), ad_due_s=self.now_s, unseen=0)
             for row in sw.slots(policy, machines).itertuples()
         ]
+        stays = machines.set_index("name").reindex(columns=["from_s", "until_s"])
+        stays = stays.fillna({"from_s": -math.inf, "until_s": math.inf})
+        self.moves_s = sorted({time_s for time_s in stays.to_numpy().flat if self.now_s < time_s < math.inf})
         for slot in slots:
+            slot.from_s, slot.until_s = stays.loc[slot.row.machine]
             slot.fixed = {"SlotID": slot.row.slot, "TotalMemory": int(ram_mib[slot.row.machine]), "Rank": 0}
         random = np.random.default_rng(seed)
         self.first_cycle_s = self.now_s + random.random() * CYCLE_S
@@ -36,21 +43,46 @@ class PlainReplay:
 
     def run(self):
         """Returns (job, machine, start_s, slot_memory_mib, outcome) for each attempt."""
-        while self.unsubmitted or self.claims or self.next_cycle is not None:
+        while self.unsubmitted or self.claims or self.moves_s or self.next_cycle is not None:
             submit_s = self.unsubmitted[0].submit_s if self.unsubmitted else math.inf
             ending = min(self.claims, key=lambda claim: (claim.end_s, claim.attempt), default=None)
             cycle_s = math.inf if self.next_cycle is None else self.first_cycle_s + self.next_cycle * CYCLE_S
-            self.now_s = min(submit_s, ending.end_s if ending else math.inf, cycle_s)
+            move_s = self.moves_s[0] if self.moves_s else math.inf
+            self.now_s = min(submit_s, ending.end_s if ending else math.inf, move_s, cycle_s)
             if self.now_s == submit_s:
-                job = self.unsubmitted.pop(0)
-                self.waiting[job.user].append(job)
-                self.wake()
+                if self.enqueue(self.unsubmitted.pop(0)):
+                    self.wake()
             elif ending and self.now_s == ending.end_s:
                 self.end(ending)
+                self.wake()
+            elif self.now_s == move_s:
+                self.move()
                 self.wake()
             else:
                 self.run_cycle()
         return self.attempts
+
+    def is_present(self, slot):
+        return slot.from_s <= self.now_s < slot.until_s
+
+    def enqueue(self, job):
+        """Returns whether the job counts as waiting, which it does if an empty slot of today's pool would take it."""
+        empty = (
+            self.slot_ad(slot, (slot.row.cpus, slot.row.memory_mib)) for slot in self.slots if self.is_present(slot)
+        )
+        if not any(self.matches(job, ad) for ad in empty):
+            self.without_machine.append(job)
+            return False
+        self.waiting[job.user].append(job)
+        self.waiting[job.user].sort(key=lambda job: self.places[job.Index])
+        return True
+
+    def move(self):
+        self.moves_s.pop(0)
+        idle = [*self.without_machine, *(job for jobs in self.waiting.values() for job in jobs)]
+        self.waiting, self.without_machine = defaultdict(list), []
+        for job in idle:
+            self.enqueue(job)
 
     def wake(self):
         self.fruitless_cycles = 0
@@ -96,7 +128,8 @@ class PlainReplay:
         user.priority, user.at_s = max(0.5, kept * user.priority + (1 - kept) * user.usage), self.now_s
 
     def negotiate(self):
-        shown = [(slot, np.maximum(slot.free - slot.unseen * (self.now_s < slot.ad_due_s), 0)) for slot in self.slots]
+        present = filter(self.is_present, self.slots)
+        shown = [(slot, np.maximum(slot.free - slot.unseen * (self.now_s < slot.ad_due_s), 0)) for slot in present]
         offers = [(slot, self.slot_ad(slot, sizes)) for slot, sizes in shown if sizes.all()]
         if not offers:
             return 0
@@ -164,7 +197,7 @@ class PlainReplay:
             sizes = np.array([job.cpus, edit if edit_stands else raw["RequestMemory"]])
             if not self.accepts(self.slot_ad(slot, sizes, is_claimed=True), raw):
                 return False
-        self.claims.append(SimpleNamespace(slot=slot, sizes=sizes, user=job.user, born_s=self.now_s))
+        self.claims.append(SimpleNamespace(slot=slot, sizes=sizes, user=job.user, born_s=self.now_s + CLAIM_DELAY_S))
         self.hold(self.claims[-1], 1)
         self.start(job, self.claims[-1])
         return True
@@ -176,14 +209,21 @@ class PlainReplay:
 
     def start(self, job, claim):
         self.waiting[job.user].remove(job)
-        claim.is_killed, claim.attempt = job.peak_memory_mib > claim.sizes[1], len(self.attempts)
-        claim.end_s = self.now_s + job.runtime_s * (0.5 if claim.is_killed else 1)
-        outcome = "killed" if claim.is_killed else "finished"
-        self.attempts.append((job.Index, claim.slot.row.machine, self.now_s, int(claim.sizes[1]), outcome))
+        start_s = min(max(self.now_s, claim.born_s) + START_DELAY_S, claim.slot.until_s)
+        claim.job, claim.attempt = job, len(self.attempts)
+        claim.outcome, claim.end_s = "finished", start_s + job.runtime_s
+        if job.peak_memory_mib > claim.sizes[1]:
+            claim.outcome, claim.end_s = "killed", start_s + job.runtime_s / 2
+        if claim.slot.until_s < claim.end_s:
+            claim.outcome, claim.end_s = "evicted", claim.slot.until_s
+        self.attempts.append((job.Index, claim.slot.row.machine, start_s, int(claim.sizes[1]), claim.outcome))
 
     def end(self, claim):
         slot, worklife_s = claim.slot, int(self.policy.expand("CLAIM_WORKLIFE"))
-        is_reusable = not claim.is_killed and (worklife_s < 0 or self.now_s - claim.born_s <= worklife_s)
+        if claim.outcome == "evicted":
+            self.enqueue(claim.job)
+        is_young = worklife_s < 0 or self.now_s - claim.born_s < worklife_s + 0.5
+        is_reusable = claim.outcome == "finished" and is_young and self.is_present(slot)
         if job := is_reusable and self.first_job(claim.user, self.slot_ad(slot, claim.sizes, is_claimed=True)):
             self.start(job, claim)
             return

@@ -5,6 +5,8 @@ import pandas as pd
 import slotwise as sw
 
 PARTITIONABLE = "SLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 1\n"
+INSTANT = sw.Assumptions(claim_delay_s=0, start_delay_s=0)
+"""For cases worked by hand, in which the time that a start takes is beside the point."""
 
 
 def policy(text="", release="25.7", **knobs):

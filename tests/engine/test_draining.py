@@ -23,7 +23,7 @@ def test_without_draining_a_whole_machine_job_starves():
 def test_a_graceful_drain_evicts_at_once_by_default():
     attempts = sw.replay(policy(DEFRAG), NODE, QUEUE).attempts
     assert list(attempts["outcome"][:4]) == ["evicted"] * 4
-    assert list(attempts["end_s"][:4] - attempts["start_s"][:4]) == pytest.approx([600] * 4)
+    assert list(attempts["end_s"][:4] - attempts["start_s"][:4]) == pytest.approx([600 - 0.05 - 0.1] * 4)
 
 
 def test_with_retirement_the_machine_empties_and_the_wait_is_booked_as_draining():

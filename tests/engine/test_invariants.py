@@ -94,7 +94,19 @@ def scenario(seed):
     text = f"{random.choice(LAYOUTS)}\n{random.choice(LIMITS)}\n{random.choice(CONSUMPTION)}"
     policy = sw.Policy.parse(text, release=str(random.choice(["7.8", "10.0", "25.7", "25.7"]))).updated(**knobs)
     options = [{}, {}, {"window": (500, 2500)}, {"demand": "saturated"}][seed % 4]
+    if seed % 3 == 1:
+        size = len(machines)
+        machines["from_s"] = sometimes([-100, 400.5, 900, 2000], 0.6)
+        machines["until_s"] = machines["from_s"].fillna(0) + sometimes([0, 400.5, 1000, 2403, 9000], 0.7)
+        machines.loc[0, "until_s"] = random.choice([2803.5, 5000, np.nan])
     return {"policy": policy, "machines": machines, "jobs": jobs, "seed": seed, **options}
+
+
+def stays_of(names, machines):
+    stays = machines.set_index("name").reindex(
+        index=names.str.replace(r"-\d+", "", regex=True), columns=["from_s", "until_s"]
+    )
+    return stays["from_s"].fillna(-np.inf).to_numpy(), stays["until_s"].fillna(np.inf).to_numpy()
 
 
 @pytest.fixture(scope="module", params=range(120))
@@ -105,11 +117,27 @@ def case(request):
 
 def test_the_ledger_and_its_timeline_sum_to_capacity(case):
     inputs, run = case
-    slots, hours = sw.slots(inputs["policy"], inputs["machines"]), (run.window[1] - run.window[0]) / 3600
-    capacity = {"cpus": slots["cpus"].sum() * hours, "memory": slots["memory_mib"].sum() / 1024 * hours}
-    for table in (run.ledger, run.timeline):
-        assert (table["amount"] >= 0).all()
-        assert table.groupby("resource")["amount"].sum().to_dict() == pytest.approx(capacity, rel=1e-9)
+    slots = sw.slots(inputs["policy"], inputs["machines"])
+    from_s, until_s = stays_of(slots["machine"], inputs["machines"])
+    sizes = {"cpus": slots["cpus"].to_numpy(), "memory": slots["memory_mib"].to_numpy() / 1024}
+
+    def capacity(resource, start_s, end_s):
+        return sizes[resource] @ np.maximum(np.minimum(until_s, end_s) - np.maximum(from_s, start_s), 0) / 3600
+
+    assert (run.ledger["amount"] >= 0).all() and (run.timeline["amount"] >= 0).all()
+    for resource, (amount, share) in run.ledger.groupby("resource")[["amount", "share"]].sum().iterrows():
+        assert (amount, share) == pytest.approx((capacity(resource, *run.window), 1), rel=1e-9)
+    steps = run.timeline.groupby(["resource", "start_s", "end_s"])["amount"].sum()
+    assert list(steps) == pytest.approx([capacity(*step) for step in steps.index], rel=1e-9)
+    assert steps.sum() == pytest.approx(run.ledger["amount"].sum(), rel=1e-9)
+
+
+def test_a_machine_runs_jobs_only_while_it_is_there(case):
+    inputs, run = case
+    attempts = run.attempts
+    from_s, until_s = stays_of(attempts["machine"], inputs["machines"])
+    assert (from_s <= attempts["start_s"]).all() and (attempts["end_s"] <= until_s).all()
+    assert (attempts["start_s"] <= attempts["end_s"]).all()
 
 
 def test_no_machine_is_ever_over_allocated(case):

@@ -51,12 +51,12 @@ def scenario(seed, copies=1, job_count=60):
         }
         for number in range(job_count)
     )
-    site = policy("use FEATURE : StaticSlots" * is_static, **knobs)
-    # The engine sets aside at once a job that nothing could run; the plain replay would keep it waiting.
-    judge = PlainReplay(site, machines, jobs, seed)
-    empty = [judge.slot_ad(slot, slot.free) for slot in judge.slots]
-    can_run = [any(judge.matches(job, ad) for ad in empty) for job in jobs.itertuples()]
-    return site, machines, jobs[can_run].reset_index(drop=True)
+    if seed % 3 == 2:
+        times_s = [None, None, -50, 700, 700, *(draw.randrange(span_s + 9000) for _ in range(6))]
+        stays = pd.DataFrame([draw.choices(times_s, k=2) for _ in machines.index], dtype=float)
+        machines["from_s"], machines["until_s"] = stays[0].mask(stays[0] > stays[1]), stays[1]
+        machines.loc[1, "until_s"] = None
+    return policy("use FEATURE : StaticSlots" * is_static, **knobs), machines, jobs
 
 
 SEEDS = int(os.environ.get("SLOTWISE_PLAIN_SEEDS", "60"))

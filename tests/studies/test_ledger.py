@@ -74,7 +74,8 @@ def test_a_job_that_fits_no_empty_slot_strands_nothing():
 def test_the_wait_for_a_cycle_is_scheduling():
     run = sw.replay(policy(CLAIM_WORKLIFE=0), machine(1, 1024), jobs([1024] * 3, runtime_s=45))
     first_start_s = run.attempts["start_s"][0]
-    assert run.amount("cpus", "scheduling") * 3600 == pytest.approx(first_start_s + 2 * 15)
+    assert run.amount("cpus", "starting") * 3600 == pytest.approx(3 * (0.05 + 0.1))
+    assert run.amount("cpus", "scheduling", "starting") * 3600 == pytest.approx(first_start_s + 2 * 15)
     assert run.amount("cpus", "idle") == pytest.approx(0, abs=1e-12)
 
 

@@ -92,7 +92,7 @@ class TestSaturatedDemand:
     def test_throughput_is_bound_by_memory(self):
         run = sw.replay(policy(CLAIM_WORKLIFE=-1), machine(8, 8192), jobs([2048] * 5), demand="saturated")
         hours = (run.window[1] - run.window[0]) / 3600
-        assert run.summary["finished_core_hours"] / hours == pytest.approx(4)
+        assert run.summary["finished_core_hours"] / hours == pytest.approx(4 * 3600 / 3600.1)
         assert run.amount("cpus", "stranded") / hours == pytest.approx(4)
         assert (run.unfinished["reason"] == "still waiting").sum() == 8
 
@@ -112,7 +112,7 @@ class TestSaturatedDemand:
     def test_jobs_that_no_empty_slot_takes_do_not_clog_the_backlog(self, knobs, odd_job):
         queue = pd.concat([jobs([1024] * 9), jobs([1024]).assign(**odd_job)])
         run = sw.replay(policy(CLAIM_WORKLIFE=-1, **knobs), machine(4, 8050), queue, "saturated", (3600, 101 * 3600))
-        assert run.summary["finished_core_hours"] == pytest.approx(400)
+        assert run.summary["finished_core_hours"] == pytest.approx(400 * 3600 / 3600.1)
 
     def test_it_ends_when_no_job_can_run(self):
         assert sw.replay(policy(), NODE, jobs([10**6]), demand="saturated").attempts.empty

@@ -7,8 +7,8 @@ from slotwise.classad.entry_points import entry_point
 from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine.state import CPUS, MEMORY, Outcome
 
-SLOT_LINES = ("used", "unmeasured", "over_request", "default", "rounding", "oversized_slot", "lost")
-_USED, _UNMEASURED, _OVER_REQUEST, _DEFAULT, _ROUNDING, _OVERSIZED, _LOST = range(len(SLOT_LINES))
+SLOT_LINES = ("used", "unmeasured", "over_request", "default", "rounding", "oversized_slot", "lost", "starting")
+_USED, _UNMEASURED, _OVER_REQUEST, _DEFAULT, _ROUNDING, _OVERSIZED, _LOST, _STARTING = range(len(SLOT_LINES))
 
 
 class Uses(NamedTuple):
@@ -42,15 +42,18 @@ def _book(seconds: Array, attempt: Array, uses: Uses, row: int, is_lost: bool, l
 @compiled
 def _book_all(seconds: Array, edges_s: Array, attempts: Array, rows: Array, uses: Uses) -> None:
     first_bin = 0
-    for attempt in attempts:  # They are in the order of their starts.
-        while first_bin < len(seconds) and edges_s[first_bin + 1] <= attempt.start_s:
+    for attempt in attempts:  # They are in the order of their matches.
+        while first_bin < len(seconds) and edges_s[first_bin + 1] <= attempt.matched_s:
             first_bin += 1
         is_lost = attempt.outcome != Outcome.FINISHED and attempt.end_s <= edges_s[-1]
         for index in range(first_bin, len(seconds)):
             if attempt.end_s <= edges_s[index]:
                 break
-            length_s = min(attempt.end_s, edges_s[index + 1]) - max(attempt.start_s, edges_s[index])
-            _book(seconds[index], attempt, uses, rows[attempt.job], is_lost, length_s)
+            from_s, until_s = max(attempt.matched_s, edges_s[index]), min(attempt.end_s, edges_s[index + 1])
+            running_from_s = min(max(attempt.start_s, from_s), until_s)
+            seconds[index, MEMORY, _STARTING] += attempt.slot_mib * (running_from_s - from_s)
+            seconds[index, CPUS, _STARTING] += attempt.slot_cpus * (running_from_s - from_s)
+            _book(seconds[index], attempt, uses, rows[attempt.job], is_lost, until_s - running_from_s)
 
 
 @entry_point

@@ -62,11 +62,11 @@ def _hold_resources(state: State, claim: Array, sign: int) -> None:
 
 
 @compiled
-def _occupy_machine(state: State, claim: Array, lane: Array, sign: int) -> None:
+def _occupy_machine(state: State, claim: Array, lane: Array, sign: int, at_s: float) -> None:
     machine = state.machines[state.slots[claim.slot].machine]
     machine.vm_free[0] -= sign * lane.needs[VM_MEMORY]
     machine.vm_free[1] -= sign * lane.needs[VM_COUNT]
-    ledger.add_to_peaks(state, machine, sign * claim.peak_mib)
+    ledger.add_to_peaks(state, machine, sign * claim.peak_mib, at_s)
 
 
 @compiled
@@ -96,7 +96,7 @@ def claim_slot(state: State, job_index: int, slot_index: int) -> bool:
     for resource in range(SLOT_RESOURCES):
         asked = job.size_mib if resource == MEMORY else disk_kib if resource == DISK else lane.needs[resource]
         claim.known_size[resource] = min(claim.size[resource], asked if slot.hides_carved_size else ENDLESS)
-    claim.slot, claim.user, claim.born_s = slot_index, lane.user, tally.now_s
+    claim.slot, claim.user, claim.born_s = slot_index, lane.user, tally.now_s + state.settings[0].claim_delay_s
     claim.weight = weight_of(state, slot_index, claim.size)
     _hold_resources(state, claim, 1)
     _start(state, job_index, claim_index, False)
@@ -125,28 +125,39 @@ def _outcome_of(ending: int) -> Outcome:
 
 @compiled
 def _start(state: State, job_index: int, claim_index: int, reused: bool) -> None:
+    """The job has its slot from now on, and runs once the claim is made and its shadow and starter are up."""
     job, claim, tally = state.jobs[job_index], state.claims[claim_index], state.tally[0]
+    settings = state.settings[0]
     queues.remove(state, job)
+    if len(state.moves):
+        timers.cancel_timer(state, timers.machine_watch_for(state, job))
     claim.attempt = tally.attempts
     tally.attempts += 1
     attempt = state.attempts[claim.attempt]
-    attempt.job, attempt.slot, attempt.start_s, attempt.reused = job_index, claim.slot, tally.now_s, reused
+    attempt.job, attempt.slot, attempt.matched_s, attempt.reused = job_index, claim.slot, tally.now_s, reused
+    until_s = state.machines[state.slots[claim.slot].machine].until_s
+    attempt.start_s = min(max(tally.now_s, claim.born_s) + settings.start_delay_s, until_s)
     _describe_fit(state, job, claim, attempt)
     job.starts += 1
     # Put right if it is stopped or cut off. Most jobs finish, and their records are then not fetched again.
     job.fate, attempt.number = Fate.FINISHED.value, job.starts
-    if state.settings[0].tracks_lives:
+    if settings.tracks_lives:
         life = state.lives[job_index]
-        life.entered_s, life.last_slot_mib = tally.now_s, claim.size[MEMORY]
-        life.previous_start_s, life.latest_start_s = life.latest_start_s, tally.now_s
+        life.entered_s, life.last_slot_mib = attempt.start_s, claim.size[MEMORY]
+        life.previous_start_s, life.latest_start_s = life.latest_start_s, attempt.start_s
         life.claimed_s, life.earlier_usage_kib = claim.born_s, job.usage_kib
         if job.starts == 1:
-            life.first_start_s = tally.now_s
+            life.first_start_s = attempt.start_s
         timers.cancel_timer(state, timers.owner_for(state, job))
     claim.lane = job.lane
-    attempt.end_s = claim.end_s = tally.now_s + foresee_end_s(state, job, claim)
+    tally.now_s = attempt.start_s  # The rules on a running job count from its start.
+    claim.end_s = attempt.start_s + foresee_end_s(state, job, claim)
+    tally.now_s = attempt.matched_s
+    if until_s < claim.end_s:
+        claim.end_s, claim.ending = until_s, Ending.EVICTED.value
+    attempt.end_s = claim.end_s
     attempt.outcome, attempt.peak_mib = _outcome_of(claim.ending).value, claim.peak_mib
-    _occupy_machine(state, claim, state.lanes[job.lane], 1)
+    _occupy_machine(state, claim, state.lanes[job.lane], 1, attempt.start_s)
     timers.set_timer(state, claim_index, attempt.end_s)
 
 
@@ -170,15 +181,17 @@ def end_attempt(state: State, claim_index: int) -> None:
     ledger.catch_up(state)
     claim, tally = state.claims[claim_index], state.tally[0]
     attempt, slot = state.attempts[claim.attempt], state.slots[claim.slot]
-    is_draining = state.machines[slot.machine].is_draining
-    _occupy_machine(state, claim, state.lanes[claim.lane], -1)
+    machine = state.machines[slot.machine]
+    _occupy_machine(state, claim, state.lanes[claim.lane], -1, max(tally.now_s, attempt.start_s))
     if tally.now_s < claim.end_s:
         attempt.end_s, attempt.outcome, claim.ending = tally.now_s, Outcome.EVICTED.value, Ending.DRAINED.value
+        attempt.start_s = min(attempt.start_s, tally.now_s)
 
     successor = NONE
     if claim.ending == Ending.FINISHED:
-        is_young = slot.worklife_s < 0 or (slot.worklife_s > 0 and tally.now_s - claim.born_s <= slot.worklife_s)
-        if is_young and not is_draining:
+        age_s = math.floor(tally.now_s - claim.born_s + 0.5)  # The startd counts whole seconds.
+        is_young = slot.worklife_s < 0 or (slot.worklife_s > 0 and age_s <= slot.worklife_s)
+        if is_young and not machine.is_draining and tally.now_s < machine.until_s:
             successor = first_job_for(state, Rule.REUSE.value, claim.user, claim.slot, claim.known_size)
     else:
         schedd.take_back(state, state.jobs[attempt.job], claim, attempt.end_s - attempt.start_s)

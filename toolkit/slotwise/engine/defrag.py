@@ -42,7 +42,7 @@ def _estimate_costs(state: State) -> None:
         if claim.is_in_use:
             attempt, costs = state.attempts[claim.attempt], _machine_of(state, claim).drain_costs
             vacate = ask_now(state, Rule.VACATE.value, state.jobs[attempt.job], claim.slot, claim.size)
-            age_s, vacate_s = now_s - attempt.start_s, number(state, vacate, 0, 0.0)
+            age_s, vacate_s = max(now_s - attempt.start_s, 0.0), number(state, vacate, 0, 0.0)
             graceful_s = max(claim.retirement_s - age_s, 0.0) + vacate_s
             costs[_GRACEFUL_BADPUT] += claim.size[CPUS] * (age_s + graceful_s)
             costs[_QUICK_BADPUT] += claim.size[CPUS] * (age_s + vacate_s)
@@ -107,7 +107,7 @@ def _cancel_and_count_whole(state: State) -> int:
     """Machines that are whole, or whose drain is called off now, are spared in this poll."""
     whole, last_whole = 0, -1
     for slot_index, slot in enumerate(state.slots):
-        if slot.partitionable and slot.size[CPUS]:
+        if slot.partitionable and slot.size[CPUS] and state.machines[slot.machine].is_present:
             machine, appraisal = state.machines[slot.machine], _appraise(state, slot_index)
             if is_true(state, appraisal, _IS_WHOLE):
                 whole, last_whole = whole + (slot.machine != last_whole), slot.machine

@@ -30,7 +30,7 @@ class Problem:
     jobs: JobColumns
     lanes: Array
     slots: Array
-    slot_kinds: Array
+    spells: Array
     machines: Array
 
 
@@ -59,7 +59,9 @@ def _initial_state(
     lanes, slots, machines = problem.lanes.copy(), problem.slots.copy(), problem.machines.copy()
     jobs, precedence = np.zeros(len(rows), layout.JOB), problem.jobs.precedence
     _lay_out_lanes(lanes, np.bincount(problem.jobs.lane[rows], minlength=len(lanes)))
-    slots["free"], machines["vm_free"], machines["since_s"] = slots["size"], machines["vm_size"], start_s
+    machines["is_present"] = (machines["from_s"] <= start_s) & (start_s < machines["until_s"])
+    slots["free"] = np.where(machines["is_present"][slots["machine"], None], slots["size"], 0)
+    machines["vm_free"], machines["since_s"], moves = machines["vm_size"], start_s, _moves_after(machines, start_s)
 
     slots["ad_due_s"] = start_s
     machines["slot_count"] = np.bincount(slots["machine"], minlength=len(machines))
@@ -77,11 +79,12 @@ def _initial_state(
     tally["cycle"] = tally["next_cycle"] = tally["spare_claim"] = NONE
     tally["random"] = random.integers(2**63)
     tally["next_poll_s"], tally["last_ad_due_s"] = np.inf, start_s
-    timer_owners = len(claims) + (len(jobs) if settings["tracks_lives"][0] else 0)
+    timer_owners = len(claims) + (len(jobs) if settings["tracks_lives"][0] else 0) + (len(jobs) if len(moves) else 0)
     settings = settings.copy()
     ends_per_s = len(claims) / max(problem.jobs.runtime_s.mean(), 1.0)
     settings["ticks_per_s"] = 2.0 ** min(round(math.log2(ends_per_s / _CLAIMS_ENDING_PER_TICK)), 10)
-    tally["unlabelled"] = slots["size"][:, [CPUS, MEMORY]].sum(axis=0)
+    tally["unlabelled"] = slots["free"][:, [CPUS, MEMORY]].sum(axis=0)
+    tally["pool_cpus"] = tally["unlabelled"][:, CPUS]
     return State(
         image=problem.image._replace(registers=problem.image.registers.copy()),
         programs=problem.programs,
@@ -90,7 +93,7 @@ def _initial_state(
         columns=problem.jobs,
         jobs=jobs,
         rows=rows,
-        admissions_s=np.empty(len(jobs) if settings["backlog_cpus"][0] else 0),
+        admissions_s=np.empty(len(jobs) if settings["is_saturated"][0] else 0),
         by_rank=np.argsort(precedence[rows], kind="stable") if len(precedence) > 1 else np.zeros(0, np.int64),
         lives=np.zeros(len(jobs) if settings["tracks_lives"][0] else 1, layout.LIFE),
         lanes=lanes,
@@ -100,8 +103,9 @@ def _initial_state(
         user_lanes=np.zeros(len(lanes), np.int64),
         slots=slots,
         slot_order=random.permutation(len(slots)).astype(np.int64),
-        slot_kinds=problem.slot_kinds,
+        spells=problem.spells,
         machines=machines,
+        moves=moves,
         claims=claims,
         timers=np.zeros(timer_owners, layout.TIMER),
         wheel=np.full(2 << len(claims).bit_length(), NONE, np.int32),
@@ -114,6 +118,15 @@ def _initial_state(
         scratch=np.zeros((SCRATCH_ROWS, max(len(slots), len(users))), np.int64),
         front=np.zeros((len(lanes) + 1, len(layout.RESOURCES)), np.int64),
     )
+
+
+def _moves_after(machines: Array, start_s: float) -> Array:
+    rows = np.flatnonzero(machines["from_s"] < machines["until_s"])
+    moves = np.zeros(2 * len(rows), layout.MOVE)
+    moves["at_s"] = np.concatenate([machines["until_s"][rows], machines["from_s"][rows]])
+    moves["machine"] = np.tile(rows, 2)
+    moves = moves[(start_s < moves["at_s"]) & (moves["at_s"] < math.inf)]
+    return moves[np.argsort(moves["at_s"], kind="stable")]
 
 
 def _starts(lengths: Array) -> Array:

@@ -89,6 +89,16 @@ def drop_labels(state: State) -> None:
 
 
 @compiled
+def drop_labels_of(state: State, slot: Array) -> None:
+    tally = state.tally[0]
+    if tally.has_labels:
+        for resource in (CPUS, MEMORY):
+            tally.labelled[resource, slot.lines[resource]] -= slot.labelled[resource]
+            tally.unlabelled[resource] += slot.labelled[resource]
+            slot.labelled[resource] = 0
+
+
+@compiled
 def count_as_draining(state: State, sizes: Array, sign: int) -> None:
     """If they had a label, `label` must follow."""
     tally = state.tally[0]
@@ -105,10 +115,15 @@ def label(state: State) -> None:
     if tally.waiting[CPUS] == 0:
         return
     count, tally.has_labels = _gather_front(state), True
+    may_leave = len(state.moves) > 0  # Only then does a slot need to know its own part of the labels.
     for slot in state.slots:
+        if may_leave:
+            slot.labelled[CPUS] = slot.labelled[MEMORY] = 0
         for resource in (CPUS, MEMORY):
             if slot.free[resource] and not (tally.draining and state.machines[slot.machine].is_draining):
                 line = _line(state.front, count, slot.free, state.machines[slot.machine].vm_free, resource)
+                if may_leave:
+                    slot.lines[resource], slot.labelled[resource] = line, slot.free[resource]
                 tally.labelled[resource, line] += slot.free[resource]
                 tally.unlabelled[resource] -= slot.free[resource]
 
@@ -158,14 +173,29 @@ def catch_up(state: State) -> None:
 
 
 @compiled
-def add_to_peaks(state: State, machine: Array, change_mib: float) -> None:
-    """Record how far and how long the running jobs' peaks have passed the machine's RAM, and then change their sum."""
-    settings, now_s = state.settings[0], state.tally[0].now_s
-    seconds = min(now_s, settings.measure_until_s) - max(machine.since_s, settings.measure_from_s)
+def _watch_ram(state: State, machine: Array, until_s: float) -> None:
+    """Record how far and how long the running jobs' peaks have passed the machine's RAM."""
+    settings = state.settings[0]
+    seconds = min(until_s, settings.measure_until_s) - max(machine.since_s, settings.measure_from_s)
     above_mib = machine.peaks_mib - machine.ram_mib
     if seconds > 0 and above_mib > 0:
         machine.above_ram_s += seconds
         machine.above_ram_mib_s += above_mib * seconds
         machine.worst_above_ram_mib = max(machine.worst_above_ram_mib, above_mib)
-    machine.peaks_mib += np.rint(change_mib * 1024) / 1024  # Whole KiB, so that the running sum is exact.
-    machine.since_s = now_s
+    machine.since_s = until_s
+
+
+@compiled
+def add_to_peaks(state: State, machine: Array, change_mib: float, at_s: float) -> None:
+    """Now, or when a job will have started. Jobs whose starts are under way together count from the first of them."""
+    now_s = state.tally[0].now_s
+    if machine.starting_mib and machine.starting_s <= now_s:
+        _watch_ram(state, machine, machine.starting_s)
+        machine.peaks_mib, machine.starting_mib = machine.peaks_mib + machine.starting_mib, 0.0
+    _watch_ram(state, machine, now_s)
+    change_mib = np.rint(change_mib * 1024) / 1024  # Whole KiB, so that the running sum is exact.
+    if at_s <= now_s:
+        machine.peaks_mib += change_mib
+    else:
+        machine.starting_s = min(machine.starting_s, at_s) if machine.starting_mib else at_s
+        machine.starting_mib += change_mib

@@ -1,4 +1,4 @@
-"""The event loop: submissions, timers, negotiation cycles and condor_defrag's polls, in order of time."""
+"""The event loop: submissions, timers, machines that come and go, cycles and defrag's polls, in order of time."""
 
 import math
 
@@ -8,11 +8,14 @@ from slotwise.engine import defrag, ledger, schedd, timers
 from slotwise.engine.claims import end_attempt
 from slotwise.engine.job_records import seat, submit_s_of
 from slotwise.engine.negotiator import negotiate
+from slotwise.engine.presence import move_machine, next_move_s
 from slotwise.engine.state import CPUS, NONE, Fate, State
 from slotwise.engine.state_pointer import by_reference
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
 _FRUITLESS_CYCLES = 20
+# For a time a pool may have no machine that takes any job. A backlog then stays empty until the pool changes.
+_VAIN_DRAWS_PER_ROW, _MOST_VAIN_DRAWS = 100, 10_000
 
 
 @compiled
@@ -27,9 +30,13 @@ def _submit_next(state: State) -> None:
 @compiled
 def _keep_up_backlog(state: State) -> None:
     tally = state.tally[0]
-    while tally.waiting[CPUS] < state.settings[0].backlog_cpus and tally.submitted < len(state.jobs):
-        state.admissions_s[tally.submitted] = tally.now_s
+    while state.settings[0].is_saturated and tally.waiting[CPUS] < tally.pool_cpus:
+        patience = min(_VAIN_DRAWS_PER_ROW * len(state.columns.lane), _MOST_VAIN_DRAWS)
+        if tally.submitted == len(state.jobs) or (len(state.moves) and tally.vain_draws >= patience):
+            break
+        state.admissions_s[tally.submitted], waiting_before = tally.now_s, tally.waiting[CPUS]
         _submit_next(state)
+        tally.vain_draws = 0 if tally.waiting[CPUS] > waiting_before else tally.vain_draws + 1
 
 
 @compiled
@@ -56,8 +63,10 @@ def _fire_timer(state: State) -> None:
     timers.cancel_timer(state, owner)
     if owner < len(state.claims):
         end_attempt(state, owner)
-    else:
+    elif state.settings[0].tracks_lives and owner < len(state.claims) + len(state.jobs):
         schedd.act_periodically(state, state.jobs[owner - len(state.claims)])
+    else:
+        schedd.look_for_machines(state, state.jobs[owner + len(state.jobs) - len(state.timers)])
 
 
 @compiled
@@ -77,7 +86,7 @@ def _close_the_books(state: State) -> None:
         if claim.is_in_use:
             state.jobs[state.attempts[claim.attempt].job].fate = Fate.RUNNING.value
     for machine in state.machines:
-        ledger.add_to_peaks(state, machine, 0.0)
+        ledger.add_to_peaks(state, machine, 0.0, tally.now_s)
 
 
 @compiled
@@ -89,11 +98,13 @@ def _advance(state: State, effort: int) -> bool:
         if len(state.attempts) - tally.attempts <= len(state.claims):  # A cycle could fill every claim.
             break
         _keep_up_backlog(state)
-        has_submission = tally.submitted < len(state.jobs) and not settings.backlog_cpus
+        has_submission = tally.submitted < len(state.jobs) and not settings.is_saturated
         submit_s = submit_s_of(state, tally.submitted) if has_submission else math.inf
         timer_s = timers.next_due_s(state)
         cycle_s = math.inf if tally.next_cycle == NONE else settings.first_cycle_s + tally.next_cycle * settings.cycle_s
-        next_s = min(submit_s, timer_s, cycle_s, tally.next_poll_s)
+        next_s, move_s = min(submit_s, timer_s, cycle_s, tally.next_poll_s), next_move_s(state)
+        if next_s < math.inf or tally.waiting[CPUS] or settings.measure_until_s < math.inf:
+            next_s = min(next_s, move_s)  # Otherwise the last job has ended, and so has the window.
         if next_s == math.inf:
             _give_up_on_the_waiting(state)
         if next_s == math.inf or next_s > settings.stop_at_s:
@@ -104,6 +115,8 @@ def _advance(state: State, effort: int) -> bool:
             _submit_next(state)
         elif next_s == timer_s:
             _fire_timer(state)
+        elif next_s == move_s:
+            move_machine(state)
         elif next_s == cycle_s:
             _run_cycle(state)
         else:

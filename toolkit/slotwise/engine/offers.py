@@ -89,7 +89,7 @@ def gather_offers(state: State) -> float:
 def take_best_offer(state: State, job: Array, allowance: float) -> tuple[int, float, bool]:
     """The job's best slot or NONE; what the match costs; whether one was passed over only for the submitter's limit."""
     lane, ranks_read_job = state.lanes[job.lane], state.settings[0].ranks_read_job
-    cpus, least_mib = lane.needs[CPUS], job.size_mib if lane.size_binds else 1
+    cpus, least_mib = lane.least_cpus, job.size_mib if lane.size_binds else 1
     best, best_ranks, limited, was_refused = NONE, (0.0, 0.0, 0.0), False, False
     place = index.next_offer(state, 0, cpus, least_mib)
     while place != NONE:
@@ -130,13 +130,13 @@ def take_best_offer(state: State, job: Array, allowance: float) -> tuple[int, fl
 def _largest_passed_over_mib(state: State, job: Array) -> int:
     """Of the offers that were too small for this job. Only a job of the lane that fits one of those can still match."""
     lane, largest_mib = state.lanes[job.lane], 0
-    place = index.next_offer(state, 0, lane.needs[CPUS], 1)
+    place = index.next_offer(state, 0, lane.least_cpus, 1)
     while place != NONE and largest_mib < ENDLESS:
         slot = state.slots[state.scratch[OFFERS, place]]
         is_too_small = job.size_mib > room_mib(lane, slot.shown) or disk_kib_of(state, job) > slot.shown[DISK]
         if is_too_small and has_room_but_for_memory(lane, slot.shown, state.machines[slot.machine].vm_free):
             largest_mib = room_mib(lane, slot.shown)
-        place = index.next_offer(state, place + 1, lane.needs[CPUS], largest_mib + 1)
+        place = index.next_offer(state, place + 1, lane.least_cpus, largest_mib + 1)
     return largest_mib
 
 

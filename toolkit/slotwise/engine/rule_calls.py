@@ -137,7 +137,7 @@ def is_true(state: State, program: Array, index: int) -> bool:
 def has_room_but_for_memory(lane: Array, sizes: Array, vm_budget: Array) -> bool:
     needs = lane.needs
     return (
-        needs[CPUS] <= sizes[CPUS]
+        lane.least_cpus <= sizes[CPUS]
         and needs[DISK] <= sizes[DISK]
         and needs[GPUS] <= sizes[GPUS]
         and needs[VM_MEMORY] <= vm_budget[0]

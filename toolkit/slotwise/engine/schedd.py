@@ -2,21 +2,12 @@
 
 import math
 
-from slotwise.classad import vm
-from slotwise.classad.vm import Array, compiled, real_of
+from slotwise.classad.vm import Array, compiled
 from slotwise.engine import ledger, queues, timers
 from slotwise.engine.attempt_end import first_action_s
-from slotwise.engine.rule_calls import (
-    answer,
-    ask_if_empty,
-    has_room_to_consume,
-    is_true,
-    life_of,
-    number,
-    program_for,
-    room_mib,
-)
-from slotwise.engine.state import CPUS, DISK, NONE, Ending, Fate, Rule, State
+from slotwise.engine.prospects import prospects
+from slotwise.engine.rule_calls import answer, ask_if_empty, life_of, number, program_for
+from slotwise.engine.state import CPUS, NONE, Ending, Fate, Rule, State
 from slotwise.rules.attributes import (
     HOLDS_COUNTED_BY_SHADOW,
     MEMORY_SUBCODE,
@@ -28,7 +19,6 @@ from slotwise.rules.attributes import (
 _MAX_DRAIN_EVICTIONS = 100
 _LONGEST_WAIT_S = 366 * 86400.0
 """How far ahead a periodic expression is followed for a job that is idle or held."""
-_LARGEST_MIB = 2.0**40
 
 
 @compiled
@@ -38,46 +28,6 @@ def wake_negotiator(state: State) -> None:
     tally.fruitless_cycles = 0
     if tally.next_cycle == NONE and tally.waiting[CPUS]:
         tally.next_cycle = max(tally.cycle + 1, math.ceil((tally.now_s - settings.first_cycle_s) / settings.cycle_s))
-
-
-@compiled
-def _size_mib(request_mib: float) -> int:
-    return math.ceil(min(max(request_mib, 1.0), _LARGEST_MIB))
-
-
-@compiled
-def _prospects(state: State, job: Array) -> Fate:
-    """Work out the job's request, and whether any slot could ever take it."""
-    lane = state.lanes[job.lane]
-    if lane.size_binds:
-        job.request_tag, job.request_bits = answer(state, ask_if_empty(state, Rule.REQUEST.value, job, 0), 0)
-        if job.request_tag > vm.REAL or math.isnan(real_of(job.request_tag, job.request_bits)):
-            return Fate.NO_REQUEST
-        job.size_mib = _size_mib(real_of(job.request_tag, job.request_bits))
-        if job.size_mib <= lane.feasible_mib:
-            return Fate.WAITING
-    fate = Fate.TOO_LARGE
-    for slot_index in state.slot_kinds:
-        slot = state.slots[slot_index]
-        if not lane.size_binds:
-            job.size_mib = _size_mib(number(state, ask_if_empty(state, Rule.REQUEST.value, job, slot_index), 0, 1.0))
-        if has_room_to_consume(state, job, slot, slot.size, state.machines[slot.machine].vm_size):
-            could_match = ask_if_empty(state, Rule.COULD_MATCH.value, job, slot_index)
-            if not is_true(state, could_match, 1):
-                continue
-            if not is_true(state, could_match, 2):
-                fate = Fate.OUTGROWN if fate == Fate.TOO_LARGE else fate
-            elif not is_true(state, could_match, 0):
-                fate = fate if fate == Fate.REFUSED else Fate.UNMATCHED
-            elif not state.settings[0].backlog_cpus:
-                holds_for_lane = lane.alike and lane.most_disk_kib <= slot.size[DISK]
-                lane.feasible_mib = (job.size_mib if lane.reads_size else room_mib(lane, slot.size)) * holds_for_lane
-                return Fate.WAITING
-            elif is_true(state, ask_if_empty(state, Rule.CARVE.value, job, slot_index), 0):
-                return Fate.WAITING
-            else:  # In a real queue it would stay. In a backlog of fixed size, such jobs would soon be all there is.
-                fate = Fate.REFUSED
-    return fate
 
 
 @compiled
@@ -103,13 +53,49 @@ def _enter_status(state: State, job: Array, rule: int) -> float:
 
 
 @compiled
-def enqueue(state: State, job: Array) -> None:
-    job.fate = _prospects(state, job).value
+def _is_idle(job: Array) -> bool:
+    return job.fate == Fate.WAITING or job.fate == Fate.AWAITS_MACHINE
+
+
+@compiled
+def _join_queue(state: State, job: Array) -> None:
+    """A job counts as waiting only while some machine in the pool could take it."""
+    job.fate, look_again_s = prospects(state, job)
     if job.fate == Fate.WAITING:
         ledger.catch_up(state)
         queues.add(state, job)
         wake_negotiator(state)
+    elif state.settings[0].is_saturated:  # Such jobs would pile up, and then flood the backlog.
+        return
+    if len(state.moves) and look_again_s < math.inf:
+        timers.set_timer(state, timers.machine_watch_for(state, job), look_again_s)
+
+
+@compiled
+def _leave_queue(state: State, job: Array) -> None:
+    if job.fate == Fate.WAITING:
+        ledger.catch_up(state)
+        queues.remove(state, job)
+
+
+@compiled
+def enqueue(state: State, job: Array) -> None:
+    _join_queue(state, job)
+    if _is_idle(job):
         _enter_status(state, job, Rule.WHILE_IDLE.value)
+
+
+@compiled
+def look_for_machines(state: State, job: Array) -> None:
+    """The last machine that the job counted on has left, or the first has come."""
+    if not _is_idle(job):
+        return
+    _leave_queue(state, job)
+    _join_queue(state, job)
+    if state.settings[0].tracks_lives and not _is_idle(job):
+        timers.cancel_timer(state, timers.owner_for(state, job))
+    if state.tally[0].waiting[CPUS] == 0:
+        ledger.drop_labels(state)
 
 
 @compiled
@@ -166,7 +152,7 @@ def take_back(state: State, job: Array, claim: Array, lasted_s: float) -> None:
 @compiled
 def act_periodically(state: State, job: Array) -> None:
     """The job's timer is due. It is idle or held."""
-    life, is_idle = life_of(state, job), job.fate == Fate.WAITING
+    life, is_idle = life_of(state, job), _is_idle(job)
     rule = Rule.WHILE_IDLE.value if is_idle else Rule.WHILE_HELD.value
     ruling = program_for(state, rule, job, 0)
     if first_action_s(state, rule, job, 0, state.slots[0].size, 0.0, 0.0, False) > 0:  # It held between two passes.
@@ -174,8 +160,7 @@ def act_periodically(state: State, job: Array) -> None:
         return
     action, code, subcode = number(state, ruling, 0, 0.0), number(state, ruling, 1, 0.0), number(state, ruling, 2, 0.0)
     if is_idle:
-        ledger.catch_up(state)
-        queues.remove(state, job)
+        _leave_queue(state, job)
         job.lane = state.lanes[job.lane].requeue_lane
         if state.tally[0].waiting[CPUS] == 0:
             ledger.drop_labels(state)

@@ -60,7 +60,7 @@ class Ending(IntEnum):
     """Why an attempt ends."""
 
     FINISHED = 0
-    EVICTED = auto()  # from outside
+    EVICTED = auto()  # from outside, as when its machine leaves
     DRAINED = auto()
     PREEMPTED = auto()  # by the policy, and queued again
     HELD = auto()
@@ -85,6 +85,8 @@ class Fate(IntEnum):
     AWAITS_RELEASE = auto()
     REMOVED = auto()
     REMOVED_AFTER_KILL = auto()
+    AWAITS_MACHINE = auto()  # no machine in the pool could take it, but one that joins later could
+    MACHINE_GONE = auto()
     REJECTED = auto()  # set before the replay: it never enters the queue
 
 
@@ -135,12 +137,14 @@ LIFE = _record(  # What only rules that read times and holds need of a job.
 LANE = _record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.
     needs=("i8", len(RESOURCES)),  # for disk, the least of its jobs
     most_disk_kib="i8",
+    least_cpus="i8",  # that a slot must have. If that is less than the job needs, MATCH decides
     tree="i8",  # where its tree starts in `trees`
     width="i8",  # the leaves of that tree
     root="i8",  # a node above all jobs that wait, or 0 if none does; the nodes outside it are empty
     height="i8",  # of that node
     jobs="i8",  # where its jobs start in `lane_jobs`
     feasible_mib="i8",  # a size that is known to fit an empty slot
+    spell="i8",  # of that slot's kind
     ceiling_mib="i8",  # in this turn, no larger job can match
     kind_ceiling_mib="i8",  # the same for the whole cycle, and for all lanes of which this is the `kind`
     kind_cycle="i8",
@@ -171,6 +175,7 @@ SLOT = _record(
     free=_SIZES,
     shown=_SIZES,  # what the negotiator takes to be free
     unseen=_SIZES,  # freed, but not advertised until `ad_due_s`
+    labelled=("i8", 2),  # cores and MiB that were free after the last cycle
     ad_due_s="f8",
     worklife_s="f8",
     weight="f8",
@@ -178,6 +183,7 @@ SLOT = _record(
     rank_after="f4",
     machine="i4",
     form="i4",
+    lines=("i1", 2),  # of what is `labelled`
     partitionable="?",
     offers_leftovers="?",
     has_consumption_policy="?",
@@ -190,7 +196,11 @@ MACHINE = _record(
     vm_size=("i8", 2),
     vm_free=("i8", 2),
     ram_mib="f8",
+    from_s="f8",
+    until_s="f8",
     peaks_mib="f8",  # of the attempts that run now
+    starting_mib="f8",  # of those that join them at `starting_s`
+    starting_s="f8",
     since_s="f8",
     above_ram_s="f8",
     above_ram_mib_s="f8",
@@ -200,9 +210,14 @@ MACHINE = _record(
     slot_count="i4",
     claims="i4",
     retiring="i4",  # claims from before the drain
+    is_present="?",
     is_draining="?",
     is_spared="?",  # in this poll
 )
+
+MOVE = _record(at_s="f8", machine="i8")  # It joins the pool, or leaves it.
+
+SPELL = _record(from_s="f8", until_s="f8", slot="i8")  # An unbroken time in which the pool has some slot like this one.
 
 CLAIM = _record(
     size=_SIZES,
@@ -241,6 +256,7 @@ OFFER = _record(cpus="i4", mib="i4")
 CANDIDATE = _record(before="f8", own="f8", after="f8")
 
 ATTEMPT = _record(
+    matched_s="f8",  # from when it holds its slot
     start_s="f8",
     end_s="f8",
     request_mib="f8",
@@ -259,12 +275,13 @@ ATTEMPT = _record(
 SETTINGS = _record(
     first_cycle_s="f8",
     cycle_s="f8",
+    claim_delay_s="f8",
+    start_delay_s="f8",
     half_life_s="f8",
     stop_fraction="f8",  # of its run time, after which a job passes its limit
     measure_from_s="f8",
     measure_until_s="f8",
     stop_at_s="f8",
-    backlog_cpus="i8",  # if not 0, jobs are admitted to keep this many cores waiting
     max_futile_restarts="i8",
     ticks_per_s="f8",  # of the timers' wheel
     period_s="f8",  # of the periodic expressions
@@ -272,6 +289,7 @@ SETTINGS = _record(
     drain_quotas=("i8", 3),
     max_draining="i8",
     max_whole="i8",
+    is_saturated="?",  # whether jobs are admitted to keep as many cores waiting as the pool has
     drains_gracefully="?",
     starts_while_draining="?",
     ranks_read_job="?",
@@ -295,6 +313,9 @@ TALLY = _record(
     next_cycle="i8",  # or NONE while nothing could come of one
     fruitless_cycles="i8",
     submitted="i8",
+    vain_draws="i8",  # jobs in a row that were admitted to a backlog, and that no machine could take
+    moves="i8",
+    pool_cpus="i8",
     attempts="i8",
     in_heap="i8",  # timers
     on_wheel="i8",
@@ -356,12 +377,14 @@ class State(NamedTuple):
     slots: Array
     slot_order: Array
     """The order that settles ties."""
-    slot_kinds: Array
-    """One slot of each kind that matching can tell apart when empty."""
+    spells: Array
+    """Of each kind of slot that matching can tell apart when empty. Those that end last come first."""
     machines: Array
+    moves: Array
+    """In order of time."""
     claims: Array
     timers: Array
-    """By owner: a claim, or the number of claims plus a job."""
+    """By owner: the claims, each job for its periodic expressions, and each again for the machines that it needs."""
     wheel: Array
     heap: Array
     offer_sizes: Array

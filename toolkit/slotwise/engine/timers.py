@@ -1,5 +1,6 @@
-"""What is due when: the end of each attempt, and the next periodic action on a job. An owner has one timer at most.
+"""What is due when: an attempt's end, a periodic action on a job, and a job's next look for a machine.
 
+An owner has one timer at most.
 Most timers wait unsorted on a wheel, in a list for each tick of time, and go into the heap when their tick is next.
 The heap then stays small. No timer on the wheel is due before `next_tick`.
 """
@@ -79,3 +80,9 @@ def next_due_s(state: State) -> float:
 @compiled
 def owner_for(state: State, job: Array) -> int:
     return len(state.claims) + job.index
+
+
+@compiled
+def machine_watch_for(state: State, job: Array) -> int:
+    """Only a pool that changes has these owners."""
+    return len(state.timers) - len(state.jobs) + job.index

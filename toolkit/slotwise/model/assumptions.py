@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from slotwise.errors import InputError
 
+_LONGEST_DELAY_S = 3600
+
 
 @dataclass(frozen=True)
 class Assumptions:
@@ -19,11 +21,17 @@ class Assumptions:
     """For the low end of a risk: the share of its run for which a job is at its peak."""
     use_off_peak: float = 0.5
     """Likewise: the share of its peak that it uses otherwise."""
+    claim_delay_s: float = 0.05
+    """From a match until the startd has granted the claim. The default is the mean of 145 recorded claims."""
+    start_delay_s: float = 0.1
+    """What a job's shadow and starter add before it runs, on a reused claim too. The mean of 242 recorded jobs."""
 
     def __post_init__(self) -> None:
         shares = self.limit_passed_at, self.time_at_peak, self.use_off_peak
         if not all(0 <= share <= 1 for share in shares) or min(self.image_size_kib, self.max_futile_restarts) < 0:
             raise InputError("an assumption is out of range", "Give shares from 0 to 1, and no negative count")
+        if not all(0 <= delay_s <= _LONGEST_DELAY_S for delay_s in (self.claim_delay_s, self.start_delay_s)):
+            raise InputError("a delay is out of range", f"Give 0 to {_LONGEST_DELAY_S:,} seconds")
 
     def sentences(self) -> list[str]:
         return [
@@ -33,4 +41,5 @@ class Assumptions:
             "measured peak to fill its slot.",
             f"A job with no ImageSize starts at {self.image_size_kib:,} KiB. One that is restarted "
             f"{self.max_futile_restarts} times in vain counts as looping.",
+            f"Making a claim takes {self.claim_delay_s:g} s, and starting a job in it {self.start_delay_s:g} s.",
         ]

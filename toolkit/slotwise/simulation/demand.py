@@ -9,6 +9,7 @@ from slotwise.engine.driver import Problem, simulate
 from slotwise.engine.state import CPUS, State
 from slotwise.errors import InputError
 from slotwise.model.spans import dot
+from slotwise.model.stays import Stays
 
 MAX_STREAM_JOBS = 20_000_000
 _FIRST_STREAM_JOBS = 500_000
@@ -26,29 +27,50 @@ def run_recorded(problem: Problem, settings: Array, window: Window | None, seed:
     state = _simulate(problem, rows, settings, first_s, (first_s, math.inf), math.inf, seed)
     end_s = float(state.attempts["end_s"].max(initial=first_s))
     if end_s == first_s:  # Nothing ran, and the ledger still needs a span.
-        end_s = max(last_s, first_s + float(settings["cycle_s"][0]))
+        end_s = max(last_s, float(_pool_cpus(problem)[0][0] + settings["cycle_s"][0]))
     if not math.isclose(state.tally["measured_s"][0], end_s - first_s):  # Jobs waited in vain after the last one ended.
         state = _simulate(problem, rows, settings, first_s, (first_s, end_s), math.inf, seed)
     return state, (first_s, end_s)
 
 
+def _pool_cpus(problem: Problem) -> tuple[Array, Array]:
+    """The moments at which the pool changes, from the first with jobs and cores, and its cores after each."""
+    machines, slots, first_s = problem.machines, problem.slots, float(problem.jobs.submit_s.min())
+    cpus = np.bincount(slots["machine"], slots["size"][:, CPUS], len(machines))
+    moments_s, levels = Stays(machines["from_s"], machines["until_s"]).levels(cpus, first_s)
+    if not levels.any():
+        cause = f"no machine is in the pool when the first job is submitted, at {first_s:,.0f} s, or later"
+        raise InputError(cause, "Give from_s and until_s on the clock of submit_s")
+    first = (levels > 0).argmax()
+    return moments_s[first:], levels[first:]
+
+
 def saturated_window(problem: Problem) -> Window:
-    """The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself."""
+    """The pool has filled and mixed after twice the run time of the job in which a typical busy core finds itself.
+
+    It is then measured until it has offered as many core-seconds as the jobs hold, or its last machine has left.
+    """
     cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
     work = max(dot(cpus, runtime_s), 1.0)
     warm_up_s = max(2 * dot(cpus, runtime_s**2) / work, _LEAST_WARM_UP_S)
-    start_s = float(problem.jobs.submit_s.min()) + warm_up_s
-    return start_s, start_s + max(work / int(problem.slots["size"][:, CPUS].sum()), 2 * warm_up_s)
+    moments_s, levels = _pool_cpus(problem)
+    closes_s = math.inf if levels[-1] else moments_s[np.flatnonzero(levels)[-1] + 1]
+    start_s = moments_s[0] + min(warm_up_s, (closes_s - moments_s[0]) / 3)
+    moments_s = moments_s.clip(start_s)
+    offered = np.append(0, np.cumsum(levels[:-1] * np.diff(moments_s)))
+    last = offered.searchsorted(work) - 1
+    end_s = moments_s[last] + (work - offered[last]) / levels[last] if levels[last] else closes_s
+    return float(start_s), float(min(max(end_s, start_s + 2 * warm_up_s), closes_s))
 
 
 def run_saturated(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
-    """Jobs are drawn at random, and admitted so that as many cores wait as the pool has."""
+    """Jobs are drawn at random, and admitted so that as many cores wait as the pool has at the time."""
     cpus, runtime_s = problem.lanes["needs"][problem.jobs.lane, CPUS], problem.jobs.runtime_s
-    pool_cpus, start_s = int(problem.slots["size"][:, CPUS].sum()), float(problem.jobs.submit_s.min())
+    pool_cpus, start_s = _pool_cpus(problem)[1].max(), float(problem.jobs.submit_s.min())
     work = max(dot(cpus, runtime_s), 1.0)
     window = window or saturated_window(problem)
     settings = settings.copy()
-    settings["backlog_cpus"] = pool_cpus
+    settings["is_saturated"] = True
     expected = len(cpus) * pool_cpus * max(window[1] - start_s, 0) / work + 2 * pool_cpus
     length = int(min(1.5 * expected, _FIRST_STREAM_JOBS)) + 100
     while True:

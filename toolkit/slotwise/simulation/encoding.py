@@ -12,10 +12,14 @@ from slotwise.engine.driver import Problem
 from slotwise.model.ad_templates import Side
 from slotwise.model.intake import Intake
 from slotwise.model.pool import Pool
+from slotwise.model.stays import Stays
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
 from slotwise.simulation.lanes import lanes_of
 from slotwise.simulation.programs import Programs
+
+_SAME_MOMENT_S = 2
+"""HTCondor's dates are whole seconds."""
 
 
 def encode(
@@ -25,8 +29,35 @@ def encode(
     slots, machines = _slot_records(pool, slot_side), _machine_records(pool)
     told_apart = frozenset().union(*(traits.matching_reads | traits.request_reads for traits in programs.traits))
     kinds = [slots["form"], slot_side.columns.keys(told_apart), *slots["size"].T]
-    jobs = _job_columns(intake, job_side, lane_of_job)
-    return Problem(programs.image, programs.table, jobs, lanes, slots, groups(len(slots), kinds)[1], machines)
+    spells = _spells(machines[slots["machine"]], *groups(len(slots), kinds))
+    jobs = _job_columns(intake, job_side, lane_of_job, machines["until_s"])
+    return Problem(programs.image, programs.table, jobs, lanes, slots, spells, machines)
+
+
+def _spells(hosts: Array, kind_of_slot: Array, first_slots: Array) -> Array:
+    """Join the stays of like slots wherever they touch or overlap."""
+    rows = np.flatnonzero(hosts["from_s"] < hosts["until_s"])
+    rows = rows[np.lexsort((hosts["from_s"][rows], kind_of_slot[rows]))]
+    kinds, from_s = kind_of_slot[rows], hosts["from_s"][rows]
+    covered_s = pd.Series(hosts["until_s"][rows]).groupby(kinds).cummax().to_numpy()
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = (kinds[1:] != kinds[:-1]) | (from_s[1:] > covered_s[:-1])
+    spells = np.zeros(is_first.sum(), state.SPELL)
+    spells["slot"], spells["from_s"] = first_slots[kinds[is_first]], from_s[is_first]
+    spells["until_s"] = covered_s[np.roll(is_first, -1)]
+    return spells[np.argsort(-spells["until_s"], kind="stable")]
+
+
+def _evicted_after_s(jobs: pd.DataFrame, departures_s: Array) -> Array:
+    """A recorded eviction that came as a machine left is not repeated: that machine evicts what runs there instead."""
+    if "evicted_after_s" not in jobs:
+        return np.array([np.inf])
+    after_s = jobs["evicted_after_s"].fillna(np.inf).to_numpy()
+    if "recorded_start_s" not in jobs:
+        return after_s
+    evicted_s, departures_s = jobs["recorded_start_s"].to_numpy() + after_s, np.sort(departures_s)
+    before, after = (departures_s.searchsorted(evicted_s + slack_s) for slack_s in (-_SAME_MOMENT_S, _SAME_MOMENT_S))
+    return np.where(before < after, np.inf, after_s)
 
 
 def needed_peak_mib(jobs: pd.DataFrame) -> Array:
@@ -37,7 +68,7 @@ def needed_peak_mib(jobs: pd.DataFrame) -> Array:
     return np.where(jobs["peak_is_lower_bound"], np.fmax(peak, jobs["recorded_slot_mib"].to_numpy() + 1), peak)
 
 
-def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array) -> state.JobColumns:
+def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array, departures_s: Array) -> state.JobColumns:
     jobs, precedence = intake.jobs, np.zeros(1, np.int64)
     if priority := next((name for name in jobs if name.lower() == "jobprio"), None):
         priorities = pd.to_numeric(jobs[priority], errors="coerce").fillna(0).to_numpy(np.float64)
@@ -46,7 +77,7 @@ def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array) -> sta
     return state.JobColumns(
         submit_s=column(jobs["submit_s"]),
         runtime_s=column(jobs["runtime_s"]),
-        evicted_after_s=column(jobs["evicted_after_s"].fillna(np.inf) if "evicted_after_s" in jobs else [np.inf]),
+        evicted_after_s=column(_evicted_after_s(jobs, departures_s)),
         peak_mib=column(needed_peak_mib(jobs)),
         request_mib=column(jobs["request_memory_mib"]),
         disk_kib=column(disk_kib if "request_disk_kib" in jobs else disk_kib[:1], np.int64),
@@ -80,5 +111,6 @@ def _machine_records(pool: Pool) -> Array:
     machines = np.zeros(len(pool.machines), state.MACHINE)
     budgets = np.array([(startd.vm_memory_mib, startd.vm_max_number) for startd in pool.startds])
     machines["vm_size"][pool.slots["machine_row"]] = budgets[pool.slots["startd"]]
-    machines["ram_mib"] = pool.machines["ram_mib"]
+    stays = Stays.of(pool)
+    machines["ram_mib"], machines["from_s"], machines["until_s"] = pool.machines["ram_mib"], stays.from_s, stays.until_s
     return machines

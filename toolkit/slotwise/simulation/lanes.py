@@ -55,6 +55,7 @@ def lanes_of(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) 
     lanes["user"], lanes["form"] = user_of_job[rows], side.form_of_row[rows]
     for resource, request in _NEEDS.items():
         lanes["needs"][:, resource] = side.columns.columns[request].array.take(rows).to_numpy(np.int64, na_value=0)
+    lanes["least_cpus"] = lanes["needs"][:, state.CPUS]
     lanes["needs"][:, state.VM_COUNT] = lanes["needs"][:, state.VM_MEMORY] > 0
     least_kib, most_kib = disk_kib[first_jobs[first_lanes]], disk_kib[first_jobs[first_lanes]]
     if is_banded:

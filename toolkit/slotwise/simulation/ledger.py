@@ -15,6 +15,7 @@ LINES = {
     "rounding": "added by quantization",
     "oversized_slot": "excess of a static or reused slot",
     "lost": "in killed or evicted attempts",
+    "starting": "in a slot whose job is starting",
     "stranded": "free, but another resource is not",
     "fragment": "too small for any waiting job",
     "scheduling": "free until the next cycle",

@@ -15,6 +15,7 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.intake import Intake
 from slotwise.model.pool import Pool
 from slotwise.model.spans import dot, level_at
+from slotwise.model.stays import Stays
 from slotwise.policy.policy import Policy
 from slotwise.results import Inputs, Result
 from slotwise.simulation import ledger
@@ -39,9 +40,11 @@ _REASONS = {
     Fate.AWAITS_RELEASE: "held, and due to be released",
     Fate.REMOVED: "removed by a periodic expression",
     Fate.REMOVED_AFTER_KILL: "killed at the memory limit, held, and then removed",
+    Fate.AWAITS_MACHINE: "only a machine that has not yet joined the pool could take it",
+    Fate.MACHINE_GONE: "only a machine that has left the pool could take it",
     Fate.REJECTED: "rejected when submitted",
 }
-_CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE)
+_CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE, Fate.AWAITS_MACHINE)
 _IS_ABANDONED = ~np.isin(list(Fate), [Fate.FINISHED, *_CUT_OFF])
 _HELD = (Fate.HELD, Fate.HELD_BY_STARTD, Fate.HELD_BY_SCHEDD)
 _RAM_CAVEAT = "The replay kills no job for a machine's physical RAM; a real machine would swap or kill."
@@ -76,7 +79,7 @@ class Run(Result):
                 "job": self._job_names.array.take(records["job"]),
                 "attempt": records["number"].astype(np.int64),
                 "machine": self.pool.machines["machine"].array.take(slots["machine_row"].to_numpy()[records["slot"]]),
-                "start_s": records["start_s"],
+                "start_s": np.minimum(records["start_s"], self.window[1]),
                 "end_s": np.minimum(records["end_s"], self.window[1]),
                 "request_memory_mib": records["request_mib"],
                 "slot_cpus": records["slot_cpus"].astype(np.int64),
@@ -258,6 +261,11 @@ class Run(Result):
             }
         )
 
+    @cached_property
+    def present_s(self) -> Array:
+        """For each machine, the seconds of the window for which it is in the pool."""
+        return Stays.of(self.pool).seconds(*self.window)
+
     @property
     def passed_ram(self) -> Array:
         """For each machine, whether its jobs' peaks ever added up to more than its RAM."""
@@ -266,14 +274,14 @@ class Run(Result):
     def _against_ram(self) -> dict[str, Any]:
         machines = self._state.machines
         ram_mib, reserved_mib = (self.pool.machines[name].to_numpy() for name in ("ram_mib", "reserved_mib"))
-        gib_hours_per_mib = self._duration_s / SECONDS_PER_AMOUNT["memory"]
+        gib_hours_per_mib = self.present_s / SECONDS_PER_AMOUNT["memory"]
         start_s, end_s = self._spans_s
         ran_to_peak = self._outcomes != Outcome.KILLED
         above_slot_mib = np.fmax(self._peaks_mib - self._state.attempts["slot_mib"], 0) * ran_to_peak
         return {
-            "ram_gib_hours": float(ram_mib.sum() * gib_hours_per_mib),
-            "reserved_gib_hours": float(reserved_mib.clip(0).sum() * gib_hours_per_mib),
-            "overcommitted_gib_hours": float((self.pool.advertised_mib - ram_mib).clip(0).sum() * gib_hours_per_mib),
+            "ram_gib_hours": dot(ram_mib, gib_hours_per_mib),
+            "reserved_gib_hours": dot(reserved_mib.clip(0), gib_hours_per_mib),
+            "overcommitted_gib_hours": dot((self.pool.advertised_mib - ram_mib).clip(0), gib_hours_per_mib),
             "used_above_slot_gib_hours": dot(above_slot_mib, end_s - start_s) / SECONDS_PER_AMOUNT["memory"],
             "peaks_above_ram_machine_hours": float(machines["above_ram_s"].sum()) / 3600,
             "peaks_above_ram_gib_hours": float(machines["above_ram_mib_s"].sum()) / SECONDS_PER_AMOUNT["memory"],
@@ -341,5 +349,6 @@ class Run(Result):
 
     @cached_property
     def _capacity(self) -> dict[str, float]:
-        totals = {"memory": self.pool.slots["memory_mib"].sum(), "cpus": self.pool.slots["cpus"].sum()}
-        return {name: float(total * self._duration_s / SECONDS_PER_AMOUNT[name]) for name, total in totals.items()}
+        slots = self.pool.slots
+        seconds, sizes = self.present_s[slots["machine_row"]], {"memory": slots["memory_mib"], "cpus": slots["cpus"]}
+        return {name: dot(size.to_numpy(), seconds) / SECONDS_PER_AMOUNT[name] for name, size in sizes.items()}

@@ -19,6 +19,7 @@ from slotwise.model.caveats import caveats
 from slotwise.model.default_users import find_default_users, without_requests
 from slotwise.model.intake import Intake, queued
 from slotwise.model.pool import Pool, build_pool
+from slotwise.model.stays import Stays
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
@@ -110,6 +111,7 @@ def prepare(
 def _settings(config: Config, assumptions: Assumptions, programs: Programs, problem: Problem) -> Array:
     settings = np.zeros(1, SETTINGS)
     settings["cycle_s"] = max(config.integer("NEGOTIATOR_INTERVAL"), config.integer("NEGOTIATOR_CYCLE_DELAY", 20), 1)
+    settings["claim_delay_s"], settings["start_delay_s"] = assumptions.claim_delay_s, assumptions.start_delay_s
     settings["half_life_s"] = max(config.number("PRIORITY_HALFLIFE", 0), 1e-9)
     settings["stop_fraction"] = assumptions.limit_passed_at
     settings["max_futile_restarts"] = assumptions.max_futile_restarts
@@ -130,7 +132,12 @@ def _settings(config: Config, assumptions: Assumptions, programs: Programs, prob
 def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -> Run:
     arguments = {**simulation.inputs.arguments, "window": window}
     state, window = DEMANDS[demand](simulation.problem, simulation.settings, window, seed)
-    notes = simulation.notes
+    notes, stays_s = simulation.notes, Stays.of(simulation.pool).seconds(*window)
+    if not stays_s[simulation.pool.advertised_mib > 0].any():
+        cause = f"no machine is in the pool between {window[0]:,.0f} s and {window[1]:,.0f} s"
+        raise InputError(cause, "Give from_s, until_s and any window on the clock of submit_s")
+    if absent := int((stays_s == 0).sum()):
+        notes += (f"The {demand} run counts nothing of {counted(absent, 'machine')} not in the pool in its span.",)
     if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
         notes += ("The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low.",)
     return Run(

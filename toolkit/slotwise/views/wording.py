@@ -16,6 +16,7 @@ LINE_COLOURS = {
     "rounding": "#CC79A7",
     "oversized_slot": "#8E6BBF",
     "lost": "#882255",
+    "starting": "#8FD3BE",
     "stranded": "#D55E00",
     "fragment": "#A9744F",
     "scheduling": "#009E73",
