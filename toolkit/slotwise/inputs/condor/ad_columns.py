@@ -17,7 +17,7 @@ from slotwise.inputs.condor.ads import PLAIN_STRING, WHOLE, Ads, Array, matches
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, Origin
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 1_000_000_000
 
 _DTYPES = {bool: "boolean", int: "Int64", float: "Float64", str: "str"}
 
@@ -51,7 +51,7 @@ def attribute_columns(
     ads: Ads, keys: Collection[str], rows: Array, remarks: Remarks, first: Collection[str] = ()
 ) -> dict[str, pd.Series]:
     """A column for each attribute. Where there are too many, those in `first` and then the commonest are kept."""
-    ranked = sorted(keys, key=lambda key: (key not in first, -len(ads.values(key).rows), key))
+    ranked = sorted(keys, key=lambda key: (key not in first, -ads.count(key), key))
     room = MAX_CELLS // max(len(rows), 1)
     if dropped := [ads.names[key] for key in ranked[room:]]:
         remarks.warn(

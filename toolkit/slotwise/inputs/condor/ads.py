@@ -19,7 +19,7 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import Attribute, Expr, Literal, nodes
 from slotwise.errors import InputError, Place
 
-MAX_ADS, MAX_NAMES = 20_000_000, 20_000
+MAX_ADS, MAX_NAMES = 50_000_000, 20_000
 SAVE_AGAIN = "Save the command's output again, unchanged"
 
 Array = NDArray[Any]
@@ -41,11 +41,18 @@ class Batch(NamedTuple):
     texts: pa.Array
 
 
-class Values(NamedTuple):
-    """One attribute: the rows that have it, and for each of them a line and an index into the distinct texts."""
+class _Part(NamedTuple):
+    """One attribute in one batch. Its numbers count from the batch and from the ad, so most take one byte."""
 
+    first_row: int
     rows: Array
-    lines: Array
+    lines_down: Array
+    codes: Array
+
+
+class Values(NamedTuple):
+    """One attribute: its distinct texts, and for each ad an index into them, or -1."""
+
     codes: Array
     texts: pa.Array
 
@@ -69,7 +76,9 @@ class Ads:
         self.is_wanted = cache(lambda name: is_wanted(name.lower()))
         self.names: dict[str, str] = {}
         """By lower-case name, the name as it was first written."""
-        self._parts: dict[str, list[Values]] = defaultdict(list)
+        self._parts: dict[str, list[_Part]] = defaultdict(list)
+        self._texts: dict[str, list[pa.Array]] = defaultdict(list)
+        self._values: dict[str, Values] = {}
         self._files: list[tuple[str, bool, Array]] = []
         self._count = 0
 
@@ -93,8 +102,11 @@ class Ads:
         by_name = zip(numbers, _grouped(number_of_text), _grouped(number_of_text[batch.codes]), strict=True)
         for key, texts, entries in by_name:
             codes_within[texts] = np.arange(len(texts))
-            rows, lines = (batch.rows[entries] + self._count).astype(np.int32), batch.lines[entries].astype(np.int32)
-            self._parts[key].append(Values(rows, lines, codes_within[batch.codes[entries]], batch.texts.take(texts)))
+            rows = batch.rows[entries]
+            arrays = rows, batch.lines[entries] - batch.ad_lines[rows], codes_within[batch.codes[entries]]
+            self._parts[key].append(_Part(self._count, *map(_narrowed, arrays)))
+            self._texts[key].append(batch.texts.take(texts))
+        self._values.clear()
         self._files.append((file, is_evaluated, batch.ad_lines))
         self._count += len(batch.ad_lines)
         if self._count > MAX_ADS:
@@ -110,23 +122,36 @@ class Ads:
             batch = Batch(ad_lines, rows, ad_lines[rows], np.arange(len(rows)), names, texts)
             self.add(file, batch, is_evaluated=is_evaluated)
 
+    def forget_from(self, count: int) -> None:
+        """Drops the ads that were added since there were this many."""
+        for key, parts in self._parts.items():
+            while parts and parts[-1].first_row >= count:
+                del parts[-1], self._texts[key][-1]
+        while self._count > count:
+            self._count -= len(self._files.pop()[2])
+        self.names = {key: name for key, name in self.names.items() if self._parts[key]}
+        self._values.clear()
+
     def values(self, name: str) -> Values:
-        parts = self._parts.get(name.lower())
-        if not parts:
-            none = np.zeros(0, np.int32)
-            return Values(none, none, none, pa.array([], pa.string()))
-        texts = pa.concat_arrays([part.texts.cast(pa.large_string()) for part in parts]).dictionary_encode()
-        starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
-        codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])
-        rows, lines = np.concatenate([part.rows for part in parts]), np.concatenate([part.lines for part in parts])
-        parts[:] = [Values(rows, lines, texts.indices.to_numpy()[codes], texts.dictionary)]
-        return parts[0]
+        """As in HTCondor, the last of two settings holds."""
+        if (key := name.lower()) not in self.names:
+            return Values(np.broadcast_to(np.int8(-1), len(self)), pa.array([], pa.string()))
+        if key not in self._values:
+            texts = pa.concat_arrays([each.cast(pa.large_string()) for each in self._texts[key]]).dictionary_encode()
+            codes = np.full(len(self), -1, np.min_scalar_type(-1 - len(texts.dictionary)))
+            merged, start = texts.indices.to_numpy(), 0
+            for part, own in zip(self._parts[key], self._texts[key], strict=True):
+                codes[part.first_row :][part.rows] = merged[start:][part.codes]
+                start += len(own)
+            self._values[key] = Values(codes, texts.dictionary)
+        return self._values[key]
 
     def codes(self, name: str) -> Array:
-        """For each ad, the index of its text, or -1. As in HTCondor, the last of two settings holds."""
-        values, codes = self.values(name), np.full(len(self), -1, np.int32)
-        codes[values.rows] = values.codes
-        return codes
+        return self.values(name).codes
+
+    def count(self, name: str) -> int:
+        """How often the attribute is set."""
+        return sum(len(part.rows) for part in self._parts.get(name.lower(), ()))
 
     def has(self, name: str) -> Array:
         return self.codes(name) >= 0
@@ -135,11 +160,11 @@ class Ads:
         return np.repeat([flag for _, flag, _ in self._files], [len(lines) for _, _, lines in self._files])
 
     def place(self, row: int, name: str | None = None) -> Place:
-        values = self.values(name or "")
-        own_lines = values.lines[values.rows == row]
+        parts = self._parts.get((name or "").lower(), ())
+        down = [int(each) for part in parts for each in part.lines_down[part.rows == row - part.first_row]]
         for file, _, lines in self._files:
             if row < len(lines):
-                return Place(file, int(own_lines[-1] if len(own_lines) else lines[row]))
+                return Place(file, int(lines[row]) + (down[-1] if down else 0))
             row -= len(lines)
         raise IndexError(row)
 
@@ -147,20 +172,27 @@ class Ads:
         try:
             return tree_of(values.texts[code].as_py())
         except InputError as error:
-            place = self.place(int(values.rows[values.codes == code][0]), name)
+            place = self.place(int(np.argmax(values.codes == code)), name)
             raise error.within(self.names[name.lower()], place) from None
 
-    def number(self, *names: str, where: Array | None = None, positive: bool = False) -> Array:
-        """For each ad, the first of these attributes that is a number, or else NaN."""
+    def number(
+        self, *names: str, where: Array | None = None, positive: bool = False, given: Mapping[str, Expr] | None = None
+    ) -> Array:
+        """For each ad, the first of these attributes that is a number, or else NaN.
+
+        `given` has attributes, by lower-case name, that expressions read in place of the ad's own.
+        """
         found = np.full(len(self), np.nan)
         for name in names:
+            if name.lower() not in self.names:
+                continue
             values, codes = self.values(name), self.codes(name)
             is_plain = matches(values.texts, f"{WHOLE}|{REAL}")
             plain = np.full(len(is_plain) + 1, np.nan)
             plain[:-1][is_plain] = values.texts.filter(is_plain).cast(pa.float64()).to_numpy()
             is_open = np.isnan(found) if where is None else np.isnan(found) & where
             found[is_open] = plain[codes[is_open]]
-            for rows, value in self._evaluated(name, is_open & np.append(~is_plain, False)[codes]):
+            for rows, value in self._evaluated(name, is_open & np.append(~is_plain, False)[codes], given or {}):
                 if isinstance(value, str):
                     cause = f"{self.names[name.lower()]} is text, not a number"
                     raise InputError(cause, SAVE_AGAIN, self.place(rows[0], name))
@@ -180,13 +212,14 @@ class Ads:
             is_plain = matches(values.texts, PLAIN_STRING)
             plain = pc.if_else(is_plain, pc.utf8_slice_codeunits(values.texts, 1, -1), None)
             found = found.fillna(pd.Series(plain.take(pa.array(codes, mask=codes < 0)), dtype="str"))
-            others = np.full(len(self), None)
-            for rows, value in self._evaluated(name, found.isna().to_numpy() & np.append(~is_plain, False)[codes]):
-                others[rows] = value if isinstance(value, str) else None
-            found = found.fillna(pd.Series(others, dtype="str"))
+            if (is_open := found.isna().to_numpy() & np.append(~is_plain, False)[codes]).any():
+                others = np.full(len(self), None)
+                for rows, value in self._evaluated(name, is_open, {}):
+                    others[rows] = value if isinstance(value, str) else None
+                found = found.fillna(pd.Series(others, dtype="str"))
         return found
 
-    def _evaluated(self, name: str, where: Array) -> Iterator[tuple[Array, Any]]:
+    def _evaluated(self, name: str, where: Array, given: Mapping[str, Expr]) -> Iterator[tuple[Array, Any]]:
         """The attribute's value in each group of ads that agree on all that it reads."""
         rows = np.flatnonzero(where)
         if not len(rows):
@@ -194,7 +227,7 @@ class Ads:
         read: dict[str, tuple[Array, dict[int, Expr]]] = {}
         pending = [name.lower()]
         while pending:
-            if (key := pending.pop()) not in read and key in self.names:
+            if (key := pending.pop()) not in read and key in self.names and key not in given:
                 values, codes = self.values(key), self.codes(key)[rows]
                 trees = {code: self.tree(key, values, code) for code in np.unique(codes[codes >= 0]).tolist()}
                 read[key] = codes, trees
@@ -202,11 +235,15 @@ class Ads:
         table = pd.DataFrame({key: codes for key, (codes, _) in read.items()})
         for group in _grouped(table.groupby(list(read), sort=False).ngroup().to_numpy()):
             ad = {key: trees[codes[group[0]]] for key, (codes, trees) in read.items() if codes[group[0]] >= 0}
-            yield rows[group], value_of(Attribute(name), ad)
+            yield rows[group], value_of(Attribute(name), {**ad, **given})
 
 
 def names_read_by(trees: Iterable[Expr]) -> set[str]:
     return {node.name.lower() for tree in trees for node in nodes(tree) if isinstance(node, Attribute)}
+
+
+def _narrowed(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
 def _grouped(numbers: Array) -> list[Array]:
