@@ -19,6 +19,8 @@ Kind = Literal["machines", "jobs"]
 OTHER_KIND: dict[Kind, Kind] = {"machines": "jobs", "jobs": "machines"}
 MAX_MACHINES = 200_000
 EXPRESSION_SUFFIX = "_expr"
+WAITING = "waiting"
+"""The `recorded_outcome` of a job that was idle when the queue was read."""
 TOTAL = r"(?i)(?:(?:grand|sub|\w+ )[ -]?)?(?:totals?|sum|summe|gesamt|average)(?: ?[:(].*| (?:of|for|all) .*)?"
 """The label of a row that sums up others."""
 
@@ -73,10 +75,13 @@ JOB_COLUMNS = {
     "submitter_ceiling": Column("real"),
     "submitter_priority": Column("real"),
     "recorded_start_s": _TIME,
+    "recorded_end_s": _TIME,
     "recorded_slot_mib": Column("real"),
     "recorded_outcome": Column("text"),
     "recorded_machine": Column("text"),
     "recorded_starts": Column("whole"),
+    "recorded_kills": Column("whole"),
+    "recorded_earlier_kills": Column("whole"),
     "recorded_hold_code": Column("whole", least=-(2**40)),
     "recorded_hold_subcode": Column("whole", least=-(2**40)),
 }
