@@ -12,10 +12,10 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr, Literal
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
-from slotwise.policy.releases import version_of
-from slotwise.rules.submit.file import Command, SubmitFile
+from slotwise.policy.releases import Release, version_of
+from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.memory import SCHEDD
-from slotwise.rules.submit.submission import Source, Submission
+from slotwise.rules.submit.submission import Command, Submission
 
 _FOLLOWED, _OWN = "followed", "own"
 _SET_BY_DAGMAN = {"dag_status", "failed_count", "job", "retry"}
@@ -38,6 +38,9 @@ class Entry(NamedTuple):
     kind: str = ""
     since: str = "0"
 
+    def is_in(self, release: Release) -> bool:
+        return release.version >= version_of(self.since)
+
 
 _TABLES = tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text(encoding="utf-8"))
 COMMANDS = {name.lower(): Entry(reason, *row) for reason, table in _TABLES.items() for name, row in table.items()}
@@ -52,7 +55,7 @@ def entry_of(name: str) -> Entry | None:
 def given(file: SubmitFile, name: str) -> Command | None:
     """A command of the catalogue in either spelling, if the release has it."""
     entry = COMMANDS[name]
-    return file.command(name, entry.attribute) if file.release.version >= version_of(entry.since) else None
+    return file.command(name, entry.attribute) if entry.is_in(file.release) else None
 
 
 def known(file: SubmitFile, job: Submission, name: str) -> Command | None:
@@ -84,15 +87,11 @@ def typed(file: SubmitFile, command: Command, kind: str) -> Expr:
 def set_plain_commands(config: Config, file: SubmitFile, job: Submission) -> None:
     for name in sorted({*file.lines, *file.live}):
         entry = entry_of(name)
-        if entry is None or entry.kind == _OWN or file.release.version < version_of(entry.since):
+        if entry is None or entry.kind == _OWN or not entry.is_in(file.release):
             continue
         if name not in COMMANDS and entry.attribute and any(COMMANDS.get(other) == entry for other in file.lines):
             continue  # The command's own name wins over its attribute's.
-        if (
-            name == "executable"
-            and "shell" in file.lines
-            and file.release.version >= version_of(COMMANDS["shell"].since)
-        ):
+        if name == "executable" and "shell" in file.lines and COMMANDS["shell"].is_in(file.release):
             continue
         file.used.add(name)
         try:
@@ -105,7 +104,7 @@ def set_plain_commands(config: Config, file: SubmitFile, job: Submission) -> Non
             if entry.kind and command is None:
                 continue
         if command:
-            job.assign(entry.attribute, typed(file, command, entry.kind), Source(command.name, command.place))
+            job.assign(entry.attribute, typed(file, command, entry.kind), command.source)
         else:
             job.unknown.add(entry.attribute.lower())
     for name, kind in _extended_commands(config).items():
@@ -113,7 +112,7 @@ def set_plain_commands(config: Config, file: SubmitFile, job: Submission) -> Non
             cause = f"EXTENDED_SUBMIT_COMMANDS forbids {command.name}"
             raise InputError(cause, "Take the line out", command.place)
         if command and kind != "undefined":
-            job.assign(name, typed(file, command, kind), Source(command.name, command.place))
+            job.assign(name, typed(file, command, kind), command.source)
 
 
 def _extended_commands(config: Config) -> dict[str, str]:
@@ -166,7 +165,7 @@ def _why_unused(file: SubmitFile, name: str) -> str:
         names = [each for each in COMMANDS if "*" not in each]
         meant = difflib.get_close_matches(name[:60], names, 1, 0.8) or [f"request_{name}"]
         return f"You may have meant {meant[0]}." if meant[0] in COMMANDS else ""
-    if file.release.version < version_of(entry.since):
+    if not entry.is_in(file.release):
         return f"That command came with HTCondor {entry.since}."
     if entry.attribute.lower() == name and name not in COMMANDS:
         return ""

@@ -3,18 +3,18 @@
 import math
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import FALSE, UNDEFINED_LITERAL, Attribute, Literal, apply, nodes
+from slotwise.classad.tree import FALSE, UNDEFINED_LITERAL, Attribute, Literal, apply, names_in_scope
 from slotwise.errors import InputError, excerpt
 from slotwise.policy.config import Config
 from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit.appended import rank_knobs, written_rank
 from slotwise.rules.submit.catalogue import COMMANDS, account_for_lines, given, set_plain_commands, typed
-from slotwise.rules.submit.file import Command, SubmitFile
+from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.gpus import set_gpu_commands, set_require_gpus
 from slotwise.rules.submit.memory import KIB, quantity, submit_attributes
 from slotwise.rules.submit.requests import set_requests
 from slotwise.rules.submit.requirements import set_requirements
-from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
+from slotwise.rules.submit.submission import BUILT_IN, Command, Source, Submission
 from slotwise.rules.submit.transfer import set_transfer
 from slotwise.rules.submit.universes import set_universe
 
@@ -48,7 +48,7 @@ def submit(config: Config, file: SubmitFile, executable_kib: int) -> Submission:
     _set_sizes(file, job, executable_kib)
     set_transfer(config, file, job)
     rank = file.command("rank", "preferences")
-    source = Source(rank.name, rank.place) if rank else Source.knob(config, rank_knobs(config, job.universe)[0])
+    source = rank.source if rank else Source.knob(config, rank_knobs(config, job.universe)[0])
     job.assign("Rank", written_rank(config, typed(file, rank, "expression") if rank else None, job.universe), source)
     for name, tree in submit_attributes(config, forced=True).items():
         job.assign(name, tree, Source.knob(config, name))
@@ -63,10 +63,10 @@ def submit(config: Config, file: SubmitFile, executable_kib: int) -> Submission:
 def _set_fate(config: Config, file: SubmitFile, job: Submission) -> None:
     """A hold from the start, and the retries after a bad exit. Each of their three commands turns those on."""
     if (hold := given(file, "hold")) and typed(file, hold, "boolean") != FALSE:
-        job.assign("HoldReasonCode", Literal(_SUBMITTED_ON_HOLD), Source(hold.name, hold.place))
+        job.assign("HoldReasonCode", Literal(_SUBMITTED_ON_HOLD), hold.source)
     until = given(file, "retry_until")
     sources = [job.sources[name] for name in ("jobmaxretries", "jobsuccessexitcode") if name in job.ad]
-    sources += [Source(until.name, until.place)] if until else []
+    sources += [until.source] if until else []
     if not sources:
         return
     job.ad.setdefault("jobmaxretries", Literal(config.integer("DEFAULT_JOB_MAX_RETRIES", 2)))
@@ -75,7 +75,7 @@ def _set_fate(config: Config, file: SubmitFile, job: Submission) -> None:
     done = parse(f"NumJobCompletions > JobMaxRetries || ExitCode =?= {success}")
     if until:
         futile = typed(file, until, "expression")
-        if not any(isinstance(node, Attribute) for node in nodes(futile)):
+        if not names_in_scope([futile]):
             futile = apply("=?=", Attribute("ExitCode"), typed(file, until, "integer"))
         done = apply("||", done, futile)
     job.assign(
@@ -108,13 +108,13 @@ def _set_sizes(file: SubmitFile, job: Submission, executable_kib: int) -> None:
     input_mib = math.ceil(disk_kib / KIB) if file.release.version >= (25, 2) else disk_kib // KIB
     sizes = {"imagesize": executable_kib, "diskusage": disk_kib, "transferinputsizemb": input_mib}
     job.ad = {name: Literal(size) for name, size in sizes.items()} | job.ad
-    for command, name in ((given(file, name), name) for name in ("image_size", "disk_usage")):
-        if command is None:
+    for name in ("image_size", "disk_usage"):
+        if (command := given(file, name)) is None:
             continue
         size = quantity(command.text, KIB)
         if size is None or size.amount < 1:
             raise InputError(f"{name} = {excerpt(command.text)} is not a size", "Give one such as 2GB", command.place)
-        job.assign(COMMANDS[name].attribute, Literal(size.amount), Source(command.name, command.place))
+        job.assign(COMMANDS[name].attribute, Literal(size.amount), command.source)
 
 
 def _set_forced(file: SubmitFile, job: Submission, line: Command) -> None:

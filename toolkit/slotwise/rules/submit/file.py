@@ -12,6 +12,7 @@ from slotwise.policy.macro_functions import number_in
 from slotwise.policy.releases import Release
 from slotwise.rules.script import Line, Script, script_lines
 from slotwise.rules.submit.memory import SUBMIT, names_in
+from slotwise.rules.submit.submission import Command
 
 MAX_SUBMIT_CHARACTERS = 2_000_000
 
@@ -29,13 +30,6 @@ _OF_THE_SUBMISSION = ("submit_file", "submit_time", "year", "month", "day")
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _ITEMS = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])\s*(?:\[([-\d\s]*:[-\d\s:]*)\])?\s*", re.IGNORECASE)
 _NAMES = re.compile(r"(?:^|\s)([A-Za-z_][\w.]*(?:[\s,]+[A-Za-z_][\w.]*)*)[\s,]*$")
-
-
-class Command(NamedTuple):
-    name: str
-    """As it is spelt in the file."""
-    text: str
-    place: Place
 
 
 @dataclass

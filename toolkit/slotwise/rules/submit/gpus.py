@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, nodes, terms
+from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, names_in_scope, rewritten, terms
 from slotwise.policy.config import Config
 from slotwise.rules.submit.catalogue import COMMANDS, given, typed
 from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.memory import quantity
 from slotwise.rules.submit.requests import check_unit
-from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
+from slotwise.rules.submit.submission import BUILT_IN, Submission
 
 _BOUNDS = {
     "gpus_minimum_capability": ("Capability", ">="),
@@ -36,7 +36,7 @@ def set_gpu_commands(config: Config, file: SubmitFile, job: Submission) -> None:
             major, minor = int(version[1]), int(version[2] or 0)
             number = major if major > 1000 and not version[2] else 1000 * major + 10 * minor
         tree = typed(file, command, "expression") if number is None else Literal(number)
-        job.assign(COMMANDS[name].attribute, tree, Source(command.name, command.place))
+        job.assign(COMMANDS[name].attribute, tree, command.source)
     is_told = "gpusminmemory" not in job.ad and config.release.version >= (23, 5)
     if is_told and (mistake := file.command("request_gpu_memory", "request_gpus_memory")):
         job.warnings.append(f"{mistake.name} ({mistake.place}) is not a command: write gpus_minimum_memory.")
@@ -46,8 +46,7 @@ def set_require_gpus(config: Config, job: Submission) -> None:
     """A bound gives way to a test of the same property in require_gpus."""
     if "requestgpus" not in job.ad or config.release.version < (23, 5):
         return
-    own = job.ad.get("requiregpus", TRUE)
-    tested = {node.name.lower() for node in nodes(own) if isinstance(node, Attribute)}
+    tested = names_in_scope([job.ad.get("requiregpus", TRUE)])
     for name, (prop, operator) in _BOUNDS.items():
         attribute = COMMANDS[name].attribute
         if attribute.lower() not in job.ad:
@@ -56,7 +55,7 @@ def set_require_gpus(config: Config, job: Submission) -> None:
         if prop.lower() in tested:
             job.notes.append(f"{source} has no effect, because require_gpus tests {prop}.")
             continue
-        bound = apply(operator, Attribute(prop), Attribute(attribute))
+        bound = parse(f"{prop} {operator} {attribute}")
         job.clause_sources[bound] = source
         job.assign(
             "RequireGPUs", all_of(job.ad.get("requiregpus", TRUE), bound), job.sources.get("requiregpus", source)
@@ -75,10 +74,9 @@ def with_gpus_alike(job: Submission) -> Submission:
 
 
 def _of_the_slot(tree: Expr, job: Submission) -> Expr:
-    done: dict[Expr, Expr] = {}
-    for node in sorted(nodes(tree), key=lambda each: each.depth if isinstance(each, Apply) else -1):
-        if isinstance(node, Apply):
-            done[node] = Apply(node.name, tuple(done.get(operand, operand) for operand in node.operands))
-        elif isinstance(node, Attribute) and not node.scope and node.name.lower() not in job.ad:
-            done[node] = Attribute(f"GPUs_{node.name}", "target")
-    return done.get(tree, tree)
+    def advertised(node: Expr) -> Expr | None:
+        if isinstance(node, Attribute) and not node.scope and node.name.lower() not in job.ad:
+            return Attribute(f"GPUs_{node.name}", "target")
+        return None if isinstance(node, Apply) else node
+
+    return rewritten(tree, advertised)

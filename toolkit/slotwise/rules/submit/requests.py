@@ -11,7 +11,7 @@ from slotwise.policy.config import Config
 from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit import memory as rules
 from slotwise.rules.submit.catalogue import given, typed
-from slotwise.rules.submit.file import Command, SubmitFile
+from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.memory import (
     DEFAULT_REQUEST,
     KIB,
@@ -22,7 +22,7 @@ from slotwise.rules.submit.memory import (
     quantity,
     split_request,
 )
-from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
+from slotwise.rules.submit.submission import BUILT_IN, Command, Source, Submission
 
 _PREFIX = "request_"
 _SIZE_WORDS = re.compile(r"memory|(^|_)(mem|ram|cpus?|cores)($|_)")
@@ -77,7 +77,7 @@ def _set_custom(config: Config, file: SubmitFile, job: Submission, tag: str, com
     """Any other request_* line asks for a custom resource of that name, a misspelt one too."""
     if command and config.release.version >= (7, 9):
         try:
-            job.assign(f"Request{tag}", typed(file, command, "expression"), Source(command.name, command.place))
+            job.assign(f"Request{tag}", typed(file, command, "expression"), command.source)
         except InputError as error:
             advice = (
                 f"This asks for a custom resource {excerpt(tag)}, which takes no unit. For memory, write request_memory"
@@ -85,7 +85,7 @@ def _set_custom(config: Config, file: SubmitFile, job: Submission, tag: str, com
             raise InputError(error.cause, advice, error.place) from None
         if _is_about_sizes(command.name) and not config.text(f"MACHINE_RESOURCE_{tag}"):
             job.misspelt_resources.add(tag.lower())
-            job.notes.append(f"{Source(command.name, command.place)} asks for a custom resource. Is it misspelt?")
+            job.notes.append(f"{command.source} asks for a custom resource. Is it misspelt?")
 
 
 def _set_request(
@@ -98,7 +98,7 @@ def _set_request(
     if size:
         check_unit(config, job, command._replace(text=first), "MiB" if unit_bytes == MIB else "KiB")
     if command.text.lower() != "undefined":
-        job.assign(attribute, tree, Source(command.name, command.place))
+        job.assign(attribute, tree, command.source)
     return size is not None
 
 
@@ -166,7 +166,7 @@ def _set_retries(config: Config, file: SubmitFile, job: Submission, request: Com
     for command in commands:
         _check_units(config, job, command)
     if commands:
-        job.retry_source, first_mib = Source(commands[0].name, commands[0].place), job.value("RequestMemory")
+        job.retry_source, first_mib = commands[0].source, job.value("RequestMemory")
         assert isinstance(first_mib, int)
         by, up_to = (command.text if command else None for command in (increase, maximum))
         try:

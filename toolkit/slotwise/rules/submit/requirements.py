@@ -37,20 +37,17 @@ def set_requirements(config: Config, file: SubmitFile, job: Submission) -> None:
     if "my.requirements" in file.lines:
         job.warnings += ["+Requirements overrides the line `requirements`."] if command else []
         return
-    sources: dict[Expr, Source] = {}
     own = terms("&&", typed(file, command, "expression")) if command else []
     site = terms("&&", config.tree(knob, SUBMIT) or TRUE)
-    sources |= dict.fromkeys(site, Source.knob(config, knob))
-    sources |= dict.fromkeys(own, Source(command.name, command.place)) if command else {}
+    job.clause_sources |= dict.fromkeys(site, Source.knob(config, knob))
+    job.clause_sources |= dict.fromkeys(own, command.source) if command else {}
     given = all_of(*own, *site)
-    attributes = [node for node in nodes(given) if isinstance(node, Attribute)]
-    if command and any(node.name.lower() == "requirements" for node in attributes):
+    named = {node.name.lower() for node in nodes(given) if isinstance(node, Attribute)}
+    if command and "requirements" in named:
         raise InputError("requirements reads itself", "Write $(requirements) for its earlier text", command.place)
-    named = {node.name.lower() for node in attributes}
     is_condor_c = str(job.value("GridResource")).lower().startswith("condor ") and config.release.version >= (8, 9)
     is_matched = job.universe.number != UNIVERSES["grid"] or is_condor_c
     added = _own_clauses(config, job, given, named) if is_matched else []
-    job.clause_sources |= sources
     job.assign("Requirements", all_of(*own, *site, *added), BUILT_IN)
     if is_matched and not job.universe.is_vm and config.boolean("ENABLE_DEPRECATION_WARNINGS"):
         job.warnings += [

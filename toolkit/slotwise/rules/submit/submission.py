@@ -9,7 +9,6 @@ from slotwise.classad.values import Value
 from slotwise.errors import NOWHERE, InputError, Place
 from slotwise.policy.config import Config
 from slotwise.rules.submit.appended import Universe
-from slotwise.rules.submit.file import Command
 
 
 class Source(NamedTuple):
@@ -27,6 +26,17 @@ class Source(NamedTuple):
 
 
 BUILT_IN = Source("condor_submit")
+
+
+class Command(NamedTuple):
+    name: str
+    """As it is spelt in the file."""
+    text: str
+    place: Place
+
+    @property
+    def source(self) -> Source:
+        return Source(self.name, self.place)
 
 
 class Step(NamedTuple):

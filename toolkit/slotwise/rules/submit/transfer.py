@@ -10,7 +10,7 @@ from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit.catalogue import known
 from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.memory import SUBMIT, names_in
-from slotwise.rules.submit.submission import Source, Submission
+from slotwise.rules.submit.submission import Submission
 
 _MODES = {name: name for name in ("YES", "NO", "IF_NEEDED")}
 _MODES |= {"TRUE": "YES", "ALWAYS": "YES", "FALSE": "NO", "NEVER": "NO", "AUTO": "IF_NEEDED"}
@@ -46,7 +46,7 @@ def set_transfer(config: Config, file: SubmitFile, job: Submission) -> None:
         raise InputError(f"{listed.name} contradicts should_transfer_files = NO", "Change one of them", listed.place)
     job.ad["shouldtransferfiles"] = Literal(mode)
     if should:
-        job.sources["shouldtransferfiles"] = Source(should.name, should.place)
+        job.sources["shouldtransferfiles"] = should.source
     if mode != "NO":
         job.ad["whentotransferoutput"] = Literal(time or "ON_EXIT")
 

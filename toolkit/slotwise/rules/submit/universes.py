@@ -8,9 +8,9 @@ from slotwise.policy.config import Config
 from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.submit.appended import Universe
 from slotwise.rules.submit.catalogue import given, known, typed
-from slotwise.rules.submit.file import Command, SubmitFile
+from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.memory import SUBMIT, quantity
-from slotwise.rules.submit.submission import BUILT_IN, Source, Submission
+from slotwise.rules.submit.submission import BUILT_IN, Command, Submission
 
 _MPI = 8
 IMAGE_KINDS = {"WantDockerImage": "HasDockerURL", "WantSIF": "HasSIF", "WantSandboxImage": "HasSandboxImage"}
@@ -32,7 +32,7 @@ def set_universe(config: Config, file: SubmitFile, job: Submission) -> None:
         raise InputError(cause, f"Choose from {', '.join(numbers)}", command.place)
     vm_type = given(file, "vm_type") if name == "vm" else None
     job.universe = Universe(numbers[name], vm_type.text.lower() if vm_type else "")
-    job.assign("JobUniverse", Literal(numbers[name]), Source(command.name, command.place))
+    job.assign("JobUniverse", Literal(numbers[name]), command.source)
     if name == "vm":
         _set_vm(file, job)
     elif name in ("docker", "container") or (name in ("vanilla", "local") and version >= (10, 2)):
@@ -65,7 +65,7 @@ def _set_image(file: SubmitFile, job: Submission, universe: str) -> None:
     job.assign(f"Want{job.runtime}", TRUE, job.sources["jobuniverse"])
     if image is None:
         return
-    text, source = image.text.strip('"'), Source(image.name, image.place)
+    text, source = image.text.strip('"'), image.source
     if text.startswith(("instance://", "library://", "shub://")):
         raise InputError(f"condor_submit rejects the image {excerpt(text)}", "Give a file, or docker://", image.place)
     job.assign("DockerImage" if image is docker else "ContainerImage", Literal(text), source)
@@ -83,7 +83,7 @@ def _set_nodes(file: SubmitFile, job: Submission, is_parallel: bool) -> None:
         if is_parallel:
             _lacks(file, job, "a parallel job", "machine_count")
         return
-    count, source = Literal(_leading_number(command.text)), Source(command.name, command.place)
+    count, source = Literal(_leading_number(command.text)), command.source
     for name in ("MinHosts", "MaxHosts") if is_parallel else ("MachineCount",):
         job.assign(name, count, source)
     if file.release.has_request_memory:
@@ -105,10 +105,10 @@ def _set_vm(file: SubmitFile, job: Submission) -> None:
     _set_vm_size(file, job)
     for name, attribute in (("vm_checkpoint", "JobVMCheckpoint"), ("vm_networking", "JobVMNetworking")):
         if command := given(file, name):
-            job.assign(attribute, typed(file, command, "boolean"), Source(command.name, command.place))
+            job.assign(attribute, typed(file, command, "boolean"), command.source)
         job.ad.setdefault(attribute.lower(), Literal(False))
     if job.value("JobVMNetworking") is True and (network := given(file, "vm_networking_type")):
-        job.assign("JobVMNetworkingType", Literal(network.text), Source(network.name, network.place))
+        job.assign("JobVMNetworkingType", Literal(network.text), network.source)
     if job.value("JobVMNetworking") is True and job.value("JobVMCheckpoint") is True:
         when = given(file, "when_to_transfer_output")
         if not when or when.text.upper() != "ON_EXIT_OR_EVICT":
@@ -121,7 +121,7 @@ def _set_vm(file: SubmitFile, job: Submission) -> None:
         _lacks(file, job, "a VM job", "vm_disk")
     if vm_type == "xen":
         if (kernel := known(file, job, "xen_kernel")) and kernel.text.lower() == "vmx":
-            job.assign("JobVMHardwareVT", TRUE, Source(kernel.name, kernel.place))
+            job.assign("JobVMHardwareVT", TRUE, kernel.source)
         elif "xen_kernel" not in file.lines:
             _lacks(file, job, "a xen job", "xen_kernel")
 
@@ -138,6 +138,6 @@ def _set_vm_size(file: SubmitFile, job: Submission) -> None:
     if size is None or size.amount <= 0:
         cause = f"{command.name} = {excerpt(command.text)} is not a size for a VM"
         raise InputError(cause, "Give vm_memory as a number of MiB", command.place)
-    job.assign("JobVMMemory", Literal(size.amount), Source(command.name, command.place))
+    job.assign("JobVMMemory", Literal(size.amount), command.source)
     cores = known(file, job, "vm_vcpus") or (given(file, "request_cpus") if has_defaults else None)
     job.assign("JobVM_VCPUS", Literal(max(_leading_number(cores.text), 1) if cores else 1), BUILT_IN)
