@@ -76,6 +76,7 @@ def test_a_value_that_is_set_later_is_known_again():
     [
         "TARGET.MaxHosts == 1 && TARGET.JobNotification == 0 && TARGET.JobLeaseDuration > 0",
         '!regexp("^/afs", TARGET.Iwd)',
+        "TARGET.AuthTokenSubject =!= undefined && TARGET.RemoteWallClockTime == 0",
         "TARGET.UserLog =!= undefined",
         'TARGET.x509UserProxyVOName == "cms"',
         'regexp("@example.org$", TARGET.User)',
@@ -116,3 +117,9 @@ def test_the_access_points_platform_counts_only_if_the_config_tells_it(platform)
 )
 def test_submit_text(text, name, value):
     assert sw.explain(policy(), NODE, f"{text}\nqueue").ad[name] == value
+
+
+def test_a_request_that_a_dags_vars_would_fill_is_named():
+    told = sw.explain(policy(), NODE, "request_memory = $(memory)\nqueue")
+    assert told.request_memory_mib == 128
+    assert any(note.startswith("request_memory (submit text, line 1) is empty") for note in told.notes)

@@ -24,9 +24,10 @@ _OF_EVERY_JOB = """
     JobSubmitFile JobSubmitMethod GlobalJobId TotalSubmitProcs EnteredCurrentStatus ExitStatus ExitBySignal NumCkpts
     NumRestarts NumSystemHolds NumJobCompletions RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu
     CumulativeRemoteSysCpu CumulativeSlotTime CommittedTime CommittedSlotTime CommittedSuspensionTime
-    CumulativeSuspensionTime LastSuspensionTime TotalSuspensions
+    CumulativeSuspensionTime LastSuspensionTime TotalSuspensions RemoteWallClockTime AuthTokenSubject AuthTokenIssuer
+    AuthTokenGroups AuthTokenScopes AuthTokenId
 """
-"""What condor_submit or the schedd gives to a job whatever its text says, and whose value is not followed."""
+"""What condor_submit or the schedd may give to a job whatever its text says, and whose value is not followed."""
 _OF_A_PROXY = {f"x509userproxy{part}" for part in ("subject", "voname", "firstfqan", "fqan", "email", "expiration")}
 _SUBMITTED_ON_HOLD = 15
 

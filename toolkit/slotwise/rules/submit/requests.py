@@ -46,6 +46,8 @@ def set_requests(config: Config, file: SubmitFile, job: Submission) -> None:
         return
     for name, line in sorted(file.lines.items()):
         tag = line.name[len(_PREFIX) :]
+        if name in _OFTEN_MISSPELT and line.text and not file.command(name):
+            job.notes.append(f"{line.source} is empty once its macros are expanded, so it counts as not given.")
         if name in _NEAR_MISSES:
             job.warnings.append(f"{line.name} ({line.place}) is not a command: write {_NEAR_MISSES[name]}.")
         elif name.startswith(_PREFIX) and name not in _NOT_RESOURCES and len(tag) > 1 and tag[0] != "_":
