@@ -99,8 +99,6 @@ def test_one_slot_one_count_and_no_false_proof(seed):
     config = drawn_config(draw)
     print(config)
     policy = sw.Policy.parse(config, release=draw.choice(["25.7", "25.7", "24.0"]))
-    if "StaticSlots" in config:  # An older static slot takes a job that has too many cores, which a replay never does.
-        policy = policy.under("25.7")
     sizes = {"cpus": draw.choice([6, 8, 14]), "ram_mib": draw.choice([9000, 16384]), "gpus": draw.choice([0, 2])}
     node = pd.DataFrame([{"name": "node", **sizes}])
     request_mib, cpus = draw.choice([None, 300, 1000, 2500, 3000, 5000, 8900]), draw.choice([1, 1, 2, 3])

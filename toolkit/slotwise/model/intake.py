@@ -46,6 +46,8 @@ class Intake:
     """What transforms and submit requirements read, and the jobs lack."""
     unfollowed: list[tuple[str, str]]
     """Each transform whose effect is not replayed in full, with a clause that says why."""
+    gained_cores: Array
+    """Marks the jobs that asked for one core, and got more in the schedd. Their Requirements do not test cores."""
 
 
 def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumptions: Assumptions) -> Intake:
@@ -74,21 +76,23 @@ def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumpti
         clause = f"history cannot undo the {name} that the baseline's condor_submit gave to jobs"
         rejections.unfollowed.append(("", clause))
         rejections.notes.append(f"The {clause}.")
+    gained_cores = np.zeros(len(jobs), bool)
     if transforms or rules or sizes:
         ads = QueueAds(config, jobs, assumptions.image_size_kib)
         for (name, is_asked), tree in sizes.items():
             ads.commit(name, ads.code(tree), is_asked or ads.codes(name) == UNSET)
+        asked_for_one = (ads.table()[0] if sizes else jobs)["cpus"].to_numpy() == 1
         rejections.transform(ads, transforms, recorded, default_request(earlier) if earlier else None)
         passed = read_submit_requirements(earlier)[0] if earlier else []
         for rule in rules:
             rejections.test(ads, rule, used_default | ads.changed_rows(ads.names()) if rule in passed else True)
         jobs, left_out = ads.table()
+        gained_cores = asked_for_one & (jobs["cpus"].to_numpy() > 1)
         rejections.notes += [f"Left out: {clause}." for clause in left_out]
         rejections.unfollowed += [("", clause) for clause in left_out]
-    notes = list(dict.fromkeys(rejections.notes))
-    return Intake(
-        jobs, rejections.reasons(jobs.index), used_default, notes, frozenset(rejections.lacking), rejections.unfollowed
-    )
+    notes, lacking = list(dict.fromkeys(rejections.notes)), frozenset(rejections.lacking)
+    reasons = rejections.reasons(jobs.index)
+    return Intake(jobs, reasons, used_default, notes, lacking, rejections.unfollowed, gained_cores)
 
 
 def _beyond_undoing(recorded: list[Transform], transforms: list[Transform]) -> Iterator[tuple[str, str]]:

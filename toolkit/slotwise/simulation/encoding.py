@@ -23,9 +23,14 @@ _SAME_MOMENT_S = 2
 
 
 def encode(
-    pool: Pool, intake: Intake, job_side: Side[JobForm], slot_side: Side[SlotForm], programs: Programs
+    pool: Pool,
+    intake: Intake,
+    job_side: Side[JobForm],
+    slot_side: Side[SlotForm],
+    programs: Programs,
+    may_lack_cores: Array,
 ) -> Problem:
-    lanes, lane_of_job = lanes_of(intake.jobs, job_side, programs.traits)
+    lanes, lane_of_job = lanes_of(intake.jobs, job_side, programs.traits, may_lack_cores)
     slots, machines = _slot_records(pool, slot_side), _machine_records(pool)
     told_apart = frozenset().union(*(traits.matching_reads | traits.request_reads for traits in programs.traits))
     kinds = [slots["form"], slot_side.columns.keys(told_apart), *slots["size"].T]

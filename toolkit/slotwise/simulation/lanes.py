@@ -29,7 +29,9 @@ _REQUEST = frozenset([var.REQUEST_MEMORY])
 _SETTLED = Variable(var.JOB, "a test that the lane settles")
 
 
-def lanes_of(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) -> tuple[Array, Array]:
+def lanes_of(
+    jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits], may_lack_cores: Array
+) -> tuple[Array, Array]:
     """The lanes, and each job's. Where matching reads what a job has been through, those that have run get another."""
     reads = frozenset().union(
         *(each.matching_reads | (frozenset() if each.alike else each.request_reads) for each in traits)
@@ -44,6 +46,8 @@ def lanes_of(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) 
     # In real histories every job has a disk request of its own, and a lane for each would be slow.
     is_banded = disk_keys.max() >= _MAX_DISK_SIZES and var.REQUEST_DISK not in reads
     keys += [np.log2(np.maximum(disk_kib, 1)).astype(np.int64) if is_banded else disk_keys, side.form_of_row]
+    if may_lack_cores.any():
+        keys.append(may_lack_cores.astype(np.int64))
     request_keys, reads_size = _request_keys(jobs, side, traits)
     keys, user_of_job = [*keys, *request_keys], pd.factorize(jobs["user"])[0]
     lane_of_job, first_jobs = groups(len(jobs), [*keys, user_of_job])
@@ -55,7 +59,7 @@ def lanes_of(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) 
     lanes["user"], lanes["form"] = user_of_job[rows], side.form_of_row[rows]
     for resource, request in _NEEDS.items():
         lanes["needs"][:, resource] = side.columns.columns[request].array.take(rows).to_numpy(np.int64, na_value=0)
-    lanes["least_cpus"] = lanes["needs"][:, state.CPUS]
+    lanes["least_cpus"] = np.where(may_lack_cores[rows], 1, lanes["needs"][:, state.CPUS])
     lanes["needs"][:, state.VM_COUNT] = lanes["needs"][:, state.VM_MEMORY] > 0
     least_kib, most_kib = disk_kib[first_jobs[first_lanes]], disk_kib[first_jobs[first_lanes]]
     if is_banded:

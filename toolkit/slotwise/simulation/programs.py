@@ -48,6 +48,7 @@ _PERIODIC_RULES = {
     JobStatus.HELD: Rule.WHILE_HELD,
 }
 _MAX_LISTED_CLAUSES = 8
+_ENOUGH_CORES = apply(">=", var.CPUS, var.REQUEST_CPUS)
 
 
 @dataclass
@@ -86,8 +87,10 @@ class Programs:
     """Those of them for which a clause was left out."""
 
 
-def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm]) -> Programs:
-    compiler = _Compiler(config, Assembler(var.CHANGING, jobs.columns, slots.columns, _integers(config, jobs.forms)))
+def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], tests_cores: bool) -> Programs:
+    """With `tests_cores` the programs compare cores, since for some jobs the engine does not."""
+    assembler = Assembler(var.CHANGING, jobs.columns, slots.columns, _integers(config, jobs.forms))
+    compiler = _Compiler(config, assembler, tests_cores)
     table = np.zeros((len(jobs.forms), len(slots.forms), len(Rule)), PROGRAM)
     traits = [FormTraits(size_binds=_size_binds(form, slots.forms)) for form in jobs.forms]
     negotiator_ranks: list[set[tuple[Expr, Expr]]] = [set() for _ in slots.forms]
@@ -157,7 +160,8 @@ def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
 
 
 class _Compiler:
-    def __init__(self, config: Config, assembler: Assembler) -> None:
+    def __init__(self, config: Config, assembler: Assembler, tests_cores: bool) -> None:
+        self._left_to_engine = matching.SIZE_CLAUSES - {_ENOUGH_CORES} if tests_cores else matching.SIZE_CLAUSES
         self.config, self.assembler = config, assembler
         self.periodic, self.defrag = Periodic(config), read_defrag(config)
         self.taken_as_true: set[str] = set()
@@ -233,7 +237,7 @@ class _Compiler:
             if placement.is_assumed(clause):
                 self._assumed[f"{excerpt(unparse(clause))} (no {matching.lacking(clause)[0]})"] = None
                 self.taken_as_true.update(matching.lacking(clause))
-            elif clause not in matching.SIZE_CLAUSES and not (size_binds and clause == matching.MEMORY_CLAUSE):
+            elif clause not in self._left_to_engine and not (size_binds and clause == matching.MEMORY_CLAUSE):
                 kept.append(clause)
         return kept
 
@@ -259,7 +263,11 @@ def _on_empty_slot(match: list[Expr], form: SlotForm, job: Ad, slot: Ad) -> tupl
     `Cpus < 4` is none of them, as it might hold only once the slot is part full.
     """
     enough_memory = matching.enough_memory(job, slot)
-    on_requests = {enough_memory, *(sufficiency(form.startd, job, slot) if form.startd.consumption else ())}
+    on_requests = {
+        enough_memory,
+        _ENOUGH_CORES,
+        *(sufficiency(form.startd, job, slot) if form.startd.consumption else ()),
+    }
     clauses = [clause for clause in match if clause == enough_memory or never_falls(clause, _CHANGING_IN_SLOTS)]
     return (
         all_of(*clauses),

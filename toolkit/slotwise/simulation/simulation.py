@@ -24,6 +24,7 @@ from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.results import Inputs
+from slotwise.rules.matching import slot_checks_memory
 from slotwise.simulation.demand import DEMANDS, Window
 from slotwise.simulation.encoding import encode
 from slotwise.simulation.programs import Programs, compile_rules
@@ -89,8 +90,10 @@ def prepare(
 
     intake = queued(policy, jobs, baseline, assumptions)
     job_side, slot_side = describe(config, pool, intake.jobs, assumptions)
-    programs = compile_rules(config, job_side, slot_side)
-    problem = encode(pool, intake, job_side, slot_side, programs)
+    # An older static slot tests no request of its own accord.
+    may_lack_cores = intake.gained_cores & (not all(map(slot_checks_memory, pool.startds)))
+    programs = compile_rules(config, job_side, slot_side, bool(may_lack_cores.any()))
+    problem = encode(pool, intake, job_side, slot_side, programs, may_lack_cores)
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
     settings = _settings(config, assumptions, programs, problem)
     return Simulation(
