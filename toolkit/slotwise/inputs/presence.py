@@ -76,6 +76,7 @@ class _History:
 
     def __init__(self, jobs: pd.DataFrame) -> None:
         told = ["request_gpus", "requirements_expr", "recorded_starts", "recorded_slot_mib", "evicted_after_s"]
+        told += ["recorded_end_s"]
         limits = ["concurrency_limits", "submitter_ceiling"]
         jobs = jobs.reindex(columns=list(dict.fromkeys([*jobs, *told, *limits]))).dropna(subset="recorded_start_s")
         memory_mib = jobs["recorded_slot_mib"].fillna(jobs["request_memory_mib"]).fillna(0)

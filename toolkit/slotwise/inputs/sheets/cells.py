@@ -51,6 +51,8 @@ class SheetColumn:
     position: int
     kind: Kind
     meaning: Meaning
+    is_stated: bool = False
+    """Whether the user has said what it holds."""
 
     @property
     def header(self) -> str:
@@ -118,7 +120,7 @@ class SheetColumn:
             return
         line = int(bad.idxmax())
         cell, subject = self.cells[line], excerpt(self.header)[1:-1]
-        cause = f"{subject} = {excerpt(cell)} {cause}"
+        cause = f"{subject} {cause}" if pd.isna(cell) or cell == "" else f"{subject} = {excerpt(cell)} {cause}"
         if cell == UNSAVED_FORMULA:
             cause = f"{subject} is a formula whose value was not saved"
             next_step = "Open the workbook in a spreadsheet program, and save it"
@@ -159,6 +161,14 @@ class SheetColumn:
             f"Put the unit in the header, or state it as in {example}",
         )
         return numbers.where(factors.isna() | (factors == 1), self._rounded(numbers * factors))
+
+    def rough_amounts(self) -> pd.Series:
+        """Like `amounts`, but it refuses nothing: 1.024 is taken for thousands, and what is unreadable is NaN."""
+        (digits, units), sizes = self.digits_and_units, UNITS[self.measure]
+        digits = digits.str.replace(r"[.,](\d{3})\b", r"\1", regex=True).str.replace(",", ".")
+        numbers = self.stored.fillna(pd.to_numeric(digits, errors="coerce").astype(np.float64))
+        factors = units.map(sizes).astype(np.float64).reindex(numbers.index).fillna(self._factor(sizes)).fillna(1)
+        return (numbers * factors).where(numbers.abs() < 2**60)
 
     def _factor(self, sizes: Mapping[str, float]) -> float:
         return 1.0 if self.measure == "count" else sizes.get(self.meaning.unit or "", np.nan)

@@ -138,7 +138,7 @@ def sheet_of(grid: Grid, renames: Renames) -> Sheet:
         attributes[position] = name
         if position in targets:
             if meaning := _stated(name, header, grid, kind):
-                chosen[meaning.field].append(SheetColumn(grid, position, kind, meaning))
+                chosen[meaning.field].append(SheetColumn(grid, position, kind, meaning, is_stated=True))
         elif column := _as_found(grid, position, kind, ours if is_native else None):
             offered[column.meaning.field].append(column)
     if "count" in chosen or "count" in offered:  # Beside a count, a total is that of the whole class.
@@ -172,7 +172,8 @@ def _stated(target: str, header: str, grid: Grid, kind: Kind) -> Meaning | None:
 
 def _as_found(grid: Grid, position: int, kind: Kind, native_fields: set[str] | None) -> SheetColumn | None:
     header = grid.headers[position]
-    for meaning in meanings_of(header, kind):
+    meanings = meanings_of(header, kind)
+    for meaning in meanings:
         column = SheetColumn(grid, position, kind, meaning)
         if meaning.rank == NATIVE:
             return column
@@ -181,7 +182,10 @@ def _as_found(grid: Grid, position: int, kind: Kind, native_fields: set[str] | N
             return None  # In a native table it is the attribute that it looks like.
         # `CPU` may hold the model, and `Nodes` their names.
         is_words = column.measure not in ("text", "moment") and column.holds_only_words
-        if meaning.is_attribute or not is_words:
+        if kind == "machines" and column.measure == "moment":  # `From` may hold the vendor.
+            is_words = len(column.written) > 0 and not column.written.str.contains(r"\d").any()
+        is_surely_count = meaning.field == "count" and meaning.rank == EVERYDAY and len(meanings) == 1
+        if meaning.is_attribute or is_surely_count or not is_words:
             return column
     return None
 
@@ -192,6 +196,10 @@ def _is_total(column: SheetColumn) -> bool:
 
 def _settled(columns: list[SheetColumn], is_stated: bool) -> list[SheetColumn]:
     best, *rivals = columns = sorted(columns, key=lambda column: column.meaning.rank)
+    if not is_stated and best.meaning.field == "name" and rivals:  # Beside `Model`, `Nodes` may hold node[01-20].
+        ranges = [each for each in columns if each.written.str.contains(r"\[\d+-\d").any()]
+        if len(ranges) == 1:
+            return ranges
     if not is_stated:
         rivals = [each for each in rivals if each.meaning.rank == best.meaning.rank or _contends(each)]
     if rivals:

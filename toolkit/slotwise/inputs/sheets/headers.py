@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from slotwise.inputs.sheets.units import MIB_PER_UNIT, SECONDS_PER_UNIT, UNITS
-from slotwise.inputs.tables import JOB_COLUMNS, MACHINE_COLUMNS, Kind, native_name
+from slotwise.inputs.tables import JOB_COLUMNS, MACHINE_COLUMNS, Column, Kind, native_name
 
 NATIVE, EVERYDAY, LOOSE = 0, 100, 101
 """Ranks. ClassAd attributes lie between the first two, in the order in which they are preferred."""
@@ -26,17 +26,29 @@ class Field(NamedTuple):
 
 
 _MACHINE_FIELDS = {
-    "name": Field("text", "Machine", "host, host name, fqdn", "class, type, model, host class, host type, hosts"),
-    "count": Field("count", "", "count, host count, hosts count, hosts"),
+    "name": Field(
+        "text",
+        "Machine",
+        "host, host name, fqdn, host names, host list, host range",
+        "class, type, model, host class, host type, hosts",
+    ),
+    "count": Field("count", "", "count, host count, hosts count, hosts", "units"),
     "cpus": Field("count", "TotalCpus TotalSlotCpus DetectedCpus", "cpus, cpus count"),
     "ram_mib": Field("memory", "DetectedMemory TotalMemory TotalSlotMemory Memory", "memory"),
-    "recorded_memory_mib": Field("memory"),
+    "from_s": Field("moment", "", "from, available from, joined"),
+    "until_s": Field("moment", "", "until, available until, left"),
     "gpus": Field("count", "TotalGPUs TotalSlotGPUs", "gpus, gpus count"),
     "disk_kib": Field("disk", "TotalDisk TotalSlotDisk", "disk"),
 }
 _JOB_FIELDS = {
     "job": Field("text", "", "job, job id", "id, job name"),
     "user": Field("text", "Owner", "user, user name", "user id, submit by"),
+    "group": Field("text", "AcctGroup", "accounting group, group name, accounting group name"),
+    "priority": Field("count", "JobPrio", "priority, job priority"),
+    "concurrency_limits": Field("text", "ConcurrencyLimits", "concurrency limit"),
+    "priority_factor": Field("count", "PriorityFactor", "priority factor, user priority factor"),
+    "submitter_priority": Field("count", "", "real priority, real user priority"),
+    "submitter_ceiling": Field("count", "Ceiling", "ceiling, user ceiling"),
     "submit_s": Field("moment", "QDate", "submit, submit time"),
     "runtime_s": Field(
         "duration", "CommittedTime LastRemoteWallClockTime RemoteWallClockTime", "run, run time, wall time, wall"
@@ -63,6 +75,8 @@ _JOB_FIELDS = {
     "recorded_hold_code": Field("count", "HoldReasonCode LastHoldReasonCode", "", "hold code"),
     "recorded_hold_subcode": Field("count", "HoldReasonSubCode LastHoldReasonSubCode"),
     # The rest are not columns of the table, but go into them.
+    "accounting_user": Field("text", "AcctGroupUser", "accounting user, accounting group user"),
+    "submitter": Field("text", "AccountingGroup"),
     "end": Field("moment", "CompletionDate", "", "end, end time"),
     "wait": Field("duration", "", "", "wait, wait time"),
     "memory": Field("memory", "", "", "memory"),
@@ -71,9 +85,19 @@ _JOB_FIELDS = {
     "attempt": Field("count", "", "", "attempt"),
     "universe": Field("count", "JobUniverse"),
 }
+
+
+def _by_name_alone(columns: dict[str, Column]) -> dict[str, Field]:
+    measures = {"mib": "memory", "kib": "disk", "s": "moment"}
+    return {
+        name: Field(measures.get(name.rpartition("_")[2], "count") if column.kind in ("whole", "real") else "text")
+        for name, column in columns.items()
+    }
+
+
 FIELDS = {
-    "machines": {name: Field("text") for name in MACHINE_COLUMNS} | _MACHINE_FIELDS,
-    "jobs": {name: Field("text") for name in JOB_COLUMNS} | _JOB_FIELDS,
+    "machines": _by_name_alone(MACHINE_COLUMNS) | _MACHINE_FIELDS,
+    "jobs": _by_name_alone(JOB_COLUMNS) | _JOB_FIELDS,
 }
 COLUMNS = {"machines": MACHINE_COLUMNS, "jobs": JOB_COLUMNS}
 _IN_KIB = ("residentsetsize_raw", "residentsetsize")
@@ -84,7 +108,10 @@ _SYNONYMS = {
     "gpus": "gpu ngpus",
     "host": "node machine server computer worker",
     "hosts": "nodes machines servers computers workers",
-    "count": "qty quantity number num no",
+    "count": "qty quantity number num no amount instances anzahl menge nombre cantidad",
+    "accounting": "acct",
+    "priority": "prio",
+    "limit": "limits",
     "request": "requested req asked",
     "peak": "max maximum",
     "used": "usage use",
@@ -99,7 +126,10 @@ _SYNONYMS = {
     "time": "date timestamp",
     "": "of per at on for in size total nominal installed physical logical clock space unix epoch",
 }
-_PLAIN_WORDS = "name fqdn class type model disk job id by wall vm evicted after recorded cluster proc attempt hold code"
+_PLAIN_WORDS = """
+    name names list range units fqdn class type model disk job id by wall vm evicted after recorded cluster proc attempt
+    hold code from until available joined left group concurrency factor real ceiling
+"""
 _WORDS = {word: meant for meant, words in _SYNONYMS.items() for word in [meant, *words.split()] if word}
 _WORDS |= {word: word for word in _PLAIN_WORDS.split()}
 _ALL_UNITS = {*MIB_PER_UNIT, *SECONDS_PER_UNIT}

@@ -5,10 +5,11 @@ import pandas as pd
 
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
+from slotwise.inputs.accounting import group_and_user
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.sheets.cells import columns_argument, stripped
 from slotwise.inputs.sheets.columns import Sheet
-from slotwise.inputs.sheets.headers import NATIVE, speaks_of_memory
+from slotwise.inputs.sheets.headers import EVERYDAY, NATIVE, speaks_of_memory
 from slotwise.inputs.tables import JOB_COLUMNS
 from slotwise.rules.attributes import DISK_SUBCODE, OUT_OF_RESOURCES_HOLD, UNIVERSES_WITHOUT_SLOTS
 
@@ -38,15 +39,17 @@ def jobs_of(sheet: Sheet, remarks: Remarks) -> pd.DataFrame:
         table["recorded_outcome"] = words.replace(_OUTCOMES)
     if "recorded_machine" in table and not _is_native(sheet, "recorded_machine"):
         table["recorded_machine"] = table["recorded_machine"].str.replace(r"^[^@]*@", "", regex=True)
-    table = _with_kills(_with_times(table, sheet), sheet)
+    table = _with_submitters(_with_kills(_with_times(table, sheet), sheet), sheet)
     table = _usable(table, sheet, remarks)
     if "attempt" in table and "job" in table:
         table = _one_row_a_job(table, remarks)
     if "job" in table and table["job"].equals(pd.Series(np.arange(len(table)), table.index).astype(str)):
         table = table.drop(columns="job")  # These are the row numbers that a saved table was given.
     _note_weak_figures(sheet, remarks)
-    kept = [name for name in table if name in JOB_COLUMNS]
-    return pd.concat([table[kept], sheet.attribute_table().loc[table.index]], axis="columns")
+    attributes = sheet.attribute_table().loc[table.index]
+    if "owner" in table and "owner" not in attributes.columns.astype(str).str.lower():
+        attributes["Owner"] = table["owner"]
+    return pd.concat([table[[name for name in table if name in JOB_COLUMNS]], attributes], axis="columns")
 
 
 def _is_native(sheet: Sheet, field: str) -> bool:
@@ -113,6 +116,26 @@ def _with_times(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
         advice = f"Mend it. If the clocks changed, state the zone as in {end.to_write('Europe/Berlin')}"
         end.refuse_any((between_s < 0) & (table["runtime_s"] < 0), "is before the job's start", advice)
     return table
+
+
+def _with_submitters(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
+    """`user` is the accounting user where there is one. The owner then stays, as an attribute."""
+    if "submitter_ceiling" in table:  # condor_userprio prints -1 for none.
+        table["submitter_ceiling"] = table["submitter_ceiling"].where(table["submitter_ceiling"] != -1)
+    has_loose_group = "group" in table and sheet.fields["group"][0].meaning.rank == EVERYDAY
+    if not (has_loose_group or "submitter" in table or "accounting_user" in table):
+        return table
+    unknown = pd.Series(None, table.index, "str")
+    owners, groups, submitters = (table.get(name, unknown) for name in ("user", "group", "submitter"))
+    users = table.get("accounting_user", unknown).fillna(owners)
+    if has_loose_group:  # People also write `Accounting group` over group_physics.ann.
+        ends_in_user = [str(group).endswith(f".{user}") for group, user in zip(groups, users, strict=True)]
+        submitters = submitters.fillna(groups.where(ends_in_user))
+    charged_groups, charged_users = group_and_user(submitters, users)
+    table["user"] = charged_users.where(submitters.notna(), users)
+    if (groups := charged_groups.where(submitters.notna(), groups)).notna().any():
+        table["group"] = groups
+    return table.assign(owner=owners) if (owners.notna() & (owners != table["user"])).any() else table
 
 
 def _with_kills(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:

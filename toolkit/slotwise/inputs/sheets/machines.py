@@ -4,6 +4,7 @@ import pandas as pd
 
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.sheets.columns import Sheet, folded
+from slotwise.inputs.sheets.counts import with_counts
 from slotwise.inputs.sheets.headers import NATIVE
 
 _LAPIS_HEADERS = {"count", "totalslotcpus", "totalslotdisk", "totalslotmemory"}
@@ -37,4 +38,8 @@ def machines_of(sheet: Sheet, remarks: Remarks) -> pd.DataFrame:
         remarks.notes.append("This is LAPIS's pool format, so TotalSlotDisk is read as MiB.")
     if "disk_kib" in table and sheet.fields["disk_kib"][0].meaning.rank != NATIVE:
         table["disk_kib"] = table["disk_kib"].where(table["disk_kib"] != 0)
-    return pd.concat([table, sheet.attribute_table()], axis="columns")
+    attributes = sheet.attribute_table()
+    attributes = attributes.loc[
+        :, [folded(name) not in ("from", "until") for name in attributes]
+    ]  # They hold no times.
+    return with_counts(pd.concat([table, attributes], axis="columns"), sheet, remarks)

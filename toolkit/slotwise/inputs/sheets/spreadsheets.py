@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pandas as pd
 
-from slotwise.errors import InputError, Place, excerpt
-from slotwise.figures import first_few
+from slotwise.errors import InputError, Place
 from slotwise.files import decoded
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.sheets.cells import columns_argument, stripped
-from slotwise.inputs.sheets.columns import Renames, Sheet, quoted_list, sheet_of
+from slotwise.inputs.sheets.columns import Renames, quoted_list, sheet_of
 from slotwise.inputs.sheets.grids import Grid, parquet_grid, text_grid, workbook_grids
 from slotwise.inputs.sheets.headers import is_unit, meanings_of
 from slotwise.inputs.sheets.jobs import jobs_of
 from slotwise.inputs.sheets.machines import machines_of
-from slotwise.inputs.tables import OTHER_KIND, TOTAL, Kind, Origin
+from slotwise.inputs.sheets.totals import without_summary_rows
+from slotwise.inputs.tables import OTHER_KIND, Kind, Origin
 
 _ZIP_MAGIC, _PARQUET_MAGIC, _OLD_OFFICE_MAGIC = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 
@@ -31,7 +31,7 @@ def read_spreadsheet(
             _check_kind(other, renames)
         return None
     _check_kind(grid, renames)
-    sheet = _without_summary_rows(sheet_of(_with_units_in_header(grid, renames), renames), remarks)
+    sheet = without_summary_rows(sheet_of(_with_units_in_header(grid, renames), renames), remarks)
     table = machines_of(sheet, remarks) if kind == "machines" else jobs_of(sheet, remarks)
     origin = Origin(grid.file, None if grid.header_line is None else table.index.tolist())
     return table.reset_index(drop=True), origin
@@ -98,26 +98,3 @@ def _with_units_in_header(grid: Grid, renames: Renames) -> Grid:
     # A header that states its unit already has no meaning with a second one.
     kept = [new if meanings_of(new, renames.kind) else old for old, new in zip(grid.headers, headers, strict=True)]
     return replace(grid, headers=kept, cells=grid.cells.iloc[1:])
-
-
-def _without_summary_rows(sheet: Sheet, remarks: Remarks) -> Sheet:
-    """Leaves out totals, and the header where files were joined."""
-    cells = sheet.grid.cells
-    columns = [columns[0] for columns in sheet.fields.values()]
-    if cells.empty or not columns:
-        return sheet
-    texts = {position: stripped(cells[position]) for position in {0, *(column.position for column in columns)}}
-    is_header = pd.concat([texts[each.position] == each.header for each in columns], axis="columns").all(axis="columns")
-    is_labelled = pd.concat([text.str.fullmatch(TOTAL) for text in texts.values()], axis="columns").any(axis="columns")
-    # Higher up in a history, a complete row is the job of a user who happens to be called so.
-    is_total = is_labelled & (cells.index >= cells.index[-3:][0] if sheet.kind == "jobs" else True)
-    for column in sheet.fields.get("submit_s", [])[:1]:
-        is_total |= is_labelled & ~texts[column.position].str.contains(r"\d")
-    if sheet.kind == "machines" and "name" in sheet.fields and "cpus" in sheet.fields and len(cells) > 2:
-        cores = pd.to_numeric(texts[sheet.fields["cpus"][0].position], errors="coerce")
-        is_nameless = texts[sheet.fields["name"][0].position].isna()
-        is_total.iloc[-1] |= bool(is_nameless.iloc[-1] and cores.iloc[-1] == cores.iloc[:-1].sum())
-    if is_total.any():
-        lines = first_few(list(cells.index[is_total]), 5)
-        remarks.notes.append(f"Totals in {excerpt(sheet.grid.file)} were passed over (line {lines}).")
-    return sheet.with_rows(~(is_total | is_header)) if (is_total | is_header).any() else sheet
