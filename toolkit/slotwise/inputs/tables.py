@@ -44,6 +44,7 @@ MACHINE_COLUMNS = {
     "cpus_are_advertised": Column("flag"),
     "from_s": _TIME,
     "until_s": _TIME,
+    "has_left": Column("flag"),
     "is_pilot": Column("flag"),
     "shared_ram_mib": Column("whole", least=1, most=2**31 - 1),
     "startd_start_s": _TIME,
