@@ -21,6 +21,13 @@ _TELLING_S, _TELLING_JOBS = 900, 3
 """So many jobs must wait for so long before a machine's silence means anything."""
 _TELLING_STARTS = 10
 """Or the machine misses this many starts, at the share of them that it took at other times."""
+_LIMITS = ["concurrency_limits", "submitter_ceiling"]
+"""A job with one of these may wait beside an idle machine."""
+_READ_OF_JOBS = [
+    *("user", "submit_s", "runtime_s", "cpus", "request_memory_mib", "request_gpus", "requirements_expr", *_LIMITS),
+    *("recorded_start_s", "recorded_end_s", "recorded_starts", "recorded_slot_mib", "recorded_machine"),
+    "evicted_after_s",
+]
 _OF_THE_SNAPSHOT = ["startd_start_s", "recorded_busy", "from_s", "until_s"]
 
 
@@ -75,23 +82,22 @@ class _History:
     """Silence alone shows nothing, since the negotiator fills some machines and leaves others idle."""
 
     def __init__(self, jobs: pd.DataFrame) -> None:
-        told = ["request_gpus", "requirements_expr", "recorded_starts", "recorded_slot_mib", "evicted_after_s"]
-        told += ["recorded_end_s"]
-        limits = ["concurrency_limits", "submitter_ceiling"]
-        jobs = jobs.reindex(columns=list(dict.fromkeys([*jobs, *told, *limits]))).dropna(subset="recorded_start_s")
+        jobs = jobs.reindex(columns=_READ_OF_JOBS).dropna(subset="recorded_start_s")
         memory_mib = jobs["recorded_slot_mib"].fillna(jobs["request_memory_mib"]).fillna(0)
         sizes = np.ceil(np.log2(jobs["request_memory_mib"].clip(lower=1)))
         traits = [jobs["user"], jobs["cpus"], sizes, jobs["request_gpus"], jobs["requirements_expr"]]
+        # `recorded_start_s` is a job's first start, and `recorded_machine` its last machine.
+        last_start_s = (jobs["recorded_end_s"] - jobs["runtime_s"]).where(jobs["recorded_starts"] > 1)
+        start_s = last_start_s.fillna(jobs["recorded_start_s"])
         codes, names = pd.factorize(jobs["recorded_machine"])
         runs = pd.DataFrame(
             {
                 "name": jobs["recorded_machine"],
                 "key": startd_key(pd.Series(names)).array.take(codes, allow_fill=True),
                 "kind": jobs.groupby(traits, dropna=False).ngroup(),
-                "start_s": jobs["recorded_start_s"],
-                "end_s": jobs["recorded_start_s"] + jobs["runtime_s"],
-                # A job that ran twice records its first start and its last machine.
-                "ran_once": ~(jobs["recorded_starts"] > 1),
+                "start_s": start_s,
+                "end_s": jobs["recorded_end_s"].fillna(start_s + jobs["runtime_s"]),
+                "is_dated": last_start_s.notna() | ~(jobs["recorded_starts"] > 1),
                 "cpus": jobs["cpus"],
                 "memory_mib": memory_mib,
                 "gpus": jobs["request_gpus"].fillna(0),
@@ -100,9 +106,10 @@ class _History:
         # A history lacks the jobs that ended before it opens, so until then any machine may have been busy.
         self.opens_s, self.closes_s = runs["end_s"].min(), runs["end_s"].max()
         self._starts_s = np.sort(runs["start_s"])
-        self._evictions_s = np.sort((runs["start_s"] + jobs["evicted_after_s"]).dropna())
+        self._evictions_s = np.sort((jobs["recorded_start_s"] + jobs["evicted_after_s"]).dropna())
         since_s = jobs["submit_s"] + _USUAL_WAIT_S
-        waited = runs.assign(since_s=since_s)[(since_s < runs["start_s"]) & jobs[limits].isna().all(axis="columns")]
+        waited = runs.assign(since_s=since_s, start_s=jobs["recorded_start_s"])
+        waited = waited[(since_s < waited["start_s"]) & jobs[_LIMITS].isna().all(axis="columns")]
         waited = waited[waited.groupby("kind")["kind"].transform("size") >= _TELLING_JOBS]
         self._waits = {
             kind: _Waits(each["since_s"].to_numpy(), each["start_s"].to_numpy())
@@ -121,7 +128,7 @@ class _History:
     def stay_of(self, key: str, row: dict[str, Any]) -> tuple[float, float]:
         """For a machine of the inventory. NaN is an open end."""
         runs, up_s = self.on(key), row.get("startd_start_s", np.nan)
-        first_s = runs["start_s"][runs["ran_once"]].min(initial=np.inf)
+        first_s = runs["start_s"][runs["is_dated"]].min(initial=np.inf)
         if row.get("is_pilot") and not first_s < up_s:
             dies_s = next((value for name, value in row.items() if name.lower() == "glidein_todie"), None)
             from_s = up_s if np.isfinite(up_s) or np.isinf(first_s) else first_s - _USUAL_WAIT_S
@@ -136,7 +143,7 @@ class _History:
 
     def joined_s(self, runs: dict[str, Array], up_s: float = np.nan) -> float:
         """`up_s` is when its startd last started. After jobs have run, that was only a restart."""
-        first_s = runs["start_s"][runs["ran_once"]].min(initial=np.inf)
+        first_s = runs["start_s"][runs["is_dated"]].min(initial=np.inf)
         if np.isinf(first_s) or up_s <= self.opens_s or (runs["end_s"] < first_s).any():
             return np.nan
         if up_s <= first_s:
@@ -214,15 +221,15 @@ def _departed(table: pd.DataFrame, history: _History) -> pd.DataFrame:
     stays = pd.DataFrame(found, columns=["twin", "name", "is_pilot", "from_s", "until_s"])
     own = [name for name in table if name in _OF_THE_SNAPSHOT or name.lower() in ("glidein_todie", "glidein_toretire")]
     twins = table.loc[stays.pop("twin")].drop(columns=own).reset_index(drop=True)
-    return twins.assign(**stays.drop(columns=[] if stays["is_pilot"].any() or "is_pilot" in table else "is_pilot"))
+    return twins.assign(**stays, has_left=True)
 
 
 def _most_at_once(runs: dict[str, Array]) -> Array:
     """Cores, memory and GPUs. Whole seconds can make one job seem to overlap the next."""
     amounts = np.column_stack([runs["cpus"], runs["memory_mib"], runs["gpus"]])
-    once = runs["ran_once"]
-    times_s = np.concatenate([np.maximum(runs["end_s"] - 2, runs["start_s"])[once], runs["start_s"][once]])
-    levels = np.cumsum(np.concatenate([-amounts[once], amounts[once]])[np.argsort(times_s, kind="stable")], axis=0)
+    dated = runs["is_dated"]
+    times_s = np.concatenate([np.maximum(runs["end_s"] - 2, runs["start_s"])[dated], runs["start_s"][dated]])
+    levels = np.cumsum(np.concatenate([-amounts[dated], amounts[dated]])[np.argsort(times_s, kind="stable")], axis=0)
     return np.vstack([levels, amounts]).max(axis=0)
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.vm import Array
 from slotwise.figures import counted, duration, first_few, rough_percent
 from slotwise.model.pool import Pool
 from slotwise.model.spans import dot, high_level
+from slotwise.model.stays import Stays
 
 FEW_JOBS = 100
 _LIGHT_LOAD = 0.2
@@ -35,6 +37,10 @@ def host_key(names: pd.Series) -> pd.Series:
     return names.astype(str).str.lower().str.replace(r"^.*@|\.[a-z].*$", "", regex=True)
 
 
+def _cores(pool: Pool) -> Array:
+    return np.bincount(pool.slots["machine_row"], pool.slots["cpus"], len(pool.machines))
+
+
 def signs_of_other_machines(jobs: pd.DataFrame, pool: Pool) -> list[str]:
     """Evidence that the jobs ran on more than this pool, each as a clause."""
     signs, hosts = [], column_of(jobs, "recorded_machine").dropna()
@@ -47,7 +53,8 @@ def signs_of_other_machines(jobs: pd.DataFrame, pool: Pool) -> list[str]:
         )
     elif len(ran_on) > len(pool.machines) * (1 + _STRANGERS):
         signs.append(f"the jobs ran on {len(ran_on):,} machines, and the inventory has {len(pool.machines):,}")
-    busy, cores = recorded_high_level(jobs, jobs["cpus"]), pool.slots["cpus"].sum()
+    busy = recorded_high_level(jobs, jobs["cpus"])
+    cores = int(Stays.of(pool).levels(_cores(pool), jobs["submit_s"].min())[1].max())
     if busy > cores * (1 + _STRANGERS):
         signs.append(f"{busy:,.0f} cores were busy at once, and the inventory has {cores:,}")
     return signs
@@ -64,7 +71,8 @@ def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
         )
     if pool is None:
         return found
-    load = dot(jobs["cpus"], jobs["runtime_s"]) / max(span_s * pool.slots["cpus"].sum(), 1)
+    present_s = Stays.of(pool).seconds(jobs["submit_s"].min(), jobs["submit_s"].max())
+    load = dot(jobs["cpus"], jobs["runtime_s"]) / max(dot(_cores(pool), present_s), 1)
     if span_s and load < _LIGHT_LOAD:
         found.append(f"The history is sparse: its jobs would keep {rough_percent(load)} of these cores busy.")
     if signs := signs_of_other_machines(jobs, pool):
@@ -75,7 +83,7 @@ def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
 def other_config(pool: Pool, subject: str = "Today's config") -> list[str]:
     """Where the slot ads contradict the config. One machine's dump is easily taken for the whole pool's."""
     hosts = pool.machines
-    unlike = hosts[hosts["has_config"] & (hosts["unlike_ads"] != "")]
+    unlike = hosts[hosts["has_config"] & (hosts["unlike_ads"] != "") & ~pool.has_left]
     if unlike.empty:
         return []
     name, difference = unlike[["machine", "unlike_ads"]].iloc[0]

@@ -62,6 +62,12 @@ class Pool:
         return dict(shapes)
 
     @cached_property
+    def has_left(self) -> Array:
+        """By machine, whether only the history knows it. No config will reach it any more."""
+        flags = self.classes.get("has_left", pd.Series(False, self.classes.index))
+        return flags.to_numpy()[self.machines["class_row"]]
+
+    @cached_property
     def largest_classes(self) -> list[str]:
         """The names of the inventory's rows that have machines, those with most cores first."""
         cores = (self.classes["cpus"] * self.classes["count"]).set_axis(self.classes["name"])

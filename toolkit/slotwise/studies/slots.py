@@ -34,7 +34,8 @@ def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = N
     [16000]
     """
     pool = build_pool(policy, machines, baseline)
-    every = pd.concat([pool.slots, pool.backfill_slots]).sort_values(["machine_row", "slot"], ignore_index=True)
+    every = pd.concat([pool.slots, pool.backfill_slots])
+    every = every[~pool.has_left[every["machine_row"]]].sort_values(["machine_row", "slot"], ignore_index=True)
     table = pd.DataFrame(
         {
             "machine": pool.machines["machine"].array.take(every["machine_row"]),
