@@ -80,7 +80,7 @@ def batches_table(
     """By row of `pool.machines`. A canary of each class, and then classes mixed, so that none is away at once."""
     hosts = pool.machines.assign(label=pool.class_labels, role=_roles(pool, deliveries))
     hosts["takes_effect"] = _effects(today, proposal, pool, deliveries, changes[changes["role"] == "execute"])
-    hosts = hosts[hosts["takes_effect"] != ""]
+    hosts = hosts[(hosts["takes_effect"] != "") & ~pool.has_left]
     by_class = hosts.groupby(["label", "role"], sort=False)
     rank, size = by_class.cumcount(), by_class["label"].transform("size")
     canaries = size[rank == 0].nlargest(min(_MOST_CANARIES, max(len(hosts) // 2, 1))).index
