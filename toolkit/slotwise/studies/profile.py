@@ -68,13 +68,14 @@ def profile(table: pd.DataFrame) -> Profile:
 
 
 def _of_machines(machines: pd.DataFrame) -> Profile:
-    shapes = machines.assign(ram_gib=(machines["ram_mib"] / 1024).round().astype(np.int64))
+    present = machines[~column_of(machines, "has_left").eq(True)]
+    shapes = present.assign(ram_gib=(present["ram_mib"] / 1024).round().astype(np.int64))
     hardware = shapes.groupby(["cpus", "ram_gib"])["count"].sum().rename("machines").reset_index()
     summary = {
         "rows_read": rows_read_of(machines),
-        "machines": int(machines["count"].sum()),
-        "cores": int(machines["count"] @ machines["cpus"]),
-        "ram_mib": int(machines["count"] @ machines["ram_mib"]),
+        "machines": int(present["count"].sum()),
+        "cores": int(present["count"] @ present["cpus"]),
+        "ram_mib": int(present["count"] @ present["ram_mib"]),
     }
     hardware = hardware.sort_values("machines", ascending=False, ignore_index=True)
     return Profile(Inputs.of(None, machines), summary, pd.DataFrame(), pd.DataFrame(), hardware, notes_of(machines))
