@@ -124,6 +124,7 @@ class TestSaturatedDemand:
     [
         ({"until_s": -1}, {}),
         ({"until_s": 0}, {"demand": "saturated"}),
+        ({"from_s": 1.7e9}, {}),
         ({"from_s": 10, "until_s": 10}, {}),
         ({"from_s": 5000}, {"window": (0, 100)}),
     ],

@@ -9,6 +9,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.inputs.tables import is_vm
 from slotwise.metrics.unsettled import NOT_MODELLED, Unsettled
+from slotwise.model.stays import for_good
 from slotwise.policy.knobs import bears_on, knob_named, unmodelled_topic, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
@@ -73,12 +74,13 @@ def _treated_otherwise(
 def alone(simulation: Simulation, policy: Policy | None = None) -> pd.DataFrame:
     """For each row of the jobs: its request, slot, starts, kills, and whether it finishes."""
     policy = policy or simulation.policy
-    classes = simulation.pool.classes.query("count > 0").assign(count=1)
+    classes = for_good(simulation.pool.classes).query("count > 0").assign(count=1)
     if len(classes) > _MOST_CLASSES and not policy.machine_classes:
         classes = classes.groupby([classes["cpus"], classes["ram_mib"] // 1024]).head(1)
     spaced = simulation.under(policy, classes)
     spaced.settings["poll_s"] = 0
-    gaps_s = 3 * spaced.problem.jobs.runtime_s + 3 * spaced.settings["cycle_s"]
+    starting_s = spaced.assumptions.claim_delay_s + spaced.assumptions.start_delay_s
+    gaps_s = 3 * spaced.problem.jobs.runtime_s + 3 * (spaced.settings["cycle_s"] + starting_s)
     jobs = spaced.problem.jobs._replace(submit_s=column(np.cumsum(gaps_s) - gaps_s))
     spaced = replace(spaced, problem=replace(spaced.problem, jobs=jobs))
     return run(spaced, "recorded", None, 0).jobs[_TREATMENT]

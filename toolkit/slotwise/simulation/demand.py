@@ -14,6 +14,7 @@ from slotwise.model.stays import Stays
 MAX_STREAM_JOBS = 20_000_000
 _FIRST_STREAM_JOBS = 500_000
 _LEAST_WARM_UP_S = 600
+_YEAR_S = 366 * 86400
 
 Window = tuple[float, float]
 
@@ -21,13 +22,14 @@ Window = tuple[float, float]
 def run_recorded(problem: Problem, settings: Array, window: Window | None, seed: int) -> tuple[State, Window]:
     """Without a window, measure from the first submit until the last attempt ends."""
     rows = np.argsort(problem.jobs.submit_s, kind="stable").astype(np.int32)
+    opens_s = float(_pool_cpus(problem)[0][0])
     first_s, last_s = map(float, problem.jobs.submit_s[rows[[0, -1]]])
     if window is not None:
         return _simulate(problem, rows, settings, first_s, window, window[1], seed), window
     state = _simulate(problem, rows, settings, first_s, (first_s, math.inf), math.inf, seed)
     end_s = float(state.attempts["end_s"].max(initial=first_s))
     if end_s == first_s:  # Nothing ran, and the ledger still needs a span.
-        end_s = max(last_s, float(_pool_cpus(problem)[0][0] + settings["cycle_s"][0]))
+        end_s = max(last_s, opens_s + float(settings["cycle_s"][0]))
     if not math.isclose(state.tally["measured_s"][0], end_s - first_s):  # Jobs waited in vain after the last one ended.
         state = _simulate(problem, rows, settings, first_s, (first_s, end_s), math.inf, seed)
     return state, (first_s, end_s)
@@ -42,6 +44,9 @@ def _pool_cpus(problem: Problem) -> tuple[Array, Array]:
         cause = f"no machine is in the pool when the first job is submitted, at {first_s:,.0f} s, or later"
         raise InputError(cause, "Give from_s and until_s on the clock of submit_s")
     first = (levels > 0).argmax()
+    if moments_s[first] > problem.jobs.submit_s.max() + _YEAR_S:
+        cause = f"no machine is in the pool until {moments_s[first]:,.0f} s, over a year after the last job's submit"
+        raise InputError(cause, "Give from_s and until_s on the clock of submit_s")
     return moments_s[first:], levels[first:]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -12,6 +13,7 @@ from slotwise.engine.state import CPUS, MEMORY
 from slotwise.errors import InputError, InputWarning, excerpt
 from slotwise.inputs.notes import notes_of
 from slotwise.model.pool import Pool, build_pool
+from slotwise.model.stays import for_good
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.results import Inputs, marked
@@ -68,7 +70,7 @@ def vms_in(policy: Policy, pool: Pool, vm_memory_mib: int) -> pd.DataFrame:
     guests = pd.DataFrame(
         {"submit_s": 0, "runtime_s": 2 * _FILLING_S, "cpus": 1, "vm_memory_mib": vm_memory_mib}, range(count)
     )
-    simulation = prepare(policy, pool, guests)
+    simulation = prepare(policy, replace(pool, classes=for_good(pool.classes)), guests)
     simulation.settings["poll_s"] = 0  # Draining would evict the guests.
     state, _ = run_recorded(simulation.problem, simulation.settings, (0, _FILLING_S), 0)
 

@@ -43,7 +43,11 @@ HEADLINE = [
 
 
 def pool_of(run: Run) -> str:
-    return f"{counted(len(run.pool.machines), 'machine')} with {counted(run.pool.slots['cpus'].sum(), 'core')}"
+    machines, window_s = counted(int((run.present_s > 0).sum()), "machine"), run.window[1] - run.window[0]
+    cores = counted(round(run.summary["capacity_core_hours"] * 3600 / window_s), "core")
+    if ((run.present_s > 0) & (run.present_s < window_s)).any():
+        return f"a changing pool of {machines} with {cores} on average"
+    return f"{machines} with {cores}"
 
 
 def title(run: Run) -> str:

@@ -12,9 +12,10 @@ from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
 
 _NOT_OF_CORES = {"unmeasured", "over_request", "default"}
-_NOT_WASTE = ("used", "unmeasured", "idle", "scheduling")
+_NOT_WASTE = ("used", "unmeasured", "idle", "scheduling", "starting")
 _POLICIES = ["baseline", "proposal"]
 _ROOM_FOR_LABELS = 1.6
+_LEAST_SHOWN_SHARE = 0.001
 
 
 def amounts_of(run: Run) -> pd.Series:
@@ -29,6 +30,8 @@ def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str)
     }
     hidden = _NOT_OF_CORES if resource == "cpus" else set()
     hidden = hidden if any(side["draining"] for side in sides.values()) else {*hidden, "draining"}
+    if all(side["starting"] < _LEAST_SHOWN_SHARE * side.sum() for side in sides.values()):
+        hidden = {*hidden, "starting"}
     rows = [
         (policy, line, side[line], figures.amount(side[line]), figures.percent(side[line] / side.sum()), meaning)
         for policy, side in sides.items()

@@ -19,7 +19,7 @@ _MOST_POINTS = 300
 
 def leftovers_panel(run: Run, time_s: float | None = None) -> Panel:
     moment_s = run.busiest_moment_s if time_s is None else time_s
-    machines, jobs = machines_at(run, run.slots_at(moment_s)), run.jobs
+    machines, jobs = machines_at(run, moment_s), run.jobs
     waiting = jobs[(jobs["submit_s"] <= moment_s) & (moment_s < jobs["submit_s"] + jobs["wait_s"])]
     shapes = {_FREE: machines[["free_cpus", "free_mib"]], _WAITING: waiting[["cpus", "request_memory_mib"]].dropna()}
     table = pd.concat([_counted(shape).assign(kind=kind) for kind, shape in shapes.items()])

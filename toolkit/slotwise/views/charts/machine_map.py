@@ -8,6 +8,7 @@ import pandas as pd
 
 from slotwise import figures
 from slotwise.figures import counted
+from slotwise.model.stays import Stays
 from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, WHOLE_TICKS, Panel, aligned_axis, evenly_thinned, finished, palette
@@ -29,8 +30,8 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
     """The memory, and the free cores under it. Without a time, when most jobs wait."""
     moment_s = run.busiest_moment_s if time_s is None else time_s
     slots = run.slots_at(moment_s)
-    everything = machines_at(run, slots)
-    machines = evenly_thinned(everything, most_machines)
+    everything = machines_at(run, moment_s)
+    machines = evenly_thinned(everything, min(most_machines, len(everything)))
     # A gap between bars needs a few pixels.
     gap = 0.08 if len(machines) <= _MAX_MACHINES_WITH_SLOTS else -0.15
     machines = machines.assign(left=np.arange(len(machines)) + gap, right=np.arange(len(machines)) + 1 - gap)
@@ -56,6 +57,8 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
         f"{when(run, time_s)}, {counted(everything['free_cpus'].sum(), 'core')} and "
         f"{figures.amount(everything['free_mib'].sum() / 1024)} GiB are left over"
     )
+    if everything.empty:
+        title = f"{when(run, time_s)}, no machine is in the pool"
     bars = (
         "each machine" if len(machines) == len(everything) else f"{len(machines):,} of the {len(everything):,} machines"
     )
@@ -79,9 +82,9 @@ def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:
     return machines[["machine", "left", "right", "free_cpus", "free_mib"]].assign(**labels)
 
 
-def machines_at(run: Run, slots: pd.DataFrame) -> pd.DataFrame:
-    """Smallest first, and among equals the busiest."""
-    hosts = run.pool.machines
+def machines_at(run: Run, moment_s: float) -> pd.DataFrame:
+    """Those that are in the pool then: smallest first, and among equals the busiest."""
+    hosts, slots = run.pool.machines[Stays.of(run.pool).at(moment_s)], run.slots_at(moment_s)
     sizes = run.pool.slots.groupby("machine_row")[["cpus", "memory_mib"]].sum().reindex(hosts.index, fill_value=0)
     taken = slots.groupby("machine")[["slot_cpus", "slot_memory_mib"]].sum().reindex(hosts["machine"], fill_value=0)
     table = sizes.assign(

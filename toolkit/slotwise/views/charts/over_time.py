@@ -27,7 +27,9 @@ def timeline_panel(run: Run, resource: str) -> Panel:
     edges_s = np.append(starts_s[:: -(-len(starts_s) // _STEPS)], run.window[1])
     steps = np.searchsorted(edges_s, timeline["start_s"], side="right") - 1
     amounts = timeline.groupby([steps, "line"])["amount"].sum().unstack(fill_value=0)
-    shares = amounts.div(amounts.sum(axis="columns"), axis="index")[[line for line in LINES if line in amounts]]
+    rates = amounts.div(np.diff(edges_s), axis="index")[[line for line in LINES if line in amounts]]
+    pool_rates = rates.sum(axis="columns")
+    shares = rates / pool_rates.max()
     unit, size_s = _clock(run.window[1] - run.window[0])
     table = (
         pd.DataFrame({"share": shares.stack(), "top": shares.cumsum(axis="columns").stack()})
@@ -37,14 +39,13 @@ def timeline_panel(run: Run, resource: str) -> Panel:
     table = table[table["share"] > 1e-4]
     times = (edges_s - run.window[0]) / size_s
     table = table.assign(bottom=table["top"] - table["share"], start=times[table["step"]], end=times[table["step"] + 1])
-    used = shares.filter(["used", "unmeasured"]).sum(axis="columns")
+    used, capacity = amounts.filter(["used", "unmeasured"]).sum(axis="columns"), amounts.sum(axis="columns")
     title = (
-        f"{wording.RESOURCE_NAMES[resource]} over time: jobs use {figures.rough_percent(used.mean())} "
-        f"on average, and {figures.rough_percent(used.max())} at most"
+        f"{wording.RESOURCE_NAMES[resource]} over time: jobs use {figures.rough_percent(used.sum() / capacity.sum())} "
+        f"on average, and {figures.rough_percent((used / capacity).max())} at most"
     )
-    return Panel(
-        table.drop(columns="step").round(4), title, f"Shares of what the pool advertises, by {unit} since the start."
-    )
+    whole = "the pool advertises" if np.allclose(pool_rates, pool_rates.max()) else "the pool advertises at its largest"
+    return Panel(table.drop(columns="step").round(4), title, f"Shares of what {whole}, by {unit} since the start.")
 
 
 def timeline_chart() -> Any:
