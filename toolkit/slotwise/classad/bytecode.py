@@ -5,6 +5,7 @@ ahead of time, once for each distinct input, and the code looks the answer up.
 """
 
 from collections.abc import Container, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,14 @@ from slotwise.classad.lowering import OPS, lowered
 from slotwise.classad.peephole import Known, result_tag, shortcut
 from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, variables
 from slotwise.classad.unparser import unparse
+from slotwise.classad.values import Special, as_bytes
 from slotwise.classad.vm import Array, Op, Tagged
 from slotwise.errors import InputError, excerpt
 
 MAX_FOLDED_CELLS = 2_000_000
 
 _FEW_INPUTS = 8
+_EQUALITIES = ("==", "!=", "=?=", "=!=")
 _REGISTER = "register"
 """The owner of the variables that stand for an operand that is compiled already."""
 
@@ -126,7 +129,32 @@ class Assembler:
             register = self._emitted(outline)
             if register is not None:
                 return register
-        return None if self._changes(tree) else self._folded(tree)
+        if self._changes(tree):
+            return None
+        register = self._text_comparison(tree)
+        return self._folded(tree) if register is None else register
+
+    def _text_comparison(self, tree: Expr) -> int | None:
+        """A row's text against a column's, as numbers that stand for the texts. A table would hold every pair."""
+        reads_both = all(side.distinct_count(variables(tree)) > 1 for side in (self._rows, self._columns))
+        if not (isinstance(tree, Apply) and tree.name in _EQUALITIES and reads_both):
+            return None
+        numbers: dict[object, int] = {}
+        operands = []
+        for operand in tree.operands:
+            rows, columns = self._rows.distinct(variables(operand)), self._columns.distinct(variables(operand))
+            if len(rows) > 1 and len(columns) > 1:
+                return None
+            cells = []
+            for row, column in product(rows, columns):
+                if isinstance(value := value_of(operand, variables=row | column), str):
+                    key = as_bytes(value).lower() if tree.name in ("==", "!=") else value
+                    value = numbers.setdefault(key, len(numbers))
+                elif not isinstance(value, Special):
+                    return None
+                cells.append(tagged(value))
+            operands.append(self._table(variables(operand), np.array(cells, np.int64).reshape(-1, 2)))
+        return self._emitted(Apply(tree.name, tuple(Variable(_REGISTER, str(each)) for each in operands)))
 
     def _has_few_inputs(self, tree: Expr) -> bool:
         """Then a table is quick to make, and one look-up takes the place of all its instructions."""

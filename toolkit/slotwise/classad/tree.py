@@ -1,42 +1,69 @@
-"""Syntax trees. Nodes are immutable and compare by structure, so equal subtrees can be shared and cached."""
+"""Syntax trees. Each distinct node exists once, so that comparing two, or finding one in a cache, takes no walk."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from threading import Lock
+from typing import Any, Self, TypeAlias
+from weakref import WeakValueDictionary
 
 from slotwise.classad.values import ERROR, UNDEFINED, Scalar
 
+_NODES: "WeakValueDictionary[Hashable, Any]" = WeakValueDictionary()
+_MAKING = Lock()
+_NO_VARIABLES: "frozenset[Variable]" = frozenset()
 
-@dataclass(frozen=True, eq=False)
-class Literal:
+
+class _Node:
+    __match_args__: tuple[str, ...]
+
+    @classmethod
+    def _made(cls, key: Hashable, **parts: object) -> Self:
+        node = object.__new__(cls)
+        node.__dict__.update(parts)
+        with _MAKING:
+            return _NODES.setdefault(key, node)  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, name) for name in self.__match_args__)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Literal(_Node):
     value: Scalar
 
-    def __eq__(self, other: object) -> bool:
+    def __new__(cls, value: Scalar) -> Self:
         # Python holds 1, 1.0 and True equal, and NaN unequal to itself. ClassAds need neither.
-        return isinstance(other, Literal) and repr(self.value) == repr(other.value)
-
-    def __hash__(self) -> int:
-        return hash(repr(self.value))
+        return _NODES.get(key := repr(value)) or cls._made(key, value=value)
 
 
-@dataclass(frozen=True)
-class Attribute:
+@dataclass(frozen=True, eq=False, init=False)
+class Attribute(_Node):
     """A name as written, still to be looked up. `scope` is "my", "target", or empty for one and then the other."""
 
     name: str
-    scope: str = ""
+    scope: str
+
+    def __new__(cls, name: str, scope: str = "") -> Self:
+        return _NODES.get(key := (cls, name, scope)) or cls._made(key, name=name, scope=scope)
 
 
-@dataclass(frozen=True)
-class Variable:
+@dataclass(frozen=True, eq=False, init=False)
+class Variable(_Node):
     """An attribute whose owner is settled but whose value is supplied later: a column, or a replay's state."""
 
     owner: str
     name: str
 
+    def __new__(cls, owner: str, name: str) -> Self:
+        return _NODES.get(key := (cls, owner, name)) or cls._made(key, owner=owner, name=name)
 
-@dataclass(frozen=True)
-class Apply:
+
+class Parameter(Variable):
+    """Stands for a text or a positive number in which trees that are otherwise alike differ."""
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Apply(_Node):
     """An operator or a function, by its symbol or its lower-case name, with its operands.
 
     Besides the infix symbols there are "neg", "pos", "{}" for a list, "[]" for a subscript and "." for an
@@ -45,28 +72,25 @@ class Apply:
 
     name: str
     operands: "tuple[Expr, ...]"
-    depth: int = field(init=False, compare=False, repr=False)
-    variables: frozenset[Variable] = field(init=False, compare=False, repr=False)
-    _hash: int = field(init=False, compare=False, repr=False)
+    depth: int = field(init=False, repr=False)
+    variables: frozenset[Variable] = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
+    def __new__(cls, name: str, operands: "tuple[Expr, ...]") -> Self:
+        if node := _NODES.get(key := (name, operands)):
+            return node  # type: ignore[no-any-return]
         # Worked out once: rules share subtrees, and walking each use again would take exponential time.
-        object.__setattr__(self, "depth", 1 + max(map(depth, self.operands), default=0))
-        object.__setattr__(self, "variables", frozenset().union(*map(variables, self.operands)))
-        object.__setattr__(self, "_hash", hash((self.name, self.operands)))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Apply, (self.name, self.operands)  # String hashes differ between processes.
+        deepest, read = max(map(depth, operands), default=0), _NO_VARIABLES.union(*map(variables, operands))
+        return cls._made(key, name=name, operands=operands, depth=deepest + 1, variables=read)
 
 
-@dataclass(frozen=True)
-class Record:
+@dataclass(frozen=True, eq=False, init=False)
+class Record(_Node):
     """A nested ad."""
 
     fields: "tuple[tuple[str, Expr], ...]"
+
+    def __new__(cls, fields: "tuple[tuple[str, Expr], ...]") -> Self:
+        return _NODES.get(key := (cls, fields)) or cls._made(key, fields=fields)
 
 
 Expr: TypeAlias = Literal | Attribute | Variable | Apply | Record
@@ -89,7 +113,9 @@ def children(tree: Expr) -> tuple[Expr, ...]:
 
 
 def depth(tree: Expr) -> int:
-    return tree.depth if isinstance(tree, Apply) else 1 + max(map(depth, children(tree)), default=0)
+    if isinstance(tree, Apply):
+        return tree.depth
+    return 1 + max(map(depth, children(tree)), default=0) if isinstance(tree, Record) else 1
 
 
 def variables(tree: Expr) -> frozenset[Variable]:
@@ -97,7 +123,7 @@ def variables(tree: Expr) -> frozenset[Variable]:
         return tree.variables
     if isinstance(tree, Variable):
         return frozenset([tree])
-    return frozenset().union(*map(variables, children(tree)))
+    return _NO_VARIABLES.union(*map(variables, children(tree))) if isinstance(tree, Record) else _NO_VARIABLES
 
 
 def nodes(tree: Expr) -> Iterator[Expr]:

@@ -1,6 +1,6 @@
 """Which way an expression moves when some of its variables grow."""
 
-from slotwise.classad.tree import Apply, Expr, Literal, Variable, variables
+from slotwise.classad.tree import Apply, Expr, Literal, Parameter, Variable, variables
 
 _SIGNS = {
     **dict.fromkeys(["+", "&&", "||"], (1, 1)),
@@ -18,12 +18,19 @@ def never_falls(tree: Expr, growing: frozenset[Variable], sign: int = 1) -> bool
     match tree:
         case Variable():
             return sign > 0
-        case Apply("*" | "/", (part, Literal(int(factor) | float(factor)))) if factor > 0:
+        case Apply("*" | "/", (part, factor)) if _is_positive(factor):
             return never_falls(part, growing, sign)
-        case Apply("*", (Literal(int(factor) | float(factor)), part)) if factor > 0:
+        case Apply("*", (factor, part)) if _is_positive(factor):
             return never_falls(part, growing, sign)
         case Apply("ifthenelse", (condition, *arms)) if growing.isdisjoint(variables(condition)):
             return all(never_falls(arm, growing, sign) for arm in arms)
         case Apply(name, operands) if len(operands) == len(_SIGNS.get(name, ())):
             return all(never_falls(part, growing, sign * own) for part, own in zip(operands, _SIGNS[name], strict=True))
     return False
+
+
+def _is_positive(factor: Expr) -> bool:
+    """A parameter that is text makes the product ERROR, which does not fall either."""
+    if isinstance(factor, Literal):
+        return isinstance(factor.value, int | float) and factor.value > 0
+    return isinstance(factor, Parameter)

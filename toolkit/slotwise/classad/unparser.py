@@ -2,7 +2,7 @@
 
 import re
 
-from slotwise.classad.tree import CLOSURE, Attribute, Expr, Literal, Record, Variable, terms
+from slotwise.classad.tree import CLOSURE, Attribute, Expr, Literal, Parameter, Record, Variable, terms
 from slotwise.classad.values import literal_text
 
 # How tightly ?: binds depends on the release, so it is bracketed both inside and out.
@@ -31,6 +31,8 @@ def _text_and_level(tree: Expr) -> tuple[str, int]:
             return text, _PREFIX_LEVEL if text.startswith("-") else _ATOM_LEVEL
         case Attribute(name, scope):
             return (f"{scope.upper()}." if scope else "") + _name(name), _ATOM_LEVEL
+        case Parameter():
+            return "...", _ATOM_LEVEL
         case Variable(_, name):
             return name, _ATOM_LEVEL
         case Record(fields):

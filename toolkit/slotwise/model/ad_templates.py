@@ -6,13 +6,16 @@ Only the columns that some expression reads are taken in, so a wide history cost
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from slotwise.classad.columns import Columns, groups
+from slotwise.classad.functions import SCOPE_READERS
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import Attribute, Expr, Literal, Variable, nodes
+from slotwise.classad.tree import Apply, Attribute, Expr, Literal, Variable, nodes
 from slotwise.classad.vm import Array
 from slotwise.inputs.tables import EXPRESSION_SUFFIX
 from slotwise.model.assumptions import Assumptions
@@ -35,6 +38,7 @@ from slotwise.rules.schedd import periodic
 from slotwise.rules.submit.memory import retry_tree
 
 _Form = TypeVar("_Form")
+_SOURCE_TEXT = "eval()"
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Side(Generic[_Form]):
     forms: list[_Form]
     form_of_row: Array
     columns: Columns
+    reads_source_text: bool = False
+    """Whether some expression calls a function such as eval, to which a literal is more than its value."""
 
 
 @dataclass(frozen=True)
@@ -69,28 +75,34 @@ class _Attributes:
         gaps = [self.values[name].isna() for name in read & set(self.values) & other.names()]
         return [self.expressions[name] for name in read & set(self.expressions)] + gaps
 
-    def ad(self, row: int, read: set[str], other: "_Attributes") -> tuple[tuple[str, Expr], ...]:
-        ad: dict[str, Expr] = {}
+    def ads(self, rows: Array, read: set[str], other: "_Attributes") -> list[tuple[tuple[str, Expr], ...]]:
+        ads: list[list[tuple[str, Expr]]] = [[] for _ in rows]
         for name in sorted(read & self.names()):
-            if name in self.expressions and pd.notna(text := self.expressions[name].iloc[row]):
-                ad[name] = parse(text)
-            elif name not in other.names() or (name in self.values and pd.notna(self.values[name].iloc[row])):
-                ad[name] = self._variable(name)
-        return tuple(ad.items())
+            texts = self.expressions[name].iloc[rows].tolist() if name in self.expressions else [None] * len(rows)
+            has_value = np.full(len(rows), name not in other.names())
+            if name in self.values:
+                has_value |= self.values[name].iloc[rows].notna().to_numpy()
+            variable = self._variable(name)
+            for ad, text, is_variable in zip(ads, texts, has_value.tolist(), strict=True):
+                if isinstance(text, str) or is_variable:
+                    ad.append((name, parse(text) if isinstance(text, str) else variable))
+        return list(map(tuple, ads))
 
     def _variable(self, name: str) -> Variable:
         return Variable(self.owner, str((self.values | self.expressions)[name].name))
 
 
-def _names_in(trees: Iterable[Expr]) -> set[str]:
+@lru_cache(maxsize=50_000)
+def _names_in(tree: Expr) -> frozenset[str]:
     found = set()
-    for tree in trees:
-        for node in nodes(tree):
-            if isinstance(node, Attribute):
-                found.add(node.name.lower())
-            elif isinstance(node, Literal) and isinstance(node.value, str):  # It may be handed to eval().
-                found.update(word.lower() for word in re.findall(r"[A-Za-z_]\w*", node.value))
-    return found
+    for node in nodes(tree):
+        if isinstance(node, Attribute):
+            found.add(node.name.lower())
+        elif isinstance(node, Literal) and isinstance(node.value, str):  # It may be handed to eval().
+            found.update(word.lower() for word in re.findall(r"[A-Za-z_]\w*", node.value))
+        elif isinstance(node, Apply) and node.name in SCOPE_READERS and node.name != ".":
+            found.add(_SOURCE_TEXT)
+    return frozenset(found)
 
 
 def describe(
@@ -111,22 +123,21 @@ def describe(
     form_of_kind = pd.factorize(pd.Series(plain_forms, dtype=object))[0]
     job_forms, first_jobs = groups(len(jobs), [form_of_kind[kind_of_job], *job_side.distinctions(read, slot_side)])
     slot_forms, first_slots = groups(len(pool.slots), [pool.slots["startd"], *slot_side.distinctions(read, job_side)])
+    job_ads, slot_ads = job_side.ads(first_jobs, read, slot_side), slot_side.ads(first_slots, read, job_side)
+    plain = [plain_forms[kind] for kind in kind_of_job[first_jobs]]
+    startds = [pool.startds[number] for number in pool.slots["startd"].to_numpy()[first_slots]]
     return (
         Side(
-            [
-                replace(plain_forms[kind_of_job[row]], attributes=job_side.ad(row, read, slot_side))
-                for row in first_jobs
-            ],
+            [replace(form, attributes=ad) for form, ad in zip(plain, job_ads, strict=True)],
             job_forms,
             Columns(len(jobs), job_side.columns(read) | _request_columns(jobs, assumptions)),
+            _SOURCE_TEXT in read,
         ),
         Side(
-            [
-                SlotForm(pool.startds[pool.slots["startd"].iloc[row]], slot_side.ad(row, read, job_side))
-                for row in first_slots
-            ],
+            list(map(SlotForm, startds, slot_ads)),
             slot_forms,
             Columns(len(pool.slots), slot_side.columns(read)),
+            _SOURCE_TEXT in read,
         ),
     )
 
@@ -134,11 +145,10 @@ def describe(
 def _names_read(trees: Iterable[Expr], sides: tuple[_Attributes, ...]) -> set[str]:
     """The names in the trees, and in the attributes that those lead to."""
     read: set[str] = set()
-    new = _names_in(trees)
-    while new:
+    while new := set().union(*map(_names_in, set(trees))) - read:
         read |= new
         texts = [side.expressions[name] for side in sides for name in new & set(side.expressions)]
-        new = _names_in(parse(text) for column in texts for text in column.dropna().unique()) - read
+        trees = [parse(text) for column in texts for text in column.dropna().unique()]
     return read
 
 

@@ -24,11 +24,13 @@ from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
 from slotwise.results import Inputs
+from slotwise.rules.attributes import JOB, SLOT
 from slotwise.rules.matching import slot_checks_memory
 from slotwise.simulation.demand import DEMANDS, Window
 from slotwise.simulation.encoding import encode
 from slotwise.simulation.programs import Programs, compile_rules
 from slotwise.simulation.run import Run
+from slotwise.simulation.shapes import merged
 from slotwise.stopping import raise_if_stopped
 
 
@@ -90,6 +92,7 @@ def prepare(
 
     intake = queued(policy, jobs, baseline, assumptions)
     job_side, slot_side = describe(config, pool, intake.jobs, assumptions)
+    job_side, slot_side = merged(job_side, JOB), merged(slot_side, SLOT)
     # An older static slot tests no request of its own accord.
     may_lack_cores = intake.gained_cores & (not all(map(slot_checks_memory, pool.startds)))
     programs = compile_rules(config, job_side, slot_side, bool(may_lack_cores.any()))

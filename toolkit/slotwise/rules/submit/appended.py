@@ -5,6 +5,7 @@ itself, and cannot know the rest.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from slotwise.classad.parser import parse
@@ -82,11 +83,16 @@ def _image_size_clauses(release: Release, text: str) -> list[Expr]:
 def written_requirements(config: Config, given: Expr, request: Expr, universe: Universe) -> Expr:
     """A job's Requirements. If `given` has been through a condor_submit, this release's clauses replace its."""
     clauses = terms("&&", given)
-    if any(_MARK_OF_SUBMIT.fullmatch(unparse(clause)) for clause in clauses):
+    if any(map(_is_mark_of_submit, clauses)):
         clauses = [clause for clause in clauses if clause not in _MEMORY_CLAUSES]
     clauses += terms("&&", config.tree(append_knob(config, universe), SUBMIT) or TRUE)
     clauses += memory_clauses(config.release, all_of(*clauses), request, universe)
     return all_of(*dict.fromkeys(clauses))
+
+
+@lru_cache(maxsize=10_000)
+def _is_mark_of_submit(clause: Expr) -> bool:
+    return bool(_MARK_OF_SUBMIT.fullmatch(unparse(clause)))
 
 
 def users_requirements(config: Config, written: Expr, universe: Universe) -> Expr:
