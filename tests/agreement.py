@@ -7,25 +7,50 @@ import numpy as np
 import pandas as pd
 
 import slotwise as sw
-from recorded import RECORDINGS, TRIALS
+from recorded import RECORDINGS, TRIALS, trial_policy
 
 POLICIES = ["stock", "quantize-2048", "overcommit", "default-4096", "worklife-0"]
 TIMELINES = sorted((RECORDINGS / "timelines").iterdir())
+GROUP_TRIALS = RECORDINGS / "trial-groups"
+GROUP_POLICIES = ["baseline", "quantize-2048", "overcommit", "default-4096"]
 SEEDS = range(20)
 TOLERANCES = {"makespan_s": 0.06, "mean_wait_s": 0.15, "mean_slot_memory_mib": 0.06}
+HEADINGS = {"makespan_s": "Makespan", "mean_wait_s": "Mean wait", "mean_slot_memory_mib": "Mean slot"}
 
 
-def mean_figures(policy, machines, jobs):
-    runs = pd.DataFrame([sw.replay(policy, machines, jobs, seed=seed).summary for seed in SEEDS])
-    return runs.assign(makespan_s=runs["window_end_s"] - runs["window_start_s"])[list(TOLERANCES)].mean()
+def mean_figures(policy, machines, jobs, baseline=None):
+    """Those of TOLERANCES, and each accounting group's mean wait."""
+
+    def figures(run):
+        waits_s = run.jobs["wait_s"].groupby(jobs["group"]).mean().to_dict() if "group" in jobs else {}
+        return run.summary | {"makespan_s": run.window[1] - run.window[0]} | waits_s
+
+    runs = pd.DataFrame([figures(sw.replay(policy, machines, jobs, seed=seed, baseline=baseline)) for seed in SEEDS])
+    return runs[[*TOLERANCES, *sorted(set(jobs.get("group", [])))]].mean()
+
+
+def errors_against(ours, folder, name):
+    """Relative to the mean of the policy's real runs."""
+    summaries = [json.loads(path.read_text()) for path in folder.glob(f"{name}*/summary.json")]
+    real = pd.DataFrame([summary | summary.get("mean_wait_by_group_s", {}) for summary in summaries])
+    return ours / real[ours.index].mean() - 1
 
 
 def trial_errors(name):
-    """Relative to the mean of the policy's real runs."""
-    real = pd.DataFrame([json.loads(path.read_text()) for path in TRIALS.glob(f"{name}*/summary.json")])
-    policy = sw.Policy.read(TRIALS / name / "policy.conf", release="25.7.2")
-    ours = mean_figures(policy, sw.read_machines(TRIALS / "machines.csv"), sw.read_jobs(TRIALS / "jobs.csv"))
-    return ours / real[list(TOLERANCES)].mean() - 1
+    ours = mean_figures(
+        trial_policy(name), sw.read_machines(TRIALS / "machines.csv"), sw.read_jobs(TRIALS / "jobs.csv")
+    )
+    return errors_against(ours, TRIALS, name)
+
+
+def group_trial_errors(name):
+    """Predicted from the tools' output for the baseline, and the lines that the policy adds to it."""
+    folder = GROUP_TRIALS / "baseline"
+    today = sw.Policy.read(folder / "config.txt", release="25.7.2")
+    old, new = ((GROUP_TRIALS / each / "policy.conf").read_text().splitlines() for each in ("baseline", name))
+    proposal = today.updated(**dict(line.split(" = ", 1) for line in new if line not in old))
+    machines, jobs = sw.read_machines(folder / "status.txt.gz"), sw.read_jobs(folder / "history.txt.gz")
+    return errors_against(mean_figures(proposal, machines, jobs, today), GROUP_TRIALS, name)
 
 
 def timeline_error(path):
@@ -54,18 +79,26 @@ def recorded_delays_s():
     return np.mean(claims_s), np.mean(starts_s)
 
 
-def as_markdown():
-    trials = pd.DataFrame({name: trial_errors(name) for name in POLICIES}).T
-    lines = ["| Policy | Makespan | Mean wait | Mean slot |", "|---|---|---|---|"]
-    lines += [f"| {name} | {' | '.join(map('{:+.1%}'.format, errors))} |" for name, errors in trials.iterrows()]
-    lines += [f"| mean size of the error | {' | '.join(map('{:.1%}'.format, trials.abs().mean()))} |", ""]
+def table_of(errors_of, names):
+    errors = pd.DataFrame({name: errors_of(name) for name in names}).T
+    rows = [
+        ["Policy", *(HEADINGS.get(figure, f"Wait, {figure}") for figure in errors)],
+        *([name, *map("{:+.1%}".format, row)] for name, row in errors.iterrows()),
+        ["mean size of the error", *map("{:.1%}".format, errors.abs().mean())],
+    ]
+    heading, *lines = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([heading, "|---" * len(rows[0]) + "|", *lines])
+
+
+def sections():
     others = sorted(map(timeline_error, TIMELINES))
-    lines += [f"On {len(others)} smaller runs, the makespan is off by {others[0]:+.1%} to {others[-1]:+.1%}."]
-    return "\n".join(lines)
+    smaller = f"On {len(others)} smaller runs, the makespan is off by {others[0]:+.1%} to {others[-1]:+.1%}."
+    return f"{table_of(trial_errors, POLICIES)}\n\n{smaller}", table_of(group_trial_errors, GROUP_POLICIES)
 
 
 if __name__ == "__main__":
     page, mark = Path(__file__).parents[1] / "docs" / "trust.md", "<!-- make trust -->"
-    before, _, after = page.read_text(encoding="utf-8").split(mark)
-    print(figures := as_markdown())
-    page.write_text(mark.join([before, f"\n\n{figures}\n\n", after]), encoding="utf-8")
+    parts = page.read_text(encoding="utf-8").split(mark)
+    parts[1::2] = [f"\n\n{section}\n\n" for section in sections()]
+    print(*parts[1::2])
+    page.write_text(mark.join(parts), encoding="utf-8")
