@@ -81,7 +81,7 @@ def test_a_job_held_for_memory_has_only_a_lower_bound_and_running_jobs_count_so_
     columns = ["runtime_s", "peak_is_lower_bound", "recorded_outcome"]
     assert jobs.loc[["1.0", "8.0"], columns].to_numpy().tolist() == [[6, True, "killed"], [32, False, "running"]]
     assert jobs.loc["1.0", ["recorded_hold_code", "recorded_hold_subcode"]].tolist() == [21, 102]
-    assert (len(jobs), jobs.attrs["rows_read"]) == (11, 17)
+    assert (len(jobs), jobs.attrs["rows_read"]) == (16, 17)  # One was submitted on hold, and never released.
 
 
 def test_the_recorded_pool_replays():
@@ -89,7 +89,7 @@ def test_the_recorded_pool_replays():
     attempts = run.attempts.set_index("job")
     assert run.summary["jobs_finished"] == 20
     assert attempts.loc["6.0", "request_memory_mib"] == 1024  # It reads 147 after the run.
-    assert set(attempts.loc["2.0", "machine"]) == {"node01.example.org"}
+    assert attempts.loc["2.0", "machine"] == "node01.example.org"  # It retried, and was not evicted.
     assert run.unfinished[["job", "reason"]].to_numpy().tolist() == [["7.0", "left out by the reader: it never ran"]]
     assert run.amount("memory", "default") > 0
 

@@ -106,7 +106,12 @@ def test_event_logs_give_the_historys_jobs_and_peaks(history):
     assert (jobs[times] - history[times]).abs().max(axis=None) <= 1  # Another daemon reads the clock.
     same = ["submit_s", "cpus", "peak_memory_mib", "recorded_slot_mib", "recorded_machine", "recorded_starts"]
     pd.testing.assert_frame_equal(jobs.drop("1.0")[same], history[same])
-    assert jobs.drop("1.0")["request_memory_mib"].equals(history["request_memory_mib"].fillna(1024))
+    assert jobs.drop(["1.0", "2.0"])["request_memory_mib"].equals(history["request_memory_mib"][1:].fillna(1024))
+    assert jobs.loc["2.0", ["request_memory_mib", "retry_request_memory", "recorded_kills"]].tolist() == [
+        256,
+        "1024",
+        1,
+    ]
     assert jobs.loc["1.0", ["peak_memory_mib", "peak_is_lower_bound"]].tolist() == [401, True]
     assert jobs.attrs["rows_read"] == 21 + 17  # the history and the queue
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.figures import counted, duration, first_few, rough_percent
+from slotwise.inputs.tables import WAITING
 from slotwise.model.pool import Pool
 from slotwise.model.spans import dot, high_level
 from slotwise.model.stays import Stays
@@ -21,9 +22,9 @@ def column_of(jobs: pd.DataFrame, name: str) -> pd.Series:
 
 def is_recorded(jobs: pd.DataFrame) -> pd.Series:
     """The jobs that are known to have run."""
-    return (
-        jobs.reindex(columns=["recorded_start_s", "recorded_slot_mib", "recorded_outcome"]).notna().any(axis="columns")
-    )
+    outcomes = column_of(jobs, "recorded_outcome")
+    has_outcome = outcomes.notna() & (outcomes != WAITING)
+    return column_of(jobs, "recorded_start_s").notna() | column_of(jobs, "recorded_slot_mib").notna() | has_outcome
 
 
 def recorded_high_level(jobs: pd.DataFrame, amounts: pd.Series) -> float:

@@ -1,17 +1,29 @@
-"""Job event logs, folded into the ads that the history would hold."""
+"""Job event logs: their events, sorted into jobs."""
 
+import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
-from slotwise.classad.values import literal_text
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.figures import counted
 from slotwise.files import MAX_RECORD_CHARACTERS, too_long
 from slotwise.inputs.condor.ads import Ads
+from slotwise.inputs.condor.logged_jobs import (
+    ABORTED,
+    EXECUTE,
+    IMAGE_SIZE,
+    INFORMATION,
+    NODE_EXECUTE,
+    STATUS_AFTER,
+    SUBMIT,
+    Event,
+    LoggedJob,
+)
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.pasted import numbered_lines
 
@@ -20,17 +32,18 @@ EVENT = re.compile(
     r"(?P<time>(?:\d{4}-\d\d-|(?P<month>\d\d)/)(?P<day>\d\d)[ T](?P<clock>\d\d:\d\d:\d\d)(?:\.\d+)?Z?) ",
     re.ASCII,
 )
-_SUBMIT, _EXECUTE, _EVICTED, _TERMINATED, _IMAGE_SIZE, _SHADOW_FAILED, _ABORTED = 0, 1, 4, 5, 6, 7, 9
-_HELD, _RELEASED, _RECONNECT_FAILED, _INFORMATION = 12, 13, 24, 28
-_STATUS_AFTER = {_EXECUTE: 2, _EVICTED: 1, _TERMINATED: 4, _SHADOW_FAILED: 1, _ABORTED: 3, _HELD: 5, _RELEASED: 1}
-_STATUS_AFTER[_RECONNECT_FAILED] = 1
+_QUARTER_HOUR_S, _FARTHEST_ZONE_S, _LOGGED_WITHIN_S = 900, 14 * 3600, 60
 
+_Key = tuple[int, int]
 _NUMBERS = {
     name: re.compile(pattern.replace("N", r"(\d{1,18}(?:\.\d+)?)"), re.MULTILINE | re.ASCII)
     for name, pattern in {
         "rss_kib": r"^\s*N +- +ResidentSetSize",
         "busy_s": r"^\s*TimeSlotBusy \(s\) *: +N",
         "slot_mib": r"^\s*Memory = N$",
+        "limit_mib": r"memory limit of N megabytes",
+        "slot_cpus": r"^\s*Cpus = N$",
+        "node": r"\A014 .* Node N executing",
         "code": r"\bCode N Subcode",
         "subcode": r" Subcode N",
     }.items()
@@ -42,16 +55,10 @@ _HOST = re.compile(r"SlotName: (\S+)|alias=([\w.-]+)|host: <([\w.-]+)")
 _OWNER = re.compile(r'^\s*Owner = "([^"\n]*)"', re.MULTILINE)
 
 
-class _Event(NamedTuple):
-    time_s: int
-    kind: int
-    facts: dict[str, Any]
-
-
 @dataclass
 class _Job:
     place: Place
-    events: list[_Event] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
 
 
 class _Clock:
@@ -76,52 +83,100 @@ class EventLogs:
     """The events of any number of logs. A job can span files, as it does when a log rotates."""
 
     def __init__(self) -> None:
-        self._jobs: dict[tuple[int, int], list[_Job]] = defaultdict(list)
+        self._jobs: dict[_Key, list[_Job]] = defaultdict(list)
         self._lacks_year = False
 
     def read(self, blocks: Iterable[str], file: str) -> None:
-        clock, current = _Clock(), dict[tuple[int, int], _Job]()
+        clock, current = _Clock(), dict[_Key, _Job]()
         for line, header, text in _events(blocks, file):
             kind, key = int(header["kind"]), (int(header["cluster"]), int(header["proc"]))
-            if min(key) < 0 or kind not in (_SUBMIT, _IMAGE_SIZE, _INFORMATION, *_STATUS_AFTER):
+            if min(key) < 0 or kind not in (SUBMIT, IMAGE_SIZE, INFORMATION, NODE_EXECUTE, *STATUS_AFTER):
                 continue
             try:
-                event = _Event(clock.seconds(header), kind, _facts(kind, text))
+                event = Event(clock.seconds(header), kind, _facts(kind, text))
             except ValueError:
                 raise InputError(f"{excerpt(header['time'])} is no date", "Mend it", Place(file, line)) from None
-            if kind == _SUBMIT or key not in current:
+            if kind == SUBMIT or key not in current:
                 current[key] = _Job(Place(file, line))
                 self._jobs[key].append(current[key])
             current[key].events.append(event)
         self._lacks_year |= clock.lacks_year
 
     def add_to(self, ads: Ads, remarks: Remarks) -> None:
-        jobs = sorted(self._whole_jobs(remarks), key=lambda each: each[1].place)
-        for file, run in groupby(jobs, lambda each: each[1].place.file):
-            ads.add_records(str(file), ((job.place.line or 0, _ad(key, job.events)) for key, job in run))
-        if jobs:
-            remarks.notes.append(
-                "An event log holds no Requirements and no expressions, and seldom names the user. Its local times "
-                f"are taken as UTC{', and where it gives no year, as from 2001' * self._lacks_year}."
+        jobs = sorted(self._usable_jobs(remarks), key=lambda each: each[1])
+        if not jobs:
+            return
+        shift_s, queued_s = _on_the_clock_of(ads, [(key, job.events[0].time_s) for key, _, job in jobs])
+        records = (
+            (place, job.ad(at_s, shift_s) | {"ClusterId": str(key[0]), "ProcId": str(key[1])})
+            for (key, place, job), at_s in zip(jobs, queued_s, strict=True)
+        )
+        for file, run in groupby(records, lambda each: each[0].file):
+            ads.add_records(str(file), ((place.line or 0, ad) for place, ad in run))
+        clock = "are taken as UTC" + (", and where it gives no year, as from 2001" if self._lacks_year else "")
+        remarks.notes.append(
+            "An event log holds no Requirements and no expressions, and seldom names the user. Its local times "
+            f"{'are set by the same jobs in the history' if shift_s else clock}."
+        )
+
+    def _usable_jobs(self, remarks: Remarks) -> Iterator[tuple[_Key, Place, LoggedJob]]:
+        jobs = [(key, job.place, LoggedJob(job.events)) for key, job in self._whole_jobs(remarks)]
+        of_cluster = {(key[0], place.file): job.requests for key, place, job in jobs if "RequestMemory" in job.requests}
+        guessed = 0
+        for key, place, job in jobs:
+            name = "{}.{}".format(*key)
+            if not job.has_run:
+                remarks.leave_out(name, "it never ran")
+            elif not job.has_stopped:
+                remarks.leave_out(name, "it has not ended, so its run time is not known")
+            elif "RequestMemory" in job.requests:
+                yield key, place, job
+            elif (requests := of_cluster.get((key[0], place.file), job.stand_in_requests())) is None:
+                remarks.leave_out(name, "the log does not say what it asked for")
+            else:
+                job.requests, guessed = requests, guessed + 1
+                yield key, place, job
+        if guessed:
+            remarks.warn(
+                f"The log has no request for {counted(guessed, 'job')}. That of the same cluster stands in, or else "
+                "the slot's size or the peak."
             )
 
-    def _whole_jobs(self, remarks: Remarks) -> Iterator[tuple[tuple[int, int], _Job]]:
+    def _whole_jobs(self, remarks: Remarks) -> Iterator[tuple[_Key, _Job]]:
         for key, pieces in self._jobs.items():
             whole: list[_Job] = []
             for piece in sorted(pieces, key=lambda piece: piece.events[0][:2]):
-                if piece.events[0].kind == _SUBMIT:
+                if piece.events[0].kind == SUBMIT:
                     whole.append(piece)
                 elif whole:
                     whole[-1].events += (event for event in piece.events if event not in whole[-1].events)
                 else:
                     remarks.leave_out("{}.{}".format(*key), "the log starts after it was submitted")
-            for job in whole:
-                last_run = _runs(job.events)[-1:]
-                has_ended = _ad_status(job.events) > _STATUS_AFTER[_EXECUTE]
-                if has_ended and last_run and not any("RequestMemory" in event.facts for event in job.events):
-                    remarks.leave_out("{}.{}".format(*key), "the log does not say what it asked for")
-                else:
-                    yield key, job
+            yield from ((key, job) for job in whole)
+
+
+def _on_the_clock_of(ads: Ads, submits: list[tuple[_Key, int]]) -> tuple[float, list[float]]:
+    """The offset of the logs' zone, as jobs show it that the ads have too, and each logged job's QDate."""
+    queued_s, entered_s = ads.number("QDate"), ads.number("JobMaterializeDate", "QDate")
+    keys = zip(ads.number("ClusterId").tolist(), ads.number("ProcId").tolist(), strict=True)
+    logged = {key for key, _ in submits}
+    rows = {key: row for row, key in enumerate(keys) if key in logged}
+    gaps_s = [entered_s[rows[key]] - time_s if key in rows else math.inf for key, time_s in submits]
+    zones_s = [_zone_s(gap_s) for gap_s in gaps_s]
+    commonest = Counter(zone_s for zone_s in zones_s if zone_s is not None).most_common(1)
+    shift_s = commonest[0][0] if commonest else 0
+    return shift_s, [
+        time_s + shift_s if zone_s is None else float(queued_s[rows[key]])
+        for (key, time_s), zone_s in zip(submits, zones_s, strict=True)
+    ]
+
+
+def _zone_s(gap_s: float) -> int | None:
+    """None if no time zone explains the gap."""
+    if not abs(gap_s) <= _FARTHEST_ZONE_S + _LOGGED_WITHIN_S:
+        return None
+    zone_s = round(gap_s / _QUARTER_HOUR_S) * _QUARTER_HOUR_S
+    return zone_s if abs(gap_s - zone_s) <= _LOGGED_WITHIN_S else None
 
 
 def _events(blocks: Iterable[str], file: str) -> Iterator[tuple[int, re.Match[str], str]]:
@@ -146,8 +201,8 @@ def _events(blocks: Iterable[str], file: str) -> Iterator[tuple[int, re.Match[st
 def _facts(kind: int, text: str) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if owner := _OWNER.search(text):
-        facts["Owner"] = owner[1]
-    if kind in (_SUBMIT, _INFORMATION):
+        facts["owner"] = owner[1]
+    if kind in (SUBMIT, INFORMATION):
         return facts
     facts |= {name: float(found[1]) for name, pattern in _NUMBERS.items() if (found := pattern.search(text))}
     for resource, figures in _RESOURCE.findall(text):
@@ -155,52 +210,8 @@ def _facts(kind: int, text: str) -> dict[str, Any]:
         facts[f"Request{resource.capitalize()}"] = request
         if resource.lower() == "memory":
             facts |= {"slot_mib": allocated, "usage_mib": usage[0] if usage else 0}
-    if kind == _EXECUTE and (hosts := _HOST.findall(text)):
+    if kind == EXECUTE and (hosts := _HOST.findall(text)):
         facts["host"] = "".join(hosts[-1])
-    if kind == _HELD:
-        facts["reason"] = text.partition("\n")[2].partition("\n")[0].strip()
+    if kind == ABORTED:
+        facts["removal"] = text.partition("\n")[2].partition("\n")[0].strip() or None
     return facts
-
-
-def _runs(events: list[_Event]) -> list[tuple[int, int | None]]:
-    """The start and end of each run. The slot's own count of seconds is preferred, since clocks change."""
-    runs: list[tuple[int, int | None]] = []
-    for event in events:
-        if runs and runs[-1][1] is None and event.kind in _STATUS_AFTER:
-            start_s = event.time_s - int(event.facts["busy_s"]) if "busy_s" in event.facts else runs[-1][0]
-            runs[-1] = min(start_s, event.time_s), event.time_s
-        if event.kind == _EXECUTE:
-            runs.append((event.time_s, None))
-    return runs
-
-
-def _ad_status(events: list[_Event]) -> int:
-    return next((_STATUS_AFTER[event.kind] for event in reversed(events) if event.kind in _STATUS_AFTER), 1)
-
-
-def _ad(key: tuple[int, int], events: list[_Event]) -> dict[str, str]:
-    latest = {name: value for event in events for name, value in event.facts.items()}
-    runs, holds = _runs(events), [event.facts for event in events if event.kind == _HELD]
-    seconds = [end_s - start_s for start_s, end_s in runs if end_s is not None]
-    peak_kib = max(event.facts.get("rss_kib", 0) for event in events)
-    # After the first run, an ending repeats the earlier peak as the schedd rounded it.
-    usages_mib = [event.facts["usage_mib"] for event in events if "usage_mib" in event.facts][: 1 if peak_kib else None]
-    ad = {name: value for name, value in latest.items() if name[0].isupper()} | {
-        "ClusterId": key[0],
-        "ProcId": key[1],
-        "QDate": events[0].time_s,
-        "JobStatus": _ad_status(events),
-        "NumJobStarts": len(runs),
-        "JobStartDate": max(runs[0][0], events[0].time_s) if runs else None,
-        "RemoteWallClockTime": sum(seconds),
-        "LastRemoteWallClockTime": seconds[-1] if seconds else None,
-        "ResidentSetSize_RAW": max([peak_kib, *(1024 * usage for usage in usages_mib)]),
-        "MemoryProvisioned": latest.get("slot_mib"),
-        "LastRemoteHost": latest.get("host"),
-        "VacateReasonCode": latest.get("code"),
-        "VacateReasonSubCode": latest.get("subcode"),
-        "LastHoldReasonCode": holds[-1].get("code") if holds else None,
-        "LastHoldReasonSubCode": holds[-1].get("subcode") if holds else None,
-        "LastHoldReason": latest.get("reason"),
-    }
-    return {name: literal_text(value) for name, value in ad.items() if value is not None}

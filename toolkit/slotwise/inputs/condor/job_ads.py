@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from slotwise.classad.tree import Literal, nodes
+from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, all_of, terms
+from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Special
 from slotwise.errors import InputError
 from slotwise.figures import counted
 from slotwise.inputs.accounting import NICE_GROUP, group_and_user
 from slotwise.inputs.condor.ad_columns import AdOrigin, attribute_columns, expressions
 from slotwise.inputs.condor.ads import Ads, Array, names_read_by, tree_of
+from slotwise.inputs.condor.job_retries import LOGGED_FIRST_REQUEST, RETRY_ATTRIBUTES, Retries
 from slotwise.inputs.condor.job_runs import RUN_ATTRIBUTES, Runs
+from slotwise.inputs.condor.job_stops import IDLE, RUNNING, STOP_ATTRIBUTES, Stops
+from slotwise.inputs.condor.parallel_jobs import PARALLEL_ATTRIBUTES, one_row_a_slot, rows_that_time
+from slotwise.inputs.condor.queued_jobs import with_usual_runtimes, within_history
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
 from slotwise.rules.attributes import UNIVERSES, UNIVERSES_WITHOUT_SLOTS
@@ -24,12 +29,18 @@ _SHADOWED = ("Group", "Priority")
 NEEDED = (
     *("ClusterId", "ProcId", "GlobalJobId", "QDate", "Owner", "User", "JobUniverse", "JobVMMemory", "CpusProvisioned"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "DiskUsage", "Requirements", "Rank"),
-    *("TransformBody_RequestMemory", "RetryRequestMemory", *PERIODIC, *RUN_ATTRIBUTES),
+    *(*PERIODIC, *RUN_ATTRIBUTES, *STOP_ATTRIBUTES, *RETRY_ATTRIBUTES, *PARALLEL_ATTRIBUTES),
     *("AccountingGroup", "AcctGroup", "AcctGroupUser", "NiceUser", "JobPrio", "ConcurrencyLimits", *_SHADOWED),
 )
-_NEEDED_KEYS = {name.lower() for name in NEEDED}
+_NEEDED_KEYS = {name.lower() for name in (*NEEDED, LOGGED_FIRST_REQUEST)}
 _KEPT_TOO = ("clusterid", "procid", "jobuniverse", "accountinggroup", "acctgroup", "acctgroupuser", "niceuser")
+_KEPT_TOO += ("nextrequestmemory", "maxrequestmemory", "deferraltime", "wantparallelscheduling")
+_KEY = ["queued_s", "cluster", "proc"]
 _CONSTANTS = (int, float, bool, Special)
+_USAGE = ("memoryusage", "residentsetsize", "residentsetsize_raw", "memoryprovisioned")
+_STOPS = ("holdreasoncode", "lastholdreasoncode", "numholds", "numvacates")
+_AT_FIRST: dict[str, Expr] = dict.fromkeys([*_USAGE, *_STOPS], UNDEFINED_LITERAL)
+_AT_FIRST |= {"numjobstarts": Literal(0), "numshadowstarts": Literal(0), "jobstatus": Literal(IDLE)}
 
 # What the run wrote, and what is private. A job must meet the policy as it was submitted.
 _NOT_AS_SUBMITTED = re.compile(
@@ -42,7 +53,7 @@ _NOT_AS_SUBMITTED = re.compile(
     r"|executedir|stream(out|err)|publicclaim|claimid|submit_|dagman|dagparent|recorded_|match_|chirp|periodic\w*reason).*"
     r"|.*(provisioned|_expr)|(cpus|disk|memory|gpus\w*)usage(_raw)?|shadowbday|toe|mytype|targettype|currenttime"
     r"|args|arguments|env|environment|cmd|iwd|in|out|err|userlog|(current|min|max|origmax)hosts|origcmd|origiwd"
-    r"|leavejobinqueue|jobnotification|notifyuser"
+    r"|leavejobinqueue|stage(in|out)(start|finish)|allremotehosts|jobnotification|notifyuser"
 )
 
 
@@ -58,25 +69,10 @@ def _is_attribute(key: str) -> bool:
 
 
 def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOrigin]:
-    """The usable jobs, in the order in which they were submitted."""
-    submit_s = ads.number("QDate")
-    if (is_undated := np.isnan(submit_s)).any():
-        advice = "Give the output of `condor_history -long`, with all attributes"
-        raise InputError("this ad has no QDate", advice, ads.place(int(is_undated.argmax())))
-    runs = Runs(ads)
-    jobs = pd.DataFrame({"submit_s": submit_s, "cluster": ads.number("ClusterId"), "proc": ads.number("ProcId")})
-    jobs["proc"] = jobs["proc"].fillna(0)
-    jobs["schedd"] = ads.string("GlobalJobId").str.replace(r"(?s)#.*", "", regex=True)
-    names = _names(jobs)
-    reasons = {
-        "it is in the input twice": _is_repeat(jobs, runs, ads),
-        "its universe does not use the pool's slots": np.isin(ads.number("JobUniverse"), UNIVERSES_WITHOUT_SLOTS),
-    }
-    is_usable = remarks.leave_out_where(names, reasons | runs.unusable())
-    rows = jobs[is_usable].sort_values(["submit_s", "cluster", "proc", "schedd"]).index.to_numpy()
-    columns = {"job": names, "submit_s": submit_s} | _accounting(ads) | runs.columns()
-    table = pd.DataFrame(columns).take(rows).reset_index(drop=True)
-    table = table.assign(**_requests(ads, rows, runs, remarks))
+    """The usable jobs, in the order in which they could first run."""
+    table, runs = _usable_jobs(ads, remarks)
+    rows = table.index.to_numpy()
+    table = table.reset_index(drop=True).assign(**_requests(ads, rows))
     runs.remark_on(rows, remarks)
     own = {name + EXPRESSION_SUFFIX: _periodic(ads, name, rows) for name in PERIODIC}
     own |= {name + EXPRESSION_SUFFIX: expressions(ads, name, rows) for name in _SHADOWED}
@@ -85,7 +81,84 @@ def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOr
     read = names_read_by(tree_of(text) for column in texts for text in column.dropna().unique())
     attributes = attribute_columns(ads, list(filter(_is_attribute, ads.names)), rows, remarks, first=read)
     # With every column of ours in place, no attribute can be taken for a misspelling of one.
-    return pd.concat([table, pd.DataFrame(own | attributes)], axis="columns"), AdOrigin(file, ads=ads, rows=rows)
+    table = pd.concat([table, pd.DataFrame(own | attributes, copy=False)], axis="columns")
+    return table, AdOrigin(file, ads=ads, rows=rows)
+
+
+def _usable_jobs(ads: Ads, remarks: Remarks) -> tuple[pd.DataFrame, Runs]:
+    """What follows from the run, indexed by the ads' rows."""
+    ids, runs = _ids(ads), Runs(ads)
+    clusters = ids.groupby(["schedd", "cluster"], dropna=False).ngroup().where(ids["cluster"].notna()).to_numpy()
+    requests, stops = _requests_and_stops(ads, ids, clusters, runs, remarks)
+    was_held, has_run = stops.was_held_at_first(), runs.has_run()
+    timing = rows_that_time(ads, clusters, has_run & ~np.isnan(runs.runtime_s))
+    table = pd.DataFrame(runs.columns(stops), copy=False).take(timing).reset_index(drop=True)
+    table = table.assign(job=_names(ids), submit_s=runs.entry_s(was_held), **_accounting(ads), **requests)
+    is_waiting = (runs.status == IDLE) & (table["submit_s"].to_numpy() <= runs.now_s)
+    is_timed = has_run[timing] & ~np.isnan(runs.runtime_s[timing]) & (runs.status != IDLE)
+    reasons = {
+        "it is in the input twice": _is_repeat(ids, runs, ads),
+        "its universe does not use the pool's slots": np.isin(ads.number("JobUniverse"), UNIVERSES_WITHOUT_SLOTS),
+    }
+    is_waiting &= (is_timed & ~np.any(list(reasons.values()), axis=0)).any()  # Others must show how long it takes.
+    reasons |= {
+        "it never ran": ~has_run[timing] & ~is_waiting,
+        "it has not ended, so its run time is not known": ~is_timed & ~is_waiting & (runs.status <= RUNNING),
+        "its run time was not recorded": ~is_timed & ~is_waiting,
+    }
+    is_usable = remarks.leave_out_where(table["job"], reasons)
+    order = ids.assign(submit_s=table["submit_s"])[is_usable].sort_values(["submit_s", "cluster", "proc", "schedd"])
+    table = with_usual_runtimes(table.take(order.index), clusters[order.index], remarks)
+    table = within_history(table, runs.has_left[table.index], remarks)
+    if count := int((was_held & has_run)[table.index].sum()):
+        remarks.notes.append(
+            f"No ad says when a job was released. For {counted(count, 'job')} held before running, the start stands in."
+        )
+    return one_row_a_slot(table, ads, remarks), runs
+
+
+def _ids(ads: Ads) -> pd.DataFrame:
+    queued_s = ads.number("QDate")
+    if (is_undated := np.isnan(queued_s)).any():
+        advice = "Give the output of `condor_history -long`, with all attributes"
+        raise InputError("this ad has no QDate", advice, ads.place(int(is_undated.argmax())))
+    return pd.DataFrame(
+        {
+            "queued_s": queued_s,
+            "cluster": ads.number("ClusterId"),
+            "proc": np.nan_to_num(ads.number("ProcId")),
+            "schedd": ads.string("GlobalJobId").str.replace(r"(?s)#.*", "", regex=True),
+        }
+    )
+
+
+def _requests_and_stops(
+    ads: Ads, ids: pd.DataFrame, clusters: Array, runs: Runs, remarks: Remarks
+) -> tuple[dict[str, Any], Stops]:
+    """The two belong together: a kill is told by the request, and the first request by the kills."""
+    # An expression is kept as one: read after the run, it would give another value than it did before.
+    formulas = expressions(ads, "RequestMemory", np.arange(len(ads)), unless=(*_CONSTANTS, str))
+    is_formula = formulas.notna().to_numpy()
+    last_mib = _as_submitted(ads.number("RequestMemory", where=~is_formula), ads, runs, remarks)
+    was_stopped = (ads.number("NumJobStarts") > 1) | ~np.isnan(ads.number("HoldReasonCode", "LastHoldReasonCode"))
+    at_first_mib = ads.number("RequestMemory", where=is_formula & was_stopped, given=_AT_FIRST)
+    is_over, retries = runs.peak_mib > np.fmin(last_mib, runs.slot_mib), Retries(ads, last_mib)
+    stops = Stops(ads, is_over, is_over | (runs.peak_mib > at_first_mib), retries.steps_shown)
+    known_mib = retries.of_siblings(clusters, stops.retries > 0)
+    known_mib[known_mib >= runs.peak_mib] = np.nan
+    if ads.count(LOGGED_FIRST_REQUEST):  # A log and a history may both have the job.
+        logged = ids.assign(mib=ads.number(LOGGED_FIRST_REQUEST)).groupby(_KEY)["mib"].transform("first")
+        known_mib = logged.fillna(pd.Series(known_mib)).to_numpy()
+    first_mib, lines, earlier = retries.undone(stops.retries, known_mib)
+    # Such a job fits its request, which someone must have raised.
+    was_edited = ~np.isnan(last_mib) & ~is_over & ~stops.ends_killed
+    earlier += (stops.kills - stops.retries) * was_edited
+    return {
+        "request_memory_mib": first_mib,
+        "request_memory_expr": formulas,
+        "retry_request_memory": lines,
+        "recorded_earlier_kills": np.where(earlier > 0, earlier, np.nan),
+    }, stops
 
 
 def _accounting(ads: Ads) -> dict[str, Any]:
@@ -115,32 +188,23 @@ def _names(jobs: pd.DataFrame) -> pd.Series:
 
 def _is_repeat(jobs: pd.DataFrame, runs: Runs, ads: Ads) -> Array:
     """Of a job's records, the one that stays is of its end, and from the form that tells most."""
-    key = ["submit_s", "cluster", "proc"]
     merits = {"ended": runs.has_left, "full": ads.has("GlobalJobId") & ~ads.is_evaluated(), "raw": runs.has_raw_peak}
     merits["time"] = ads.number("EnteredCurrentStatus")
-    alike = jobs.assign(**merits)[jobs.duplicated(key, keep=False) & jobs["cluster"].notna()]
+    alike = jobs.assign(**merits)[jobs.duplicated(_KEY, keep=False) & jobs["cluster"].notna()]
     alike = alike.sort_values(list(merits), ascending=False, kind="stable")
-    alike["schedd"] = alike["schedd"].fillna(alike.groupby(key, dropna=False)["schedd"].transform("first"))
-    return jobs.index.isin(alike.index[alike.duplicated([*key, "schedd"])])
+    alike["schedd"] = alike["schedd"].fillna(alike.groupby(_KEY, dropna=False)["schedd"].transform("first"))
+    return jobs.index.isin(alike.index[alike.duplicated([*_KEY, "schedd"])])
 
 
-def _requests(ads: Ads, rows: Array, runs: Runs, remarks: Remarks) -> dict[str, Any]:
-    # An expression is kept as one: read after the run, it would give another value than it did before.
-    request_expr = expressions(ads, "RequestMemory", rows, unless=(*_CONSTANTS, str))
-    is_constant = np.zeros(len(ads), bool)
-    is_constant[rows] = request_expr.isna()
-    request_mib = _as_submitted(ads.number("RequestMemory", where=is_constant), ads, runs, remarks)[rows]
+def _requests(ads: Ads, rows: Array) -> dict[str, Any]:
     is_vm = ads.number("JobUniverse") == UNIVERSES["vm"]
     return {
         "cpus": np.ceil(np.nan_to_num(ads.positive("RequestCpus", "CpusProvisioned"), nan=1))[rows],
-        "request_memory_mib": request_mib,
-        "request_memory_expr": request_expr,
         "request_gpus": np.ceil(ads.number("RequestGPUs"))[rows],
         "request_disk_kib": ads.positive("RequestDisk")[rows],
         "vm_memory_mib": ads.number("JobVMMemory", where=is_vm, positive=True)[rows],
-        "requirements_expr": _unless_evaluated(ads, "Requirements", rows),
+        "requirements_expr": _without_deferral(_unless_evaluated(ads, "Requirements", rows)),
         "rank_expr": expressions(ads, "Rank", rows, unless=(*_CONSTANTS, str)),
-        "retry_request_memory": _retries_left(ads, rows, np.nan_to_num(request_mib)),
     }
 
 
@@ -174,15 +238,14 @@ def _unless_evaluated(ads: Ads, name: str, rows: Array) -> pd.Series:
     return texts.mask(ads.is_evaluated()[rows] & texts.isin(["true", "false", "undefined", "error"]))
 
 
-def _retries_left(ads: Ads, rows: Array, request_mib: Array) -> pd.Series:
-    """condor_submit stores retry_request_memory as a transform. The ad shows the last request, so earlier steps go."""
-    step = ads.string("TransformBody_RequestMemory").take(rows).reset_index(drop=True).dropna()
-    cases = pd.DataFrame({"step": step.str.extract("SET RequestMemory ([^\x1e\n]+)", expand=False).dropna()})
-    cases = cases.assign(sizes=expressions(ads, "RetryRequestMemory", rows[cases.index]).fillna("").to_numpy())
-    retries = np.full(len(rows), None)
-    for (text, sizes, request), group in cases.groupby(["step", "sizes", request_mib[cases.index]]):
-        is_number = re.fullmatch("[0-9]{1,18}", text)
-        listed = [node.value for node in nodes(tree_of(text if is_number else sizes or "0")) if type(node) is Literal]
-        left = ", ".join(str(size) for size in listed if isinstance(size, int) and size > request)
-        retries[group.index] = (left or None) if is_number or sizes else text
-    return pd.Series(retries, dtype="str")
+def _without_deferral(requirements: pd.Series) -> pd.Series:
+    """condor_submit adds clauses on the time of day. `submit_s` does their work, and a later replay would fail them."""
+
+    def without(text: str) -> str:
+        clauses = terms("&&", tree_of(text))
+        return unparse(all_of(*(each for each in clauses if "deferraltime" not in names_read_by([each]))))
+
+    deferred = requirements[requirements.str.contains("DeferralTime", regex=False)]
+    if len(deferred):
+        requirements[deferred.index] = deferred.map({text: without(text) for text in deferred.unique()})
+    return requirements
