@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from slotwise.figures import counted, in_unit, listed
+from slotwise.inputs.tables import WAITING
+from slotwise.metrics.group_agreement import OTHER_SHARES, Groups, other_shares
 from slotwise.metrics.mismatch import likely_causes
 from slotwise.metrics.noise import seeds_from, side_by_side
 from slotwise.model.history import FEW_JOBS, column_of, doubts
@@ -31,7 +33,7 @@ Figures = dict[str, float]
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest(Result):
     study = "backtest"
-    parts = ("agrees", "verdict", "causes", "table", "busy_cores", "slot_sizes", "notes")
+    parts = ("agrees", "verdict", "causes", "table", "by_group", "busy_cores", "slot_sizes", "notes")
 
     inputs: Inputs
     agrees: bool | None
@@ -41,6 +43,9 @@ class Backtest(Result):
     """The likely causes of a mismatch, likeliest first, each with its evidence."""
     table: pd.DataFrame
     """figure, unit, recorded, replayed (a mean over seeds), tolerance, agrees."""
+    by_group: pd.DataFrame
+    """With two accounting groups or more: group, jobs, recorded_wait_s, replayed_wait_s, wait_tolerance_s,
+    recorded_share, replayed_share, share_tolerance, agrees. A share is of the busy cores while groups compete."""
     busy_cores: pd.DataFrame
     """time_s, recorded, replayed."""
     slot_sizes: pd.DataFrame
@@ -52,25 +57,34 @@ class Backtest(Result):
 def backtest_of(today: Simulation, seed: int, seeds: int, known: Mapping[int, Figures] | None = None) -> Backtest:
     """`known` has the `replayed_figures` of any seeds that the caller has run already."""
     history, numbers, known = today.intake.jobs, seeds_from(seed, seeds), known or {}
-    first, recorded = run(today, "recorded", None, numbers[0]), _recorded(history)
+    first = run(today, "recorded", None, numbers[0])
+    groups, cycle_s = Groups(history), float(today.settings["cycle_s"][0])
+    recorded = _recorded(history, groups)
 
     def replayed_with(number: int) -> Figures:
-        return known.get(number) or replayed_figures(run(today, "recorded", None, number), history)
+        if known.get(number):
+            return known[number]
+        return _replayed(first if number == numbers[0] else run(today, "recorded", None, number), history, groups)
 
     replayed = pd.DataFrame(side_by_side(replayed_with, numbers))
-    table = _figures_table(recorded, replayed, float(today.settings["cycle_s"][0]))
+    carried_kills = int(column_of(history, "recorded_earlier_kills").sum())
+    table = _figures_table(recorded, replayed, cycle_s, carried_kills)
+    by_group = groups.table(recorded, replayed, cycle_s)
     missed = table[~table["agrees"]]
     causes = likely_causes(
         first, history, dict(zip(missed["figure"], missed["replayed"] > missed["recorded"], strict=True))
     )
+    if "wait" not in set(missed["figure"]) and (evidence := other_shares(by_group)):
+        causes[OTHER_SHARES] = evidence
     agrees = False if causes or len(missed) else True if len(table) else None
     inputs = Inputs.of(today.policy, today.pool.classes, today.inputs.tables["jobs"], seed=seed, seeds=seeds)
     return Backtest(
         inputs.called_with(assumptions=today.assumptions),
         agrees,
-        _verdict(agrees, table, causes, len(history)),
+        _verdict(agrees, table, causes, len(history)) + _on_carried_kills(carried_kills),
         causes,
         table,
+        by_group,
         _busy_cores(first, history),
         _slot_sizes(first, history),
         [*doubts(history, today.pool), *first.notes],
@@ -79,30 +93,56 @@ def backtest_of(today: Simulation, seed: int, seeds: int, known: Mapping[int, Fi
 
 
 def _started(history: pd.DataFrame) -> pd.DataFrame:
-    start_s = column_of(history, "recorded_start_s")
-    return history.assign(start_s=start_s, end_s=start_s + history["runtime_s"])[start_s.notna()]
+    """Each job's last run, which is the one whose span a history has."""
+    first_s = column_of(history, "recorded_start_s")
+    end_s = column_of(history, "recorded_end_s").fillna(first_s + history["runtime_s"])
+    runs = {"row": history.index, "cpus": history["cpus"], "start_s": end_s - history["runtime_s"], "end_s": end_s}
+    return pd.DataFrame(runs)[_has_last_run(history)]
 
 
-def _recorded(history: pd.DataFrame) -> dict[str, float]:
+def _has_last_run(history: pd.DataFrame) -> pd.Series:
+    return column_of(history, "recorded_start_s").notna() & (column_of(history, "recorded_outcome") != WAITING)
+
+
+def _last_runs(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
+    attempts = replay.occupancy
+    return attempts[_has_last_run(history).to_numpy()[attempts["row"]] & ~attempts["row"].duplicated(keep="last")]
+
+
+def _recorded(history: pd.DataFrame, groups: Groups) -> Figures:
     started, outcomes = _started(history), column_of(history, "recorded_outcome")
+    waits_s = column_of(history, "recorded_start_s") - history["submit_s"]
+    kills = column_of(history, "recorded_kills").fillna((outcomes == "killed").astype(float).where(outcomes.notna()))
     return {
         "slot size": column_of(history, "recorded_slot_mib").mean(),
-        "wait": (started["start_s"] - started["submit_s"]).mean(),
+        "wait": waits_s.mean(),
         "busy cores": _busy_level(started) if len(started) else np.nan,
-        "kills": (outcomes == "killed").sum() if outcomes.notna().any() else np.nan,
-    }
+        "kills": kills.sum(min_count=1),
+    } | groups.figures(waits_s, started)
 
 
 def replayed_figures(replay: Run, history: pd.DataFrame) -> Figures:
-    """Over the jobs for which the history has the figure. A history shows a kill only if the job ended with it."""
-    jobs, attempts = replay.jobs, replay.occupancy
+    """Over the jobs for which the history has the figure."""
+    return _replayed(replay, history, Groups(history))
+
+
+def _replayed(replay: Run, history: pd.DataFrame, groups: Groups) -> Figures:
+    jobs, runs = replay.jobs, _last_runs(replay, history)
     has_slot, has_start = (column_of(history, f"recorded_{name}").notna() for name in ("slot_mib", "start_s"))
     return {
         "slot size": jobs["slot_memory_mib"][has_slot].mean(),
         "wait": jobs["wait_s"][has_start].mean(),
-        "busy cores": _busy_level(attempts[has_start.to_numpy()[attempts["row"]]]),
-        "kills": (jobs["abandoned"] & (jobs["kills"] > 0)).sum(),
-    }
+        "busy cores": _busy_level(runs),
+        "kills": _kills_for_memory(jobs, history) + column_of(history, "recorded_earlier_kills").sum(),
+    } | groups.figures(jobs["wait_s"], runs)
+
+
+def _kills_for_memory(jobs: pd.DataFrame, history: pd.DataFrame) -> float:
+    """As the history's are told: the job was above its request or its slot. With no counts, it shows the last only."""
+    killed = jobs[jobs["kills"] > 0]
+    killed = killed[killed["peak_memory_mib"] > np.fmin(killed["request_memory_mib"], killed["slot_memory_mib"])]
+    is_counted = column_of(history, "recorded_kills").notna()[killed.index]
+    return float(killed["kills"].where(is_counted, killed["abandoned"].astype(int)).sum())
 
 
 def _busy_level(spans: pd.DataFrame) -> float:
@@ -111,14 +151,17 @@ def _busy_level(spans: pd.DataFrame) -> float:
     return high_level(cpus, start_s, end_s, 0.25)
 
 
-def _figures_table(recorded: dict[str, float], replayed: pd.DataFrame, cycle_s: float) -> pd.DataFrame:
+def _figures_table(
+    recorded: dict[str, float], replayed: pd.DataFrame, cycle_s: float, carried_kills: int
+) -> pd.DataFrame:
     # A submit brings a real cycle forward, and a replay's cycles are evenly spaced.
     slack = {"slot size": 0, "wait": cycle_s, "busy cores": 1, "kills": 1}
     rows = []
     for figure, (unit, share) in _FIGURES.items():
         if not np.isnan(recorded[figure]):
             ours = replayed[figure]
-            tolerance = max(share * abs(recorded[figure]), 3 * np.nan_to_num(ours.std()), slack[figure])
+            tested = recorded[figure] - (carried_kills if figure == "kills" else 0)
+            tolerance = max(share * abs(tested), 3 * np.nan_to_num(ours.std()), slack[figure])
             agrees = bool(abs(ours.mean() - recorded[figure]) <= tolerance)
             rows.append((figure, unit, recorded[figure], ours.mean(), tolerance, agrees))
     columns = ["figure", "unit", "recorded", "replayed", "tolerance", "agrees"]
@@ -137,6 +180,12 @@ def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str], j
     return disagreement("The replay does not agree with the history", table, causes)
 
 
+def _on_carried_kills(count: int) -> str:
+    if not count:
+        return ""
+    return f" No ad has the requests that led to {counted(count, 'kill')}, so the replay takes those as recorded."
+
+
 def disagreement(lead: str, table: pd.DataFrame, causes: Mapping[str, str]) -> str:
     gaps = [
         f"{row.figure} {in_unit(row.replayed, row.unit)} against {in_unit(row.recorded, row.unit)} recorded"
@@ -150,7 +199,10 @@ def _busy_cores(replay: Run, history: pd.DataFrame) -> pd.DataFrame:
     started, first_s = _started(history), replay.window[0]
     step_s = (np.nanmax([replay.window[1], started["end_s"].max()]) - first_s) / _STEPS
     table = pd.DataFrame({"time_s": first_s + step_s * (np.arange(_STEPS) + 0.5)})
-    for name, spans in {"recorded": started, "replayed": replay.occupancy}.items():
+    for name, spans in {
+        "recorded": started,
+        "replayed": _last_runs(replay, history) if len(started) else replay.occupancy,
+    }.items():
         starts_s, ends_s = (np.maximum(spans[edge].to_numpy(np.float64) - first_s, 0) for edge in ("start_s", "end_s"))
         cores = by_bin(spans["cpus"].to_numpy(np.float64), starts_s, ends_s, step_s, _STEPS) / step_s
         table[name] = cores if len(spans) else np.nan
