@@ -149,6 +149,7 @@ def test_one_machine_is_never_assumed_in_silence(read):
     ("headers", "cells", "expected"),
     [
         ("from_s,until_s", "0,3600", [0, 3600]),
+        ("From,Until", "14.03.2026,15.03.26", [1_773_446_400, 1_773_532_800]),
         ("From (h),Until (h)", "1,2", [3600, 7200]),
         ("Available from,Available until", "2026-03-14 09:05:50,15.03.2026 09:05:50", [1_773_479_150, 1_773_565_550]),
     ],
@@ -185,3 +186,8 @@ def test_who_is_charged_for_a_job(headers, cells, read):
 def test_a_total_of_jobs(read):
     text = "user,submit (s),runtime (s),cores\nann,0,60,1\nbob,5,60,2\nEverybody,,120,3\n"
     assert read(text, sw.read_jobs)["user"].tolist() == ["ann", "bob"]
+
+
+@pytest.mark.parametrize(("cell", "mib"), [("1.536", 1536 * 1024), ("1,536", 1536 * 1024), ("250,125", 256_128)])
+def test_the_cores_tell_thousands_from_a_decimal(cell, mib, read):
+    assert read(f"Host;Cores;RAM (GB)\na;192;{cell}\nb;64;512\n")["ram_mib"].tolist() == [mib, 512 * 1024]

@@ -63,6 +63,12 @@ def test_a_hosts_ram_is_counted_once(ads, expected_mib, read):
     assert read(ads)["ram_mib"].tolist() == expected_mib
 
 
+def test_ads_copied_from_a_terminal_or_a_web_page(tmp_path):
+    text = '\x1b[32mName\x1b[0m = "slot1@h"\nTotalCpus\u00a0=\u00a04\nDetectedMemory = \x1b[1;31m8000\x1b[m\x1b[K\n'
+    (tmp_path / "status.txt").write_text(text, "utf-8")
+    assert sw.read_machines(tmp_path / "status.txt")[["name", "cpus", "ram_mib"]].iloc[0].tolist() == ["h", 4, 8000]
+
+
 def test_each_startd_of_a_host_detects_all_of_its_ram(read):
     machines = read(startd("a@h", 4, 8000) + startd("b@h", 4, 8000))
     halves = sw.slots(STOCK.updated(MEMORY="$(DETECTED_MEMORY) / 2"), machines)

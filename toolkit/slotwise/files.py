@@ -155,7 +155,7 @@ class UnpackedFile:
         return UnicodeDammit(self.head_bytes.rstrip(bytes(range(128, 256)) * is_cut), user_encodings=_ENCODINGS)
 
     def head(self) -> str:
-        return re.sub(r"\r\n?", "\n", self._decoded_head().unicode_markup or "")
+        return _as_printed(re.sub(r"\r\n?", "\n", self._decoded_head().unicode_markup or ""))
 
     def whole(self) -> bytes:
         data = io.BytesIO()
@@ -172,7 +172,12 @@ class UnpackedFile:
             rest = text.readline(MAX_RECORD_CHARACTERS)
             if len(rest) == MAX_RECORD_CHARACTERS:
                 raise too_long("a line", Place(self.name))
-            yield (block + rest).replace("\ufeff", "")
+            yield _as_printed(block + rest)
+
+
+def _as_printed(text: str) -> str:
+    """Without what joining files, a terminal's colours or a copy from a web page add to a command's output."""
+    return re.sub(r"\x1b\[[\d;]*[mK]", "", text.replace("\ufeff", "").replace("\u00a0", " "))
 
 
 def decoded(data: bytes) -> str:

@@ -76,6 +76,7 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
         )
     if count := int(np.isnan(ads.positive("TotalCpus")[rows]).sum()):
         remarks.warn(f"Without TotalCpus, the slots of {counted(count, 'machine')} are added up. None may be missing.")
+    started_s = ads.positive("DaemonStartTime")[rows]
     hardware = {
         "name": firsts["startd"].to_numpy(),
         "cpus": np.floor(cpus),
@@ -86,7 +87,7 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
         "recorded_memory_mib": total_mib,
         "recorded_slots": _slot_lists(ads, slots).reindex(firsts["startd"]).to_numpy(),
         "shared_ram_mib": np.where(is_shared & ~is_pilot, detected_mib, np.nan),
-        "startd_start_s": ads.positive("DaemonStartTime")[rows],
+        "startd_start_s": np.where(started_s < MACHINE_COLUMNS["startd_start_s"].most, started_s, np.nan),
     }
     busy = slots["startd"][slots["is_dynamic"] | ads.string("State")[slots.index].isin(["Claimed", "Preempting"])]
     flags = {"is_pilot": is_pilot, "recorded_busy": firsts["startd"].isin(busy).to_numpy()}
@@ -139,8 +140,9 @@ def _ram_mib(ads: Ads, firsts: pd.DataFrame, cpus: Array, total_mib: Array, is_p
 
 def _slot_lists(ads: Ads, slots: pd.DataFrame) -> pd.Series:
     """By startd, its slots when empty. Only where the ads tell each one's kind and size, and none is missing."""
-    kinds = ads.string("SlotType").mask(ads.number("PartitionableSlot") == 1, "Partitionable")
-    is_partitionable = (kinds == "Partitionable").to_numpy()
+    kinds = ads.string("SlotType").str.lower().mask(ads.number("PartitionableSlot") == 1, "partitionable")
+    kinds = kinds.where(kinds.isin(["static", "partitionable"]))
+    is_partitionable = (kinds == "partitionable").to_numpy()
     sizes = {
         name: np.where(is_partitionable, ads.number(f"TotalSlot{name}"), ads.number(f"TotalSlot{name}", name))
         for name in ("Cpus", "Memory", "GPUs")

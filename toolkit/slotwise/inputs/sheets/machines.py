@@ -1,7 +1,10 @@
 """The machines table from a spreadsheet's columns."""
 
+from dataclasses import replace
+
 import pandas as pd
 
+from slotwise.errors import InputError
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.sheets.columns import Sheet, folded
 from slotwise.inputs.sheets.counts import with_counts
@@ -16,6 +19,7 @@ def machines_of(sheet: Sheet, remarks: Remarks) -> pd.DataFrame:
         raise sheet.lacking("`cpus`", "cpus")
     if "ram_mib" not in sheet.fields:
         raise sheet.lacking("`ram_mib`, for a machine's memory", "ram (GB)")
+    sheet = _with_believable_ram(sheet)
     table = pd.DataFrame({field: sheet.values(field) for field in sheet.fields})
     memory = sheet.fields["ram_mib"][0]
     if folded(memory.header) == "memory" and memory.meaning.is_attribute:
@@ -43,3 +47,21 @@ def machines_of(sheet: Sheet, remarks: Remarks) -> pd.DataFrame:
         :, [folded(name) not in ("from", "until") for name in attributes]
     ]  # They hold no times.
     return with_counts(pd.concat([table, attributes], axis="columns"), sheet, remarks)
+
+
+def _with_believable_ram(sheet: Sheet) -> Sheet:
+    """1.536 GB could be thousands or a decimal, but beside 192 cores it is only one of them."""
+    (memory, *others), (cores, *_) = sheet.fields["ram_mib"], sheet.fields["cpus"]
+    if memory.meaning.decimal_mark or memory.decimal_marks or len(sheet.decimal_marks) == 1:
+        return sheet
+    if not (is_open := memory.written.str.contains("[.,]")).any():
+        return sheet
+    readings = [replace(memory, meaning=replace(memory.meaning, decimal_mark=mark)) for mark in ".,"]
+    try:
+        mib_per_core = [(each.amounts(set()) / cores.rough_amounts())[is_open.index[is_open]] for each in readings]
+    except InputError:
+        return sheet
+    believable = [
+        each for each, mib in zip(readings, mib_per_core, strict=True) if mib.between(*_PLAUSIBLE_MIB_PER_CORE).all()
+    ]
+    return replace(sheet, fields=sheet.fields | {"ram_mib": [*believable, *others]}) if len(believable) == 1 else sheet

@@ -64,7 +64,7 @@ def duration_s(text: str) -> float:
 
 def moments_s(columns: Sequence[SheetColumn], sheet_marks: set[str]) -> list[pd.Series]:
     """A table's columns of times, on one clock. Dates count from 1970, and those without a zone as if in UTC."""
-    dates = [column.written[~column.written.str.fullmatch(_QUANTITY)] for column in columns]
+    dates = [column.written[_are_dates(column.written)] for column in columns]
     orders = {order for column, text in zip(columns, dates, strict=True) for order in _day_first(column, text)}
     stated_zone = next((column.meaning.zone for column in columns if column.meaning.zone), None)
     times, local = [], []
@@ -85,6 +85,10 @@ def moments_s(columns: Sequence[SheetColumn], sheet_marks: set[str]) -> list[pd.
                 is_local, "is ambiguous: it has no time zone, but other times are in one or in seconds", advice
             )
     return times
+
+
+def _are_dates(text: pd.Series) -> pd.Series:
+    return ~text.str.fullmatch(_QUANTITY) | text.str.fullmatch(r"\d\d?\.\d\d?\.(\d\d){1,2}|\d{4}\.\d\d?\.\d\d?")
 
 
 def _from_numbers(column: SheetColumn, sheet_marks: set[str], rows: pd.Series) -> tuple[pd.Series, bool]:
