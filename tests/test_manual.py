@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from recorded import SAMPLES
+from fake_pool import with_tools
+from recorded import SAMPLES, SITE
 from slotwise.cli import app
 from slotwise.studies.check.finding import CODES
 
@@ -28,12 +29,20 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, recorded in SAVED.items():
         shutil.copy(SAMPLES / recorded, name)
+    with_tools(tmp_path / "bin", monkeypatch)
     text = page.read_text("utf-8")
+    if "\nslotwise import --out pool" not in text:
+        shutil.copytree(SITE, "pool")
     programs = re.findall(r"(?s)```python\n(.*?)```", text)
     shell = "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).replace("\\\n", "")
     commands = re.findall(r"(?m)^slotwise (.*)", shell)
     assert programs or commands
+    run(command for command in commands if command.startswith("import"))
     exec("\n".join(programs), {})
+    run(command for command in commands if not command.startswith("import"))
+
+
+def run(commands):
     for command in commands:
         result = CliRunner().invoke(app, shlex.split(command))
         assert result.exit_code == 0, result.output

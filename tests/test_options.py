@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,6 +58,7 @@ class Case(NamedTuple):
 
 NO_INPUTS = dict.fromkeys([*USUAL, "--set"])
 CASES = {
+    "--site": Case("site2", {"--site": "site1", **dict.fromkeys(["--config", "--release", "--machines", "--jobs"])}),
     "--config": Case("other.conf"),
     "--baseline": Case("other.conf"),
     "--set": Case("MEMORY=3000"),
@@ -135,6 +137,12 @@ CASES = {
 def site(tmp_path_factory):
     small_site.write_to(folder := tmp_path_factory.mktemp("site"))
     small_site.machines().assign(count=6).to_csv(folder / "many.csv", index=False)
+    for name, files in {"site1": "today.conf machines.csv history.csv", "site2": "other.conf machines2.csv"}.items():
+        (folder / name).mkdir()
+        (folder / name / "version").write_text("$CondorVersion: 25.7.2 2026-03-16 $")
+        for file in files.split():
+            shutil.copy(folder / file, folder / name)
+    small_site.jobs(1, 30).assign(recorded_start_s=4000).to_csv(folder / "site2/jobs.csv", index=False)
     today, machines, jobs = sw.Policy("25.7"), small_site.machines(), small_site.jobs()
     sides = (sw.Scenario(policy, machines, jobs) for policy in (today, today.updated(MEMORY=9000)))
     sw.Study(*sides, seeds=2).save(folder / "saved.slotwise")
@@ -158,9 +166,12 @@ def asked(site, monkeypatch):
     """What the command asks of the world outside. Stand-ins answer, so nothing opens a connection or serves."""
     requests, real_threads = [], stopping.threads
 
-    def read_pool(query):
+    def fetch_site(query, folder):
         requests.append(query)
-        return small_site.machines(), small_site.jobs()
+        texts = {live.STATUS: SAMPLES / "condor_status_long.txt", live.HISTORY: SAMPLES / "condor_history_long.txt"}
+        for name in live.FILES:
+            (folder / name).write_text(texts[name].read_text() if name in texts else "")
+        return []
 
     def serve(module, options, port, browser, environment):
         requests.append((module, options, port, browser, environment.get("SLOTWISE_STUDY")))
@@ -175,7 +186,7 @@ def asked(site, monkeypatch):
 
     sweeps = sys.modules[sw.sweep.__module__]
     monkeypatch.chdir(site)
-    monkeypatch.setattr(live, "read_pool", read_pool)
+    monkeypatch.setattr(live, "fetch_site", fetch_site)
     monkeypatch.setattr(servers, "_serve", serve)
     monkeypatch.setattr(sweeps, "threads", on_threads)
     monkeypatch.setattr(sweeps, "_on_dask", on_dask)
@@ -279,6 +290,9 @@ HISTORY = SAMPLES / "condor_history_long.txt"
         (f"slots {POOL} --config today.conf --sample campus", "every input was given"),
         ("formula --config today.conf --release 25.7 --sample campus", "every input was given"),
         ("profile --machines machines.csv --sample campus", "every input was given"),
+        ("slots --site site1 --sample campus", "every input was given"),
+        ("profile --site site1 --jobs jobs.csv", "--site has no effect"),
+        ("report site1/out.html --site site1 --set MEMORY=1", "a part of the input"),
         ("profile --machines machines.csv --jobs jobs.csv", "one table"),
         ("profile --jobs jobs.csv --jobs ./jobs.csv", "is given as jobs.csv too"),
         (f"rollout {POOL} --set MEMORY=1 --seed 3", "without --jobs"),

@@ -1,110 +1,154 @@
-"""`slotwise import` against a stand-in for the bindings, which serves the recorded ads. Nothing opens a connection."""
+"""`slotwise import`, against stand-ins for the tools and the bindings."""
 
-import sys
-from types import SimpleNamespace
+import json
+import shutil
+import subprocess
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import slotwise as sw
-from recorded import SAMPLES
-from slotwise.cli import app
-from slotwise.inputs import live
-
-htcondor2 = pytest.importorskip("htcondor2")
-classad2 = pytest.importorskip("classad2")
-
-STATUS, HISTORY = SAMPLES / "condor_status_long.txt", SAMPLES / "condor_history_long.txt"
-RECORDED_AT_S = 1798703085
-
-
-class Pool:
-    """Stands in for the module, its Collector and its Schedd, with the bindings' own parameter names."""
-
-    def __init__(self):
-        self.slots, self.jobs = (list(classad2.parseAds(path.read_text())) for path in (STATUS, HISTORY))
-        self.projections, self.is_down = [], False
-        kept = {name: getattr(htcondor2, name) for name in ("AdType", "DaemonType", "HTCondorException")}
-        self.module = SimpleNamespace(Collector=lambda pool: self, Schedd=lambda location: self, **kept)
-
-    def locateAll(self, daemon_type):
-        return [classad2.ClassAd({"Name": "submit.example.org"})]
-
-    def query(self, ad_type, constraint=None, projection=None):
-        return self._projected(self.slots, projection)
-
-    def history(self, constraint=None, projection=(), match=-1, since=None):
-        if self.is_down:
-            raise htcondor2.HTCondorException("Failed to connect")
-        return self._projected([ad for ad in self.jobs if not classad2.ExprTree(since).eval(ad)][:match], projection)
-
-    def _projected(self, ads, projection):
-        self.projections.append(projection)
-        return [classad2.ClassAd({name: ad.lookup(name) for name in projection if name in ad}) for ad in ads]
+from fake_pool import RECORDED_AT_S, SCHEDD, Bindings, with_tools
+from recorded import SITE
+from slotwise.inputs.tables import JOB_COLUMNS
+from small_site import slotwise
 
 
 @pytest.fixture(autouse=True)
+def calls(tmp_path, monkeypatch):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    return with_tools(tmp_path / "bin", monkeypatch)
+
+
+@pytest.fixture
 def pool(monkeypatch):
-    pool = Pool()
-    monkeypatch.setitem(sys.modules, "htcondor2", pool.module)
-    monkeypatch.setattr(live, "time", SimpleNamespace(time=lambda: RECORDED_AT_S))
-    return pool
+    return Bindings(monkeypatch)
 
 
-def imported(folder, *options):
-    return CliRunner().invoke(app, ["import", "--out", str(folder), *options])
+def imported(options=""):
+    result = slotwise(f"import --out pool {options}")
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
-def test_the_tables_are_those_that_the_files_give(pool, tmp_path):
-    assert "Wrote 20 jobs" in imported(tmp_path).output
-    for reader, name, recorded in [(sw.read_machines, "machines", STATUS), (sw.read_jobs, "jobs", HISTORY)]:
-        expected = reader(recorded)
-        ours = [column for column in expected if column.islower() and not column.startswith("has_")]
-        pd.testing.assert_frame_equal(reader(tmp_path / f"{name}.csv")[ours], expected[ours], check_dtype=False)
-    assert len(pool.projections) == 2
-    assert all(0 < len(names) < 70 and "Environment" not in names for names in pool.projections)
+def assert_is_the_recorded_site(folder):
+    (policy, machines, jobs), recorded = sw.read_site(folder), sw.read_site(SITE)
+    assert policy.release == "25.7.2"
+    assert sw.slots(policy, machines).equals(sw.slots(recorded.policy, recorded.machines))
+    ours = [name for name in recorded.jobs if name in JOB_COLUMNS]
+    pd.testing.assert_frame_equal(jobs[ours], recorded.jobs[ours])
+    assert sw.replay(policy, machines, jobs).to_dict()["summary"] == sw.replay(*recorded).to_dict()["summary"]
+    return policy
+
+
+def test_the_tools_give_the_site(calls):
+    output = imported("--pool cm.example.org")
+    assert f"{SCHEDD} gave 22 jobs, from the last 0.0 days" in output
+    assert "Missing" not in output and "--site pool" in output
+    assert assert_is_the_recorded_site("pool") == sw.read_site(SITE).policy
+    assert all("-pool cm.example.org" in call for call in calls.read_text().splitlines() if call != "condor_version ")
+    assert len(sw.read_jobs("pool/jobs.csv")) == len(sw.read_site(SITE).jobs)
+
+
+def test_the_bindings_give_the_site(pool):
+    assert "macros expanded" in imported()
+    policy = assert_is_the_recorded_site("pool")
+    assert (policy.expand("JOB_DEFAULT_REQUESTMEMORY"), policy.expand("PRIORITY_HALFLIFE")) == ("1024", "43200")
+    assert all({"Environment", "Args", "Iwd"}.isdisjoint(names) for names in pool.projections)
+
+
+def test_with_neither_it_prints_a_script_that_gives_the_site(monkeypatch, tmp_path):
+    with monkeypatch.context() as bare:
+        bare.setenv("PATH", "")
+        result = slotwise(["import", "--out", "the pool; $(x)"])
+    assert (result.exit_code, list(tmp_path.glob("work/*"))) == (2, [])
+    subprocess.run(["sh"], input=result.stdout, text=True, check=True)
+    assert assert_is_the_recorded_site("the pool; $(x)") == sw.read_site(SITE).policy
+
+
+def test_a_daemon_that_gives_no_summary_is_asked_for_a_dump(monkeypatch):
+    monkeypatch.setenv("SILENT", "-summary")
+    imported()
+    assert all(source.is_dump for source in assert_is_the_recorded_site("pool").sources[1:])
+
+
+def test_a_silent_daemon_is_named_with_its_command(monkeypatch):
+    monkeypatch.setenv("SILENT", "node02|userprio")
+    output = imported()
+    assert "1 daemon (node02.example.org) gave no config: `Failed to connect`" in output
+    assert "condor_config_val -name node02.example.org -startd -summary" in output
+    assert "condor_userprio -allusers -long" in output
+
+
+def test_this_machines_history_is_read_from_its_files(calls, monkeypatch):
+    monkeypatch.setenv("OWN_HOST", "submit.example.org")
+    imported()
+    asked = [call for call in calls.read_text().splitlines() if call.startswith("condor_history")]
+    assert asked and not any(" -name " in call for call in asked)
+
+
+def test_what_only_the_config_reads_is_fetched(tmp_path, monkeypatch):
+    shutil.copytree(SITE, site := tmp_path / "site")
+    with (site / "config_submit_summary.txt").open("a") as config:
+        config.write('SYSTEM_PERIODIC_HOLD = $(TOO_BIG)\nTOO_BIG = MY.Budget < 3 && Tier == "low"\n')
+    history = site / "history_long.txt"
+    history.write_text(history.read_text().replace("\nProcId", '\nBudget = 7\nTier = "top"\nSecret = 1\nProcId'))
+    monkeypatch.setenv("SITE", str(site))
+    imported()
+    jobs = sw.read_site("pool").jobs.set_index("job")
+    assert jobs.loc["1.0", ["Budget", "Tier", "SiteName", "AcctGroup"]].tolist() == [
+        7,
+        "top",
+        "example",
+        "group_physics",
+    ]
+    assert "Secret" not in jobs
 
 
 def test_attributes_that_expressions_read_are_fetched_too(pool, tmp_path):
-    pool.jobs[0].update({"RequestMemory": classad2.ExprTree("2 * Base"), "Base": 300, "Project": "=1+1"})
-    pool.jobs[0]["Requirements"] = classad2.ExprTree("TARGET.has_avx")
-    pool.slots[0]["Start"] = classad2.ExprTree('TARGET.Project == "x"')
-    imported(tmp_path)
-    assert sw.read_jobs(tmp_path / "jobs.csv").set_index("job").loc["3.10", ["Base", "Project"]].tolist() == [
-        300,
-        "=1+1",
-    ]
-    assert ",=1+1" not in (tmp_path / "jobs.csv").read_text()
-    assert sw.read_machines(tmp_path / "machines.csv")["has_avx"].all()
+    job, expression = pool.jobs[0], pool.classad2.ExprTree
+    job.update({"RequestMemory": expression("2*Base"), "Base": expression("Step"), "Step": 300, "Project": "=1+1"})
+    pool.slots[0]["Start"] = expression('TARGET.Project == "x"')
+    imported()
+    for jobs in (sw.read_site("pool").jobs, sw.read_jobs("pool/jobs.csv")):
+        row = jobs.set_index("job").loc[f"{job['ClusterId']}.{job['ProcId']}"]
+        assert row[["Step", "Project"]].tolist() == [300, "=1+1"]
+    assert ",=1+1" not in (tmp_path / "work/pool/jobs.csv").read_text()
+
+
+def test_one_old_record_does_not_end_the_history(pool):
+    pool.jobs[1]["EnteredCurrentStatus"] = RECORDED_AT_S - 10 * 86400
+    pool.jobs[5]["EnteredCurrentStatus"] = RECORDED_AT_S - int(6.9 * 86400)
+    assert f"{SCHEDD} gave 21 jobs, from the last 6.9 days.\n" in imported("--days 7")
+
+
+def test_a_history_that_was_cut_short_is_called_so(pool):
+    assert "gave 5 jobs, from the last 0.0 days. It reached --max-jobs" in imported("--max-jobs 5")
+    assert "HISTORY_HELPER_MAX_HISTORY" in imported("--overwrite")
+
+
+def test_a_silent_schedd_among_others_stays_known(pool):
+    pool.schedds.append({"Name": "second.example.org"})
+    pool.silent.add("second.example.org")
+    assert any("second.example.org: gave no answer" in note for note in json.loads(imported("--json"))["notes"])
+    assert "no jobs from 1 schedd" in " ".join(sw.read_site("pool").jobs.attrs["notes"])
 
 
 def test_replaced_names_are_gone_and_still_match(tmp_path):
-    imported(tmp_path, "--anonymize")
-    text = (tmp_path / "machines.csv").read_text() + (tmp_path / "jobs.csv").read_text()
-    assert not [name for name in ("alice", "bob", "example", "node0") if name in text]
-    job = sw.read_jobs(tmp_path / "jobs.csv").set_index("job").loc["2.0"]
-    assert 'Machine == "node1"' in job["requirements_expr"] and 'Arch == "X86_64"' in job["requirements_expr"]
-    assert job["recorded_machine"] == sw.read_machines(tmp_path / "machines.csv")["name"][0] == "node1"
-
-
-def test_a_history_that_was_cut_short_is_called_so(tmp_path):
-    assert "reached --max-jobs" in imported(tmp_path / "a", "--max-jobs", "5").output
-    assert "HISTORY_HELPER_MAX_HISTORY" in imported(tmp_path / "b").output
-    assert "Wrote 2 jobs" in imported(tmp_path / "c", "--days", str(42.5 / 86400)).output
+    imported("--anonymize")
+    files = sorted((tmp_path / "work/pool").iterdir())
+    assert [file.name for file in files] == ["jobs.csv", "machines.csv"]
+    text = "".join(file.read_text() for file in files)
+    assert not [name for name in ("alice", "bob", "example", "node0", "physics") if name in text]
+    assert set(sw.read_jobs(files[0])["recorded_machine"].dropna()) == set(sw.read_machines(files[1])["name"])
 
 
 def test_nothing_is_written_after_a_fault_or_over_a_file(pool, tmp_path):
-    assert "It lists submit.example.org" in imported(tmp_path, "--schedd", "other").output
-    pool.is_down = True
-    result = imported(tmp_path)
-    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
-    assert "submit.example.org: gave no answer" in result.output
-    (tmp_path / "jobs.csv").write_text("mine")
-    assert "--overwrite" in imported(tmp_path).output
-
-
-def test_without_the_bindings_it_prints_the_three_commands(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "htcondor2", None)
-    output = imported(tmp_path).output
-    assert all(command in output for command in ("condor_status -long", "condor_history -long", "condor_config_val"))
+    assert f"It lists {SCHEDD}" in slotwise("import --schedd other").output
+    pool.silent.add(SCHEDD)
+    result = slotwise("import --out pool")
+    assert (result.exit_code, list((tmp_path / "work").iterdir())) == (2, [])
+    assert f"{SCHEDD}: gave no answer" in result.output
+    (tmp_path / "work/history.txt").write_text("mine")
+    assert "--overwrite" in slotwise("import").output

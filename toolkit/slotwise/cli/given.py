@@ -6,11 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
+import typer
+
 import slotwise as sw
 from slotwise.errors import InputError, excerpt
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from slotwise.studies.site.read import Site
 
 _ROLE = re.compile(r"(?:(submit|manager|execute)|execute:([^=]+))=")
 
@@ -19,6 +23,7 @@ _ROLE = re.compile(r"(?:(submit|manager|execute)|execute:([^=]+))=")
 class Given:
     """A field for each shared option. A subcommand asks for the properties by naming its parameters after them."""
 
+    site_folder: str | None = None
     config_files: list[str] = field(default_factory=list)
     baseline_files: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
@@ -42,12 +47,12 @@ class Given:
         """Every file, folder and pattern to be read."""
         configs = [_role_and_path(value)[1] for value in (*self.config_files, *self.baseline_files)]
         tables = [*self.machine_files, *self.job_files, *self.new_machine_files, *self.new_job_files]
-        return [*configs, *tables, *map(str, self.other_files)]
+        return [*filter(None, [self.site_folder]), *configs, *tables, *map(str, self.other_files)]
 
     @cached_property
     def sample(self) -> str | None:
         """Samples never mix with a user's own inputs unasked. A proposal's own tables go with either."""
-        has_own = self._has_config or self.machine_files or self.job_files or self.other_files
+        has_own = self.site_folder or self._has_config or self.machine_files or self.job_files or self.other_files
         return self.chosen_sample or (None if has_own else sw.samples.DEFAULT)
 
     @property
@@ -55,7 +60,20 @@ class Given:
         return bool(self.config_files or self.baseline_files)
 
     @cached_property
+    def _site(self) -> "Site | None":
+        """It gives each input that no other option does."""
+        if not self.site_folder:
+            return None
+        from slotwise.studies.site.read import Site
+
+        site = Site(self.site_folder, self.release)
+        typer.echo(site.summary, err=True)
+        return site
+
+    @cached_property
     def _release(self) -> str:
+        if self._site:
+            return self._site.policy.release
         if self.release is None and (self._has_config or not self.sample):
             raise InputError("the defaults differ between HTCondor releases", "Add --release, such as --release 25.7")
         return self.release or sw.samples.RELEASE
@@ -63,15 +81,21 @@ class Given:
     @cached_property
     def _today(self) -> "sw.Policy":
         if paths := self.baseline_files or self.config_files:
-            policy = _read_policy(paths, self._release)
+            policy = self._policy_in(paths)
+        elif self._site:
+            policy = self._site.policy
         else:
             policy = sw.samples.policy(self.sample, self._release) if self.sample else sw.Policy(self._release)
         return _overridden(policy, self.settings_today)
 
+    def _policy_in(self, paths: list[str]) -> "sw.Policy":
+        own = _read_policy(paths, self._release)
+        return self._site.policy.with_configs_of(own) if self._site else own
+
     @cached_property
     def policy(self) -> "sw.Policy":
         if self.baseline_files and self.config_files:
-            return _overridden(_read_policy(self.config_files, self._release), self.settings)
+            return _overridden(self._policy_in(self.config_files), self.settings)
         return _overridden(self._today, self.settings)
 
     @property
@@ -105,21 +129,21 @@ class Given:
     def machines(self) -> "pd.DataFrame":
         if self.machine_files:
             return _read_table("machines", self.machine_files, self.machine_columns, "--machine-column")
-        return sw.samples.machines(self._sample_for("machines"))
+        return self._site.machines if self._site else sw.samples.machines(self._sample_for("machines"))
 
     @cached_property
     def jobs(self) -> "pd.DataFrame":
         if self.job_files:
             return _read_table("jobs", self.job_files, self.job_columns, "--job-column")
-        return sw.samples.jobs(self._sample_for("jobs"))
+        return self._site.jobs if self._site else sw.samples.jobs(self._sample_for("jobs"))
 
     @property
     def jobs_if_any(self) -> "pd.DataFrame | None":
-        return self.jobs if self.job_files or self.sample else None
+        return self.jobs if self.job_files or self.sample or (self._site and self._site.has_jobs) else None
 
     @property
     def own_machines(self) -> "pd.DataFrame | None":
-        return self.machines if self.machine_files else None
+        return self.machines if self.machine_files or self._site else None
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -129,7 +153,9 @@ class Given:
 
     def _sample_for(self, kind: str) -> str:
         if self.sample is None:
-            raise InputError(f"no {kind} were given", f"Add --{kind} FILE, or --sample {sw.samples.DEFAULT}")
+            raise InputError(
+                f"no {kind} were given", f"Add --site FOLDER, --{kind} FILE, or --sample {sw.samples.DEFAULT}"
+            )
         return self.sample
 
 

@@ -47,6 +47,16 @@ _ReportOption = Annotated[
 ]
 _PROPOSAL = "Proposal"
 _OPTIONS = {
+    "site_folder": Annotated[
+        str | None,
+        typer.Option(
+            "--site",
+            metavar="PATH",
+            help="A folder or archive of HTCondor's output, as `slotwise import` writes it. It gives the configs, "
+            "machines, jobs and release that no other option does.",
+            rich_help_panel="Inputs",
+        ),
+    ],
     "config_files": _repeated(
         "--config",
         "[ROLE=]PATH",
@@ -61,7 +71,9 @@ _OPTIONS = {
     ),
     "baseline_files": _repeated("--baseline", "[ROLE=]PATH", "Today's config, under which the inputs were recorded."),
     "settings_today": _repeated("--set-today", "KNOB=TEXT", "Like --set, for a line that is in force already."),
-    "release": _single("--release", "Your HTCondor version, such as 25.7. Needed with your own inputs."),
+    "release": _single(
+        "--release", "Your HTCondor version, such as 25.7. Needed with your own files, but not with --site."
+    ),
     "machine_files": _repeated("--machines", "PATH", "condor_status output, or a spreadsheet."),
     "job_files": _repeated("--jobs", "PATH", "condor_history output, history files, event logs, or a spreadsheet."),
     "machine_columns": _repeated("--machine-column", "HEADER=NAME", "What a column holds, as in 'Mem=ram (GB)'."),
@@ -108,7 +120,7 @@ def with_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     """Gives a subcommand the options for its inputs, checks its outputs against them, and reads them."""
     parameters = inspect.signature(function).parameters
     wanted = [name for name in _INPUTS if name in parameters]
-    shared = {"chosen_sample"}.union(*(_INPUTS[name].options for name in wanted))
+    shared = {"chosen_sample", "site_folder"}.union(*(_INPUTS[name].options for name in wanted))
     own = [each for each in parameters.values() if each.name not in wanted]
     marks = {each.name: _mark_of(each) for each in own}
 
@@ -124,7 +136,7 @@ def with_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
             _refuse_beside_a_study(context, outputs)
             inputs: dict[str, Any] = dict.fromkeys(wanted)
         else:
-            _refuse_an_idle_sample(wanted, values)
+            _refuse_an_idle_source(wanted, values)
             if outputs and "config_files" in shared:  # A config leads to more files.
                 _check_outputs(outputs, marks, _files_of_configs(given))
             inputs = {name: getattr(given, name) for name in wanted}
@@ -148,10 +160,13 @@ def _refuse_a_file_named_twice(given: Given) -> None:
                 raise InputError(f"is given as {first} too", "Give it once", Place(path))
 
 
-def _refuse_an_idle_sample(wanted: list[str], values: dict[str, Any]) -> None:
+def _refuse_an_idle_source(wanted: list[str], values: dict[str, Any]) -> None:
+    """--site and --sample each give what no other option does. A site also gives the roles that --config leaves out."""
     is_read = any(options.isdisjoint(values) for name in wanted for options in _INPUTS[name].sampled_without)
-    if "chosen_sample" in values and not is_read:
+    if "chosen_sample" in values and (not is_read or "site_folder" in values):
         raise InputError("--sample has no effect, since every input was given", "Leave it out")
+    if "site_folder" in values and not is_read and "table" in wanted:
+        raise InputError("--site has no effect, since the table was given", "Leave it out")
 
 
 def _refuse_beside_a_study(context: typer.Context, outputs: dict[str, Path]) -> None:

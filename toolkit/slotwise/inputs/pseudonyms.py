@@ -11,8 +11,8 @@ from slotwise.classad.tree import Apply, Expr, Literal, Record
 from slotwise.classad.unparser import unparse
 from slotwise.inputs.tables import EXPRESSION_SUFFIX
 
-_NAMES_NOBODY = re.compile(r"(?i)arch|opsys\w*|recorded_outcome")
-_STEMS = {"name": "node", "recorded_machine": "node", "user": "user"}
+_NAMES_NOBODY = re.compile(r"(?i)arch|opsys\w*|recorded_(outcome|slots)")
+_STEMS = {"name": "node", "recorded_machine": "node", "user": "user", "group": "group"}
 
 
 def with_pseudonyms(machines: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -57,6 +57,8 @@ class _Pseudonyms:
     def _cell(self, column: str, cell: object) -> object:
         if not isinstance(cell, str) or (column == "retry_request_memory" and '"' not in cell):
             return cell
+        if column == "concurrency_limits":  # The counts stay.
+            return re.sub(r"(?<![\w.:])[A-Za-z_][\w.]*", lambda name: self.of(name[0], "limit"), cell)
         if column == "job":
             schedd, mark, number = cell.rpartition("#")
             return self.of(schedd, "schedd") + mark + number

@@ -20,7 +20,8 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.policy.knobs import knob_named, unprefixed
 from slotwise.policy.overrides import as_override, lines_after, overruled
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import Assignment, Scope
+from slotwise.policy.roles import missing_roles
+from slotwise.policy.statements import POOL, Assignment, Scope
 from slotwise.results import Inputs
 from slotwise.studies.explain.explain import is_a_clause
 from slotwise.studies.recommend.search import Limits
@@ -63,7 +64,9 @@ class CommandLine:
         self._disguised, self._file_named = disguised or inputs, file_named
         self._hides = disguised is not None
         self._sample = next(filter(None, (each.sample for name, each in found.items() if "new-" not in name)), None)
-        if study in ("check", "rollout") and "jobs" not in inputs.tables:  # --sample would bring its jobs.
+        self._site = self._usable_site()
+        # --sample does not go with --site, and would bring its jobs.
+        if self._site or (study in ("check", "rollout") and "jobs" not in inputs.tables):
             self._sample = None
         self._is_sample_used = False
         self.python_first: list[str] = []
@@ -72,6 +75,20 @@ class CommandLine:
         """The files that it names in the place of those that have changed."""
         self.paths: list[str] = []
         """The others that it names."""
+
+    def _usable_site(self) -> Provenance | None:
+        """--site gives every input that the subcommand reads, and of two tables `profile` takes the jobs."""
+        brought = {"check": "jobs", "rollout": "jobs", "profile": "jobs", "formula": "machines"}.get(self._study)
+        if brought and brought not in self._inputs.tables:
+            return None
+        return next((each for name, each in self._found.items() if each.site and "new-" not in name), None)
+
+    def _is_from_the_site(self, found: Provenance) -> bool:
+        """A site's files can change between two readings."""
+        if not (self._site and found.site == self._site.site):
+            return False
+        count = min(len(found.files), len(self._site.files))
+        return found.files[:count] == self._site.files[:count] and found.is_on_disk == self._site.is_on_disk
 
     def text(self, report_file: str) -> str:
         file = _plainly_a_path(report_file)
@@ -95,14 +112,19 @@ class CommandLine:
             raise NoCommandError("the table no longer knows its inputs")
         if self._study == "risk" and "seed" not in inputs.options:
             raise NoCommandError("this risk is a part of a comparison, from all of whose replays it comes")
-        words = [*self._submit_file(), *(word for name in inputs.tables for word in self._table(name))]
+        words = [*self._submit_file(), *(self._named("site", self._site, self._site.paths[:1]) if self._site else [])]
+        words += [word for name in inputs.tables for word in self._table(name)]
         words += self._policies() if inputs.policies else []
         words += ["--sample", self._sample] if self._sample and self._is_sample_used else []
         return [*words, *self._options(), *self._arguments()]
 
     def _files(self, option: str, source: str | None = None) -> list[str]:
-        found, words = self._found[source or option], []
-        for scope, path in found.paths:
+        found = self._found[source or option]
+        return self._named(option, found, found.paths[1:] if found.site else found.paths)
+
+    def _named(self, option: str, found: Provenance, paths: list[tuple[Scope, str]]) -> list[str]:
+        words = []
+        for scope, path in paths:
             name = self._file_named(path)
             if not found.is_on_disk:
                 name = f"copy-of-{re.sub(r'[*?]', 'x', PurePath(name).name)}"
@@ -139,7 +161,9 @@ class CommandLine:
         if found.sample and found.sample == self._sample and not takes_only_a_file:
             self._is_sample_used = True
             return []
-        if not found.files:
+        if self._is_from_the_site(found) and "new-" not in name:
+            return []
+        if not found.files or found.site:
             return [f"--{name}", self._saved_table(name, table)]
         words = self._files(name)
         for header, target in found.columns.items():
@@ -188,7 +212,11 @@ class CommandLine:
         name = source or option
         found, policy = self._found[name], self._inputs.policies[name]
         lines = lines_after(found.as_read, policy) if found.as_read else None
-        if lines is None or len(lines) > _MOST_LINES:
+        if found.site:  # The site's own config is only today's, and gives way to that of any option.
+            is_given = self._is_from_the_site(found) and (len(found.paths) > 1 or not needs_a_file)
+        else:  # A site would fill in the roles that these paths leave out.
+            is_given = not (self._site and found.paths) or any(scope == POOL for scope, _ in found.paths)
+        if lines is None or len(lines) > _MOST_LINES or not is_given:
             return [f"--{option}", self._saved_policy(name, policy)]
         settings = self._lines(setter, lines, name)
         if found.sample and found.sample == self._sample and not needs_a_file:
@@ -196,7 +224,7 @@ class CommandLine:
             return settings
         if found.files or found.paths:
             return [*self._files(option, name), *settings]
-        if needs_a_file or self._is_sample_used or not self._inputs.tables:  # Or the sample's config would be read.
+        if needs_a_file or self._is_sample_used or self._site or not self._inputs.tables:  # Or theirs would be read.
             return [f"--{option}", os.devnull, *settings]
         return settings
 
@@ -272,7 +300,7 @@ def _varied(grid: Mapping[str, Any]) -> list[str]:
 
 
 def _survives_as_text(policy: Policy) -> bool:
-    if any(statement.scope.role for statement in policy.statements):
+    if any(statement.scope.role for statement in policy.statements) or missing_roles(policy):
         return False
     try:
         return not Policy.parse(policy.to_config(), policy.release).diff(policy)

@@ -10,10 +10,12 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.files import ReadFile, checksummed, is_hidden
 from slotwise.inputs import samples
+from slotwise.inputs.site_files import files_under
 from slotwise.inputs.table_source import TableSource
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import POOL, Scope
 from slotwise.saving import as_path, files_named
+from slotwise.studies.site.read import policy_again
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Provenance:
     columns: dict[str, str | None] = field(default_factory=dict)
     as_read: Policy | None = None
     """A policy without the lines that were set after it was read."""
+    site: str | None = None
+    """The path of the site that it is from. That is the first of `paths`, and any others are configs laid over it."""
 
 
 def of_file(file: ReadFile) -> Provenance:
@@ -43,6 +47,8 @@ def of_table(table: pd.DataFrame) -> Provenance:
     if not source.describes(table):
         return Provenance(paths)
     files = [ReadFile(_from_here(source.folder, file.path), file.sha256) for file in source.files]
+    if source.is_site:
+        return Provenance(paths, files, _is_site_unchanged(paths[0][1], files), site=paths[0][1])
     there = {str(file) for _, path in paths for file in files_named(Path(path)) if file.is_file()}
     are_more = any(not is_hidden(file) for file in there - {file.path for file in files})
     is_on_disk = not are_more and all(map(_is_unchanged, files))
@@ -54,20 +60,24 @@ def of_policy(policy: Policy, release: str) -> Provenance:
     sources = policy.sources
     if not sources or not all(source.path for source in sources):
         return Provenance(as_read=Policy(release))
+    count, site = sum(source.statement_count for source in sources), sources[0] if sources[0].site else None
+    sources = tuple(source for source in sources if source is site or not source.site)
     paths = [(source.scope, _from_here(source.working_folder, source.path)) for source in sources]
     files = [
         ReadFile(_from_here(source.working_folder, path), sha256) for source in sources for path, sha256 in source.files
     ]
-    count = sum(source.statement_count for source in sources)
     as_read = replace(policy, statements=policy.statements[:count])
-    again = _read_again(paths, release) if all(map(_is_unchanged, files)) else None
-    if not again or [file.sha256 for each in again.sources for file in each.files] != [file.sha256 for file in files]:
-        return Provenance(paths, files, is_on_disk=False, as_read=as_read)
+    in_site, site_path = (len(site.files), paths[0][1]) if site else (0, None)
+    again = _read_again(paths[1:] if site else paths, release, files[in_site:])
+    if again and site and _is_site_unchanged(paths[0][1], files[:in_site]):
+        again = policy_again(site, paths[0][1], release).with_configs_of(again)
+    elif site or not again:
+        return Provenance(paths, files, is_on_disk=False, as_read=as_read, site=site_path)
     again = again.under(policy.release)
-    if as_read.statements != again.statements:
+    if (as_read.statements, as_read.class_members) != (again.statements, again.class_members):
         return Provenance(paths)
     sample = next((name for name in samples.names() if paths == [(POOL, _sample_config(name))]), None)
-    return Provenance(paths, files, sample=sample, as_read=again)
+    return Provenance(paths, files, sample=sample, as_read=again, site=site_path)
 
 
 def _from_here(working_folder: str, path: str) -> str:
@@ -86,7 +96,16 @@ def _is_unchanged(file: ReadFile) -> bool:
         return False
 
 
-def _read_again(paths: list[tuple[Scope, str]], release: str) -> Policy | None:
+def _is_site_unchanged(path: str, files: list[ReadFile]) -> bool:
+    return set(map(str, files_under(Path(path)))) == {file.path for file in files} and all(map(_is_unchanged, files))
+
+
+def _read_again(paths: list[tuple[Scope, str]], release: str, files: list[ReadFile]) -> Policy | None:
+    """None unless the paths still lead to just these files."""
+    if not paths:
+        return Policy(release)
+    if not all(map(_is_unchanged, files)):
+        return None
     keywords: dict[str, Any] = {}
     for scope, path in paths:
         if scope.machine_class:
@@ -94,6 +113,8 @@ def _read_again(paths: list[tuple[Scope, str]], release: str) -> Policy | None:
         else:
             keywords[scope.role or "path"] = path
     try:
-        return Policy.read(release=release, **keywords)
+        again = Policy.read(release=release, **keywords)
     except InputError:
         return None
+    is_same = [file.sha256 for each in again.sources for file in each.files] == [file.sha256 for file in files]
+    return again if is_same else None
