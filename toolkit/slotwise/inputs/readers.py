@@ -9,7 +9,7 @@ import pandas as pd
 from slotwise.errors import InputError, InputWarning, Place, excerpt
 from slotwise.figures import counted, first_few
 from slotwise.files import UnpackedFile, files_read
-from slotwise.inputs.condor import job_ads, slot_ads
+from slotwise.inputs.condor import job_ads, slot_ads, userprio
 from slotwise.inputs.condor.ads import Ads
 from slotwise.inputs.condor.detect import COMMANDS, Form, OtherFormError, form_of
 from slotwise.inputs.condor.event_logs import EventLogs
@@ -110,12 +110,16 @@ class Reading:
         self.has_used_columns = False
         self._events = EventLogs()
         self._tables: list[pd.DataFrame] = []
+        self._accounts: list[pd.DataFrame] = []
         self._found_sheets: list[tuple[str, pd.DataFrame | InputError, Remarks]] = []
         self._passed_over: list[InputError] = []
 
     def take(self, source: UnpackedFile, *, is_named: bool) -> None:
         """A file that was only found, in a folder for example, may be something else altogether."""
         head = source.head()
+        if self._kind == "jobs" and userprio.is_userprio(head):
+            self._accounts.append(userprio.read_accounts(source.blocks(), source.name))
+            return
         try:
             form = form_of(head, source.name, self._kind, has_own_headers=bool(self._columns))
             if form:
@@ -196,7 +200,7 @@ class Reading:
             self.remarks.warn(f"The reader passed over {counted(len(unread), 'file')} ({first_few(unread, 5)}).")
         table = self._tables[0] if len(self._tables) == 1 else self._joined()
         self.remarks.attach_to(table)
-        return table
+        return userprio.with_accounts(table, pd.concat(self._accounts)) if self._accounts else table
 
     def _without_empty_columns(self, table: pd.DataFrame) -> pd.DataFrame:
         """They stay if an attribute, such as VMMemory, would otherwise be taken for a misspelling of one."""

@@ -75,7 +75,7 @@ class SiteFiles:
             self._take_dumps(source)
         elif types and types <= _DAEMON_TYPES:
             self._take_daemons(source)
-        elif types.isdisjoint([*_SLOT_TYPES, "Job"]) and userprio.is_userprio(head):
+        elif userprio.is_userprio(head):
             self.accounts.append(userprio.read_accounts(source.blocks(), name))
             self.found[USERPRIO].append(name)
         elif kind := "machines" if types & _SLOT_TYPES else self._kind_of(head, name):

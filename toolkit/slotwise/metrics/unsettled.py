@@ -16,7 +16,7 @@ from slotwise.policy.advertised import advertised_in, names_read
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import ROLE_OF_DAEMON, bears_on, knob_named, readers_of, unprefixed
 from slotwise.policy.policy import Policy
-from slotwise.policy.roles import missing_roles
+from slotwise.policy.roles import how_to_add, missing_roles
 from slotwise.policy.statements import Scope
 from slotwise.policy.unmodelled import Changes, Omitted, omissions, unmodelled_changes
 from slotwise.rules.schedd.transforms import read_transforms
@@ -44,6 +44,7 @@ _UNREPLAYED_ATTRIBUTES = {
 } - _REPLAYED_ATTRIBUTES
 """Those that HTCondor acts on, unlike the name of the executable, and a replay does not."""
 _LONGEST_LINE, _MOST_NAMED_LINES = 120, 3
+_FEW_CORES = 0.05
 
 
 class Unsettled(NamedTuple):
@@ -73,9 +74,9 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     found += _open_clauses(today, proposal, modelled)
     found += _unfollowed_attributes(before, after)
     found += _retirement(after, modelled)
-    found += _without_config(
-        before, [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
-    )
+    knobs = [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
+    found += _without_config(before, knobs)
+    found += _on_machines_without_config(before, after, today.pool, knobs)
     found += _contradicted_slots(today.pool, proposal.pool, modelled)
     return list(dict.fromkeys(found))
 
@@ -211,4 +212,19 @@ def _without_config(today: Policy, knobs: list[str]) -> Iterator[Unsettled]:
     for role in missing_roles(today):
         for knob in (knob for knob in knobs if role in map(ROLE_OF_DAEMON.get, readers_of(knob))):
             clause = f"today's `{knob}` is assumed, since the config of {Scope(role)} was not given"
-            yield Unsettled(knob, NO_CONFIG, clause, f"Add one, as in `--config {role}=PATH`")
+            yield Unsettled(knob, NO_CONFIG, clause, how_to_add(role, today))
+
+
+def _on_machines_without_config(today: Policy, proposal: Policy, pool: Pool, knobs: list[str]) -> Iterator[Unsettled]:
+    """A few machines that gave no answer do not decide a verdict."""
+    hosts = pool.machines[~pool.machines["has_config"]]
+    if not today.execute_classes or hosts["total_cpus"].sum() <= _FEW_CORES * pool.machines["total_cpus"].sum():
+        return
+    names = zip(hosts["machine"], pool.classes["name"].to_numpy()[hosts["class_row"]], strict=True)
+    kinds = {proposal.classes_of(each) for each in names}
+    sides = [(today.config.on({}, classes), proposal.config.on({}, classes)) for classes in kinds]
+    for knob in (knob for knob in knobs if "execute" in map(ROLE_OF_DAEMON.get, readers_of(knob))):
+        if any(before.description(knob) != after.description(knob) for before, after in sides):
+            machines = f"{counted(len(hosts), 'machine')}, such as {hosts['machine'].iloc[0]}"
+            clause = f"today's `{knob}` is assumed on {machines}, whose config was not given"
+            yield Unsettled(knob, NO_CONFIG, clause, how_to_add("execute", today))

@@ -28,7 +28,8 @@ _NEAR_THE_LEAST = 0.6
 
 
 def is_userprio(head: str) -> bool:
-    return bool(_TELLTALE.search(head))
+    """A site may copy a factor into its jobs or slots."""
+    return bool(_TELLTALE.search(head)) and not re.search(r"(?i)\b(QDate|ProcId|TotalMemory)\b", head)
 
 
 def read_accounts(blocks: Iterable[str], file: str) -> pd.DataFrame:
