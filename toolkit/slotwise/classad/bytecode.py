@@ -43,6 +43,8 @@ class Program(NamedTuple):
     start: int
     stop: int
     results: tuple[int, ...]
+    reads: frozenset[Variable]
+    """The changing variables that can bear on the results."""
 
 
 class NotCompilableError(InputError):
@@ -61,6 +63,7 @@ class Assembler:
         self._registers: list[Tagged] = [(vm.INTEGER if each in integers else vm.UNDEFINED, 0) for each in changing]
         self._register_of: dict[Expr, int | None] = {variable: index for index, variable in enumerate(changing)}
         self._instructions: dict[int, tuple[int, ...]] = {}
+        self._operands: dict[int, tuple[int, ...]] = {}
         self._tables: list[Array] = [np.zeros((1, 2), np.int64)]
         self._cell_count = 1
         self._code: list[tuple[int, ...]] = []
@@ -75,14 +78,13 @@ class Assembler:
             results = tuple(map(self._required_register, trees))
             needed, pending = set(), list(results)
             while pending:
-                register = pending.pop()
-                if register in self._instructions and register not in needed:
+                if (register := pending.pop()) not in needed:
                     needed.add(register)
-                    op, _, *operands = self._instructions[register]
-                    pending.extend(() if op == Op.LOAD else operands[:3])
+                    pending.extend(self._operands.get(register, ()))
             start = len(self._code)
-            self._code.extend(self._instructions[register] for register in sorted(needed))
-            self._programs[trees] = Program(start, len(self._code), results)
+            self._code.extend(self._instructions[register] for register in sorted(needed & self._instructions.keys()))
+            reads = frozenset(variable for variable in self._changing if self._register_of[variable] in needed)
+            self._programs[trees] = Program(start, len(self._code), results, reads)
         return self._programs[trees]
 
     def image(self) -> Image:
@@ -229,5 +231,6 @@ class Assembler:
     def _instruction(self, op: int, tag: int | None, *operands: int) -> int:
         result = self._constant((vm.UNDEFINED if tag is None else tag, 0))
         self._known[result] = Known(tag)
+        self._operands[result] = () if op == Op.LOAD else operands
         self._instructions[result] = (op, result, *operands, 0, 0, 0)[:6]
         return result

@@ -29,6 +29,10 @@ def shortcut(op: Op, operands: list[Known]) -> int | Tagged | None:
         return 1
     if first.tag == INTEGER and (op == Op.TO_INTEGER or (op == Op.ADD and second.value == _ZERO)):
         return 0
+    if (op, first.value) in ((Op.AND, _FALSE), (Op.OR, _TRUE)):
+        return 0
+    if op == Op.IS and first.value and second.value and REAL not in (first.tag, second.tag):
+        return _TRUE if first.value == second.value else _FALSE
     if first.tag == second.tag == BOOLEAN and op in (Op.AND, Op.OR, Op.IS):
         neutral = _FALSE if op == Op.OR else _TRUE
         return 0 if second.value == neutral else 1 if first.value == neutral else None

@@ -1,6 +1,6 @@
 """Syntax trees. Each distinct node exists once, so that comparing two, or finding one in a cache, takes no walk."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, Self, TypeAlias
@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from slotwise.classad.values import ERROR, UNDEFINED, Scalar
 
-_NODES: "WeakValueDictionary[Hashable, Any]" = WeakValueDictionary()
+_NODES: "WeakValueDictionary[object, Any]" = WeakValueDictionary()
 _MAKING = Lock()
 _NO_VARIABLES: "frozenset[Variable]" = frozenset()
 
@@ -17,11 +17,11 @@ class _Node:
     __match_args__: tuple[str, ...]
 
     @classmethod
-    def _made(cls, key: Hashable, **parts: object) -> Self:
+    def _made(cls, key: object, **parts: object) -> Self:
         node = object.__new__(cls)
         node.__dict__.update(parts)
         with _MAKING:
-            return _NODES.setdefault(key, node)  # type: ignore[no-any-return]
+            return _NODES.setdefault(key, node)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, name) for name in self.__match_args__)
@@ -77,7 +77,7 @@ class Apply(_Node):
 
     def __new__(cls, name: str, operands: "tuple[Expr, ...]") -> Self:
         if node := _NODES.get(key := (name, operands)):
-            return node  # type: ignore[no-any-return]
+            return node
         # Worked out once: rules share subtrees, and walking each use again would take exponential time.
         deepest, read = max(map(depth, operands), default=0), _NO_VARIABLES.union(*map(variables, operands))
         return cls._made(key, name=name, operands=operands, depth=deepest + 1, variables=read)

@@ -51,12 +51,13 @@ class Config:
         self._general: dict[tuple[str | None, frozenset[str]], tuple[MacroTable, bool]] = {}
         self._names_read: dict[tuple[str, tuple[frozenset[str], ...]], set[str]] = {}
         self._views: dict[tuple[str, tuple[str, ...]], tuple[MacroTable, Expansion]] = {}
+        self._texts: dict[tuple[str, str | None, str | None], str | None] = {}
         self._view("TOOL")
 
     def on(self, facts: Mapping[str, str], classes: frozenset[str]) -> "Config":
         """The same statements on a machine of these classes. What does not depend on it is not read again."""
         other = copy(self)
-        other.facts, other._cases, other._views = facts, {"": classes}, {}
+        other.facts, other._cases, other._views, other._texts = facts, {"": classes}, {}, {}
         other.__dict__.pop("settings", None)
         return other
 
@@ -89,8 +90,10 @@ class Config:
 
     def text(self, name: str, daemon: str | None = None, local_name: str | None = None) -> str | None:
         """A knob's expanded text, as its daemon sees it; None if it is unset or empty, or the release lacks it."""
-        text = self._decided(name, self._expanded_name(name, daemon, local_name))
-        return readable(text) if text and text.strip() else None
+        if (key := (name, daemon, local_name)) not in self._texts:
+            text = self._decided(name, self._expanded_name(*key))
+            self._texts[key] = readable(text) if text and text.strip() else None
+        return self._texts[key]
 
     def description(self, name: str, daemon: str | None = None) -> str | None:
         """Like `text`, but it spells out what differs between machines, and leaves alone what cannot be expanded."""

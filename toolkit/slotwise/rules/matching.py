@@ -40,7 +40,7 @@ def lacking(clause: Expr) -> list[str]:
     return sorted(variable.name for variable in variables(clause) if variable.owner == ABSENT)
 
 
-def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
+def all_clauses(requirements: Expr, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
     """All that a match takes: Requirements, START, and the slot's own test of each request."""
     enough = []
     if is_consumed(startd, slot):
@@ -50,7 +50,7 @@ def all_clauses(form: JobForm, startd: Startd, job: Ad, slot: Ad) -> list[Expr]:
         limits[-1] = bind(GPUS_IF_ANY, slot, job)
     elif job["requestgpus"] == UNDEFINED_LITERAL:
         del limits[-1:]
-    return [*enough, *clauses(form.requirements, job, slot), *clauses(startd.start, slot, job), *limits]
+    return [*enough, *clauses(requirements, job, slot), *clauses(startd.start, slot, job), *limits]
 
 
 def slot_checks_memory(startd: Startd) -> bool:

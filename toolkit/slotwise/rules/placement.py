@@ -48,9 +48,9 @@ class Placement:
     def request(self) -> Expr:
         return self.bound(Attribute("RequestMemory", "my"))
 
-    def match(self, slot: Ad) -> list[Expr]:
+    def match(self, slot: Ad, requirements: Expr) -> list[Expr]:
         """All that must be true for a match with the unclaimed slot, or with one that is claimed already."""
-        clauses = matching.all_clauses(self.job_form, self.form.startd, self.queued, slot)
+        clauses = matching.all_clauses(requirements, self.form.startd, self.queued, slot)
         return [clause for clause in dict.fromkeys(clauses) if clause != TRUE]
 
     @cached_property
@@ -60,7 +60,8 @@ class Placement:
 
     @cached_property
     def conditions(self) -> list[Expr]:
-        return [clause for clause in dict.fromkeys([*self.match(self.slot), *self.offer]) if clause != TRUE]
+        match = self.match(self.slot, self.job_form.requirements)
+        return [clause for clause in dict.fromkeys([*match, *self.offer]) if clause != TRUE]
 
     def is_assumed(self, clause: Expr) -> bool:
         return matching.is_taken_as_true(clause, self.queued, self.slot)

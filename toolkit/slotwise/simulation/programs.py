@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from slotwise.classad.ad import Ad
-from slotwise.classad.binding import ABSENT, bind
+from slotwise.classad.binding import bind
 from slotwise.classad.bytecode import Assembler, Image
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import (
     FALSE,
+    TRUE,
     Expr,
     Literal,
     Variable,
@@ -48,6 +49,7 @@ _PERIODIC_RULES = {
     JobStatus.HELD: Rule.WHILE_HELD,
 }
 _MAX_LISTED_CLAUSES = 8
+_Rules = dict[Rule, tuple[Expr, ...]]
 _ENOUGH_CORES = apply(">=", var.CPUS, var.REQUEST_CPUS)
 
 
@@ -99,11 +101,11 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], te
         for column, slot_form in enumerate(slots.forms):
             rules = compiler.rules(job_form, slot_form, its_traits.size_binds)
             for rule, trees in rules.items():
-                program, read = compiler.assembler.program(*trees), frozenset().union(*map(variables, trees))
+                program = compiler.assembler.program(*trees)
                 results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
-                flags = not _CHANGING.isdisjoint(read), not _SELDOM_READ.isdisjoint(read), var.NOW_S in read
+                flags = bool(program.reads), not _SELDOM_READ.isdisjoint(program.reads), var.NOW_S in program.reads
                 table[row, column, rule] = (program.start, program.stop, results, *flags)
-                lacking.update(variable.name for variable in read if variable.owner == ABSENT)
+                lacking.update(name for tree in trees for name in matching.lacking(tree))
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
             its_traits.ranks_slots |= bool(variables(own))
@@ -166,11 +168,28 @@ class _Compiler:
         self.periodic, self.defrag = Periodic(config), read_defrag(config)
         self.taken_as_true: set[str] = set()
         self._assumed: dict[str, None] = {}
+        self._apart_from_matching: dict[tuple[JobForm, SlotForm, bool], tuple[Placement, _Rules]] = {}
         self._undefined: dict[str, set[str]] = {}
 
-    def rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> dict[Rule, tuple[Expr, ...]]:
+    def rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> _Rules:
         """The rules that a replay will ask for. Those of a mechanism that is switched off are left out."""
         slot_form = self._with_draining_start(slot_form)
+        # Jobs differ most in their Requirements, which only a match reads.
+        if (key := (replace(form, requirements=TRUE), slot_form, size_binds)) not in self._apart_from_matching:
+            self._apart_from_matching[key] = self._other_rules(*key)
+        placement, rules = self._apart_from_matching[key]
+        job, slot = placement.queued, placement.slot
+        match, reuse = (
+            self._judged(placement, placement.match(each, form.requirements), size_binds)
+            for each in (slot, claimed_ad(slot_form))
+        )
+        return rules | {
+            Rule.MATCH: (all_of(*match),),
+            Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
+            Rule.REUSE: (all_of(*reuse),),
+        }
+
+    def _other_rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> tuple[Placement, _Rules]:
         startd, request = slot_form.startd, self._request(form, slot_form)
         # Away from the queue an expression follows the job's usage, but a retry has put a number in its place.
         live = form if form.retry == var.REQUEST_MEMORY else replace(form, request=request)
@@ -180,17 +199,14 @@ class _Compiler:
         # The startd works such a request out again, once it has edited the cores and the disk.
         follows_edits = reads(form.request, "requestcpus", "requestdisk")
         job, slot, verdict = placement.queued, placement.slot, placement.verdict
-        match, weight = self._judged(placement, placement.match(slot), size_binds), bind(startd.weight, slot, {})
+        weight = bind(startd.weight, slot, {})
         self._watch("RequestMemory", request)
         self._watch(MODIFY_MEMORY, bind(startd.modify[-1], job, slot))
         self._watch("PREEMPT", verdict.stopped)
         self._watch("SLOT_WEIGHT", weight)
-        rules: dict[Rule, tuple[Expr, ...]] = {
+        rules: _Rules = {
             Rule.REQUEST: (request,),
             Rule.RETRY: (bind(form.retry, job, {}),),
-            Rule.MATCH: (all_of(*match),),
-            Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
-            Rule.REUSE: (all_of(*self._judged(placement, placement.match(claimed_ad(slot_form)), size_binds)),),
             Rule.CARVE: (replace(placement, while_idle={}) if follows_edits else placement).carving,
             Rule.JUDGE: verdict,
             Rule.RANK: placement.ranks,
@@ -208,7 +224,7 @@ class _Compiler:
             rules[Rule.DRAIN] = self.defrag.appraise(slot)
             rules[Rule.VACATE] = (bind(startd.vacate_s, claimed_ad(slot_form), job),)
             self._watch("condor_defrag", all_of(*rules[Rule.DRAIN]))
-        return rules
+        return placement, rules
 
     def _with_draining_start(self, form: SlotForm) -> SlotForm:
         if not self.defrag or self.defrag.start_while_draining == FALSE:
