@@ -76,3 +76,19 @@ def test_only_the_strict_comparison_of_texts_minds_their_case(operator, hosts):
     wanted = [f'TARGET.Machine {operator} "{name}"' for name in ("n1", "n2")]
     run = sw.replay(policy(), machines, jobs([100, 100], requirements_expr=wanted))
     assert run.attempts.sort_values("job")["machine"].tolist() == hosts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "START = RequestMemory * 10 < $(DETECTED_MEMORY)",
+        "LARGE = $(DETECTED_MEMORY) > 15000\nif $INT(LARGE)\nSTART = true\nelse\nSTART = false\nendif",
+        "START = $(START_$(HOSTNAME):false)\nSTART_large = true",
+        "START = $(NUM_CPUS) > 2",
+    ],
+)
+def test_a_rule_that_reads_the_machine_is_read_on_each(text):
+    machines = pd.DataFrame({"name": ["small", "large"], "cpus": [2, 4], "ram_mib": [10_000, 20_000]})
+    for inventory in (machines, machines[::-1], machines.assign(cpus_are_advertised=True)):
+        run = sw.replay(policy(text), inventory, jobs([1500] * 6))
+        assert set(run.attempts["machine"]) == {"large"}

@@ -295,7 +295,7 @@ def _plan(
             hardware = hardware._replace(disk_kib=hardware.disk_kib + 1024 * consulted[0].integer("RESERVED_DISK"))
         layout = lay_out(config, hardware)
         types = dict.fromkeys((slot.slot_type, slot.partitionable) for slot in layout.slots)
-        numbers = {key: startds.setdefault(read_startd(config, *key), len(startds)) for key in types}
+        numbers = {key: startds.setdefault(config.read_once(read_startd, *key), len(startds)) for key in types}
     except InputError as error:
         raise error.within(f"on {row['name']}") from None
     plan = layout, [numbers[slot.slot_type, slot.partitionable] for slot in layout.slots]

@@ -1,8 +1,9 @@
 """A policy on one machine, or on none in particular: each knob's text, number or syntax tree, as its daemon sees it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from functools import cached_property
+from typing import Any, TypeVar
 
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
@@ -22,12 +23,13 @@ from slotwise.policy.macros import Expansion
 from slotwise.policy.reach import is_mere_macro, read_by, roles_of
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import ROLES, Statement
-from slotwise.policy.table import UNDECIDED, MacroTable, Setting, readable
+from slotwise.policy.table import NAME_FACTS, UNDECIDED, MacroTable, Setting, readable
 from slotwise.policy.values import Flaw, advice_on_number, flaw_in
 
 Cases = Mapping[str, frozenset[str]]
 """Kinds of execute machines: under a label such as "on big", the machine classes whose statements they read."""
 
+_Reading = TypeVar("_Reading")
 _ANY_MACHINE: Cases = {"": frozenset()}
 
 
@@ -52,6 +54,7 @@ class Config:
         self._names_read: dict[tuple[str, tuple[frozenset[str], ...]], set[str]] = {}
         self._views: dict[tuple[str, tuple[str, ...]], tuple[MacroTable, Expansion]] = {}
         self._texts: dict[tuple[str, str | None, str | None], str | None] = {}
+        self._readings: dict[Hashable, tuple[Config, Any]] = {}
         self._view("TOOL")
 
     def on(self, facts: Mapping[str, str], classes: frozenset[str]) -> "Config":
@@ -60,6 +63,16 @@ class Config:
         other.facts, other._cases, other._views, other._texts = facts, {"": classes}, {}, {}
         other.__dict__.pop("settings", None)
         return other
+
+    def read_once(self, reader: Callable[..., _Reading], *arguments: Hashable) -> _Reading:
+        """`reader(config, ...)`. Machines share the first one's reading, unless it depends on how they differ."""
+        ((_, classes),) = self._cases.items()
+        if (key := (reader, classes, arguments)) not in self._readings:
+            first = self.on(self.facts, classes)
+            self._readings[key] = first, reader(first, *arguments)
+        first, reading = self._readings[key]
+        differing = {name for name, _ in self.facts.items() ^ first.facts.items()}
+        return reader(self, *arguments) if first.has_read([*differing, *NAME_FACTS]) else reading
 
     @cached_property
     def settings(self) -> Mapping[str, Setting]:

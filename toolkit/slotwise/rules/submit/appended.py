@@ -82,11 +82,16 @@ def _image_size_clauses(release: Release, text: str) -> list[Expr]:
 
 def written_requirements(config: Config, given: Expr, request: Expr, universe: Universe) -> Expr:
     """A job's Requirements. If `given` has been through a condor_submit, this release's clauses replace its."""
+    return _written(config.release, config.tree(append_knob(config, universe), SUBMIT), given, request, universe)
+
+
+@lru_cache(maxsize=50_000)
+def _written(release: Release, appended: Expr | None, given: Expr, request: Expr, universe: Universe) -> Expr:
     clauses = terms("&&", given)
     if any(map(_is_mark_of_submit, clauses)):
         clauses = [clause for clause in clauses if clause not in _MEMORY_CLAUSES]
-    clauses += terms("&&", config.tree(append_knob(config, universe), SUBMIT) or TRUE)
-    clauses += memory_clauses(config.release, all_of(*clauses), request, universe)
+    clauses += terms("&&", appended or TRUE)
+    clauses += memory_clauses(release, all_of(*clauses), request, universe)
     return all_of(*dict.fromkeys(clauses))
 
 
