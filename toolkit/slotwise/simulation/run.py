@@ -246,7 +246,7 @@ class Run(Result):
     @cached_property
     def occupancy(self) -> pd.DataFrame:
         """The attempts as numbers, cut to the window: row (of the jobs table), machine_row, start_s, end_s, cpus,
-        slot_memory_mib, fitted_memory_mib, and peak_memory_mib, which is no more than a limit lets it be."""
+        slot_memory_mib, fitted_memory_mib, succeeds, and peak_memory_mib, which is no more than a limit lets it be."""
         records, (start_s, end_s) = self._state.attempts, self._spans_s
         return pd.DataFrame(
             {
@@ -257,6 +257,7 @@ class Run(Result):
                 "cpus": self._of_attempts("cpus"),
                 "slot_memory_mib": records["slot_mib"],
                 "fitted_memory_mib": records["fitted_mib"],
+                "succeeds": records["outcome"] == Outcome.FINISHED,
                 "peak_memory_mib": np.where(np.isnan(self._peaks_mib), np.nan, records["peak_mib"]),
             }
         )
