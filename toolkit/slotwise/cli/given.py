@@ -181,6 +181,7 @@ def assumptions_of(values: list[str] | None, study: str) -> "sw.Assumptions | No
             chosen[name] = kinds[name](text)
         except ValueError:
             advice = "Give a whole number" if kinds[name] is int else "Give a share from 0 to 1"
+            advice = "Give a number of seconds" if name.endswith("_s") else advice
             raise InputError(f"{name} cannot be {excerpt(text)}", advice) from None
     return sw.Assumptions(**chosen)
 

@@ -30,7 +30,7 @@ from slotwise.views.input_files import Provenance
 _MOST_LINES = 12
 """A longer policy is better given as a file."""
 _WITHOUT_BASELINE = ("backtest", "formula", "recommend", "vms")
-_OF_A_REPLAY = ("limit_passed_at", "image_size_kib", "max_futile_restarts")
+_OF_A_REPLAY = ("limit_passed_at", "image_size_kib", "max_futile_restarts", "claim_delay_s", "start_delay_s")
 _ASSUMPTIONS = {
     "explain": ("image_size_kib",),
     "replay": _OF_A_REPLAY,
