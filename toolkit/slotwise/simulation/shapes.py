@@ -58,6 +58,8 @@ def _with_trees(part: Any, label: str, changed: Callable[[str, Expr], Expr]) -> 
         if len(part) == 2 and isinstance(part[0], str):
             return part[0], _with_trees(part[1], f"{label} {part[0]}", changed)
         return tuple(_with_trees(each, label, changed) for each in part)
+    if isinstance(part, Startd):  # The engine has these of each slot. A rule only asks whether there are VMs.
+        part = replace(part, claim_worklife_s=0, vm_max_number=0, vm_memory_mib=min(part.vm_memory_mib, 1))
     if isinstance(part, JobForm | SlotForm | Startd):
         return type(part)(**{name: _with_trees(each, name, changed) for name, each in vars(part).items()})
     return part
