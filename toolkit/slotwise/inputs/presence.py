@@ -1,7 +1,5 @@
 """When each machine was in the pool, from its slot ads and from the jobs that ran on it."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,22 +58,28 @@ def with_presence(machines: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-@dataclass(frozen=True)
 class _Waits:
-    """When jobs of one kind waited for longer than is usual."""
+    """For each kind of job, when several waited for longer than is usual. The kinds lie end to end on one clock."""
 
-    since_s: Array
-    until_s: Array
-
-    @cached_property
-    def _so_far(self) -> tuple[Array, Array]:
-        times_s = np.concatenate([self.since_s, self.until_s])
+    def __init__(self, kinds: Array, since_s: Array, until_s: Array, span_s: tuple[float, float]) -> None:
+        self._span_s = span_s
+        times_s = np.concatenate([self._clock_s(kinds, since_s), self._clock_s(kinds, until_s), [-1]])
         order = np.argsort(times_s, kind="stable")
-        waiting = np.cumsum(np.repeat([1, -1], len(self.since_s))[order])[:-1]
-        return times_s[order], np.append(0, np.cumsum(np.diff(times_s[order]) * (waiting >= _TELLING_JOBS)))
+        waiting = np.cumsum(np.repeat([1, -1, 0], [len(kinds), len(kinds), 1])[order])[:-1]
+        self._times_s = times_s[order]
+        self._so_far_s = np.append(0, np.cumsum(np.diff(self._times_s) * (waiting >= _TELLING_JOBS)))
 
-    def seconds_between(self, start_s: Any, end_s: Any) -> Any:
-        return np.interp(end_s, *self._so_far) - np.interp(start_s, *self._so_far)
+    def _clock_s(self, kinds: Array, times_s: Any) -> Array:
+        first_s, last_s = self._span_s
+        return kinds * (last_s - first_s + 1) + (np.clip(times_s, first_s, last_s) - first_s)
+
+    def longest_s(self, kinds: Any, start_s: Any, end_s: Any) -> float:
+        """Of any of these kinds, within any of these spans."""
+        before_s, after_s = (
+            np.interp(self._clock_s(np.asarray(kinds)[:, None], times_s), self._times_s, self._so_far_s)
+            for times_s in (start_s, end_s)
+        )
+        return float(np.max(after_s - before_s, initial=0))
 
 
 class _History:
@@ -110,11 +114,8 @@ class _History:
         since_s = jobs["submit_s"] + _USUAL_WAIT_S
         waited = runs.assign(since_s=since_s, start_s=jobs["recorded_start_s"])
         waited = waited[(since_s < waited["start_s"]) & jobs[_LIMITS].isna().all(axis="columns")]
-        waited = waited[waited.groupby("kind")["kind"].transform("size") >= _TELLING_JOBS]
-        self._waits = {
-            kind: _Waits(each["since_s"].to_numpy(), each["start_s"].to_numpy())
-            for kind, each in waited[["kind", "since_s", "start_s"]].groupby("kind")
-        }
+        kinds, since_s, until_s = (waited[name].to_numpy() for name in ("kind", "since_s", "start_s"))
+        self._waits = _Waits(kinds, since_s, until_s, (self.opens_s, self.closes_s))
         self._needs = waited.groupby("kind")[["cpus", "memory_mib", "gpus"]].max()
         self.runs = runs.dropna(subset="key").sort_values("start_s", kind="stable")
         self.rows_on = self.runs.groupby("key").indices
@@ -136,8 +137,8 @@ class _History:
             return from_s, dies_s if is_timed else np.nan  # type: ignore[return-value]
         if not len(runs["kind"]):
             room = [row["cpus"], row["ram_mib"], np.nan_to_num(row.get("gpus", 0))]
-            kinds = self._needs.index[(self._needs <= room).all(axis="columns")] if up_s > self.opens_s else []
-            return up_s if self._waited_s(kinds, self.opens_s, up_s) >= _TELLING_S else np.nan, np.nan
+            kinds = self._needs.index[(self._needs.to_numpy() <= room).all(axis=1) & (up_s > self.opens_s)]
+            return up_s if self._waits.longest_s(kinds, self.opens_s, up_s) >= _TELLING_S else np.nan, np.nan
         has_left = not row.get("recorded_busy") and self._is_missed_at_the_end(runs)
         return self.joined_s(runs, up_s), self.left_s(runs) if has_left else np.nan
 
@@ -172,16 +173,11 @@ class _History:
         if end_s - start_s < _TELLING_S:
             return False
         kinds = np.unique(runs["kind"])
-        if (waited_s := self._waited_s(kinds, start_s, end_s)) < _TELLING_S:
+        if (waited_s := self._waits.longest_s(kinds, start_s, end_s)) < _TELLING_S:
             return False
         busy_until_s, next_s = np.maximum.accumulate(runs["end_s"])[:-1], runs["start_s"][1:]
         is_pause = next_s - busy_until_s > waited_s / 2
-        return waited_s > 2 * self._waited_s(kinds, busy_until_s[is_pause], next_s[is_pause])
-
-    def _waited_s(self, kinds: Any, start_s: Any, end_s: Any) -> float:
-        """The most, of any of these kinds and spans."""
-        waits = (self._waits[kind] for kind in kinds if kind in self._waits)
-        return max((np.max(each.seconds_between(start_s, end_s), initial=0) for each in waits), default=0)
+        return waited_s > 2 * self._waits.longest_s(kinds, busy_until_s[is_pause], next_s[is_pause])
 
     def _misses_starts(self, runs: dict[str, Array], start_s: float, end_s: float) -> bool:
         own_s = runs["start_s"]

@@ -1,6 +1,5 @@
 """The knobs that give a machine the slots which its ads showed, for a machine whose config is not known."""
 
-import re
 from collections import Counter
 from typing import Any
 
@@ -8,6 +7,7 @@ import pandas as pd
 
 from slotwise.inputs.slot_lists import SlotShape, slots_in
 from slotwise.policy.config import Config
+from slotwise.rules.layout import names_with
 
 _AGAINST_ROUNDING_DOWN = 0.001
 
@@ -19,13 +19,13 @@ def knobs_from_ads(row: dict[str, Any], detected_mib: int, today: Config, propos
     total_mib = int(row["recorded_memory_mib"])
     knobs = {"MEMORY": str(max(total_mib, detected_mib)), "RESERVED_MEMORY": str(max(detected_mib - total_mib, 0))}
     if not pd.isna(row.get("recorded_slots")):
-        knobs |= {name: "0" for name in today.settings if re.fullmatch(r"NUM_SLOTS_TYPE_\d+", name)}
+        knobs |= {name: "0" for name in names_with("NUM_SLOTS_TYPE_", today) if "." not in name}
         knobs |= _slot_types(slots_in(row["recorded_slots"]), int(row["cpus"]), total_mib)
     return {name: text for name, text in knobs.items() if not _is_changed(name, today, proposed)}
 
 
 def _is_changed(knob: str, today: Config, proposed: Config) -> bool:
-    is_updated = knob in proposed.settings and proposed.place(knob).line is None
+    is_updated = knob in proposed.table("STARTD").settings and proposed.place(knob).line is None
     return is_updated or proposed.text(knob) != today.text(knob)
 
 

@@ -67,6 +67,11 @@ def lay_out(config: Config, hardware: Hardware) -> Layout:
     return Layout(cpus, totals["memory"], reserved_mib, knows_disk, division.slots(), tuple(division.problems))
 
 
+def names_with(part: str, config: Config) -> list[str]:
+    """Of those that are set for the startd. A dump has a thousand, and each kind of machine asks."""
+    return [name for name in (*config.table("STARTD").settings, *config.facts) if part in name]
+
+
 def _disk_kib(config: Config, hardware: Hardware) -> int:
     if (stated_kib := config.integer("DISK", -1)) >= 0:
         return min(stated_kib, ENDLESS_DISK_KIB)
@@ -78,7 +83,10 @@ def _disk_kib(config: Config, hardware: Hardware) -> int:
 def _custom_resources(config: Config, hardware: Hardware) -> dict[str, int]:
     """The inventory stands for what GPU discovery finds. What another program counts is taken not to run out."""
     totals = {"gpus": hardware.gpus}
-    named = (re.fullmatch(r"(?:STARTD\.)?MACHINE_RESOURCE_(?:INVENTORY_)?(\w+)", name) for name in config.settings)
+    named = (
+        re.fullmatch(r"(?:STARTD\.)?MACHINE_RESOURCE_(?:INVENTORY_)?(\w+)", name)
+        for name in names_with("RESOURCE", config)
+    )
     names = {found[1].lower() for found in named if found} - {"names", *_STANDARD}
     if len(names) > MAX_RESOURCES:
         raise InputError(f"the policy has more than {MAX_RESOURCES} custom resources", "Define fewer")
@@ -133,7 +141,7 @@ class _Division:
         """How many slots of each type. Type 0 is the one that NUM_SLOTS counts."""
         config, counts = self._config, {}
         pattern = re.compile(r"(?:STARTD\.)?NUM_(?:SLOTS|VIRTUAL_MACHINES)_TYPE_([1-9]\d{0,8})")
-        named = map(pattern.fullmatch, [*config.settings, *config.facts])
+        named = map(pattern.fullmatch, names_with("_TYPE_", config))
         for slot_type in sorted({int(found[1]) for found in named if found}):
             count = config.integer(self._count_knob(slot_type))
             if count and slot_type > config.integer(self._knob("MAX_SLOT_TYPES"), 10):
