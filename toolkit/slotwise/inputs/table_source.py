@@ -27,6 +27,8 @@ class TableSource:
     fingerprint: int
     is_site: bool = False
     """Whether `read_site` made it, from its one path."""
+    stays_from: int | None = None
+    """If `with_presence` has changed it since, the fingerprint of the jobs that it went by."""
 
     @classmethod
     def of(
