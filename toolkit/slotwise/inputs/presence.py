@@ -1,5 +1,6 @@
 """When each machine was in the pool, from its slot ads and from the jobs that ran on it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.figures import counted, first_few
 from slotwise.inputs.notes import notes_of
+from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.inputs.tables import MAX_MACHINES, checked_jobs, checked_machines
 
 PILOT_NAME = r"(?i)[^@]*(?:glidein|pilot|annex|drone)[^@]*@"
@@ -19,6 +21,7 @@ _TELLING_S, _TELLING_JOBS = 900, 3
 """So many jobs must wait for so long before a machine's silence means anything."""
 _TELLING_STARTS = 10
 """Or the machine misses this many starts, at the share of them that it took at other times."""
+_LONGEST_PAUSES = 10
 _LIMITS = ["concurrency_limits", "submitter_ceiling"]
 """A job with one of these may wait beside an idle machine."""
 _READ_OF_JOBS = [
@@ -35,16 +38,32 @@ def startd_key(names: pd.Series) -> pd.Series:
 
 
 def with_presence(machines: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
-    """The machines with `from_s` and `until_s`, and a row for each that left before the slot ads were saved.
+    """Work out when each machine was in the pool, as `read_site` and the command do.
 
-    The very same table comes back if nothing shows a machine to come or go, or if it has either column already.
+    Pilots get their lifetimes. Another machine has joined or left only if its silence goes with other evidence: its
+    startd started then, the slot ads lack it, or jobs like its own waited meanwhile.
+
+    Args:
+        machines: the inventory, as `read_machines` gives it.
+        jobs: the history of those machines, as `read_jobs` gives it.
+
+    Returns:
+        The machines with `from_s` and `until_s`, and a row for each that had left when the slot ads were saved. The
+        very same table comes back if no machine came or went, or if it has one of the two columns already.
+
+    >>> import pandas as pd
+    >>> import slotwise as sw
+    >>> nodes = pd.DataFrame({"name": ["old", "new"], "cpus": 1, "ram_mib": 4096})
+    >>> jobs = pd.DataFrame({"submit_s": 0, "recorded_start_s": range(0, 36000, 600), "runtime_s": 600, "cpus": 1})
+    >>> jobs["recorded_machine"] = ["old"] * 30 + ["old", "new"] * 15
+    >>> sw.with_presence(nodes, jobs)["from_s"].tolist()
+    [nan, 18600.0]
     """
-    table = checked_machines(machines)
-    if "from_s" in table or "until_s" in table or not {"recorded_machine", "recorded_start_s"} <= set(jobs):
+    table, checked = checked_machines(machines), checked_jobs(jobs)
+    is_placed = checked.reindex(columns=["recorded_machine", "recorded_start_s"]).notna().all(axis="columns")
+    if "from_s" in table or "until_s" in table or not is_placed.any():
         return machines
-    history = _History(checked_jobs(jobs))
-    if history.runs.empty:
-        return machines
+    history = _History(checked)
     table[["from_s", "until_s"]] = [
         history.stay_of(key, row) if row["count"] == 1 else (np.nan, np.nan)
         for key, row in zip(startd_key(table["name"]), table.to_dict("records"), strict=True)
@@ -55,6 +74,8 @@ def with_presence(machines: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
         return machines
     table = checked_machines(pd.concat([table, gone], ignore_index=True)) if len(gone) else table
     table.attrs = machines.attrs | {"notes": [*notes_of(machines), *notes]}
+    if (source := TableSource.kept_in(machines)) and not source.is_site and source.describes(machines):
+        replace(source, fingerprint=fingerprint(table), stays_from=fingerprint(jobs)).attach_to(table)
     return table
 
 
@@ -176,8 +197,8 @@ class _History:
         if (waited_s := self._waits.longest_s(kinds, start_s, end_s)) < _TELLING_S:
             return False
         busy_until_s, next_s = np.maximum.accumulate(runs["end_s"])[:-1], runs["start_s"][1:]
-        is_pause = next_s - busy_until_s > waited_s / 2
-        return waited_s > 2 * self._waits.longest_s(kinds, busy_until_s[is_pause], next_s[is_pause])
+        pauses = np.argsort(busy_until_s - next_s)[:_LONGEST_PAUSES]
+        return waited_s > 2 * self._waits.longest_s(kinds, busy_until_s[pauses], next_s[pauses])
 
     def _misses_starts(self, runs: dict[str, Array], start_s: float, end_s: float) -> bool:
         own_s = runs["start_s"]
