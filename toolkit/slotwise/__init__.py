@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from slotwise.errors import InputWarning as InputWarning
     from slotwise.inputs import samples as samples
     from slotwise.inputs.mix import mix as mix
+    from slotwise.inputs.presence import with_presence as with_presence
     from slotwise.inputs.readers import read_jobs as read_jobs
     from slotwise.inputs.readers import read_machines as read_machines
     from slotwise.model.assumptions import Assumptions as Assumptions
@@ -66,6 +67,7 @@ _HOMES = {
     "read_jobs": "inputs.readers",
     "read_machines": "inputs.readers",
     "read_site": "studies.site.read",
+    "with_presence": "inputs.presence",
     "recommend": "studies.recommend.recommend",
     "replay": "studies.replay",
     "report": "views.report",
