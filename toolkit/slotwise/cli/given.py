@@ -120,7 +120,7 @@ class Given:
         today, proposal = self.policies
         machines, jobs = self.machines, self.jobs
         if self.new_machine_files:
-            machines = _read_table("machines", self.new_machine_files, self.new_machine_columns, "--new-machine-column")
+            machines = self._machines_in(self.new_machine_files, self.new_machine_columns, "--new-machine-column")
         if self.new_job_files:
             jobs = _read_table("jobs", self.new_job_files, self.new_job_columns, "--new-job-column")
         return sw.Scenario(today, self.machines, self.jobs), sw.Scenario(proposal, machines, jobs)
@@ -128,8 +128,13 @@ class Given:
     @cached_property
     def machines(self) -> "pd.DataFrame":
         if self.machine_files:
-            return _read_table("machines", self.machine_files, self.machine_columns, "--machine-column")
+            return self._machines_in(self.machine_files, self.machine_columns, "--machine-column")
         return self._site.machines if self._site else sw.samples.machines(self._sample_for("machines"))
+
+    def _machines_in(self, paths: list[str], columns: list[str], option: str) -> "pd.DataFrame":
+        """Loose files give the machines that they would in a site's folder."""
+        machines, jobs = _read_table("machines", paths, columns, option), self.jobs_if_any
+        return machines if jobs is None else sw.with_presence(machines, jobs)
 
     @cached_property
     def jobs(self) -> "pd.DataFrame":
