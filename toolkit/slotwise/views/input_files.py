@@ -10,8 +10,9 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.files import ReadFile, checksummed, is_hidden
 from slotwise.inputs import samples
+from slotwise.inputs.presence import with_presence
 from slotwise.inputs.site_files import files_under
-from slotwise.inputs.table_source import TableSource
+from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import POOL, Scope
 from slotwise.saving import as_path, files_named
@@ -40,11 +41,12 @@ def of_file(file: ReadFile) -> Provenance:
     return Provenance([(POOL, here.path)], [here], _is_unchanged(here))
 
 
-def of_table(table: pd.DataFrame) -> Provenance:
+def of_table(table: pd.DataFrame, jobs: pd.DataFrame | None = None) -> Provenance:
+    """For machines, `jobs` are those from which the command would work out their stays."""
     if not (source := TableSource.kept_in(table)):
         return Provenance()
     paths = [(POOL, _from_here(source.folder, path)) for path in source.paths]
-    if not source.describes(table):
+    if not (source.describes(table) and _has_the_commands_stays(table, source, jobs)):
         return Provenance(paths)
     files = [ReadFile(_from_here(source.folder, file.path), file.sha256) for file in source.files]
     if source.is_site:
@@ -53,6 +55,14 @@ def of_table(table: pd.DataFrame) -> Provenance:
     are_more = any(not is_hidden(file) for file in there - {file.path for file in files})
     is_on_disk = not are_more and all(map(_is_unchanged, files))
     return Provenance(paths, files, is_on_disk, table.attrs.get("sample"), source.columns)
+
+
+def _has_the_commands_stays(table: pd.DataFrame, source: TableSource, jobs: pd.DataFrame | None) -> bool:
+    if source.is_site:
+        return True
+    if source.stays_from is not None:
+        return jobs is not None and fingerprint(jobs) == source.stays_from
+    return jobs is None or with_presence(table, jobs) is table
 
 
 def of_policy(policy: Policy, release: str) -> Provenance:
