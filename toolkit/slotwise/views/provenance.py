@@ -41,7 +41,8 @@ def _found(inputs: Inputs) -> dict[str, Provenance]:
     found = {"study": input_files.of_file(inputs.saved_study)} if inputs.saved_study else {}
     for name, policy in inputs.policies.items():
         found[name] = input_files.of_policy(policy, inputs.policies.get("baseline", policy).release)
-    found |= {name: input_files.of_table(table) for name, table in inputs.tables.items()}
+    for name, table in inputs.tables.items():
+        found[name] = input_files.of_table(table, inputs.tables.get("jobs") if name.endswith("machines") else None)
     if inputs.submit_file:
         found["submit file"] = input_files.of_file(inputs.submit_file)
     return found
