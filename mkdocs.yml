@@ -11,6 +11,7 @@ validation:
   omitted_files: warn
 nav:
   - index.md
+  - site.md
   - recipes.md
   - explorer.md
   - studies.md
