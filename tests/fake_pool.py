@@ -69,10 +69,12 @@ class Bindings:
     def __init__(self, monkeypatch):
         if htcondor2 is None:
             pytest.skip("the bindings are not installed")
+        monkeypatch.setitem(sys.modules, "htcondor2", htcondor2)  # The parser needs it.
         self.classad2 = pytest.importorskip("classad2")
         names = ("status_long", "history_long", "q_global_long", "userprio_long_modular", "status_schedd_long")
         self.slots, self.jobs, self.queue, self.accounts, self.schedds = (
-            list(self.classad2.parseAds((SITE / f"{name}.txt").read_text().lstrip())) for name in names
+            [self.classad2.parseOne(ad) for ad in (SITE / f"{name}.txt").read_text().strip().split("\n\n")]
+            for name in names
         )
         self.projections, self.silent, self._failure = [], set(), htcondor2.HTCondorException
         module = SimpleNamespace(

@@ -1,6 +1,7 @@
 """The explorer in JupyterLab and in the app, used with mouse and keyboard."""
 
 import re
+import shutil
 import urllib.error
 import urllib.request
 
@@ -8,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import PATIENCE_S, config, control, enter, explorer_page, press, require_chromium
-from recorded import SAMPLES
+from recorded import SAMPLES, SITE
 
 PATIENCE_MS = PATIENCE_S * 1000 / 4
 pytestmark = pytest.mark.xdist_group("browser")
@@ -158,3 +159,19 @@ def test_from_a_50_mb_upload_to_a_recommendation_and_its_report(page, tmp_path):
     with page.expect_download() as download:
         press(page, "Report")
     assert "more work" in download.value.path().read_text(encoding="utf-8")
+
+
+def test_a_site_loads_from_an_uploaded_archive_and_from_a_folder(page, tmp_path):
+    title, summary = page.get_by_text("Inputs:"), page.locator(".slotwise-site-summary")
+    page.locator(".slotwise-load-site input[type=file]").set_input_files(
+        shutil.make_archive(tmp_path / "march", "gztar", SITE)
+    )
+    expect(title).to_contain_text("march.tar.gz; HTCondor 25.7.2", timeout=PATIENCE_MS)
+    expect(control(page, "JOB_DEFAULT_REQUESTMEMORY").locator("input")).to_have_value("1024", timeout=PATIENCE_MS)
+    expect(summary).to_contain_text("config of node02.example.org")
+
+    shutil.copytree(SITE, tmp_path / "april", ignore=shutil.ignore_patterns("config_submit*"))
+    enter(page.get_by_placeholder("Path of a folder or archive"), str(tmp_path / "april"))
+    expect(summary).to_contain_text("-name condor@submit.example.org -schedd -summary", timeout=PATIENCE_MS)
+    enter(control(page, "JOB_DEFAULT_REQUESTMEMORY").locator("input"), "2048")
+    expect(page.locator(".slotwise-headline")).to_contain_text("submit machines was not given", timeout=PATIENCE_MS)

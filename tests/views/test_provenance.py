@@ -21,7 +21,7 @@ import pytest
 
 import slotwise as sw
 import small_site
-from recorded import SAMPLES
+from recorded import SAMPLES, SITE
 from slotwise.results import as_result
 from slotwise.views.document import Code, Table, Text
 from slotwise.views.provenance import provenance
@@ -302,3 +302,32 @@ def test_without_names_a_value_that_holds_one_is_left_out_and_then_refused():
     words = shlex.split(command_in("page.html"))
     assert (words.count("<hidden>"), "RESERVED_MEMORY=512" in words) == (3, True)
     assert "the report hid" in refusal(words[1:])
+
+
+@pytest.mark.parametrize("archive", [None, "gztar"])
+def test_a_site_is_given_as_a_site(archive, made_again):
+    shutil.copytree(SITE, "pool")
+    path = Path(shutil.make_archive("pool", archive, "pool")).name if archive else "pool"
+    policy, machines, jobs = sw.read_site(path)
+    proposal = policy.updated(JOB_DEFAULT_REQUESTMEMORY=2048).updated(where="node02.example.org", MEMORY=9000)
+    found = made_again(sw.compare(policy, proposal, machines, jobs, seeds=2))
+    assert found.command.count(f"--site {path} ") == 1 and not re.search("--(config|machines|jobs)", found.command)
+    assert len(found.checksums) == (1 if archive else len(list(SITE.iterdir())))
+
+
+def test_a_site_goes_with_other_inputs_only_where_the_command_means_the_same(site, made_again):
+    shutil.copytree(SITE, "pool")
+    policy, machines, jobs = sw.read_site("pool")
+    own = sw.Policy.read(execute="today.conf", release="25.7.2")
+    assert "--jobs" in made_again(sw.replay(policy, machines, site.jobs)).command
+    assert "--config today.conf" in made_again(sw.slots(site.today, machines)).command
+    assert "--config execute=" in made_again(sw.slots(policy.with_configs_of(own), machines)).command
+    made_again(sw.slots(sw.Policy("25.7"), machines))
+    made_again(sw.compare(policy, policy.under("25.8"), machines, jobs, seeds=2))
+    made_again(sw.compare(policy, policy.updated(MEMORY=9000), machines, jobs.head(9), seeds=2), needs_python=True)
+    assert section(sw.slots(own, machines)).command is None  # The site would add the other roles.
+    assert section(sw.check(policy, machines)).command is None  # It would bring its jobs.
+
+    result = sw.slots(policy, machines)
+    Path("pool/later").write_text("# SCHEDD $CondorVersion: 25.7.2 $\nJOB_DEFAULT_REQUESTMEMORY = 5\n")
+    assert "--site copy-of-pool " in section(result).command

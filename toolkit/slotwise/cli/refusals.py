@@ -25,7 +25,7 @@ ONLY_WITH = {
 }
 """In each subcommand that has both."""
 
-NOT_WITH = {"--workers": "--scheduler"}
+NOT_WITH = {"--workers": "--scheduler", "--site": "saved"}
 
 
 class Subcommand(TyperCommand):
@@ -94,4 +94,5 @@ def _refuse_combinations(given: set[str], options: Iterable[str]) -> None:
             raise InputError(f"{flag} has no effect without {shown}", f"Add {shown}, or leave it out")
     for flag, other in NOT_WITH.items():
         if {flag, other} <= given:
-            raise InputError(f"{flag} has no effect beside {other}", "Leave one of them out")
+            shown = other if other.startswith("-") else f"a {other} study"
+            raise InputError(f"{flag} has no effect beside {shown}", "Leave one of them out")

@@ -30,12 +30,14 @@ def serve_lab(folder: Path, port: int | None, browser: bool) -> None:
     _serve("jupyterlab", options, port, browser, {})
 
 
-def serve_app(study: Path | None, port: int | None, browser: bool) -> None:
+def serve_app(study: Path | None, site: Path | None, port: int | None, browser: bool) -> None:
     if study:
         sw.Study.open(study)
+    if site:
+        sw.read_site(site)
     # The token goes by the environment, since other users can read a command line.
     environment = {"JUPYTER_TOKEN": os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24)}
-    environment["SLOTWISE_STUDY"] = str(study.resolve()) if study else ""
+    environment["SLOTWISE_STUDY"] = str(start.expanduser().resolve()) if (start := study or site) else ""
     environment["SLOTWISE_FOLDER"] = str(Path.cwd())
     options = [str(NOTEBOOKS / "app.ipynb"), "--Voila.ip=127.0.0.1", "--token", "--template=offline"]
     _serve("voila", options, port, browser, environment)

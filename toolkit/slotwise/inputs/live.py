@@ -190,7 +190,7 @@ class _Fetch:
         return answer.read_text("utf-8", "replace")
 
     def _ask_for(self, expressions: Iterable[str], of_jobs: str | None) -> bool:
-        """Whether they read an attribute of jobs that is new. `of_jobs` is the scope that stands for the job in them."""
+        """Whether they read a new attribute of jobs. `of_jobs` is the scope that stands for the job in them."""
         count = len(self._asked)
         for scope, name in {found for text in expressions for found in _NAME.findall(text)}:
             is_known = name.lower() in _KEYWORDS or (name.lower() in self._of_slots and not scope and of_jobs)

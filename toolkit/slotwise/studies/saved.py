@@ -37,7 +37,7 @@ from slotwise.studies.compare import Comparison, compare
 
 FORMAT, VERSION = "slotwise-study", 1
 MAX_UNPACKED_BYTES = 2**32
-_INDEX = "study.json"
+INDEX = "study.json"
 _STATEMENTS = {kind.__name__: kind for kind in (Assignment, Conditional, Use, Include, Failure, Omission, Anachronism)}
 _field_types = cache(get_type_hints)
 
@@ -138,7 +138,7 @@ class Study:
                     index[side][kind] = index["baseline"][kind] if is_shared else f"{side}-{kind}.parquet"
                     if not is_shared:
                         archive.writestr(index[side][kind], _as_parquet(checked(table), kind))
-            archive.writestr(_INDEX, json.dumps(index, indent=1, default=int))
+            archive.writestr(INDEX, json.dumps(index, indent=1, default=int))
         return content.getvalue()
 
     @classmethod
@@ -179,7 +179,7 @@ class Study:
     def _read(cls, archive: zipfile.ZipFile, place: Place) -> "Study":
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB", "Save a shorter history")
-        index = json.loads(archive.read(_INDEX))
+        index = json.loads(archive.read(INDEX))
         if index["format"] != FORMAT or index["version"] != VERSION:
             raise InputError("it was saved by a later Slotwise", "Upgrade Slotwise")
         sides = index["baseline"], index["proposal"]

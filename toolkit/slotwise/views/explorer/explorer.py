@@ -1,10 +1,13 @@
 """The page. It holds one State, replaces it at each move, and draws everything from it."""
 
 import os
+import tarfile
 import threading
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
@@ -14,14 +17,15 @@ from slotwise.errors import InputError
 from slotwise.inputs import samples
 from slotwise.policy.policy import Policy
 from slotwise.results import Scenario
+from slotwise.saving import as_path
 from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
-from slotwise.studies.saved import Study
+from slotwise.studies.saved import INDEX, Study
 from slotwise.views.explorer.actions import Actions
 from slotwise.views.explorer.background import Background, described
 from slotwise.views.explorer.controls import WIDE, styled
 from slotwise.views.explorer.gestures import Gestures, send_again
-from slotwise.views.explorer.inputs import GIVEN, Inputs
+from slotwise.views.explorer.inputs import GIVEN, File, Inputs
 from slotwise.views.explorer.knobs import Knobs
 from slotwise.views.explorer.loader import Loader
 from slotwise.views.explorer.outcome import Outcome, first_outcome, later_outcomes
@@ -36,7 +40,7 @@ _CARRIED = "These inputs start with no change. Undo brings your earlier change b
 
 
 def explore(
-    policy: Policy | Study | str | os.PathLike[str] | None = None,
+    policy: Policy | Scenario | Study | str | os.PathLike[str] | None = None,
     machines: pd.DataFrame | None = None,
     jobs: pd.DataFrame | None = None,
     seed: int = 0,
@@ -46,7 +50,7 @@ def explore(
     What is not given is taken from the synthetic samples.
 
     Args:
-        policy: today's policy. Or a Study or its file, in place of all three inputs.
+        policy: today's policy. Or in place of all three inputs: a site or its folder, or a Study or its file.
         machines: the inventory, as `read_machines` gives it.
         jobs: the history, as `read_jobs` or `mix` gives it.
         seed: sets the phase of the negotiation cycle, and settles ties. Each value gives other replays.
@@ -59,6 +63,15 @@ def explore(
     >>> sw.explore(today, machines, jobs).proposal.diff(today)
     {}
     """
+    if not (policy is None or isinstance(policy, Policy)) and not (machines is None and jobs is None):
+        raise InputError(
+            "a site or a study has its own machines and jobs", "Give its policy with them, or leave them out"
+        )
+    if isinstance(policy, str | os.PathLike) and _is_a_site(as_path(policy)):
+        inputs = Inputs.of_site(File(as_path(policy).resolve().name, os.fspath(policy), typed_path=os.fspath(policy)))
+        return Explorer(State(inputs, History(Study(inputs.scenario, inputs.scenario, seed))), {})
+    if isinstance(policy, Scenario):
+        return explore(policy.policy, policy.machines, policy.jobs, seed)
     if policy is None or isinstance(policy, Policy):
         parts = {"policy": policy, "machines": machines, "jobs": jobs}
         given = {part: value for part, value in parts.items() if value is not None}
@@ -70,6 +83,17 @@ def explore(
         raise InputError("the explorer changes only the config, and this study changes more", "Use its .compare()")
     given = {"policy": today.policy, "machines": today.machines, "jobs": today.jobs}
     return Explorer(State(Inputs.of(GIVEN, given), History(study)).with_proposal(proposal.policy), given)
+
+
+def _is_a_site(path: Path) -> bool:
+    """A saved study is an archive too."""
+    if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
+        return os.path.isdir(path)  # noqa: PTH112
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return INDEX not in archive.namelist()
+    except (zipfile.BadZipFile, OSError):
+        return os.access(path, os.R_OK) and tarfile.is_tarfile(path)
 
 
 class Explorer(widgets.VBox):

@@ -1,4 +1,4 @@
-"""What the explorer works on, and where it came from: a sample, a case, or files by path, upload or paste."""
+"""What the explorer works on, and where it came from: a sample, a case, a site, or files by path, upload or paste."""
 
 import tempfile
 import warnings
@@ -12,9 +12,11 @@ from slotwise.inputs import samples
 from slotwise.inputs.readers import read_jobs, read_machines
 from slotwise.policy.policy import Policy
 from slotwise.results import Scenario
+from slotwise.saving import as_path
+from slotwise.studies.site.read import Site
 
 GIVEN, LOADED = "As passed to explore()", "Your files"
-POLICY, RELEASE = "policy", "release"
+POLICY, RELEASE, SITE = "policy", "release", "site"
 PARTS = {POLICY: "Config", "machines": "Machines", "jobs": "Jobs"}
 
 
@@ -53,6 +55,8 @@ class Inputs:
     """The one that was last asked for, for each part."""
     refusals: Mapping[str, str] = field(default_factory=dict)
     """Why that file, or the release, is not in use."""
+    site_summary: str = ""
+    """What was found in the site that was loaded, and what is missing."""
 
     @classmethod
     def of(cls, choice: str, given: Mapping[str, Any], release: str = "") -> "Inputs":
@@ -76,10 +80,10 @@ class Inputs:
     @property
     def complaints(self) -> list[str]:
         """Each refusal, with what is in use instead."""
-        in_use = {**self.origins, RELEASE: self.scenario.policy.release}
+        in_use = {**self.origins, RELEASE: self.scenario.policy.release, SITE: self.title}
         in_use |= {part: f"{file.name}, as before" for part, file in self.files.items() if file.name == in_use[part]}
         return [
-            f"{PARTS.get(part, 'Release')} not loaded: {reason} In use instead: {in_use[part]}."
+            f"{PARTS.get(part, part.capitalize())} not loaded: {reason} In use instead: {in_use[part]}."
             for part, reason in self.refusals.items()
         ]
 
@@ -90,10 +94,19 @@ class Inputs:
 
     def with_file(self, part: str, file: File) -> "Inputs":
         """The file is read now, even if it was read before."""
+        if part == SITE:
+            return self.of_site(file)
         if part == POLICY and not self._usable_release:
             raise InputError("the defaults differ between HTCondor releases", "Enter your release, and it will load")
         inputs = self._with_part(part, file.read(part, self._usable_release), file.name)
         return replace(inputs.forgiven(part), choice=LOADED, files={**self.files, part: file})._with_own_config()
+
+    @classmethod
+    def of_site(cls, file: File) -> "Inputs":
+        """It takes the place of all else, the release too."""
+        site = Site(file.path)
+        origins, summary = dict.fromkeys(PARTS, file.name), site.summary.replace(str(as_path(file.path)), file.name, 1)
+        return cls(LOADED, site.scenario, origins, frozenset(), site.policy.release, {SITE: file}, {}, summary)
 
     def with_release(self, text: str) -> "Inputs":
         inputs = replace(self.forgiven(RELEASE), release=text)
@@ -129,6 +142,7 @@ class Inputs:
             scenario=replace(self.scenario, **{part: value}),
             origins={**self.origins, part: origin},
             sample_parts=self.sample_parts - {part},
+            site_summary="",
         )
 
     def _with_own_config(self) -> "Inputs":

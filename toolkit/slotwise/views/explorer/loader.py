@@ -9,11 +9,13 @@ import ipywidgets as widgets
 
 from slotwise.inputs import samples
 from slotwise.views.explorer.controls import WIDE, Mover, Quietly, styled
-from slotwise.views.explorer.inputs import GIVEN, LOADED, PARTS, POLICY, File
+from slotwise.views.explorer.inputs import GIVEN, LOADED, PARTS, POLICY, SITE, File
 from slotwise.views.explorer.state import State
 from slotwise.views.explorer.transfer import Transfer
+from slotwise.views.html import escaped
 
 _HINTS = {
+    SITE: "a folder or archive, as slotwise import writes it",
     POLICY: "a file, config.d, or condor_config_val -dump",
     "machines": "condor_status -long, or a spreadsheet",
     "jobs": "condor_history -long, or a spreadsheet",
@@ -43,13 +45,16 @@ class Loader(widgets.Accordion):
         self._quietly.on_edit(self.picker, lambda state, choice: state.with_start(choice, given))
         self._quietly.on_edit(self.release, State.with_release)
         cells = [widgets.Label("Start from"), self.picker, widgets.Label("Your release"), self.release]
-        for part, label in PARTS.items():
+        for part, box in self.pastes.items():
+            self._quietly.on_edit(box, partial(_with_paste, part))
+        for part, label in {SITE: "Whole site", **PARTS}.items():
             self._quietly.on_edit(self.paths[part], partial(_with_path, part))
-            self._quietly.on_edit(self.pastes[part], partial(_with_paste, part))
             self.paths[part].on_msg(partial(self._read_again, part))
-            row = self.paths[part], Transfer("Upload", partial(self._uploaded, part)), self.pastes[part]
+            last = self.pastes.get(part) or widgets.Label("or give its parts below")
+            row = self.paths[part], Transfer("Upload", partial(self._uploaded, part)), last
             cells += [widgets.Label(label), *(styled(each, f"load-{part}") for each in row)]
-        super().__init__([styled(widgets.GridBox(cells), "loader")])
+        self.site_summary = styled(widgets.HTML(), "site-summary")
+        super().__init__([styled(widgets.GridBox([*cells, self.site_summary]), "loader")])
 
     @property
     def fields(self) -> list[Any]:
@@ -60,9 +65,11 @@ class Loader(widgets.Accordion):
         own = [(LOADED, LOADED)] if inputs.choice == LOADED or state.set_aside else []
         self._quietly(self.picker, options=(*own, *self._starts), value=inputs.choice)
         self._quietly(self.release, value=inputs.release)
-        for part in PARTS:
-            self._quietly(self.paths[part], value=inputs.files.get(part, _NO_FILE).typed_path)
-            self._quietly(self.pastes[part], value=inputs.files.get(part, _NO_FILE).pasted)
+        for part, box in self.paths.items():
+            self._quietly(box, value=inputs.files.get(part, _NO_FILE).typed_path)
+        for part, box in self.pastes.items():
+            self._quietly(box, value=inputs.files.get(part, _NO_FILE).pasted)
+        self.site_summary.value = inputs.site_summary and f"<pre>{escaped(inputs.site_summary)}</pre>"
         self.titles = (f"Inputs: {inputs.title}",)
 
     def _read_again(self, part: str, box: Any, *_: Any) -> None:
