@@ -15,6 +15,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.errors import HIDDEN, InputError
 from slotwise.inputs import samples
 from slotwise.inputs.notes import rows_read_of
+from slotwise.inputs.presence import with_presence
 from slotwise.inputs.readers import reads_back
 from slotwise.model.assumptions import Assumptions
 from slotwise.policy.knobs import knob_named, unprefixed
@@ -176,6 +177,9 @@ class CommandLine:
         if self._study == "compare" or not reads_back(table, "jobs" if name == "jobs" else "machines"):
             raise NoCommandError(f"the {name} were made in Python, and would not be read back as they are")
         argument = {"profile": "table", "formula": 'result.inputs.tables["machines"]'}.get(self._study, name)
+        jobs = self._inputs.tables.get("jobs")
+        if name == "machines" and jobs is not None and with_presence(table, jobs) is not table:
+            argument += '.assign(from_s=float("nan"))'  # Or the command would work out stays.
         self.python_first.append(f'{argument}.to_parquet("studied-{name}.parquet", index=False)')
         if rows_read_of(table) != len(table):
             self.python_first.append("# It does not keep the count of the records that the first reader left out.")
