@@ -19,6 +19,7 @@ nav:
   - ledger.md
   - glossary.md
   - inputs.md
+  - machines.md
   - formats.md
   - trust.md
   - performance.md
