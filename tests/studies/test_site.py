@@ -341,6 +341,7 @@ def test_the_explorer_takes_a_site_or_its_path_and_keeps_it_after_a_refusal(whol
         explorer = sw.explore(given)
         explorer.wait()
         assert explorer.baseline == whole.policy and explorer.loaded.jobs.equals(whole.jobs)
+    assert "{256}" in explorer.knobs.controls["MODIFY_REQUEST_EXPR_REQUESTMEMORY"].formula.value  # node01's own
     explorer.loader.paths["site"].value = str(copy("status_long"))
     assert "Site not loaded" in explorer.error.value and explorer.baseline == whole.policy
     explorer.loader.paths["site"].value = ""

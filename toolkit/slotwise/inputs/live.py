@@ -112,7 +112,7 @@ class _Fetch:
         self._try(self._client.version, VERSION)
         if failure := self._try(self._client.priorities, USERPRIO):
             self._notes.append(f"The users' priorities did not come: {failure}.")
-        failures = [failure for schedd in schedds if (failure := self._jobs(schedd))]
+        failures = list(filter(None, map(self._jobs, schedds)))
         if len(failures) == len(schedds):
             raise failures[0]
         return [*self._notes, *map(str, failures)]

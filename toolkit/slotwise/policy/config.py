@@ -74,6 +74,12 @@ class Config:
         differing = {name for name, _ in self.facts.items() ^ first.facts.items()}
         return reader(self, *arguments) if first.has_read([*differing, *NAME_FACTS]) else reading
 
+    def with_facts(self, facts: Mapping[str, str]) -> "Config":
+        """On another machine of the same classes."""
+        other = self.on(facts, frozenset())
+        other._cases = self._cases
+        return other
+
     @cached_property
     def settings(self) -> Mapping[str, Setting]:
         """Each name that is set where it counts, in upper case."""

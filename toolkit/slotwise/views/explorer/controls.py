@@ -11,7 +11,6 @@ from slotwise.classad.parser import parse
 from slotwise.errors import InputError
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import KNOBS, unprefixed
-from slotwise.policy.policy import Policy
 from slotwise.policy.statements import POOL, Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, request_tree
@@ -162,7 +161,7 @@ class Control(_Commented):
         self._quietly(self.text, value=next(text for text in texts if text is not None))
         self._complain(mistake.error)
         if self._typeset != (shown := (self._raw_text, config.description(dial.knob) or "")):
-            self.formula.value, self._typeset = _formula(state.proposal, config, dial.knob), shown
+            self.formula.value, self._typeset = _formula(config, dial.knob), shown
         if position is None and self._raw_text:
             reading = f"Kept as typed: the slider replaces it. {reading}"
         self.reading.value = escaped(reading)
@@ -198,10 +197,10 @@ class Choice(_Commented):
         self._complain(state.change.mistakes.get(self.preset.knobs, Mistake("")).error)
 
 
-def _formula(policy: Policy, config: Config, knob: str) -> str:
+def _formula(config: Config, knob: str) -> str:
     """With the hardware as symbols, unless an `if` or a $INT() needs its figures."""
     try:
-        text = policy.resolved({name: name for name in HOST_FACTS}).text(knob)
+        text = config.with_facts({name: name for name in HOST_FACTS}).text(knob)
     except InputError:
         text = config.text(knob)
     try:
