@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.vm import Array
 from slotwise.figures import counted, first_few, rough_percent
 from slotwise.metrics.never_started import described, never_start
 from slotwise.model.history import column_of, host_key, is_recorded, recorded_high_level, signs_of_other_machines
 from slotwise.model.spans import high_level
+from slotwise.model.stays import Stays
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.simulation.run import Run
 
@@ -33,7 +35,10 @@ def likely_causes(replay: Run, history: pd.DataFrame, is_higher: Mapping[str, bo
     if evidence := _other_quantum(replay, history):
         causes["a quantum that the recorded slots contradict"] = evidence
     in_slots_mib = recorded_high_level(history, column_of(history, "recorded_slot_mib"))
-    if not signs and in_slots_mib > 1.05 * (advertised_mib := replay.pool.slots["memory_mib"].sum()):
+    by_machine_mib = np.bincount(
+        replay.pool.slots["machine_row"], replay.pool.slots["memory_mib"], len(replay.pool.machines)
+    )
+    if not signs and in_slots_mib > 1.05 * (advertised_mib := _most_at_once(replay, by_machine_mib)):
         causes["more memory than this policy advertises"] = (
             f"The recorded slots held {in_slots_mib:,.0f} MiB at once, and this pool has {advertised_mib:,}. "
             "MEMORY was higher, or machines are missing from the inventory."
@@ -48,6 +53,10 @@ def likely_causes(replay: Run, history: pd.DataFrame, is_higher: Mapping[str, bo
     if not causes or (list(causes) == [CANNOT_START] and rows.mean() < _CLEAR_SHARE / 2):
         return _from_directions(replay, history, is_higher) | causes
     return causes
+
+
+def _most_at_once(replay: Run, by_machine: Array) -> int:
+    return int(Stays.of(replay.pool).levels(by_machine, replay.window[0])[1].max())
 
 
 def _other_quantum(replay: Run, history: pd.DataFrame) -> str | None:
@@ -79,7 +88,10 @@ def _other_quantum(replay: Run, history: pd.DataFrame) -> str | None:
 
 def _from_directions(replay: Run, history: pd.DataFrame, is_higher: Mapping[str, bool]) -> dict[str, str]:
     causes = {}
-    ram_mib, slots_mib = replay.pool.machines["ram_mib"].sum(), column_of(history, "recorded_slot_mib")
+    ram_mib, slots_mib = (
+        _most_at_once(replay, replay.pool.machines["ram_mib"].to_numpy()),
+        column_of(history, "recorded_slot_mib"),
+    )
     spans = (replay.occupancy[name].to_numpy(np.float64) for name in ("slot_memory_mib", "start_s", "end_s"))
     if is_higher and 0 < recorded_high_level(history, slots_mib) <= ram_mib < high_level(*spans) / 1.05:
         causes["less memory than this policy advertises"] = (
@@ -92,7 +104,7 @@ def _from_directions(replay: Run, history: pd.DataFrame, is_higher: Mapping[str,
             "claim keeps its size."
         )
     names, ran_on = replay.pool.machines["machine"], set(host_key(column_of(history, "recorded_machine").dropna()))
-    unused = names[~host_key(names).isin(ran_on)]
+    unused = names[~host_key(names).isin(ran_on) & (Stays.of(replay.pool).seconds(*replay.window) > 0)]
     if is_higher.get("wait") is False or is_higher.get("busy cores"):
         if _CLEAR_SHARE * len(names) <= len(unused) < len(names):
             causes["other machines"] = (

@@ -18,6 +18,7 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.caveats import caveats
 from slotwise.model.default_users import find_default_users, without_requests
 from slotwise.model.intake import Intake, queued
+from slotwise.model.killed_runs import with_replayed_runtimes
 from slotwise.model.pool import Pool, build_pool
 from slotwise.model.stays import Stays
 from slotwise.policy.config import Config
@@ -96,7 +97,8 @@ def prepare(
     # An older static slot tests no request of its own accord.
     may_lack_cores = intake.gained_cores & (not all(map(slot_checks_memory, pool.startds)))
     programs = compile_rules(config, job_side, slot_side, bool(may_lack_cores.any()))
-    problem = encode(pool, intake, job_side, slot_side, programs, may_lack_cores)
+    as_replayed = replace(intake, jobs=with_replayed_runtimes(intake.jobs, assumptions))
+    problem = encode(pool, as_replayed, job_side, slot_side, programs, may_lack_cores)
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
     settings = _settings(config, assumptions, programs, problem)
     return Simulation(
