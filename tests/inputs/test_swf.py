@@ -32,3 +32,17 @@ def test_a_bad_line_is_named(line, tmp_path):
     (tmp_path / "log").write_text(SYNTHETIC_LOG + line)
     with pytest.raises(sw.InputError, match="line 6"):
         sw.read_jobs(tmp_path / "log")
+
+
+def test_a_header_may_be_as_loose_as_the_archives_are(tmp_path):
+    header = ";\n;Version: 2.2\n; Note: a note that\n  goes on, Caf\xe9 = 3\n\n;  MaxProcs: 32\n"
+    rows = "".join(f"   {line.replace(' ', '   ')}  7\n" for line in SYNTHETIC_LOG.splitlines()[1:])
+    (tmp_path / "loose").write_bytes((header + rows + "\x1a").encode("latin-1"))
+    (tmp_path / "plain").write_text(SYNTHETIC_LOG)
+    assert sw.read_jobs(tmp_path / "loose").equals(sw.read_jobs(tmp_path / "plain"))
+
+
+def test_the_parts_of_a_log_share_one_clock(tmp_path):
+    for name, start_s in {"a": 10**9, "b": 10**9 + 5000}.items():
+        (tmp_path / name).write_text(f"; UnixStartTime: {start_s}\n{SYNTHETIC_LOG}")
+    assert sw.read_jobs(tmp_path)["submit_s"].tolist() == [0, 50, 5000, 5050]

@@ -1,5 +1,6 @@
 """Reading machines and jobs from files, whose forms are told by their content."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
@@ -17,17 +18,25 @@ from slotwise.inputs.condor.json_form import read_json
 from slotwise.inputs.condor.long_form import read_long
 from slotwise.inputs.condor.printed_tables import autoformat_records, compact_records, header_of
 from slotwise.inputs.condor.xml_form import read_xml
+from slotwise.inputs.exported_ads import add_job_ads, holds_job_ads
+from slotwise.inputs.nextflow import is_trace, jobs_from_trace
 from slotwise.inputs.notes import Remarks
+from slotwise.inputs.overlaps import joined_jobs, may_repeat_itself
 from slotwise.inputs.pasted import body_start
 from slotwise.inputs.paths import Paths, as_paths, sources
-from slotwise.inputs.sheets.spreadsheets import read_spreadsheet
-from slotwise.inputs.swf import jobs_from_swf
+from slotwise.inputs.sheets.columns import Renames
+from slotwise.inputs.sheets.grids import ROWS_ABOVE_HEADER, Grid
+from slotwise.inputs.sheets.headers import meanings_of
+from slotwise.inputs.sheets.spreadsheets import grid_in, read_spreadsheet, table_in
+from slotwise.inputs.swf import SwfLogs
 from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.inputs.tables import CHECKS, Kind, Origin
 
 ColumnNames = Mapping[str, str] | None
 
-_ALWAYS_THERE = ("request_memory_mib", "peak_memory_mib")
+_ALWAYS_THERE = ("request_memory_mib", "peak_memory_mib", "evicted_after_s")
+_KINDS: tuple[Kind, Kind] = ("jobs", "machines")
+_OF_ADS = (Form.LONG, Form.JSON, Form.XML)
 _ADVICE = {
     "machines": f"Give the output of `{COMMANDS['machines']}`, or a table with name, cpus and ram_mib",
     "jobs": f"Give the output of `{COMMANDS['jobs']}`, or a table with submit_s, runtime_s and cpus",
@@ -54,7 +63,7 @@ def read_machines(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
 
 
 def read_jobs(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
-    """Read jobs from condor_history, condor_q, history files, event logs, condor_adstash, SWF or a spreadsheet.
+    """Read jobs from condor_history, condor_q, history files, event logs, condor_adstash, a trace or a spreadsheet.
 
     Records that are sound but unusable, such as a job that never ran, are left out with an InputWarning. Every replay
     of the table lists them.
@@ -108,10 +117,10 @@ class Reading:
         self.ads = Ads(job_ads.is_wanted if kind == "jobs" else slot_ads.is_wanted)
         self._kind, self._columns = kind, columns
         self.has_used_columns = False
-        self._events = EventLogs()
+        self._events, self._swf = EventLogs(), SwfLogs()
         self._tables: list[pd.DataFrame] = []
         self._accounts: list[pd.DataFrame] = []
-        self._found_sheets: list[tuple[str, pd.DataFrame | InputError, Remarks]] = []
+        self._found_sheets: list[tuple[str, Grid | InputError]] = []
         self._passed_over: list[InputError] = []
 
     def take(self, source: UnpackedFile, *, is_named: bool) -> None:
@@ -122,11 +131,12 @@ class Reading:
             return
         try:
             form = form_of(head, source.name, self._kind, has_own_headers=bool(self._columns))
-            if form:
+            if form in _OF_ADS and self._kind == "jobs" and not is_named:
+                self._take_found_ads(source, form, head)
+            elif form:
                 self._take_output(source, form, head)
             elif is_named:
-                self._tables.append(self._spreadsheet(source, head, self.remarks))
-                self.has_used_columns = True
+                self._take_grid(self._grid(source, head))
             else:
                 self._set_aside(source, head)
         except OtherFormError as error:
@@ -154,51 +164,87 @@ class Reading:
             case Form.EVENTS:
                 self._events.read(blocks, file)
             case Form.SWF:
-                self._tables.append(self._checked(*jobs_from_swf(blocks, file, self.remarks)))
+                self._tables.append(self._checked(*self._swf.read(blocks, file, self.remarks)))
 
-    def _spreadsheet(self, source: UnpackedFile, head: str, remarks: Remarks) -> pd.DataFrame:
+    def _take_found_ads(self, source: UnpackedFile, form: Form, head: str) -> None:
+        """A workflow tool's notes or a submit file can name a job's attributes too. Only a job's own ad has a QDate."""
+        count, dated = len(self.ads), self.ads.count("QDate")
+        if "qdate" in head.lower():
+            self._take_output(source, form, head)
+        if self.ads.count("QDate") == dated:
+            self.ads.forget_from(count)
+            raise OtherFormError("no ad in it has a QDate", _ADVICE["jobs"], Place(source.name))
+
+    def _grid(self, source: UnpackedFile, head: str) -> Grid:
         start = body_start(head)
         if not head[start:].strip():
             raise OtherFormError("the file is empty", _ADVICE[self._kind], Place(source.name))
-        if found := read_spreadsheet(source.whole(), source.name, self._kind, self._columns, remarks):
-            return self._checked(*found, remarks)
+        if grid := grid_in(source.whole(), source.name, Renames(self._columns, self._kind)):
+            return grid
         first_line = head[start:].partition("\n")[0]
         cause = "is not a text file" if "\0" in head else f"{excerpt(first_line)} starts no form that Slotwise reads"
         raise OtherFormError(cause, _ADVICE[self._kind], Place(source.name, head.count("\n", 0, start) + 1))
 
+    def _take_grid(self, grid: Grid) -> None:
+        may_be_output = self._kind == "jobs" and not self._columns
+        if may_be_output and holds_job_ads(grid):
+            add_job_ads(grid, self.ads, self.remarks)
+        elif may_be_output and is_trace(grid):
+            self._tables.append(self._checked(*jobs_from_trace(grid, self.remarks)))
+        else:
+            self._tables.append(self._checked(*table_in(grid, Renames(self._columns, self._kind), self.remarks)))
+            self.has_used_columns = True
+
     def _set_aside(self, source: UnpackedFile, head: str) -> None:
         """Beside HTCondor's own output, a table is more often made from it than a part of it."""
-        remarks = Remarks()
+        found: Grid | InputError
         try:
-            self._found_sheets.append((source.name, self._spreadsheet(source, head, remarks), remarks))
+            found = self._grid(source, head)
+            headers = found.headers
         except OtherFormError:
             raise
         except InputError as error:
-            self._found_sheets.append((source.name, error, remarks))
+            found, headers = error, re.split(r'[\n,;\t|"]', "\n".join(head.split("\n")[:ROWS_ABOVE_HEADER]))[:1000]
+        if not self._are_ours(headers):
+            cause = found.cause if isinstance(found, InputError) else f"this is no table of {self._kind}"
+            raise OtherFormError(cause, _ADVICE[self._kind], Place(source.name))
+        self._found_sheets.append((source.name, found))
 
-    def _checked(self, table: pd.DataFrame, origin: Origin, remarks: Remarks | None = None) -> pd.DataFrame:
+    def _are_ours(self, headers: list[str]) -> bool:
+        """Whether a table means to hold what is asked for, so that a fault in it must not be passed over."""
+        if self._columns:
+            return Renames(self._columns, self._kind).known_headers(headers) > 1
+        of_jobs, of_machines = (
+            {meaning.field for header in headers for meaning in meanings_of(header.strip(), kind)} for kind in _KINDS
+        )
+        is_of_jobs = "submit_s" in of_jobs or {"runtime_s", "cpus"} <= of_jobs
+        return is_of_jobs if self._kind == "jobs" else bool({"cpus", "ram_mib"} & of_machines) and not is_of_jobs
+
+    def _checked(self, table: pd.DataFrame, origin: Origin) -> pd.DataFrame:
         if table.empty:
-            cause = " ".join([f"there are no {self._kind} to work with.", *(remarks or self.remarks).omissions()])
+            cause = " ".join([f"there are no {self._kind} to work with.", *self.remarks.omissions()])
             raise InputError(cause[:-1], _ADVICE[self._kind], Place(origin.file))
         return CHECKS[self._kind](table, origin)
 
     def table(self) -> pd.DataFrame:
         self._events.add_to(self.ads, self.remarks)
+        unread = [error.file for error in self._passed_over]
+        if self._tables or len(self.ads):
+            unread += [name for name, _ in self._found_sheets]
+        else:
+            self._take_found_sheets()
         if len(self.ads):
             convert = job_ads.jobs_from if self._kind == "jobs" else slot_ads.machines_from
             self._tables.append(self._without_empty_columns(self._checked(*convert(self.ads, self.name, self.remarks))))
-        unread = [error.file for error in self._passed_over]
-        if self._tables:
-            unread += [name for name, _, _ in self._found_sheets]
-        else:
-            self._take_found_sheets()
         if not self._tables:
             if len(self._passed_over) == 1:
                 raise self._passed_over[0]
             self._checked(pd.DataFrame(), Origin(self.name))
         if unread:
             self.remarks.warn(f"The reader passed over {counted(len(unread), 'file')} ({first_few(unread, 5)}).")
-        table = self._tables[0] if len(self._tables) == 1 else self._joined()
+        table = self._tables[0]
+        if len(self._tables) > 1 or (self._kind == "jobs" and not len(self.ads) and may_repeat_itself(table)):
+            table = self._joined()
         self.remarks.attach_to(table)
         return userprio.with_accounts(table, pd.concat(self._accounts)) if self._accounts else table
 
@@ -212,20 +258,13 @@ class Reading:
         return table.drop(columns=empty)
 
     def _take_found_sheets(self) -> None:
-        for _, table, remarks in self._found_sheets:
-            if isinstance(table, InputError):
-                raise table
-            self._tables.append(table)
-            self.remarks.include(remarks)
-            self.has_used_columns = True
+        for _, found in self._found_sheets:
+            if isinstance(found, InputError):
+                raise found
+            self._take_grid(found)
 
     def _joined(self) -> pd.DataFrame:
         spellings: dict[str, str] = {}
         tables = [table.rename(columns=lambda name: spellings.setdefault(name.lower(), name)) for table in self._tables]
-        if self._kind == "jobs":  # Jobs that were named by their row are numbered through.
-            is_by_row = [table["job"].equals(pd.Series(range(len(table)))) for table in tables]
-            tables = [
-                table.drop(columns="job") if by_row else table.astype({"job": str})
-                for table, by_row in zip(tables, is_by_row, strict=True)
-            ]
-        return self._checked(pd.concat(tables, ignore_index=True), Origin(self.name))
+        table = joined_jobs(tables, self.remarks) if self._kind == "jobs" else pd.concat(tables, ignore_index=True)
+        return self._checked(table, Origin(self.name))

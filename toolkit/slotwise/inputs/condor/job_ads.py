@@ -20,6 +20,7 @@ from slotwise.inputs.condor.job_stops import IDLE, RUNNING, STOP_ATTRIBUTES, Sto
 from slotwise.inputs.condor.parallel_jobs import PARALLEL_ATTRIBUTES, one_row_a_slot, rows_that_time
 from slotwise.inputs.condor.queued_jobs import with_usual_runtimes, within_history
 from slotwise.inputs.notes import Remarks
+from slotwise.inputs.overlaps import TWICE
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
 from slotwise.rules.attributes import UNIVERSES, UNIVERSES_WITHOUT_SLOTS
 
@@ -97,7 +98,7 @@ def _usable_jobs(ads: Ads, remarks: Remarks) -> tuple[pd.DataFrame, Runs]:
     is_waiting = (runs.status == IDLE) & (table["submit_s"].to_numpy() <= runs.now_s)
     is_timed = has_run[timing] & ~np.isnan(runs.runtime_s[timing]) & (runs.status != IDLE)
     reasons = {
-        "it is in the input twice": _is_repeat(ids, runs, ads),
+        TWICE: _is_repeat(ids, runs, ads),
         "its universe does not use the pool's slots": np.isin(ads.number("JobUniverse"), UNIVERSES_WITHOUT_SLOTS),
     }
     is_waiting &= (is_timed & ~np.any(list(reasons.values()), axis=0)).any()  # Others must show how long it takes.

@@ -23,8 +23,16 @@ _ADSTASH_TEXT_LIMIT = 256
 def read_json(blocks: Iterable[str], file: str, ads: Ads) -> None:
     found = ((line, ad) for line, value in _objects(blocks, file) for ad in _unwrapped(value))
     for is_adstash, run in groupby(found, lambda each: "RecordTime" in each[1] and "ScheddName" in each[1]):
-        records = ((line, _texts(_as_in_the_ad(ad) if is_adstash else ad, ads, Place(file, line))) for line, ad in run)
-        ads.add_records(file, records, is_evaluated=is_adstash)
+        if is_adstash:
+            add_evaluated(run, file, ads)
+        else:
+            ads.add_records(file, ((line, _texts(ad, ads, Place(file, line))) for line, ad in run))
+
+
+def add_evaluated(records: Iterable[tuple[int, dict[str, Any]]], file: str, ads: Ads) -> None:
+    """Records in the manner of condor_adstash, each with its line."""
+    texts = ((line, _texts(_as_in_the_ad(record), ads, Place(file, line))) for line, record in records)
+    ads.add_records(file, texts, is_evaluated=True)
 
 
 def _objects(blocks: Iterable[str], file: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -73,9 +81,12 @@ def _as_in_the_ad(record: dict[str, Any]) -> dict[str, Any]:
     ad = {}
     for name, value in record.items():
         is_text = isinstance(value, str)
-        if name.lower() in _ADDED_BY_ADSTASH or (is_text and len(value) == _ADSTASH_TEXT_LIMIT and value[-3:] == "..."):
+        if name.lower() in _ADDED_BY_ADSTASH:
             continue
-        if name.endswith("_EXPR") and is_text:
+        if is_text and len(value) == _ADSTASH_TEXT_LIMIT and value.endswith("..."):
+            if name == "RequestMemory_EXPR":  # With no request at all, the job would get the default.
+                ad["RequestMemory"] = record.get("MemoryProvisioned")
+        elif name.endswith("_EXPR") and is_text:
             ad[name.removesuffix("_EXPR")] = f"/Expr({value})/"
         elif name.islower() and is_text and re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|True|False", value):
             ad[name] = f"/Expr({value})/"

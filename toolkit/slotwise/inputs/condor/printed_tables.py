@@ -18,8 +18,8 @@ _AF_COMMAND = re.compile(
     r"condor_\w+ (?:.* )?-(?:af|autoformat)(?::([^\sh]*))?((?: +[A-Za-z_]\w*)+) *(?:$|-)", re.MULTILINE
 )
 _CONSTANT = re.compile(r'(?i)-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?|true|false|undefined|error|"[^"\\]*"')
-_ALWAYS_TEXT = re.compile(r"(?i)name|machine|owner|user|acctgroup\w*|accountinggroup")
-_EXPRESSIONS = re.compile(r"(?i)request(memory|cpus|disk|gpus)|memoryusage|requirements|rank|periodic[a-z]+")
+HOLDS_TEXT = re.compile(r"(?i)name|machine|owner|user|acctgroup\w*|accountinggroup")
+HOLDS_EXPRESSION = re.compile(r"(?i)request(memory|cpus|disk|gpus)|memoryusage|requirements|rank|periodic[a-z]+")
 
 
 def header_of(head: str) -> str:
@@ -67,9 +67,9 @@ def _aligned_cells(line: str, starts: list[int]) -> list[str]:
 def _classad_text(name: str, cell: str) -> str:
     if not cell or cell == "None":
         return "undefined"
-    if _ALWAYS_TEXT.fullmatch(name) and cell != "undefined":
+    if HOLDS_TEXT.fullmatch(name) and cell != "undefined":
         return literal_text(cell.strip('"'))
-    return cell if _CONSTANT.fullmatch(cell) or _EXPRESSIONS.fullmatch(name) else literal_text(cell)
+    return cell if _CONSTANT.fullmatch(cell) or HOLDS_EXPRESSION.fullmatch(name) else literal_text(cell)
 
 
 def compact_records(blocks: Iterable[str], file: str) -> Iterator[AdText]:

@@ -25,14 +25,21 @@ def read_spreadsheet(
 ) -> tuple[pd.DataFrame, Origin] | None:
     """The table that a file's unpacked bytes hold, or None if they are no spreadsheet."""
     renames = Renames(columns, kind)
+    grid = grid_in(data, file, renames)
+    return table_in(grid, renames, remarks) if grid else None
+
+
+def grid_in(data: bytes, file: str, renames: Renames) -> Grid | None:
     grid = _grid(data, file, renames)
-    if grid is None:
-        if other := _grid(data, file, Renames(None, OTHER_KIND[kind])):
-            _check_kind(other, renames)
-        return None
+    if grid is None and (other := _grid(data, file, Renames(None, OTHER_KIND[renames.kind]))):
+        _check_kind(other, renames)
+    return grid
+
+
+def table_in(grid: Grid, renames: Renames, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
     _check_kind(grid, renames)
     sheet = without_summary_rows(sheet_of(_with_units_in_header(grid, renames), renames), remarks)
-    table = machines_of(sheet, remarks) if kind == "machines" else jobs_of(sheet, remarks)
+    table = machines_of(sheet, remarks) if renames.kind == "machines" else jobs_of(sheet, remarks)
     origin = Origin(grid.file, None if grid.header_line is None else table.index.tolist())
     return table.reset_index(drop=True), origin
 
