@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from slotwise.policy.policy import Policy as Policy
     from slotwise.results import Scenario as Scenario
     from slotwise.simulation.run import Run as Run
+    from slotwise.studies.advise.advise import advise as advise
     from slotwise.studies.backtest import backtest as backtest
     from slotwise.studies.check.check import check as check
     from slotwise.studies.check.finding import Finding as Finding
@@ -55,6 +56,7 @@ _HOMES = {
     "Scenario": "results",
     "Study": "studies.saved",
     "UNDEFINED": "classad.values",
+    "advise": "studies.advise.advise",
     "backtest": "studies.backtest",
     "check": "studies.check.check",
     "compare": "studies.compare",

@@ -73,6 +73,13 @@ def refuse_unwritable(path: Path, makes_folders: bool = False) -> None:
     raise InputError(f"cannot be written ({reason})", "Choose another place", Place(str(path)))
 
 
+def refuse_a_used_folder(folder: Path) -> None:
+    """What an earlier run left there could be taken for a part of this one."""
+    refuse_unwritable(folder / "new", makes_folders=True)
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError("is not empty", "Name a new folder", Place(str(folder)))
+
+
 def write_whole(path: Path, content: bytes, input_files: Iterable[AnyPath] = (), makes_folders: bool = False) -> None:
     """A failure on the way leaves an earlier file as it was."""
     refuse_an_input(path, input_files)

@@ -185,7 +185,7 @@ def _files_of_configs(given: Given) -> list[str]:
 
 
 def _check_outputs(outputs: dict[str, Path], marks: dict[str, str | None], inputs: list[str]) -> None:
-    from slotwise.saving import is_same_place, refuse_an_input, refuse_unwritable
+    from slotwise.saving import is_same_place, refuse_a_used_folder, refuse_an_input, refuse_unwritable
 
     for first, second in itertools.combinations(outputs.values(), 2):
         if is_same_place(first, second):
@@ -193,20 +193,11 @@ def _check_outputs(outputs: dict[str, Path], marks: dict[str, str | None], input
     for name, path in outputs.items():
         refuse_an_input(path, inputs)
         if marks[name] == FILLED:
-            _refuse_a_used_folder(path)
+            refuse_a_used_folder(path)
         else:
             refuse_unwritable(path)
         if marks[name] == REPORTED:
             import_module("slotwise.views.report").format_of(path)
-
-
-def _refuse_a_used_folder(folder: Path) -> None:
-    """What an earlier run left there could be taken for a part of this one."""
-    from slotwise.saving import refuse_unwritable
-
-    refuse_unwritable(folder / "new", makes_folders=True)
-    if folder.is_dir() and any(folder.iterdir()):
-        raise InputError("is not empty", "Name a new folder", Place(str(folder)))
 
 
 class Outcome(NamedTuple):

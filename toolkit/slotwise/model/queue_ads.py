@@ -16,7 +16,7 @@ from slotwise.classad.ad import as_tree
 from slotwise.classad.columns import groups
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Expr, Literal, holds
+from slotwise.classad.tree import TRUE, UNDEFINED_LITERAL, Apply, Expr, Literal, holds
 from slotwise.classad.unparser import unparse
 from slotwise.classad.vm import Array
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
@@ -37,6 +37,7 @@ from slotwise.rules.submit.memory import rounded_by_schedd
 
 UNSET, UNTOUCHED = 0, -1
 REQUEST_KEY = "requestmemory"
+_RETRY_LIST = "retryrequestmemory"
 
 _SIZE_COLUMNS = {
     "requestcpus": "cpus",
@@ -141,11 +142,14 @@ class QueueAds:
         """The jobs as edited, and a sentence on each edit that a table cannot hold."""
         jobs, notes = self.jobs.copy(), []
         resubmitted = self.changed_rows({REQUEST_KEY, "requirements", "rank", "jobuniverse", "jobvmmemory"})
+        gains_retries = self._gains_retries()
+        resubmitted |= gains_retries
         if resubmitted.any():
             for name in ("requirements", "rank"):
                 _put(jobs, f"{name}_expr", resubmitted, self._mapped(name, _text))
             retries = np.array([kind.retries for kind in self._submitted], object)[self._kinds]
             _put(jobs, "retry_request_memory", resubmitted, retries)
+            _put(jobs, "retry_request_memory", gains_retries, self._mapped(_RETRY_LIST, _as_retry_line))
             jobs[AS_QUEUED] = resubmitted | (jobs[AS_QUEUED].eq(True) if AS_QUEUED in jobs else False)
         for name in sorted(set(self._edited) - {"requirements", "rank"}):
             rows = self.changed_rows({name})
@@ -160,6 +164,18 @@ class QueueAds:
             else:
                 self._put_attribute(jobs, name, rows)
         return jobs, notes
+
+    def _gains_retries(self) -> Array:
+        """Marks the jobs to which a transform gave what condor_submit writes for a list of retries."""
+        rows = self.changed_rows({_RETRY_LIST})
+        if not (rows.any() and self.config.release.has_memory_retries):
+            return np.zeros(len(self.jobs), bool)
+        for name, word in (
+            ("transformonevict", "RequestMemory"),
+            ("transformbody_requestmemory", "RetryRequestMemory["),
+        ):
+            rows &= np.char.find(self._mapped(name, _text).astype(str), word) >= 0
+        return rows & pd.notna(self._mapped(_RETRY_LIST, _as_retry_line))
 
     def _put_size(self, jobs: pd.DataFrame, name: str, rows: Array) -> list[str]:
         column = _SIZE_COLUMNS[name]
@@ -281,6 +297,12 @@ class _RowAd(MutableMapping[str, Expr]):
 
 def _text(tree: Expr | None) -> str:
     return unparse(tree or UNDEFINED_LITERAL)
+
+
+def _as_retry_line(tree: Expr | None) -> str | None:
+    sizes = list(map(_size, tree.operands)) if isinstance(tree, Apply) and tree.name == "{}" else []
+    whole = [math.ceil(size) for size in sizes if size]
+    return ", ".join(map(str, whole)) if sizes and sizes == sorted(set(whole)) else None
 
 
 def _size(tree: Expr | None) -> float | None:

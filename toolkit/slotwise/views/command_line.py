@@ -30,9 +30,10 @@ from slotwise.views.input_files import Provenance
 
 _MOST_LINES = 12
 """A longer policy is better given as a file."""
-_WITHOUT_BASELINE = ("backtest", "formula", "recommend", "vms")
+_WITHOUT_BASELINE = ("advise", "backtest", "formula", "recommend", "vms")
 _OF_A_REPLAY = ("limit_passed_at", "image_size_kib", "max_futile_restarts", "claim_delay_s", "start_delay_s")
 _ASSUMPTIONS = {
+    "advise": ("limit_passed_at", "image_size_kib"),
     "explain": ("image_size_kib",),
     "replay": _OF_A_REPLAY,
     "backtest": _OF_A_REPLAY,
@@ -262,7 +263,10 @@ class CommandLine:
         for name, value in self._inputs.arguments.items():
             is_for_no_replay = self._study == "rollout" and "jobs" not in self._inputs.tables
             words = [] if value is None or is_for_no_replay else self._argument(name, value)
-            if name in ("grid", "space", "values", "submit_text") and self._disguised.arguments.get(name) != value:
+            if (
+                name in ("by", "grid", "space", "values", "submit_text")
+                and self._disguised.arguments.get(name) != value
+            ):
                 words = [word if word.startswith("--") else HIDDEN for word in words]
             yield from words
 
@@ -277,6 +281,8 @@ class CommandLine:
                 return [word for each in changed for word in (f"--{each.replace('_', '-')}", str(changed[each]))]
             case "presume_default":
                 return [] if value else ["--no-presume-default"]
+            case "by":
+                return [word for column in value or ["cpus"] for word in ("--by", column)]
             case "window":
                 return ["--window", *map(str, value)]
             case "grid" | "space":

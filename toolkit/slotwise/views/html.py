@@ -62,15 +62,18 @@ def _drawn(block: Block, typeset: Callable[[Math], str], charts: Iterator[str]) 
     return '<hr class="page-break">'
 
 
-def _chart_images(blocks: Sequence[Block]) -> Iterator[str]:
+def chart_images(blocks: Sequence[Block]) -> Iterator[str]:
     specs = [block.spec() for block in blocks if isinstance(block, Chart)]
     for spec, svg in zip(specs, chart_svgs(specs), strict=True):
         yield as_image(svg, " ".join(spec["title"]["text"]), "chart")
 
 
-def blocks_as_html(blocks: Iterable[Block], typeset: Callable[[Math], str] = _for_mathjax) -> str:
+def blocks_as_html(
+    blocks: Iterable[Block], typeset: Callable[[Math], str] = _for_mathjax, charts: Iterator[str] | None = None
+) -> str:
+    """`charts` has the images, if they were drawn together with those of other pages."""
     blocks = list(blocks)
-    charts = _chart_images(blocks)
+    charts = charts or chart_images(blocks)
     return f'<div class="slotwise-page">{"".join(_drawn(block, typeset, charts) for block in blocks)}</div>'
 
 

@@ -1,6 +1,7 @@
 """The bytes of a report in each format."""
 
 import io
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def in_format(kind: str, result: Result, file: Path, keep_names: bool, table: st
     naming = Naming() if keep_names else Pseudonyms(result.inputs)
     if kind in ("html", "pdf"):
         page = report_contents(result, file.name if keep_names else f"report{file.suffix}", naming)
-        return as_pdf(page) if kind == "pdf" else _as_web_page(page).encode()
+        return as_pdf(page) if kind == "pdf" else as_web_page(page).encode()
     shown = naming.result(result)
     tables = {name: each for name, each in shown.tables().items() if len(each.columns)}
     tables["summary"] = _summary(shown, keep_names)
@@ -57,7 +58,7 @@ def _summary(result: Result, keep_names: bool) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["part", "text"])
 
 
-def _as_web_page(page: Page) -> str:
+def as_web_page(page: Page, charts: Iterator[str] | None = None) -> str:
     def typeset(math: Math) -> str:
         svg = math_svg(math)
         return as_image(svg, math.text, "formula") if svg else f"<code>{escape(math.text)}</code>"
@@ -68,7 +69,7 @@ def _as_web_page(page: Page) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width">'
         f"<style>{_BODY}{STYLE}</style></head>"
-        f"<body><h1>{title}</h1>{blocks_as_html(page.blocks, typeset)}</body></html>"
+        f"<body><h1>{title}</h1>{blocks_as_html(page.blocks, typeset, charts)}</body></html>"
     )
 
 

@@ -14,10 +14,12 @@ from slotwise.metrics.measures import WORK
 from slotwise.policy.policy import Policy
 from slotwise.simulation.ledger import UNITS
 from slotwise.simulation.run import Run
+from slotwise.studies.advise.advise import Advice
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import Formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.sweep import Sweep, overcommit_sweep
+from slotwise.views.charts import advised_sizes as advised
 from slotwise.views.charts import choices, leftovers, over_time, usage, vms, waits
 from slotwise.views.charts import ledger as ledgers
 from slotwise.views.charts import machine_map as maps
@@ -25,6 +27,7 @@ from slotwise.views.charts import staircase as stairs
 from slotwise.views.charts.panel import Panel, standalone
 
 __all__ = [
+    "advised_sizes",
     *("busy_cores", "free_resources", "ledger", "ledger_over_time", "machine_map", "request_against_use"),
     *("risk_against_overcommit", "slot_sizes", "staircase", "sweep", "trade_off", "vm_budgets", "waits_by_size"),
 ]
@@ -241,6 +244,27 @@ def trade_off(result: Recommendation) -> Any:
     >>> chart = sw.charts.trade_off(sw.recommend(today, machines, jobs, space={"CLAIM_WORKLIFE": [0]}))
     """
     return standalone(choices.trade_off_chart(), choices.trade_off_panel(result))
+
+
+def advised_sizes(result: Advice) -> Any:
+    """The peaks of the groups that save most, with today's requests and the advised sizes.
+
+    Args:
+        result: what `advise` gave.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> chart = sw.charts.advised_sizes(sw.advise(*sw.samples.case("overcommit-restart")))
+    """
+    return users_sizes(result.table, result.by, result.outcomes)
+
+
+def users_sizes(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame) -> Any:
+    """Likewise for some of an Advice's rows and jobs."""
+    panel = advised.sizes_panel(table, by, outcomes)
+    return standalone(advised.sizes_chart(set(panel.rows["mark"])), panel)
 
 
 def sweep(result: Sweep, figure: str = WORK) -> Any:

@@ -5,6 +5,7 @@ from functools import singledispatch
 from slotwise.results import Result, Tabular
 from slotwise.views.document import Page
 from slotwise.views.pages import (
+    advise,
     backtest,
     check,
     compare,
@@ -33,5 +34,5 @@ def _of_a_table(result: Tabular) -> Page:
     return slots.page(result) if result.study == "slots" else vms.page(result)
 
 
-for _module in (backtest, check, compare, explain, profile, recommend, replay, risk, rollout, sweep):
+for _module in (advise, backtest, check, compare, explain, profile, recommend, replay, risk, rollout, sweep):
     page_of.register(_module.page)

@@ -69,6 +69,8 @@ class Renaming:
         )
 
     def _argument(self, name: str, value: Any) -> Any:
+        if name == "by":
+            return list(map(self._header, value))
         if isinstance(value, str) and name == "user":
             return self.names.of(value, USER)
         if isinstance(value, str):

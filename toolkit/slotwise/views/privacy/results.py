@@ -18,6 +18,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.policy.policy import Policy
 from slotwise.results import Inputs, Result, Scenario, Tabular, marked
+from slotwise.studies.advise.advise import Advice
 from slotwise.studies.compare import compare
 from slotwise.studies.formula import Formula
 from slotwise.studies.recommend.recommend import Recommendation
@@ -82,6 +83,8 @@ class Pseudonyms(Naming):
     def result(self, result: _R) -> _R:
         if isinstance(result, Formula):
             return cast(_R, self._formula(result))
+        if isinstance(result, Advice):
+            return cast(_R, self._advice(result))
         if isinstance(result, Sweep):
             self._swept_knobs = result.knobs
         # The renamed inputs may be refused, if a rule reads a part of a name. The allow-list then has the word.
@@ -121,6 +124,12 @@ class Pseudonyms(Naming):
             if renamed.text.lower() == text.lower():
                 latex = renamed.latex
         return _WrittenFormula(inputs, machine, name, formula.meaning, text, latex, self._carried(formula.notes, ""))
+
+    def _advice(self, advice: Advice) -> Advice:
+        """The columns that make its groups are those of the jobs, under any header."""
+        keys = self.renaming.table(advice.table[list(advice.by)])
+        shown = self._carried(replace(advice, by=(), table=advice.table.drop(columns=list(advice.by))), "")
+        return replace(shown, by=tuple(keys), table=keys.join(shown.table), enforcement=advice.enforcement)
 
     def _tabular(self, result: Tabular) -> Tabular:
         # Its owner may have added columns.

@@ -1,0 +1,218 @@
+"""Advice for each group of jobs: sizes that are fitted to its earlier jobs, and judged on its later ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.figures import counted, rough_percent
+from slotwise.metrics.job_groups import JobGroups
+from slotwise.metrics.retry_steps import Attempts, attempts, cheapest_steps, steps_from
+from slotwise.model.advised_jobs import plain_retries_mib, steps_of, with_steps
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.job_needs import is_advisable, job_needs
+from slotwise.model.pool import Pool
+from slotwise.model.request_sizes import NO_RETRY, Enforcement, RequestSizes, Sizes
+from slotwise.policy.policy import Policy
+from slotwise.simulation.ledger import SECONDS_PER_AMOUNT
+
+COLUMNS = ("cpus", "jobs", "request_memory_mib", "retry_request_memory", "share_retried", "saved_gib_hours", "reason")
+FEWEST_JOBS = 20
+"""To fit to: a group's own earlier jobs, or else its parent's."""
+_MOST_RETRIES = 3
+_MOST_RETRIED, _MOST_RETRIED_LATER = 1 / 3, 0.5
+_LEAST_MEASURED, _LEAST_SAVING, _LEAST_RESCUED = 0.5, 0.05, 0.02
+_PARENTS_WEIGHT = 3
+"""A parent counts as this many of the group's own jobs."""
+_AS_GOOD = 1.01
+"""Of steps that hold this little more than the best, the fewest are taken, and then the largest first request."""
+_DRIFTS = np.array([0.94, 0.97, 1, 1.03, 1.06])
+"""Later peaks will not be just the earlier ones, so each is fitted as these multiples of itself."""
+_HEADROOM = 1.15
+"""Over the largest peak, where there is no retry."""
+
+
+@dataclass(frozen=True, eq=False)
+class Advised:
+    by: tuple[str, ...]
+    table: pd.DataFrame
+    """The `by` columns and COLUMNS, largest saving first."""
+    outcomes: pd.DataFrame
+    """For each job: row (of the table), user, today_mib, peak_mib, is_lower_bound, is_later, and on later jobs of an
+    advised group is_retried, today_gib_hours and saved_gib_hours."""
+    enforcement: Enforcement
+
+    def followed(self, jobs: pd.DataFrame) -> pd.DataFrame:
+        """A checked table of any jobs, as it would be if users followed the advice."""
+        given, keys = self.table[self.table["reason"] == ""], [*self.by, "cpus"]
+        both = pd.concat([given[keys], jobs[keys]], ignore_index=True)
+        numbers = both.groupby(keys, dropna=False, sort=False).ngroup().to_numpy()[len(given) :]
+        choices = list(map(steps_of, given["request_memory_mib"], given["retry_request_memory"]))
+        is_reached = (numbers < len(given)) & is_advisable(jobs)
+        return with_steps(jobs, np.where(is_reached, numbers, -1), choices, self.enforcement)
+
+
+class _Steps(NamedTuple):
+    requests_mib: Array
+    slots_mib: Array
+
+
+class _WithheldError(Exception):
+    """With the reason."""
+
+
+def advised(policy: Policy, pool: Pool, jobs: pd.DataFrame, by: Sequence[str], assumptions: Assumptions) -> Advised:
+    """`jobs` is a checked table that ran under the policy."""
+    needs = job_needs(policy, jobs, assumptions)
+    groups = JobGroups(jobs, by, needs["need_mib"].notna().to_numpy())
+    shapes = [(int(jobs["cpus"].iat[rows[0]]), int(needs["gpus"].to_numpy()[rows].max())) for rows in groups.rows]
+    offers = {shape: RequestSizes(policy.config, pool, *shape) for shape in dict.fromkeys([(1, 0), *shapes])}
+    adviser = _Adviser(needs, groups, offers[1, 0].enforcement(), assumptions.limit_passed_at)
+    rows: list[Any] = [None] * len(shapes)
+    for shape in dict.fromkeys(shapes):
+        numbers, sizes = [number for number, each in enumerate(shapes) if each == shape], offers[shape].sizes()
+        adviser.work_out_today(np.concatenate([groups.rows[number] for number in numbers]), offers[shape])
+        for number in numbers:
+            rows[number] = (len(groups.rows[number]), *adviser.row(number, sizes))
+    table = groups.keys.join(pd.DataFrame(rows, columns=COLUMNS[1:]))
+    order = np.lexsort((-table["jobs"], -table["saved_gib_hours"], table["reason"] != ""))
+    outcomes = needs[["today_mib", "peak_mib", "is_lower_bound"]].assign(
+        row=np.argsort(order)[groups.number_of_job], user=jobs["user"], is_later=groups.is_later, **adviser.outcomes
+    )
+    return Advised(tuple(by), table.iloc[order].reset_index(drop=True), outcomes, adviser.enforcement)
+
+
+class _Adviser:
+    def __init__(self, needs: pd.DataFrame, groups: JobGroups, enforcement: Enforcement, lost_share: float) -> None:
+        self.enforcement, self._groups, self._lost_share = enforcement, groups, lost_share
+        self._needs_mib = needs["need_mib"].to_numpy() / enforcement.usable_share
+        self._today_mib, self._retries = needs["today_mib"].to_numpy(), needs["retries"].to_numpy()
+        self._gib_hours_per_mib = needs["runtime_s"].clip(lower=1).to_numpy() / SECONDS_PER_AMOUNT["memory"]
+        self._has_run, self._is_advisable = needs["has_run"].to_numpy(), needs["is_advisable"].to_numpy()
+        count = len(needs)
+        self._today = Attempts(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
+        self._shares: dict[tuple[int, int], Array] = {}
+        self.outcomes = {"is_retried": np.zeros(count, bool)}
+        self.outcomes |= {name: np.zeros(count) for name in ("today_gib_hours", "saved_gib_hours")}
+
+    def work_out_today(self, rows: Array, offer: RequestSizes) -> None:
+        """What today's requests, and any retries of their own, do to these jobs."""
+        asked = pd.DataFrame({"first": np.ceil(self._today_mib[rows]), "retries": self._retries[rows]}).fillna(0)
+        kinds = asked.groupby(["first", "retries"]).indices
+        ladders = [np.unique([int(first), *plain_retries_mib(retries)]) for first, retries in kinds]
+        slots = np.split(offer.slots_mib(np.concatenate(ladders)), np.cumsum(list(map(len, ladders))))
+        for places, requests_mib, slots_mib in zip(kinds.values(), ladders, slots, strict=False):
+            slots_mib = np.maximum.accumulate(np.where(np.isnan(slots_mib), requests_mib, slots_mib))
+            found = self._tried(rows[places], _Steps(slots_mib, slots_mib))
+            for whole, part in zip(self._today, found, strict=True):
+                whole[rows[places]] = part
+
+    def _tried(self, rows: Array, steps: _Steps) -> Attempts:
+        """A job that no step holds still takes what it needs: at once, or when its user submits it again."""
+        lost_share = self._lost_share if self.enforcement.stops_jobs else 0
+        found = attempts(self._needs_mib[rows], *steps, lost_share)
+        return found._replace(held_mib=found.held_mib + np.where(found.is_lost, self._needs_mib[rows], 0))
+
+    def row(self, number: int, sizes: Sizes) -> tuple[float, str, float, float, str]:
+        rows = self._groups.rows[number]
+        measured = rows[~np.isnan(self._needs_mib[rows])]
+        later = measured[self._groups.is_later[measured]]
+        try:
+            self._require_evidence(rows, measured, sizes)
+            steps = self._fitted(number, measured, sizes)
+            is_retried, saved_gib_hours = self._judged(later, steps)
+        except _WithheldError as reason:
+            return *self._as_today(rows), 0.0, 0.0, str(reason)
+        self.outcomes["is_retried"][later], self.outcomes["saved_gib_hours"][later] = is_retried, saved_gib_hours
+        self.outcomes["today_gib_hours"][later] = self._today.held_mib[later] * self._gib_hours_per_mib[later]
+        first_mib, *retries_mib = steps.requests_mib.tolist()
+        return first_mib, ", ".join(map(str, retries_mib)), float(is_retried.mean()), float(saved_gib_hours.sum()), ""
+
+    def _as_today(self, rows: Array) -> tuple[float, str]:
+        """The commonest request, or the largest of those, with its retries."""
+        sizes_mib, firsts, counts = np.unique(self._today_mib[rows], return_index=True, return_counts=True)
+        place = np.lexsort((counts, ~np.isnan(sizes_mib)))[-1]
+        retries_mib = plain_retries_mib(self._retries[rows[firsts[place]]])
+        return float(np.ceil(sizes_mib[place])), ", ".join(map(str, retries_mib))
+
+    def _require_evidence(self, rows: Array, measured: Array, sizes: Sizes) -> None:
+        if not self._is_advisable[rows].any():
+            raise _WithheldError("Only jobs of the vanilla universe are advised.")
+        if not len(measured):
+            raise _WithheldError("No job has a measured peak.")
+        if len(measured) < _LEAST_MEASURED * (self._has_run & self._is_advisable)[rows].sum():
+            raise _WithheldError("Most jobs have no measured peak.")
+        if not len(sizes.requests_mib):
+            raise _WithheldError("No slot has the cores or GPUs for these jobs.")
+
+    def _fitted(self, number: int, measured: Array, sizes: Sizes) -> _Steps:
+        earlier, parent = measured[~self._groups.is_later[measured]], self._groups.parent(number, FEWEST_JOBS)
+        if len(earlier) < FEWEST_JOBS and parent is None:
+            raise _WithheldError("There are too few jobs with these cores to learn from.")
+        shares = self._shares_by_size(earlier, sizes)
+        if parent is not None:
+            if (id(parent), id(sizes)) not in self._shares:
+                self._shares[id(parent), id(sizes)] = self._shares_by_size(parent, sizes)
+            borrowed = _PARENTS_WEIGHT / (_PARENTS_WEIGHT + self._groups.independent_jobs(earlier))
+            if len(earlier) < FEWEST_JOBS or self.enforcement.retry != NO_RETRY:
+                shares = (1 - borrowed) * shares + borrowed * self._shares[id(parent), id(sizes)]
+        likely_mib = sizes.requests_mib[np.cumsum(shares[0]).searchsorted(0.99 * shares[0].sum())]
+        if self.enforcement.retry == NO_RETRY:
+            largest_mib = self._needs_mib[earlier].max(initial=0)
+            places = [_place_of(max(_HEADROOM * largest_mib, likely_mib), largest_mib, sizes)]
+        else:
+            last = _place_of(max(self._reach_mib(measured), likely_mib), self._needs_mib[measured].max(), sizes)
+            shares = np.column_stack([shares[:, :last], shares[:, last:].sum(axis=1)])
+            places = _best_places(sizes.slots_mib[: last + 1], *shares, self._lost_share)
+        return _Steps(sizes.requests_mib[places], sizes.slots_mib[places])
+
+    def _shares_by_size(self, rows: Array, sizes: Sizes) -> Array:
+        """Of the jobs, and of their run time: the share that needs just each size."""
+        count = len(sizes.requests_mib)
+        places = sizes.requests_mib[:-1].searchsorted(np.outer(self._needs_mib[rows], _DRIFTS).ravel())
+        times = np.repeat(self._gib_hours_per_mib[rows], len(_DRIFTS))
+        amounts = np.array([np.bincount(places, weights, count) for weights in (None, times)], np.float64)
+        return amounts / amounts.sum(axis=1, keepdims=True) if len(rows) else amounts
+
+    def _reach_mib(self, measured: Array) -> float:
+        """The last retry holds all that today's requests do, and reaches further past the peaks where they vary more."""
+        needs_mib = self._needs_mib[measured]
+        beyond = np.clip(needs_mib.max() / np.median(needs_mib), 2, 16)
+        own_retries_mib = [size for line in set(self._retries[measured]) for size in plain_retries_mib(line)]
+        return max(beyond * needs_mib.max(), np.nan_to_num(self._today_mib[measured]).max(), *own_retries_mib)
+
+    def _judged(self, later: Array, steps: _Steps) -> tuple[Array, Array]:
+        """For each later job: whether it retries, and the GiB-hours saved."""
+        found, those = self._tried(later, steps), f"On {counted(len(later), 'later job')}"
+        lost_today, today_mib = self._today.is_lost[later], self._today.held_mib[later]
+        if harmed := int((found.is_lost & ~lost_today).sum()):
+            raise _WithheldError(f"{those}, the fitted sizes were too small for {harmed:,} that today's hold.")
+        is_retried = (found.kills > 0) & (len(steps.requests_mib) > 1)
+        if is_retried.mean() >= _MOST_RETRIED_LATER:
+            raise _WithheldError(f"{those}, the fitted first request killed {rough_percent(is_retried.mean())}.")
+        saved = (today_mib - found.held_mib) * self._gib_hours_per_mib[later]
+        share = saved.sum() / (today_mib @ self._gib_hours_per_mib[later])
+        if share < _LEAST_SAVING and (lost_today & ~found.is_lost).mean() < _LEAST_RESCUED:
+            outcome = f"held {rough_percent(-share)} more memory" if share < -0.01 else "saved next to nothing"
+            raise _WithheldError(f"{those}, the fitted sizes {outcome}.")
+        return is_retried, saved
+
+
+def _place_of(wanted_mib: float, needed_mib: float, sizes: Sizes) -> int:
+    """The first size that holds what is wanted. A whole machine is for jobs that are known to need it."""
+    is_needed = needed_mib > sizes.requests_mib[sizes.on_rungs - 1]
+    return min(
+        int(sizes.requests_mib.searchsorted(wanted_mib)), (len(sizes.requests_mib) if is_needed else sizes.on_rungs) - 1
+    )
+
+
+def _best_places(slots_mib: Array, job_shares: Array, time_shares: Array, lost_share: float) -> list[int]:
+    kills_too_many = 1 - np.cumsum(job_shares) > _MOST_RETRIED
+    options = [cheapest_steps(slots_mib, time_shares, lost_share, retries) for retries in range(1, _MOST_RETRIES + 1)]
+    costs = np.where(kills_too_many, np.inf, [cost for cost, _ in options])
+    is_good = costs <= _AS_GOOD * costs.min()
+    fewest = int(is_good.any(axis=1).argmax())
+    return steps_from(int(np.flatnonzero(is_good[fewest])[-1]), options[fewest][1])

@@ -1,0 +1,160 @@
+"""The requests that a pool can give to a job, and what the pool does to a job that outgrows its slot."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from slotwise.classad import vm
+from slotwise.classad.ad import as_tree
+from slotwise.classad.columns import Columns
+from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, Variable, all_of, apply, if_then_else, substituted
+from slotwise.classad.vectorised import as_numbers, evaluate_rows
+from slotwise.classad.vm import Array
+from slotwise.model.empty_pool import EmptyPool, Trial
+from slotwise.model.job_life import JobRules, follow
+from slotwise.model.pool import Pool
+from slotwise.policy.config import Config
+from slotwise.rules import attributes as var
+from slotwise.rules.carving import edited_job
+from slotwise.rules.schedd.queueing import queued_ad
+
+BY_COMMAND, BY_RELEASE, NO_RETRY = "retry_request_memory", "periodic_release", "none"
+_GRID_MIB = np.unique([step << doubling for doubling in range(1, 27) for step in range(16, 32)]).astype(np.int64)
+_GRID_MIB = _GRID_MIB[_GRID_MIB % 32 == 0]
+"""Round sizes, at most 6% apart from 512 MiB on."""
+_LEAST_STEP = 1.02
+_MOST_STATIC_SIZES = 12
+_PROBED_MIB, _PROBED_S, _OVERRUN = 2048, 60, 1.3
+_USABLE_SHARES = (1, 0.95, 0.9, 0.8, 0.7, 0.5)
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    """What becomes of a job that needs more than its slot has."""
+
+    retry: str
+    """How a job can start again with more: BY_COMMAND, BY_RELEASE or NO_RETRY."""
+    stops_jobs: bool
+    hold_codes: tuple[int, ...]
+    counts_holds: bool
+    usable_share: float
+    """Of its slot, which a job may use without being stopped."""
+
+
+class Sizes(NamedTuple):
+    """Rising requests, of which none could be larger and still get the same slot."""
+
+    requests_mib: Array
+    slots_mib: Array
+    on_rungs: int
+    """How many of them fit the pool's rounding. After those may come a whole machine, which is not rounded."""
+
+
+class RequestSizes:
+    """For a plain job of some cores and GPUs. Where no slot takes one, as if only its sizes counted."""
+
+    def __init__(self, config: Config, pool: Pool, cpus: int, gpus: int) -> None:
+        self._config = config
+        asked: dict[str, Expr] = {"requestmemory": var.REQUEST_MEMORY, "requestcpus": Literal(cpus)}
+        job = queued_ad(config, asked | ({"requestgpus": Literal(gpus)} if gpus else {}))
+        trials = EmptyPool(config, pool).tried(job, in_full=False).distinct
+        roomy = [each for each in trials if _has(each, var.CPUS) >= cpus and _has(each, var.GPUS) >= gpus]
+        roomy.sort(key=lambda each: -_has(each, var.MEMORY))
+        matching = [] if job.refusals else _representatives(roomy, must_start=True)
+        self._ignores_clauses = not matching
+        self._trials = matching or _representatives(roomy, must_start=False)
+
+    def slots_mib(self, requests_mib: Array) -> Array:
+        """The slot that each request gets, or NaN."""
+        return self._evaluated(requests_mib)[0]
+
+    def sizes(self) -> Sizes:
+        whole_mib = [_has(each, var.MEMORY) for each in self._trials]
+        tried_mib = np.union1d(_GRID_MIB[: _GRID_MIB.searchsorted(max(whole_mib, default=0))], whole_mib)
+        rungs_mib = self.slots_mib(tried_mib)
+        tried_mib = np.union1d(tried_mib, rungs_mib[rungs_mib > 0]).astype(np.int64)
+        slots_mib, is_rounded = self._evaluated(tried_mib)
+        fits = np.flatnonzero(slots_mib >= tried_mib)
+        kept: list[int] = []
+        for place in fits[is_rounded[fits]][::-1].tolist():
+            if not kept or slots_mib[place] * _LEAST_STEP < slots_mib[kept[0]]:
+                kept.insert(0, place)
+        on_rungs = len(kept)
+        if len(fits) and fits[-1] not in kept:
+            kept.append(fits[-1])
+        return Sizes(tried_mib[kept], slots_mib[kept], on_rungs or len(kept))
+
+    def _evaluated(self, requests_mib: Array) -> tuple[Array, Array]:
+        """The coarsest dynamic slot counts, or else the smallest static one. Also whether its rounding stood."""
+        if not self._trials or not len(requests_mib):
+            return np.full(len(requests_mib), np.nan), np.zeros(len(requests_mib), bool)
+        trees = [tree for trial in self._trials for tree in self._slot_and_rung(trial)]
+        numbers = np.column_stack([np.full(len(requests_mib), vm.INTEGER), requests_mib]).astype(np.int64)
+        values = as_numbers(evaluate_rows(trees, Columns(len(numbers), {}), {var.REQUEST_MEMORY: numbers}))
+        slots, rungs = values[:, ::2], values[:, 1::2]
+        is_dynamic = np.array([each.pairing.form.startd.partitionable for each in self._trials])
+        dynamic_mib = np.fmax.reduce(np.where(is_dynamic, slots, np.nan), axis=1)
+        static_mib = np.fmin.reduce(np.where(is_dynamic, np.nan, slots), axis=1)
+        return np.where(np.isnan(dynamic_mib), static_mib, dynamic_mib), (slots >= rungs).any(axis=1)
+
+    def _slot_and_rung(self, trial: Trial) -> list[Expr]:
+        pairing = trial.pairing
+        starts = all_of(pairing.job.admitted, pairing.starts)
+        if self._ignores_clauses:
+            starts = apply("<=", var.REQUEST_MEMORY, var.MEMORY)
+        rung: Expr = var.MEMORY
+        if pairing.form.startd.partitionable:
+            rung = edited_job(pairing.form.startd, pairing.queued, pairing.slot)["requestmemory"]
+        trees = if_then_else(starts, pairing.carving.memory_mib, UNDEFINED_LITERAL), rung
+        return [substituted(tree, lambda each: as_tree(trial.known.get(each, each))) for tree in trees]
+
+    def enforcement(self) -> Enforcement:
+        """A retry needs every kind of machine to hold the job, or on the others it would run on in too small a slot."""
+        release, stops, shares = self._config.release, [], [1.0]
+        for trial in {each.pairing: each for each in self._trials[::-1]}.values():
+            probe = _asking(trial, min(_PROBED_MIB, _has(trial, var.MEMORY)))
+            rules = JobRules.of(self._config, trial.pairing.job_form, trial.pairing.form)
+            slot_mib = probe.value(rules.carving.memory_mib)
+            if not isinstance(slot_mib, int):
+                continue
+            known = _asking(trial, slot_mib).known
+            stops.append(next(iter(follow(rules, known, _OVERRUN * slot_mib, _PROBED_S).stops), None))
+            unharmed = (each for each in _USABLE_SHARES if not follow(rules, known, each * slot_mib, _PROBED_S).stops)
+            shares.append(next(unharmed, 1))
+        codes = {stop.hold_code if stop else 0 for stop in stops}
+        retry = BY_RELEASE if codes and codes <= {var.STARTD_HOLD, var.OUT_OF_RESOURCES_HOLD} else NO_RETRY
+        if retry == BY_RELEASE and release.has_memory_retries:
+            retry = BY_COMMAND if all(stop and stop.hold_subcode == var.MEMORY_SUBCODE for stop in stops) else retry
+        return Enforcement(retry, any(stops), tuple(sorted(codes)), release.counts_holds, min(shares))
+
+
+def _has(trial: Trial, resource: Variable) -> int:
+    amount = trial.known[resource]
+    return amount if isinstance(amount, int) else 0
+
+
+def _asking(trial: Trial, request_mib: int) -> Trial:
+    return Trial(trial.pairing, trial.slot_row, trial.known | {var.REQUEST_MEMORY: request_mib})
+
+
+def _takes_the_job(trial: Trial) -> bool:
+    """A machine may be kept for large jobs, or for small ones."""
+    whole_mib = _has(trial, var.MEMORY)
+    return any(_asking(trial, max(whole_mib // part, 1)).starts for part in (2, 16, 1, 256))
+
+
+def _representatives(largest_first: list[Trial], must_start: bool) -> list[Trial]:
+    """For each set of rules: its largest partitionable slot, or its static slots of clearly different sizes."""
+    chosen: dict[object, list[Trial]] = defaultdict(list)
+    for trial in largest_first:
+        alike = chosen[trial.pairing]
+        if alike and (trial.pairing.form.startd.partitionable or len(alike) == _MOST_STATIC_SIZES):
+            continue
+        if must_start and not _takes_the_job(trial):
+            continue
+        if alike and _has(trial, var.MEMORY) * 1.1 > _has(alike[-1], var.MEMORY):
+            alike.pop()  # The smaller of two near sizes matches both.
+        alike.append(trial)
+    return [trial for alike in chosen.values() for trial in alike]

@@ -1,0 +1,71 @@
+"""Each group's peaks, with today's request and the advised sizes on the same scale."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from slotwise.figures import counted, rough_percent
+from slotwise.model.advised_jobs import steps_of
+from slotwise.views import wording
+from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
+from slotwise.views.pages.advise import group_labels
+
+_MOST_GROUPS = 12
+_BINS_PER_DOUBLING = 8
+_PEAK, _BOUND, _TODAY, _FIRST, _RETRY = "jobs' peaks", "peak is a lower bound", "today", "first request", "retry"
+_MARKS = {
+    _PEAK: (wording.LINE_COLOURS["used"], "circle"),
+    _BOUND: (wording.LINE_COLOURS["lost"], "circle"),
+    _TODAY: (INK, "triangle-down"),
+    _FIRST: (wording.LINE_COLOURS["stranded"], "triangle-up"),
+    _RETRY: (wording.LINE_COLOURS["over_request"], "triangle-up"),
+}
+_LONGEST_LABEL = 40
+
+
+def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame) -> Panel:
+    """`table` has rows of an Advice's, and `outcomes` the jobs to show of them."""
+    measured = outcomes.dropna(subset="peak_mib")
+    shown = table[table.index.isin(measured["row"])].head(_MOST_GROUPS)
+    measured, rows = measured[measured["row"].isin(shown.index)], []
+    for (row, group), label in zip(shown.iterrows(), group_labels(shown, by), strict=True):
+        own = measured[measured["row"] == row]
+        bins = np.ceil(
+            2 ** (np.round(np.log2(own["peak_mib"].clip(lower=1)) * _BINS_PER_DOUBLING) / _BINS_PER_DOUBLING)
+        )
+        counts = own.groupby([bins, "is_lower_bound"]).size()
+        marks = [
+            (_BOUND if is_bound else _PEAK, mib, count / counts.max()) for (mib, is_bound), count in counts.items()
+        ]
+        marks += [(_TODAY, mib, None) for mib in own["today_mib"].clip(lower=1).value_counts().index[:3]]
+        if not group["reason"]:
+            first_mib, *retries_mib = steps_of(group["request_memory_mib"], group["retry_request_memory"])
+            marks += [(_FIRST, first_mib, None), *((_RETRY, mib, None) for mib in retries_mib)]
+        # The number keeps two groups apart whose labels are cut to the same text.
+        rows += [(f"{len(rows):06} {label[:_LONGEST_LABEL]}", *mark) for mark in marks]
+    used = (measured["peak_mib"] / measured["today_mib"].clip(lower=1)).median()
+    title = f"The median job uses {rough_percent(used)} of today's request" if used > 0 else "The jobs' peaks"
+    caption = f"{counted(len(measured), 'job')}. A larger circle is more of a group's jobs."
+    return Panel(pd.DataFrame(rows, columns=["group", "mark", "mib", "share"]), title, caption)
+
+
+def sizes_chart(marks: set[str]) -> Any:
+    shown = {name: style for name, style in _MARKS.items() if name in marks}
+    ticks = alt.Axis(title="MiB", values=[2**power for power in range(25)], format=",", labelOverlap=True)
+    base = alt.Chart(ROWS).encode(
+        x=alt.X("mib:Q", scale=alt.Scale(type="log", base=2, nice=False, padding=16), axis=ticks),
+        y=alt.Y("group:N", axis=alt.Axis(title=None, labelExpr="slice(datum.value, 7)", labelLimit=240, ticks=False)),
+        color=alt.Color("mark:N", scale=palette({name: colour for name, (colour, _) in shown.items()})),
+        shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in shown.items()})),
+    )
+    peaks = base.transform_filter("isValid(datum.share)").mark_point(filled=True, opacity=0.55)
+    sizes = [
+        base.transform_filter(alt.FieldOneOfPredicate(field="mark", oneOf=names)).mark_point(
+            filled=True, opacity=1, size=90, yOffset=offset
+        )
+        for names, offset in (([_TODAY], -11), ([_FIRST, _RETRY], 11))
+    ]
+    area = alt.Size("share:Q", scale=alt.Scale(domain=[0, 1], range=[10, 200]), legend=None)
+    return finished(alt.layer(peaks.encode(size=area), *sizes), alt.Step(46))
