@@ -38,6 +38,8 @@ def test_a_total_is_known_by_its_sums(label, sums, read):
         "Everything we own,14,576,2304\n" + TWO_CLASSES,
         "a,6,32,128\nb,4,32,128\nHall A,10,320,1280\nc,4,64,256\nHall B,4,256,1024\nBoth halls,14,576,2304\n",
         TWO_CLASSES + "Total,12,512,2048\n",  # not kept up to date
+        TWO_CLASSES + "All,12,512,2048\n",
+        TWO_CLASSES + "Total,14,48,192\n",
         TWO_CLASSES + "Total,14,576,2304\nAverage,7,48,192\n",
     ],
 )
@@ -51,6 +53,7 @@ def test_totals_above_between_and_stale(rows, read):
         ("n1,32,128\nn2,32,128\nn3,64,256\n", 128),
         ("n1,16,64\nn2,16,64\nbigmem,32,128\n", 64),
         ("Small,16,64\nMedium,32,128\nLarge,48,192\n", 96),
+        ("login,8,32\ncluster,64,256\nAll-flash,96,512\n", 168),
         ("sum,8,32\nn1,32,128\nn2,32,128\n", 72),
         ("n1,32,128\nn2,32,128\ntotal-01,64,256\n", 128),
         ("n1,32,128\nn2,32,128\nWhole farm,64,256\n", 64),
@@ -59,6 +62,13 @@ def test_totals_above_between_and_stale(rows, read):
 )
 def test_a_machine_is_no_total_by_chance(rows, expected, read):
     assert cores(read(LISTED + rows)) == expected
+
+
+def test_totals_among_model_names_and_with_no_names(read):
+    assert cores(read(COUNTED + "Dell R640,10,32,128\nHP Apollo,4,64,256\nOur farm,14,576,2304\n")) == 576
+    assert cores(read(COUNTED + "Small,10,32,128\nLarge,4,64,256\nFarm,14,96,384\n")) == 576
+    assert cores(read("Count,Cores,RAM (GB)\n10,32,128\n4,64,256\n14,576,2304\n")) == 576
+    assert cores(read("Count,Cores,RAM (GB)\n10,32,128\n4,64,256\nTotal,576,2304\n")) == 576
 
 
 def test_a_total_whose_formulas_were_never_worked_out(tmp_path):

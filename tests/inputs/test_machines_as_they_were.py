@@ -6,9 +6,11 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import slotwise as sw
-from slotwise.inputs.presence import with_presence
+from slotwise import with_presence
+from slotwise.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::slotwise.InputWarning")
 STOCK = sw.Policy(release="25.7")
@@ -208,3 +210,58 @@ def test_pilots_come_and_go(read):
     found = with_presence(read(alive), jobs)
     assert stays_h(found) == {"glidein_2@h": (10, 30), "glidein_1@h": (0.92, 9.08)}
     assert sw.backtest(STOCK, found, jobs).agrees
+
+
+def replayed_history(machines, seed, load):
+    draw, count = np.random.default_rng(seed), int(load * machines["cpus"].sum() * 24 * HOUR / 2400)
+    jobs = pd.DataFrame({"submit_s": T0 + np.sort(draw.integers(0, 24 * HOUR, count)), "cpus": 1})
+    jobs = jobs.assign(user=draw.choice(["ann", "bob"], count), runtime_s=draw.lognormal(7.45, 0.8, count).round())
+    jobs["request_memory_mib"] = draw.choice([1024, 3000], count)
+    attempts = sw.replay(STOCK, machines, jobs).attempts.sort_values("start_s").groupby("job")
+    recorded = {"start_s": attempts["start_s"].first(), "end_s": attempts["end_s"].last(), "starts": attempts.size()}
+    return jobs.join(pd.DataFrame(recorded | {"machine": attempts["machine"].last()}).add_prefix("recorded_"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_machine_of_a_steady_pool_comes_or_goes(seed, read):
+    machines = read([ad for host in range(6) for ad in startd(f"n{host}")])
+    assert with_presence(machines, replayed_history(machines, seed, [0.2, 0.8, 1.3][seed % 3])) is machines
+
+
+@pytest.fixture
+def changing_pool(read, tmp_path):
+    """A folder. Of its machines `newcomer` joined at 8 hours, and `wornout` left at 14, so the ads lack it."""
+    ads = [ad for name in ("first", "newcomer", "second", "wornout") for ad in startd(f"{name}.hidden.example")]
+    truth = read(ads).assign(from_s=[None, T0 + 8 * HOUR, None, None], until_s=[None, None, None, T0 + 14 * HOUR])
+    (folder := tmp_path / "pool").mkdir()
+    (folder / "status.json").write_text(json.dumps(ads[:3]))
+    replayed_history(truth, 1, 1.1).to_csv(folder / "jobs.csv", index=False)
+    return folder
+
+
+def test_a_site_and_its_loose_files_give_the_stays_that_made_the_history(changing_pool):
+    site = sw.read_site(changing_pool, "25.7")
+    stays = stays_h(site.machines)
+    assert stays.keys() == {"newcomer.hidden.example", "wornout.hidden.example"}
+    assert stays["newcomer.hidden.example"][0] == pytest.approx(8, abs=0.05)
+    assert stays["wornout.hidden.example"][1] == pytest.approx(14, abs=0.5)
+    assert sw.backtest(*site).agrees
+    assert len(sw.slots(site.policy, site.machines)) == sw.profile(site.machines).summary["machines"] == 3
+    loose = ["--machines", changing_pool / "status.json", "--jobs", changing_pool / "jobs.csv"]
+    printed = [
+        CliRunner().invoke(app, ["backtest", "--release", "25.7", *map(str, words)]).stdout
+        for words in (["--site", changing_pool], loose)
+    ]
+    verdict = sw.backtest(*site).verdict
+    assert all(verdict in " ".join(each.split()) for each in printed)
+    assert not sw.backtest(STOCK, sw.read_machines(loose[1]), site.jobs).agrees
+
+
+@pytest.mark.parametrize("infers", [True, False])
+def test_a_report_names_no_machine_that_left_and_its_command_has_the_same_stays(infers, changing_pool, tmp_path):
+    machines, jobs = sw.read_machines(changing_pool / "status.json"), sw.read_jobs(changing_pool / "jobs.csv")
+    machines = with_presence(machines, jobs) if infers else machines
+    sw.report(sw.backtest(STOCK, machines, jobs), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert not any(name in page for name in ("wornout", "newcomer", "hidden.example"))
+    assert ("studied-machines.parquet" in page) == ("assign(from_s" in page) != infers

@@ -231,7 +231,7 @@ def _unlike_ads(layout: Layout, row: dict[str, Any], margin: float = _ROUNDING_S
     usable = (slot for slot in layout.slots if slot.memory_mib and not slot.backfill)
     ours, theirs = (
         sorted(SlotShape(bool(slot.partitionable), slot.cpus, slot.memory_mib) for slot in slots)
-        for slots in (usable, slots_in(listed).elements())
+        for slots in (usable, slots_in(str(listed)).elements())
     )
     if len(ours) == len(theirs) and all(
         our[:2] == their[:2] and abs(our.memory_mib - their.memory_mib) <= margin * their.memory_mib

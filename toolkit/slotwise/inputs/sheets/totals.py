@@ -7,7 +7,7 @@ from slotwise.classad.vm import Array
 from slotwise.errors import excerpt
 from slotwise.figures import first_few
 from slotwise.inputs.notes import Remarks
-from slotwise.inputs.sheets.cells import SheetColumn, stripped
+from slotwise.inputs.sheets.cells import stripped
 from slotwise.inputs.sheets.columns import Sheet
 from slotwise.inputs.sheets.counts import listed_hosts
 from slotwise.inputs.tables import TOTAL
@@ -15,11 +15,10 @@ from slotwise.inputs.tables import TOTAL
 _SUMMED = ("count", "cpus", "ram_mib", "gpus", "disk_kib")
 _MARGINS = np.array([0, 0, 0.03, 0, 0.03])
 """A total of memory is often rounded, as to 2.3 TB."""
-_HINTS_AT_TOTAL = (
-    r"(?i).*(?:\b(?:sub|grand)?(?:totale?s?|totaal|totalt|sum|summe|summa|suma|somme|all|alle|overall|average|mean)\b"
-    r"|gesamt).*|cluster|pool|site|everything|combined"
-)
-_MOST_CORES = 1024
+_SAYS_TOTAL = r"(?i).*(?:\b(?:sub|grand)?(?:totale?s?|totaal|totalt|sum|summe|summa|suma|somme|average)\b|gesamt).*"
+_HINTS_AT_TOTAL = r"(?i)(?:all|alle|overall|whole|everything|combined)\b.*|cluster|pool|site"
+_HOST = r"[a-z][a-z_.-]*|.*\d.*"
+_MOST_CORES = 500
 
 
 def without_summary_rows(sheet: Sheet, remarks: Remarks) -> Sheet:
@@ -61,49 +60,44 @@ def _totals_of_jobs(sheet: Sheet) -> pd.Series:
 def _totals_of_machines(sheet: Sheet, remarks: Remarks) -> pd.Series:
     """A total holds the sums of the rows above it, of those since the last total, or of all below it."""
     lines = sheet.grid.cells.index
-    columns: dict[str, SheetColumn] = {name: sheet.fields[name][0] for name in _SUMMED if name in sheet.fields}
-    table = pd.DataFrame({name: column.rough_amounts() for name, column in columns.items()}, lines, _SUMMED, float)
+    amounts = {name: sheet.fields[name][0].rough_amounts() for name in _SUMMED if name in sheet.fields}
+    table = pd.DataFrame(amounts, lines, _SUMMED, float)
     counts = listed_hosts(sheet, table["count"]).map(len).reindex(lines).astype(float).fillna(table["count"]).fillna(1)
     # People add up a column as it stands, or each row times its count.
     plain = table.assign(count=counts).fillna(0)
     addends = np.stack([plain, plain.mul(counts, axis="index").assign(count=counts)], axis=1)
-    above = np.cumsum(addends, axis=0) - addends
-    figures, is_total = table.to_numpy(), np.zeros(len(lines), bool)
+    above, figures = np.cumsum(addends, axis=0) - addends, table.to_numpy()
 
-    names = sheet.values("name") if "name" in sheet.fields else pd.Series("class", lines)
-    is_labelled = _is_labelled(sheet, _HINTS_AT_TOTAL) & ~names.str.fullmatch(r"\S*\d\S*")
-    is_odd = (is_labelled | _is_unlike_the_rest(names) | table["cpus"].isna()).to_numpy()
-    is_at_an_end = np.isin(np.arange(len(lines)), [0, len(lines) - 1])
-    usual = table[~is_odd]
-    most_cores, mean_cores = usual["cpus"].max(), usual["cpus"].mean()
-    passed_over, at_last_total = np.zeros_like(addends[0]), np.zeros_like(addends[0])
-    for row in np.flatnonzero(is_odd | is_at_an_end):
+    names = sheet.values("name") if "name" in sheet.fields else pd.Series("", lines)
+    is_numbered = names.str.fullmatch(r"\S*\d\S*")
+    says_so, hints = (_is_labelled(sheet, pattern) & ~is_numbered for pattern in (_SAYS_TOTAL, _HINTS_AT_TOTAL))
+    is_odd = says_so | hints | _is_unlike_the_rest(names) | table["cpus"].isna()
+    most_cores = table["cpus"][~is_odd].max()
+    # A total that nobody kept up to date is still no machine. But a host may be called `sum`, and a class `cluster`.
+    is_sure = says_so & ~(names.str.fullmatch("[a-z.-]+") & ~(table["cpus"] > most_cores) & ~(counts > 1))
+    is_sure |= (says_so | hints) & ~(table["cpus"] <= np.fmax(most_cores, _MOST_CORES))
+    # A real machine can be as large as two others together.
+    is_past_chance = is_odd | (table["cpus"] > _MOST_CORES)
+    is_past_chance |= ~is_numbered & (("count" in amounts) & ~(table["count"] <= 2) | (table["cpus"].nunique() > 3))
+
+    is_total = np.zeros(len(lines), bool)
+    passed_over = at_last_total = np.zeros_like(addends[0])
+    for row in sorted({0, *np.flatnonzero(is_odd), len(lines) - 1}):
         so_far = above[row] - passed_over
         blocks = [so_far, so_far - at_last_total] if row else [addends[1:].sum(axis=0)]
-        is_sum = any(_holds_sums(figures[row], sums, is_labelled.iloc[row]) for sums in blocks)
-        cores = figures[row, 1]
-        if is_labelled.iloc[row]:
-            # A total that nobody kept up to date is still no machine. A host may be called `sum`.
-            is_mean = str(names.iloc[row]).lower().startswith(("average", "mean")) and cores <= 2 * mean_cores
-            is_total[row] = is_sum or is_mean or np.isnan(cores) or cores > most_cores
-        elif is_sum and not is_odd[row]:
-            others = table.drop(lines[row])[["cpus", "ram_mib"]].drop_duplicates()
-            has_count_of_a_total = "count" in columns and not figures[row, 0] <= 2
-            is_total[row] = has_count_of_a_total or cores > _MOST_CORES or len(others) > 2
-            is_total[row] &= not any(map(str.isdigit, names.iloc[row])) or cores > _MOST_CORES
-            if not is_total[row] and names.iloc[row].isalpha():
-                remarks.notes.append(f"Line {lines[row]} is read as a machine, though it is the sum of the others.")
-        else:
-            is_total[row] = is_sum
-        if is_total[row]:
-            passed_over, at_last_total = passed_over + addends[row], so_far
+        is_sum = any(_holds_sums(figures[row], sums, says_so.iloc[row]) for sums in blocks)
+        if is_sure.iloc[row] or (is_sum and is_past_chance.iloc[row]):
+            is_total[row], passed_over, at_last_total = True, passed_over + addends[row], so_far
+        elif is_sum and not is_numbered.iloc[row]:
+            remarks.notes.append(f"Line {lines[row]} is read as a machine, though it is the sum of the others.")
     return pd.Series(is_total, lines)
 
 
 def _is_unlike_the_rest(names: pd.Series) -> pd.Series:
     """No name at all, or words where most rows have the name of a host."""
-    is_host = names.str.fullmatch(r"[a-z][a-z_.-]*|.*\d.*")
-    return names.isna() | (~is_host & (is_host.sum() >= (~is_host).sum())) | ~names.str.contains(r"[A-Za-z\d]")
+    is_host = names.str.fullmatch(_HOST)
+    is_wordless = (names != "") & ~names.str.contains(r"[A-Za-z\d]")
+    return names.isna() | is_wordless | (~is_host & (is_host.sum() >= (~is_host).sum()))
 
 
 def _holds_sums(figures: Array, sums: Array, is_labelled: bool) -> bool:
