@@ -9,6 +9,7 @@ from typing import Any
 
 from slotwise.errors import InputError, InputWarning
 from slotwise.inputs import samples
+from slotwise.inputs.presence import with_presence
 from slotwise.inputs.readers import read_jobs, read_machines
 from slotwise.policy.policy import Policy
 from slotwise.results import Scenario
@@ -57,6 +58,8 @@ class Inputs:
     """Why that file, or the release, is not in use."""
     site_summary: str = ""
     """What was found in the site that was loaded, and what is missing."""
+    machines_as_read: Any = None
+    """Those of a file, before the jobs gave their stays."""
 
     @classmethod
     def of(cls, choice: str, given: Mapping[str, Any], release: str = "") -> "Inputs":
@@ -98,7 +101,10 @@ class Inputs:
             return self.of_site(file)
         if part == POLICY and not self._usable_release:
             raise InputError("the defaults differ between HTCondor releases", "Enter your release, and it will load")
-        inputs = self._with_part(part, file.read(part, self._usable_release), file.name)
+        value = file.read(part, self._usable_release)
+        inputs = self._with_part(part, value, file.name)
+        if part != POLICY:
+            inputs = inputs._with_stays(value if part == "machines" else self.machines_as_read)
         return replace(inputs.forgiven(part), choice=LOADED, files={**self.files, part: file})._with_own_config()
 
     @classmethod
@@ -144,6 +150,12 @@ class Inputs:
             sample_parts=self.sample_parts - {part},
             site_summary="",
         )
+
+    def _with_stays(self, as_read: Any) -> "Inputs":
+        if as_read is None:
+            return self
+        scenario = replace(self.scenario, machines=with_presence(as_read, self.scenario.jobs))
+        return replace(self, scenario=scenario, machines_as_read=as_read)
 
     def _with_own_config(self) -> "Inputs":
         """A pool of the user's own runs its release's defaults until it is given a config."""
