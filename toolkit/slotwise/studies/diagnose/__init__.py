@@ -1,0 +1,1 @@
+"""`diagnose`: the levers, what each returns, and how that is said."""

@@ -1,0 +1,112 @@
+"""A diagnosis in words."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from slotwise.figures import amount, counted, duration, listed, rough_percent
+from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
+from slotwise.metrics.never_started import sentence_on
+from slotwise.model.history import column_of
+from slotwise.simulation.run import Run
+from slotwise.studies.diagnose.gains import LEAST_GAIN, Gains
+from slotwise.studies.diagnose.levers import LEAST_MEASURED
+
+_PROMPT_CYCLES, _PROMPT_SHARE = 3, 0.95
+_WORTH_SAYING = 0.005
+
+
+def had_a_queue(today: Run, history: pd.DataFrame, cycle_s: float) -> bool:
+    """Whether jobs waited for more than the negotiator, in the replay or in the record. Large jobs count for more."""
+    work, prompt_s = history["cpus"] * history["runtime_s"], _PROMPT_CYCLES * cycle_s
+    recorded_s = column_of(history, "recorded_start_s") - history["submit_s"]
+    waited = (today.jobs["wait_s"].reindex(history.index) > prompt_s) | (recorded_s > prompt_s)
+    return bool(max(waited.mean(), work[waited].sum() / max(work.sum(), 1e-9)) > 1 - _PROMPT_SHARE)
+
+
+def _of_the_pool(today: Run, core_hours: float) -> str:
+    return f"{rough_percent(core_hours / today.summary['capacity_core_hours'])} of the pool's"
+
+
+def idle(today: Run, core_hours: float, had_queue: bool) -> str:
+    sentence = f"{amount(core_hours)} core-hours stood idle while jobs waited, {_of_the_pool(today, core_hours)}."
+    if had_queue:
+        return sentence
+    if today.summary[KILLS] or today.summary[ABANDONED]:
+        return f"The queue was all but empty: {sentence}"
+    return f"The queue was all but empty, so memory is not this pool's problem: only {sentence}"
+
+
+def lost(today: Run) -> Iterator[str]:
+    """Cores that were not free, and did no work either."""
+    places = {
+        "in slots larger than their jobs": today.amount("cpus", "oversized_slot", "rounding"),
+        "in attempts that were killed or evicted": today.amount("cpus", "lost"),
+        "on draining machines": today.amount("cpus", "draining"),
+    }
+    least = _WORTH_SAYING * today.summary["capacity_core_hours"]
+    if parts := [f"{amount(core_hours)} {place}" for place, core_hours in places.items() if core_hours >= least]:
+        yield f"More were lost: {listed(parts)}."
+    elif today.summary[KILLS]:
+        yield f"Kills ended {counted(today.summary[KILLS], 'attempt')}."
+    yield sentence_on(today, "never start")
+
+
+def causes(
+    table: pd.DataFrame, reliefs: pd.DataFrame, withheld: pd.DataFrame, gains: Gains, had_queue: bool, counts: bool
+) -> Iterator[str]:
+    if not counts:
+        yield "So Slotwise cannot tell what the cause is." + (
+            " The gains are shown, but not counted." if len(table) else ""
+        )
+        return
+    if len(table):
+        first, others = table.iloc[0], list(dict.fromkeys(table["cause"]))[1:]
+        yield (
+            f"The {'largest ' if others else ''}cause is {first['cause']}: {first['lever']}, and a full queue finishes "
+            f"{amount(first['core_hours'])} more core-hours, {rough_percent(first['share'])} of the pool's."
+        )
+        if others:
+            yield f"Next {'comes' if len(others) == 1 else 'come'} {listed(others)}."
+    elif had_queue and reliefs.empty:
+        busy = rough_percent(gains.saturated.summary[WORK] / gains.pool_core_hours)
+        opening = "No lever here is a safe cure" if gains.suffered or len(withheld) else "There is nothing to gain"
+        yield f"{opening}: a full queue keeps {busy} of the cores at work, and no lever safely adds {LEAST_GAIN:.0%}."
+    for row in reliefs.sort_values([ABANDONED, WAIT]).head(1).to_dict("records"):
+        gain = f"let {amount(-row[ABANDONED])} core-hours of abandoned work finish"
+        if row[ABANDONED] >= 0:
+            gain = f"shorten the mean wait by {duration(-row[WAIT])}"
+        yield f"The jobs as they came suffered from {row['cause']}: to {row['lever']} would {gain}."
+    if had_queue and len(withheld) and (table.empty or withheld["share"].iloc[0] > table["share"].iloc[0]):
+        row = withheld.iloc[0]
+        yield f"To {row['lever']} would return {rough_percent(row['share'])}, but {row['outcome']}."
+
+
+def overlaps(table: pd.DataFrame, least_core_hours: float) -> Iterator[str]:
+    for cause, other, apart, joint in table.head(1).itertuples(index=False):
+        opening = f"The gains from {cause} and from {other}"
+        if abs(joint - apart) < least_core_hours:
+            yield f"{opening} add up."
+        else:
+            kind = "overlap" if joint < apart else "feed each other"
+            yield f"{opening} {kind}: together they return {amount(joint)} core-hours, not {amount(apart)}."
+
+
+def cautions(today: Run, history: pd.DataFrame) -> Iterator[str]:
+    measured = history["peak_memory_mib"].notna().mean()
+    if measured < LEAST_MEASURED:
+        yield (
+            f"{rough_percent(1 - measured)} of the jobs have no measured peak, and are taken to need what they ask "
+            "for. So what looks like too little RAM may be requests that are too large."
+        )
+    if bounded := int((column_of(history, "peak_is_lower_bound").eq(True) & (today.jobs["kills"] > 0)).sum()):
+        yield f"The peak of {counted(bounded, 'killed job')} is only a lower bound, so they may need more than is tried."
+
+
+def method(gains: Gains) -> str:
+    start_s, end_s = gains.saturated.window
+    return (
+        f"Each gain is from that lever alone, for a full queue: the same jobs, drawn again and again for "
+        f"{duration(end_s - start_s)}, in which the pool has {amount(gains.pool_core_hours)} core-hours. A queue that "
+        "runs dry gets the gain as shorter waits. Gains do not add up where they spend the same memory."
+    )

@@ -1,0 +1,75 @@
+"""A diagnosis: the causes by their gain, and the lines to try."""
+
+import math
+
+from slotwise.figures import amount, duration, percent, signed
+from slotwise.metrics.measures import KILLS, WAIT
+from slotwise.studies.diagnose.diagnose import PROPOSED, RELIEVES, Diagnosis
+from slotwise.studies.diagnose.levers import USERS
+from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, section, table_of
+from slotwise.views.pages.standing import standing
+
+_MOST_USERS = 10
+
+
+def page(result: Diagnosis) -> Page:
+    return Page("Why cores stand idle", [*standing(result), *causes(result), *_details(result)])
+
+
+def _signed_duration(seconds: float) -> str:
+    return "-" if math.isnan(seconds) else f"{'+' if seconds > 0 else '−'}{duration(abs(seconds))}"
+
+
+def causes(result: Diagnosis) -> list[Block]:
+    proposed = result.tried[result.tried["outcome"] == PROPOSED]
+    if proposed.empty:
+        return []
+    gains = [
+        amount(row.core_hours) + ("" if math.isnan(row.noise) else f" ±{amount(row.noise)}")
+        for row in proposed.itertuples()
+    ]
+    columns = {"cause": "cause", "lever": "lever", "core-hours": ("gain", str), "of the pool's": ("share", percent)}
+    if proposed[WAIT].notna().any():
+        columns |= {"mean wait": (WAIT, _signed_duration), "kills": (KILLS, signed)}
+    table = table_of(proposed.assign(gain=gains), columns)  # type: ignore[arg-type]
+    return [Heading("The causes"), Chart("causes", (result,)), *table, Text(result.notes[0], "aside")]
+
+
+def _details(result: Diagnosis) -> list[Block]:
+    tried, lines = result.tried, []
+    for row in tried[tried["outcome"].isin([PROPOSED, RELIEVES]) & (tried["config"] != "")].itertuples():
+        lines += [Text(f"To {row.lever}:"), Code(row.config, True)]
+    if lines:
+        lines.append(Text("Try one with `compare`. `recommend` finds those that go together, with a margin.", "aside"))
+    overlaps = table_of(
+        result.overlaps,
+        {
+            "cause": "cause",
+            "with": "other_cause",
+            "core-hours, added up": ("apart_core_hours", amount),
+            "replayed together": ("together_core_hours", amount),
+        },
+    )
+    users = table_of(
+        result.users if USERS in set(result.table["cause"]) else result.users[:0],
+        {
+            "user": "user",
+            "jobs": ("jobs", amount),
+            "mean request, MiB": ("request_memory_mib", amount),
+            "largest peak": ("largest_peak_mib", amount),
+            "could free, GiB-hours": ("freed_gib_hours", amount),
+        },
+        _MOST_USERS,
+    )
+    others = table_of(
+        tried[tried["outcome"] != PROPOSED],
+        {"cause": "cause", "lever": "lever", "core-hours": ("core_hours", signed), "outcome": "outcome"},
+    )
+    parts = {
+        "Lines to try": lines,
+        "Where gains overlap": overlaps,
+        "Who asks for too much": users,
+        "Also tried": others,
+    }
+    blocks = [block for heading, own in parts.items() if own for block in (Heading(heading), *own)]
+    return [*blocks, *section("Notes", result.notes[1:])]
