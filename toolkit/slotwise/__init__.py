@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from slotwise.studies.check.check import check as check
     from slotwise.studies.check.finding import Finding as Finding
     from slotwise.studies.compare import compare as compare
+    from slotwise.studies.diagnose.diagnose import diagnose as diagnose
     from slotwise.studies.explain.explain import explain as explain
     from slotwise.studies.formula import formula as formula
     from slotwise.studies.profile import profile as profile
@@ -60,6 +61,7 @@ _HOMES = {
     "backtest": "studies.backtest",
     "check": "studies.check.check",
     "compare": "studies.compare",
+    "diagnose": "studies.diagnose.diagnose",
     "evaluate": "classad.evaluator",
     "explain": "studies.explain.explain",
     "explore": "views.explorer.explorer",
