@@ -9,6 +9,7 @@ from slotwise.views.pages import (
     backtest,
     check,
     compare,
+    diagnose,
     explain,
     profile,
     recommend,
@@ -34,5 +35,5 @@ def _of_a_table(result: Tabular) -> Page:
     return slots.page(result) if result.study == "slots" else vms.page(result)
 
 
-for _module in (advise, backtest, check, compare, explain, profile, recommend, replay, risk, rollout, sweep):
+for _module in (advise, backtest, check, compare, diagnose, explain, profile, recommend, replay, risk, rollout, sweep):
     page_of.register(_module.page)
