@@ -16,6 +16,7 @@ from slotwise.simulation.ledger import UNITS
 from slotwise.simulation.run import Run
 from slotwise.studies.advise.advise import Advice
 from slotwise.studies.compare import Comparison
+from slotwise.studies.diagnose.diagnose import Diagnosis
 from slotwise.studies.formula import Formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.sweep import Sweep, overcommit_sweep
@@ -24,10 +25,12 @@ from slotwise.views.charts import choices, leftovers, over_time, usage, vms, wai
 from slotwise.views.charts import ledger as ledgers
 from slotwise.views.charts import machine_map as maps
 from slotwise.views.charts import staircase as stairs
+from slotwise.views.charts.causes import causes_chart, causes_panel
 from slotwise.views.charts.panel import Panel, standalone
 
 __all__ = [
     "advised_sizes",
+    "causes",
     *("busy_cores", "free_resources", "ledger", "ledger_over_time", "machine_map", "request_against_use"),
     *("risk_against_overcommit", "slot_sizes", "staircase", "sweep", "trade_off", "vm_budgets", "waits_by_size"),
 ]
@@ -228,6 +231,21 @@ def risk_against_overcommit(
     >>> chart = sw.charts.risk_against_overcommit(today, machines, jobs, [1, 2])
     """
     return standalone(choices.risk_chart(), choices.risk_panel(overcommit_sweep(policy, machines, jobs, factors)))
+
+
+def causes(result: Diagnosis) -> Any:
+    """What each lever of a diagnosis would return.
+
+    Args:
+        result: what `diagnose` gave.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> chart = sw.charts.causes(sw.diagnose(*sw.samples.case("overcommit-restart")))
+    """
+    return standalone(causes_chart(), causes_panel(result))
 
 
 def trade_off(result: Recommendation) -> Any:
