@@ -30,11 +30,12 @@ from slotwise.views.input_files import Provenance
 
 _MOST_LINES = 12
 """A longer policy is better given as a file."""
-_WITHOUT_BASELINE = ("advise", "backtest", "formula", "recommend", "vms")
+_WITHOUT_BASELINE = ("advise", "backtest", "diagnose", "formula", "recommend", "vms")
 _OF_A_REPLAY = ("limit_passed_at", "image_size_kib", "max_futile_restarts", "claim_delay_s", "start_delay_s")
 _ASSUMPTIONS = {
     "advise": ("limit_passed_at", "image_size_kib"),
     "explain": ("image_size_kib",),
+    "diagnose": _OF_A_REPLAY,
     "replay": _OF_A_REPLAY,
     "backtest": _OF_A_REPLAY,
     "rollout": _OF_A_REPLAY,
@@ -68,7 +69,7 @@ class CommandLine:
         self._sample = next(filter(None, (each.sample for name, each in found.items() if "new-" not in name)), None)
         self._site = self._usable_site()
         # --sample does not go with --site, and would bring its jobs.
-        if self._site or (study in ("check", "rollout") and "jobs" not in inputs.tables):
+        if self._site or (study in ("check", "diagnose", "rollout") and "jobs" not in inputs.tables):
             self._sample = None
         self._is_sample_used = False
         self.python_first: list[str] = []
@@ -80,7 +81,13 @@ class CommandLine:
 
     def _usable_site(self) -> Provenance | None:
         """--site gives every input that the subcommand reads, and of two tables `profile` takes the jobs."""
-        brought = {"check": "jobs", "rollout": "jobs", "profile": "jobs", "formula": "machines"}.get(self._study)
+        brought = {
+            "check": "jobs",
+            "diagnose": "jobs",
+            "rollout": "jobs",
+            "profile": "jobs",
+            "formula": "machines",
+        }.get(self._study)
         if brought and brought not in self._inputs.tables:
             return None
         return next((each for name, each in self._found.items() if each.site and "new-" not in name), None)
