@@ -9,7 +9,7 @@ from slotwise.classad.patterns import search
 from slotwise.errors import InputError
 from slotwise.policy.macro_functions import FUNCTION_NAME
 from slotwise.views.privacy.names import COMMENT, HOST, PATTERN, TEXT, Names
-from slotwise.views.privacy.vocabulary import PLAN_FILE, is_htcondor_value, is_htcondor_word, is_number
+from slotwise.views.privacy.vocabulary import PLAN_FILE, family_parts, is_htcondor_value, is_htcondor_word, is_number
 
 WORD = r"(?:\w|[^\x00-\x7f±×−→…])+"
 COMPOUND = rf"{WORD}(?:[-.]{WORD})*"
@@ -81,8 +81,16 @@ class Code:
             return text
         if plan := re.fullmatch(rf"(.*?)([-_]{PLAN_FILE})", text):
             return (self.compound(plan[1], word) if plan[1].strip("z") else plan[1]) + plan[2]
+        if (parts := family_parts(text)) and parts[0].upper().startswith("GROUP_") and re.search(r"[-.]", text):
+            return parts[0] + self.account(parts[1])
         whole = self._names.known(text) if re.search(r"[-.]", text) else None
         return whole or re.sub(WORD, lambda each: word(each[0]), text)
+
+    def account(self, name: str) -> str:
+        """A group or a submitter, of which no word stays."""
+        return self._names.known(name) or re.sub(
+            r"[^.]+", lambda part: self.compound(part[0], self._names.chosen), name
+        )
 
     def _comment(self, line: str) -> str:
         lead, _, words = line.partition("#")

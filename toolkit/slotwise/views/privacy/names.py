@@ -41,6 +41,11 @@ class Names:
         self.real = {f"*{tag}*": glob for glob, tag in self._tags.items()}
         """The name behind each pseudonym."""
         self.pseudonym = re.compile(rf"(?:{'|'.join(self._stems.values())})\d+(?:_c\d+)*|\*_c\d+\*", re.IGNORECASE)
+        self._accounts = {
+            *known.get(USER, []),
+            *(name.partition(".")[0] for name in known.get(GROUP, [])),
+            *self.listed,
+        }
         self._add_hosts(known.get(HOST, []))
         for kind, names in known.items():
             for name in names:
@@ -60,6 +65,10 @@ class Names:
 
     def is_host(self, name: str) -> bool:
         return self._by_folded.get(name.lower(), "").startswith(self._stems[HOST])
+
+    def is_account(self, name: str) -> bool:
+        """Whether it names a user, a group, or something inside a group."""
+        return name in self._accounts or name.partition(".")[0] in self._accounts
 
     def is_file(self, name: str) -> bool:
         return name in self._paths
@@ -85,6 +94,10 @@ class Names:
             return "@".join(part if re.fullmatch(r"slot[\d_]+", part) else self.of(part, kind) for part in parts)
         if name in self._by_spelling or not name.strip():
             return self._by_spelling.get(name, name)
+        if kind == GROUP and "." in name:  # A group stays inside its parent.
+            self._by_spelling[name] = ".".join(self.of(part, kind) for part in name.split("."))
+            self._by_folded.setdefault(name.lower(), self._by_spelling[name].lower())
+            return self._by_spelling[name]
         if (folded := name.lower()) not in self._by_folded:
             self._by_folded[folded] = self._new(name, kind)
         # `==` ignores letter case and `=?=` does not, so Ann and ann get one pseudonym in two spellings.

@@ -41,6 +41,8 @@ class AllowList:
     def _quotation(self, text: str) -> str:
         if is_own_quotation(text):
             return text
+        if self._names.is_account(text[1:-1]) and not re.search(r"[\s\"(]", text):
+            return f"`{self._code.account(text[1:-1])}`"
         if re.search(r"[/\\*]", text) and (path_or_class := self._names.known(text[1:-1])):
             return f"`{path_or_class}`"
         if not text.endswith("...`"):
