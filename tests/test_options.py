@@ -102,6 +102,7 @@ CASES = {
     "--job": Case("1", {"submit_file": "two.sub"}),
     "--clause": Case("'TARGET.Memory > 15000'"),
     "--user": Case("mallory"),
+    "--ceiling": Case("1"),
     "--knob": Case("slot"),
     "--given": Case("RequestMemory=4000", {"--knob": "slot"}),
     "formula submit_file": Case("two.sub", {"--knob": "slot"}),

@@ -3,6 +3,7 @@ import pytest
 
 import slotwise as sw
 from recorded import SAMPLES
+from sharing_traps import TRAPS
 from slotwise.studies.check.finding import CODES
 from tables import PARTITIONABLE, jobs, policy
 
@@ -188,9 +189,8 @@ def test_an_upgrade_changes_only_the_defaults_that_are_in_use():
 
 
 def test_every_code_has_its_twins():
-    assert {each[0] for each in TWINS + WITH_OPTIONS} | {"upgrade-changes-default", "upgrade-changes-behaviour"} == set(
-        CODES
-    )
+    tested = {each[0] for each in [*TWINS, *WITH_OPTIONS, *TRAPS]}
+    assert tested | {"upgrade-changes-default", "upgrade-changes-behaviour"} == set(CODES)
 
 
 def test_a_knob_in_the_wrong_roles_config(tmp_path):

@@ -20,11 +20,12 @@ from slotwise.studies.check.names import names
 from slotwise.studies.check.requests import requests
 from slotwise.studies.check.retries import retries
 from slotwise.studies.check.routes import routes
+from slotwise.studies.check.sharing import sharing
 from slotwise.studies.check.site import Site
 from slotwise.studies.check.upgrade import upgrade
 from slotwise.studies.check.values import values
 
-_TESTS = (values, names, arithmetic, machines, requests, routes, limits, retries, changes.restarts)
+_TESTS = (values, names, arithmetic, machines, requests, routes, limits, retries, sharing, changes.restarts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

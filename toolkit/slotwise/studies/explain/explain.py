@@ -4,7 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 
 import pandas as pd
@@ -31,6 +31,7 @@ from slotwise.studies.explain.explanation import Explanation
 from slotwise.studies.explain.fate import fate_notes, fate_steps, first_stranded, ladder_of
 from slotwise.studies.explain.nearest import as_commands, nearest_request
 from slotwise.studies.explain.own_rules import checked
+from slotwise.studies.explain.share import Share, share_of
 from slotwise.studies.explain.steps import mib, quoted, submit_steps
 from slotwise.studies.explain.tables import by_class, pasted_clauses, steps_table
 
@@ -46,6 +47,7 @@ def explain(
     clause: str | None = None,
     job: int = 0,
     user: str | None = None,
+    ceiling: float | None = None,
     baseline: Policy | None = None,
     assumptions: Assumptions | None = None,
 ) -> Explanation:
@@ -58,6 +60,7 @@ def explain(
         clause: such a clause, to be read for the job of `submit_text`.
         job: which job of the text, counted from 0.
         user: the job's Owner, for rules that read it.
+        ceiling: its submitter's, as `condor_userprio` shows it.
         baseline: the policy under which slot ads were saved, if that had another NUM_CPUS.
         assumptions: gives the executable's size, where the text has no `image_size`.
 
@@ -77,8 +80,10 @@ def explain(
     pool, assumptions = build_pool(policy, machines, baseline), assumptions or Assumptions()
     if not isinstance(job, Integral) or job < 0:
         raise InputError(f"{excerpt(job)} is not a job's number", "Count the text's jobs from 0")
+    if ceiling is not None and not (isinstance(ceiling, Real) and 0 <= ceiling < math.inf):
+        raise InputError(f"{excerpt(ceiling)} is not a ceiling", "Give a number from 0, or leave it out for none")
     text, name, submit_file = submit_text_of(submit_text)
-    inputs = Inputs.of(policy, machines, baseline=baseline, clause=clause, job=job, user=user)
+    inputs = Inputs.of(policy, machines, baseline=baseline, clause=clause, job=job, user=user, ceiling=ceiling)
     inputs = replace(inputs, submit_file=submit_file).called_with(submit_text=text, assumptions=assumptions)
     if is_clause_only := clause is None and is_a_clause(text):
         text, clause = "queue", text
@@ -97,11 +102,17 @@ def explain(
     is_stuck = takes_a_slot and trials.distinct and not trials.any_starts and not is_clause_only
     request, retries = queued.value("RequestMemory"), ladder_of(queued).listed_mib
     own = checked(policy, machines, baseline, queued)
-    notes = [*own.findings, *notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
+    share = Share([], [], None)
+    if takes_a_slot and trials.distinct and not is_clause_only:
+        share = share_of(config, pool, queued, trials, ceiling)
+    if fault and share.fault:
+        share.findings.insert(0, share.fault)
+    notes = [*own.findings, *share.findings, *notes_of(machines), *unmodelled_lines(policy), *pool.notes, *queued.notes]
     notes += [*_doubts(queued, trials, submitter), *fate_notes(queued), *_stranded_retry(empty_pool, queued, trials)]
     if is_clause_only:
         is_open = any(reads(each, *_SIZES) for each in pasted)
         notes = ["The clause reads the job's sizes. For your job, give its submit text too."] * is_open
+    general_steps = [*queued.steps, *share.steps, *own.steps, *fate_steps(queued)]
     return Explanation(
         inputs=inputs,
         release=policy.release,
@@ -109,8 +120,8 @@ def explain(
         retry_requests_mib=retries,
         warnings=queued.warnings,
         table=table,
-        steps=steps_table([(None, step) for step in (*queued.steps, *own.steps, *fate_steps(queued))] + class_steps),
-        fault=fault,
+        steps=steps_table([(None, step) for step in general_steps] + class_steps),
+        fault=fault or share.fault,
         nearest_request=nearest_request(
             empty_pool, submitter.submitted({}), trials, lambda amounts: with_gpus_alike(submitter.queued(amounts))
         )

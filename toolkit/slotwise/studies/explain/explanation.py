@@ -31,7 +31,8 @@ class Explanation(Result):
     steps: pd.DataFrame
     """A row for each step: name (the class; empty before the match), step, outcome, knob, file, line."""
     fault: str | None
-    """For a job that fits nowhere, the reason on the class that comes closest."""
+    """For a job that fits nowhere, the reason on the class that comes closest. For one that fits, the quota,
+    ceiling or limit that keeps it from ever starting."""
     nearest_request: dict[str, int]
     """For such a job, the submit commands with which it would fit: memory in MiB, disk in KiB."""
     clauses: pd.DataFrame

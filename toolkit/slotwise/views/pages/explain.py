@@ -33,6 +33,10 @@ def _headline(result: Explanation) -> list[str]:
     fitting, machines = table["machines_that_fit"].sum(), counted(table["count"].sum(), "machine")
     job = "This job" if request is None else f"A request of {request:,} MiB"
     lines = [f"{job} starts on {f'{fitting:,}' if fitting else 'none'} of {machines} under HTCondor {result.release}"]
+    if fitting and result.fault:
+        lines = [
+            f"{job} fits {fitting:,} of {machines} under HTCondor {result.release}, but the negotiator holds it back"
+        ]
     lines += [f"{result.fault}"] if result.fault else []
     if result.nearest_request:
         changes = (f"{name} of {amount:,}{_UNITS.get(name, '')}" for name, amount in result.nearest_request.items())
@@ -84,7 +88,7 @@ def _by_class(result: Explanation) -> list[Block]:
         details.append(["", "", f"{more:,} more classes are in `.table` and `.steps`, or with `--json`.", ""])
     return [
         Heading("On an empty machine"),
-        Table(["class", "starts on", *_SIZES], outcomes, [1, 2, 3, 4]),
+        Table(["class", "fits" if result.fault else "starts on", *_SIZES], outcomes, [1, 2, 3, 4]),
         Heading("Why"),
         Table(["class", "step", "what happens", "set by"], details),
     ]
