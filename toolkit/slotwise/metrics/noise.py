@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cache
 from numbers import Integral
 from typing import TypeVar
 
@@ -12,8 +13,7 @@ from slotwise.errors import InputError, excerpt
 from slotwise.stopping import threads
 
 MORE, LESS, UNCLEAR = "more", "less", "no clear change"
-# Student's t for 99% on both sides, by degrees of freedom.
-_T_99 = {10**9: 2.576, 30: 2.750, 15: 2.947, 9: 3.250, 7: 3.499, 5: 4.032, 4: 4.604, 3: 5.841, 2: 9.925, 1: 63.66}
+_BY_CHANCE = 0.01
 _MAX_SEEDS = 1000
 _Task = TypeVar("_Task")
 _Value = TypeVar("_Value")
@@ -43,21 +43,34 @@ def side_by_side(function: Callable[[_Task], _Value], tasks: Iterable[_Task]) ->
         return [future.result() for future in [start(function, task) for task in tasks]]
 
 
-def noise(samples: pd.DataFrame) -> pd.Series:
-    """For each column, half the width of the 99% interval of its mean."""
+@cache
+def students_t(freedom: int, chance: float) -> float:
+    """The value that is passed, on one side or the other, with that chance.
+
+    Written as sqrt(freedom) / tan(angle), it has an angle whose density is a power of the sine.
+    """
+    angles = np.pi / 2 * np.linspace(0, 1, 10_001) ** 2
+    masses = np.cumsum(np.sin((angles[1:] + angles[:-1]) / 2) ** (freedom - 1) * np.diff(angles))
+    return float(np.sqrt(freedom) / np.tan(np.interp(chance * masses[-1], masses, angles[1:])))
+
+
+def noise(samples: pd.DataFrame, among: int = 1) -> pd.Series:
+    """For each column, half the width of the 99% interval of its mean. It holds `among` so many figures at once."""
     counts = samples.count()
-    factors = np.interp(1 / np.maximum(counts - 1, 1), 1 / np.array(list(_T_99)), list(_T_99.values()))
+    factors = np.array([students_t(max(count - 1, 1), _BY_CHANCE / among) for count in counts])
     return factors * samples.std() / np.sqrt(counts)
 
 
-def differences(before: pd.DataFrame, after: pd.DataFrame, least_share: float | pd.Series) -> pd.DataFrame:
+def differences(
+    before: pd.DataFrame, after: pd.DataFrame, least_share: float | pd.Series, among: int = 1
+) -> pd.DataFrame:
     """The arguments have a row for each seed and a column for each figure; the result has a row for each figure.
 
     A change is clear if it is outside the noise, and more than `least_share` of the larger figure.
     """
     before, after = before.align(after)
     table = pd.DataFrame({"baseline": before.mean(), "proposal": after.mean()})
-    table["difference"], table["noise"] = table["proposal"] - table["baseline"], noise(after - before)
+    table["difference"], table["noise"] = table["proposal"] - table["baseline"], noise(after - before, among)
     table["relative"] = table["difference"] / table["baseline"].where(table["baseline"] != 0)
     floor = pd.Series(least_share, table.index).clip(lower=1e-9) * table[["baseline", "proposal"]].abs().max(
         axis="columns"

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from slotwise.figures import amount, band, counted, in_unit, listed, percent_range, rough_percent
+from slotwise.metrics.by_group import BOTH, GAINS, PREFIXES, figure_of, good_signs, worst_first
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.metrics.noise import MORE, UNCLEAR
 from slotwise.metrics.ram_risk import Risk
 from slotwise.metrics.unsettled import Unsettled, named, not_the_whole_change
+from slotwise.rules.negotiator.groups import NO_GROUP
 
 BETTER, WORSE, MIXED, UNTOLD = "better", "worse", "mixed", "cannot tell"
 SMALL_RISK = 0.01
@@ -22,6 +24,12 @@ _WORDS = {
     ABANDONED: ("{} more core-hours of work are abandoned", "{} fewer core-hours of work are abandoned"),
 }
 _NAMES = {WORK: "finished work", WAIT: "waits", KILLS: "kills"}
+_WORDS_FOR_A_GROUP = {
+    WAIT: ("its waits are {} longer", "its waits are {} shorter"),
+    WORK: ("{} more of its work finishes", "{} less of its work finishes"),
+    ABANDONED: ("{} more of its jobs are abandoned", "{} fewer of its jobs are abandoned"),
+}
+_MOST_NAMED_GROUPS = 3
 
 
 class Evidence(NamedTuple):
@@ -34,6 +42,7 @@ class Evidence(NamedTuple):
     unknown_kills: int
     unsettled: Sequence[Unsettled]
     touches_no_job: bool
+    by_group: pd.DataFrame
 
 
 class _Changes(NamedTuple):
@@ -42,7 +51,47 @@ class _Changes(NamedTuple):
 
 
 def judged(evidence: Evidence) -> tuple[str, str]:
-    """The judgement and the verdict."""
+    """The judgement and the verdict. Groups decide the judgement only where the pool's figures do not."""
+    judgement, verdict = _judged_as_a_whole(evidence)
+    groups = evidence.by_group
+    if len(groups) < 2:
+        return judgement, verdict
+    losers, gainers = worst_first(groups), list(groups["group"][groups["effect"] == GAINS])
+    if evidence.never_started or judgement == UNTOLD:
+        gainers = []
+    if judgement == UNCLEAR and len(losers):
+        judgement = MIXED if gainers or (losers["effect"] == BOTH).any() else WORSE
+        verdict = f"{_OPENINGS[judgement]} among the groups. For the pool as a whole, {verdict[0].lower()}{verdict[1:]}"
+    elif (judgement == BETTER and len(losers)) or (judgement == WORSE and gainers):
+        verdict = verdict.replace(":", " for the pool as a whole:", 1)
+    sentences = [_loss_of(losers.iloc[[place]]) for place in range(min(len(losers), _MOST_NAMED_GROUPS))]
+    if others := len(losers) - len(sentences):
+        sentences.append(f"So {'does' if others == 1 else 'do'} {counted(others, 'more group')}.")
+    return judgement, " ".join([verdict, *sentences, *_gain_of(gainers)])
+
+
+def _loss_of(group: pd.DataFrame) -> str:
+    """For a table of one row."""
+    row, signs, changes = group.iloc[0], good_signs(group).iloc[0], _Changes([], [])
+    for name in (name for name in PREFIXES if signs[name]):
+        figure, (more, less) = figure_of(row, name), _WORDS_FOR_A_GROUP[name]
+        clause = (more if figure["change"] == MORE else less).format(_size(name, figure))
+        if name == WORK and not figure["proposal"]:
+            clause = "none of its work finishes"
+        (changes.gains if signs[name] > 0 else changes.losses).append(clause)
+    though = f", though {listed(changes.gains)}" if row["effect"] == BOTH else ""
+    subject = "Work of no group" if row["group"] == NO_GROUP else f"Group `{row['group']}`"
+    return f"{subject} loses: {listed(changes.losses)}{though}."
+
+
+def _gain_of(groups: list[str]) -> list[str]:
+    names = ["work of no group" if name == NO_GROUP else f"`{name}`" for name in groups]
+    if len(names) > _MOST_NAMED_GROUPS:
+        names[_MOST_NAMED_GROUPS:] = [counted(len(names) - _MOST_NAMED_GROUPS, "more group")]
+    return [f"It is a gain for {listed(names)}."] if names else []
+
+
+def _judged_as_a_whole(evidence: Evidence) -> tuple[str, str]:
     table, before, after = evidence.table, evidence.risk_before, evidence.risk_after
     (gains, losses), set_aside = _changes(table[table["counts"]]), _changes(table[~table["counts"]])
     if table["proposal"][WORK] == 0 < table["baseline"][WORK]:  # Then short waits are no gain.

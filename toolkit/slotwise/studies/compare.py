@@ -12,6 +12,8 @@ from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.affected_jobs import alone, touched
 from slotwise.metrics.agreement import Backtest, Figures, replayed_figures
+from slotwise.metrics.by_group import by_group, group_figures, group_labels
+from slotwise.metrics.group_agreement import OTHER_SHARES
 from slotwise.metrics.measures import FIGURES, KILLS, WAIT, WORK, figures_of, size_classes
 from slotwise.metrics.never_started import ShutOut, figures_without, newly_shut_out, unflattered
 from slotwise.metrics.noise import LESS, MORE, UNCLEAR, differences, seeds_from, side_by_side
@@ -42,7 +44,7 @@ class Comparison(Result):
     study = "compare"
     parts = (
         *("verdict", "judgement", "standing", "cautions", "table", "touched", "other_changes", "unknown_kills"),
-        *("ledger", "by_size", "by_user", "risk", "baseline_risk", "notes"),
+        *("ledger", "by_size", "by_user", "by_group", "risk", "baseline_risk", "notes"),
     )
 
     inputs: Inputs
@@ -64,6 +66,9 @@ class Comparison(Result):
     """Mean waits in seconds, by the size that jobs ask for under the baseline."""
     by_user: pd.DataFrame
     """Likewise by user, with the change in abandoned jobs, and the `effect`: gains, loses or nothing."""
+    by_group: pd.DataFrame
+    """Likewise by accounting group, with the same columns again after `work_`, for finished core-hours under a full
+    queue, and after `abandoned_`, for jobs. The bands hold for all groups at once, and the `effect` can be mixed."""
     risk: Risk
     baseline_risk: Risk
     cautions: list[str]
@@ -110,6 +115,7 @@ class _Sample(NamedTuple):
     waits_by_size: pd.Series
     waits_by_user: pd.Series
     abandoned_by_user: pd.Series
+    groups: pd.Series
     overruns: list[pd.DataFrame]
     for_backtest: Figures
 
@@ -172,7 +178,11 @@ def compare_scenarios(
     unmeasured = sides[1].intake.jobs["peak_memory_mib"].isna()
     slots_mib = before_alone["slot_memory_mib"] if are_same_jobs and unmeasured.any() else None
     sizes = [size_classes(each.jobs) for each in (firsts[0], firsts[0 if are_same_jobs else 1])]
-    before, after = (_samples(side, sides[0], numbers, own, slots_mib) for side, own in zip(sides, sizes, strict=True))
+    labels = group_labels([side.intake.jobs for side in sides])
+    before, after = (
+        _samples(side, sides[0], numbers, own_sizes, own_labels, slots_mib)
+        for side, own_sizes, own_labels in zip(sides, sizes, labels, strict=True)
+    )
 
     def compared(part: str, least_share: float = _LEAST_SHARE) -> pd.DataFrame:
         return differences(_by_seed(before, part), _by_seed(after, part), least_share)
@@ -196,8 +206,9 @@ def compare_scenarios(
     unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
     others = other_changes(*scenarios)
     touches_no_job = not others and bool(today.diff(scenarios[1].policy)) and not (knobs["jobs"].any() or changes_work)
+    groups = by_group(_by_seed(before, "groups"), _by_seed(after, "groups"), labels[0], _uncounted_by_group(ground))
     judgement, verdict = judged(
-        Evidence(table, old_risk, new_risk, shut_out.clause, unknown_kills, ground.unsettled, touches_no_job)
+        Evidence(table, old_risk, new_risk, shut_out.clause, unknown_kills, ground.unsettled, touches_no_job, groups)
     )
     cautions = [*ground.cautions, *shut_out.cautions]
     notes = [*cautions, *_other_reading(sides[1], firsts[1])]
@@ -214,6 +225,7 @@ def compare_scenarios(
         compared("ledger").rename_axis(["demand", "resource", "line"]).reset_index(),
         _with_counts(compared("waits_by_size"), sizes[0], "size"),
         _by_user(compared("waits_by_user"), compared("abandoned_by_user", 0), firsts[0].jobs["user"]),
+        groups,
         new_risk,
         old_risk,
         cautions,
@@ -225,6 +237,12 @@ def compare_scenarios(
 
 def _by_seed(samples: list[_Sample], part: str) -> pd.DataFrame:
     return pd.DataFrame([getattr(sample, part) for sample in samples]).reset_index(drop=True)
+
+
+def _uncounted_by_group(ground: Footing) -> frozenset[str]:
+    if ground.backtest and ground.backtest.agrees is False and OTHER_SHARES in ground.backtest.causes:
+        return ground.contradicted_figures | {WAIT, WORK}
+    return ground.contradicted_figures
 
 
 def _figures_table(
@@ -258,7 +276,12 @@ def _inputs(before: Scenario, after: Scenario, **options: int) -> Inputs:
 
 
 def _samples(
-    side: Simulation, today: Simulation, numbers: range, sizes: pd.Series, slots_mib: pd.Series | None
+    side: Simulation,
+    today: Simulation,
+    numbers: range,
+    sizes: pd.Series,
+    groups: pd.Series,
+    slots_mib: pd.Series | None,
 ) -> list[_Sample]:
     # Both sides are measured for the same span after their first submit.
     shift_s = side.problem.jobs.submit_s.min() - today.problem.jobs.submit_s.min()
@@ -280,6 +303,7 @@ def _samples(
             jobs["wait_s"].groupby(sizes).mean(),
             by_user["wait_s"].mean(),
             by_user["abandoned"].sum(),
+            group_figures(runs["recorded"], runs["saturated"], groups),
             [overruns(each, slots_mib) for each in runs.values() if number in numbers[:RISK_SEEDS]],
             replayed_figures(runs["recorded"], side.intake.jobs) if is_backtested else {},
         )

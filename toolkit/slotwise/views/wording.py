@@ -19,6 +19,7 @@ LINE_COLOURS = {
     "starting": "#8FD3BE",
     "stranded": "#D55E00",
     "fragment": "#A9744F",
+    "withheld": "#332288",
     "scheduling": "#009E73",
     "draining": "#667788",
     "idle": "#AEB5BD",

@@ -12,7 +12,7 @@ from slotwise.views import wording
 from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
 
 _NOT_OF_CORES = {"unmeasured", "over_request", "default"}
-_NOT_WASTE = ("used", "unmeasured", "idle", "scheduling", "starting")
+_NOT_WASTE = ("used", "unmeasured", "idle", "scheduling", "starting", "withheld")
 _POLICIES = ["baseline", "proposal"]
 _ROOM_FOR_LABELS = 1.6
 _LEAST_SHOWN_SHARE = 0.001
@@ -29,7 +29,7 @@ def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str)
         name: side[resource] for name, side in zip(_POLICIES, (baseline, proposal), strict=True) if side is not None
     }
     hidden = _NOT_OF_CORES if resource == "cpus" else set()
-    hidden = hidden if any(side["draining"] for side in sides.values()) else {*hidden, "draining"}
+    hidden = hidden | {line for line in ("draining", "withheld") if not any(side.get(line) for side in sides.values())}
     if all(side["starting"] < _LEAST_SHOWN_SHARE * side.sum() for side in sides.values()):
         hidden = {*hidden, "starting"}
     rows = [
@@ -40,12 +40,16 @@ def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str)
     ]
     table = pd.DataFrame(rows, columns=["policy", "line", "amount", "label", "share", "meaning"])
     table["reach"] = _ROOM_FOR_LABELS * table["amount"].max()
-    waste, name = sides["proposal"].drop(list(_NOT_WASTE)), wording.RESOURCE_NAMES[resource]
+    waste, name = sides["proposal"].drop(list(_NOT_WASTE), errors="ignore"), wording.RESOURCE_NAMES[resource]
     title = f"{name}: most waste is {waste.idxmax()}"
     if sides["proposal"]["scheduling"] > waste.max():
         title = f"{name}: scheduling apart, most waste is {waste.idxmax()}"
     if waste.sum() <= 0.002 * sides["proposal"].sum():
         title = f"{name}: {'next to none' if waste.any() else 'none'} is wasted"
+    if (share := sides["proposal"].get("withheld", 0) / sides["proposal"].sum()) > max(
+        waste.max() / sides["proposal"].sum(), 0.002
+    ):
+        title = f"{name}: a quota, ceiling or limit withholds {figures.rough_percent(share)}"
     return Panel(table, title, UNITS[resource] + (". Pale bars are the baseline." if baseline is not None else ""))
 
 

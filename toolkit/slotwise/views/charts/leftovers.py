@@ -31,6 +31,8 @@ def leftovers_panel(run: Run, time_s: float | None = None) -> Panel:
     queue = counted(len(waiting), "waiting job")
     if waiting.empty:
         finding = "no job waits"
+    elif cause := _withheld_by(run, moment_s):
+        finding = f"a {cause} withholds free cores, with {queue}"
     elif useless:
         finding = f"{counted(useless, 'free core')} fit none of {queue}"
     else:
@@ -38,6 +40,14 @@ def leftovers_panel(run: Run, time_s: float | None = None) -> Panel:
     return Panel(
         table, f"{when(run, time_s)}, {finding}", "A job fits the machines that lie above it and to its right."
     )
+
+
+def _withheld_by(run: Run, moment_s: float) -> str:
+    """The cause, if at that time more cores are withheld than fit no job."""
+    lines = run.timeline.query("resource == 'cpus' and start_s <= @moment_s < end_s")
+    withheld = lines[lines["line"] == "withheld"].set_index("limited_by")["amount"]
+    unfit = lines["amount"][lines["line"].isin(["stranded", "fragment"])].sum()
+    return str(withheld.idxmax()) if withheld.sum() > unfit else ""
 
 
 def _counted(shapes: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.figures import amount, band, counted, duration, in_unit, percent_range, rough_percent, signed
+from slotwise.figures import amount, band, counted, duration, in_unit, listed, percent_range, rough_percent, signed
+from slotwise.metrics.by_group import BOTH, GAINS, LOSES, figure_of, worst_first
 from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.metrics.noise import UNCLEAR
 from slotwise.simulation.ledger import LINES
@@ -14,7 +15,7 @@ from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Ti
 from slotwise.views.pages import risk
 from slotwise.views.pages.standing import standing
 
-_MOST_USERS = 5
+_MOST_USERS, _MOST_GROUPS = 5, 12
 _DEMANDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 METHOD = (
     "Figures are means over {seeds} seeds, and ± is the 99% band of the scheduling noise. Waits and kills are for the "
@@ -38,11 +39,15 @@ def title(result: Comparison) -> str:
 def change(row: Any, unit: str = "") -> str:
     """A difference with its band."""
     if row["change"] == UNCLEAR:
-        return UNCLEAR if row["difference"] else "no change"
+        return "-" if pd.isna(row["difference"]) else UNCLEAR if row["difference"] else "no change"
     sign = "+" if row["difference"] > 0 else "−"
     if row["baseline"] and unit:
         return f"{sign}{rough_percent(abs(row['relative']))} {band(row['noise'] / row['baseline'])}"
     return f"{sign}{in_unit(abs(row['difference']), unit)} ±{in_unit(row['noise'], unit)}"
+
+
+def _counted_change(row: Any, unit: str) -> str:
+    return change(row, unit) if row["counts"] else f"{change(row, unit)}, not counted"
 
 
 def tiles(result: Comparison) -> Tiles:
@@ -102,7 +107,7 @@ def figures(result: Comparison) -> list[Block]:
             _DEMANDS[row["demand"]],
             in_unit(row["baseline"], row["unit"]),
             in_unit(row["proposal"], row["unit"]),
-            change(row, row["unit"]) if row["counts"] else f"{change(row, row['unit'])}, not counted",
+            _counted_change(row, row["unit"]),
         )
         for row in result.table.to_dict("records")
     ]
@@ -125,7 +130,37 @@ def affected(result: Comparison) -> list[Block]:
         "change": ("wait", str),
         "abandoned jobs": ("abandoned_difference", signed),
     }
-    return [Heading("Who is affected"), Text(summary), *table_of(shown, columns), Chart("waits_by_size", (result,))]  # type: ignore[arg-type]
+    by_user = [Text(summary), *table_of(shown, columns)]  # type: ignore[arg-type]
+    return [Heading("Who is affected"), *_groups(result.by_group), *by_user, Chart("waits_by_size", (result,))]
+
+
+def _groups(groups: pd.DataFrame) -> list[Block]:
+    if len(groups) < 2:
+        return []
+    gains, loses, both = ((groups["effect"] == effect).sum() for effect in (GAINS, LOSES, BOTH))
+    counts = [f"clearly better for {gains or 'none'}", f"clearly worse for {loses or 'none'}"]
+    if both:
+        counts.append(f"a trade-off for {both}")
+    gainers = groups[groups["effect"] == GAINS]
+    losers = worst_first(groups).head(_MOST_GROUPS - min(len(gainers), _MOST_USERS))
+    shown = pd.concat([losers, gainers, groups[groups["effect"] == ""]]).head(_MOST_GROUPS)
+    headers, rows = ["group", "", "jobs", "mean wait", "change", "finished core-hours", "change"], []
+    for _, row in shown.iterrows():
+        rows.append([row["group"], row["effect"], amount(row["jobs"])])
+        for name, write, unit in ((WAIT, duration, "s"), (WORK, amount, "core-hours")):
+            figure = figure_of(row, name)
+            rows[-1] += [f"{write(figure['baseline'])} → {write(figure['proposal'])}", _counted_change(figure, unit)]
+    if (shown["abandoned_change"] != UNCLEAR).any():
+        headers.append("abandoned jobs")
+        rows = [[*row, signed(jobs)] for row, jobs in zip(rows, shown["abandoned_difference"], strict=True)]
+    aside = "Finished work is for a full queue. The bands hold for all groups at once, so they are wider."
+    if len(shown) < len(groups):
+        aside += " `by_group` has the other groups."
+    return [
+        Text(f"Of {counted(len(groups), 'group')}, it is {listed(counts)}."),
+        Table(headers, rows, range(2, len(headers))),
+        Text(aside, "aside"),
+    ]
 
 
 def at_risk(result: Comparison) -> list[Block]:
