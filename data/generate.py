@@ -28,6 +28,7 @@ class Kind:
     unmeasured: float = 0.0
     gpus: int = 0
     is_vm: bool = False
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,16 @@ SITES = {
             Kind("notebook", 0.15, 12, 15, 1.5, 1, (4 * GIB,), 3.0, asks=False),
         ],
     ),
+    "groups": Site(
+        [("standard-32", 16, 32, 128500, 0), ("dense-64", 4, 64, 257000, 0)],
+        hours=72,
+        load=0.8,
+        kinds=[
+            Kind("physics", 0.58, 5, 60, 1.5, 1, (1500, 2000, 2500), 1.45, 0.15, group="physics"),
+            Kind("chemistry", 0.22, 3, 10, 2.0, 4, (6000, 8 * GIB), 2.0, 0.25, group="chemistry"),
+            Kind("genomics", 0.2, 3, 80, 2.5, 1, (12 * GIB, 16 * GIB), 1.7, 0.2, group="genomics"),
+        ],
+    ),
 }
 
 
@@ -120,6 +131,7 @@ def batch_of(kind: Kind, hours: int, random: np.random.RandomState) -> pd.DataFr
     return pd.DataFrame(
         {
             "user": f"{kind.name}{random.randint(kind.users) + 1}",
+            "group": kind.group,
             "submit_s": random.randint(hours * HOUR_S),
             "runtime_s": (runtime_h.clip(0, 2.5 * kind.runtime_h) * HOUR_S).astype(int),
             "cpus": kind.cpus,

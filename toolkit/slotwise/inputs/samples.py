@@ -17,6 +17,7 @@ DESCRIPTIONS = {
     "overcommit": "32-core nodes",
     "grid": "1,000-node grid",
     "gpu": "GPU pool",
+    "groups": "three groups with quotas",
 }
 DEFAULT = "campus"
 RELEASE = "25.7"
