@@ -258,3 +258,11 @@ def test_expressions_see_the_plain_columns_under_htcondors_names(clause):
     accounting = {"user": "ann", "group": ["cms", None], "priority": [5, None], "concurrency_limits": ["db:2", None]}
     jobs = pd.DataFrame({"submit_s": 0, "runtime_s": 60, "cpus": 1, **accounting})
     assert sw.replay(policy(START=f"TARGET.{clause}"), machine(8, 16384), jobs).jobs["starts"].tolist() == [1, 0]
+
+
+def test_a_sites_own_priority_and_group_stay_its_attributes(read):
+    site, pool = policy(START='TARGET.Priority =?= "high" && TARGET.Group =?= "cms"'), machine(8, 16384)
+    ads = each(read, {"Priority": '"high"', "Group": '"cms"'}, {"Priority": '"low"', "Group": '"cms"'})
+    table = pd.DataFrame({"submit_s": 0, "runtime_s": 60, "cpus": 1, "priority": ["high", "low"], "group": "cms"})
+    for jobs in (ads, table):
+        assert sw.replay(site, pool, jobs).jobs["starts"].tolist() == [1, 0]

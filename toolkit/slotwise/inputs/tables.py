@@ -11,6 +11,7 @@ import pandas as pd
 
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
+from slotwise.classad.values import literal_text
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.inputs.slot_lists import slots_in
 from slotwise.rules.submit.memory import request_tree, retry_tree
@@ -144,7 +145,7 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
 def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFrame:
     """A clean copy of a jobs table, which always has `job`, `user`, `request_memory_mib` and `peak_memory_mib`."""
     origin = origin or Origin("the jobs table")
-    jobs = _checked(table, JOB_COLUMNS, origin)
+    jobs = _checked(_with_worded_priority_apart(table), JOB_COLUMNS, origin)
     row_numbers = pd.Series(np.arange(len(jobs)), copy=False)
     if "job" not in jobs:
         jobs["job"] = row_numbers
@@ -160,6 +161,16 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
         if (is_zero := jobs[name].to_numpy() == 0).any():  # That means not measured, and no VM.
             jobs[name] = jobs[name].mask(is_zero)
     return _in_order(jobs, JOB_COLUMNS)
+
+
+def _with_worded_priority_apart(table: pd.DataFrame) -> pd.DataFrame:
+    """A `priority` of words, such as high and low, is a site's own attribute and no JobPrio."""
+    for name in [name for name in getattr(table, "columns", ()) if native_name(name) == "priority"][:1]:
+        words = table[[name]].iloc[:, 0].dropna()
+        if words.dtype.kind == "O" and len(words) and words.astype(str).str.fullmatch(r"\D+").all():
+            quoted = table[name].map(lambda word: literal_text(str(word).strip()), na_action="ignore")
+            return table.drop(columns=name).assign(Priority_expr=quoted)
+    return table
 
 
 CHECKS = {"machines": checked_machines, "jobs": checked_jobs}
@@ -239,7 +250,7 @@ def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> p
 
     if cells.dtype.kind in "mM":
         refuse_any(cells.notna(), "is a date or a duration", "Give seconds, as a number")
-    if cells.dtype.kind not in "biuf":
+    if cells.dtype.kind not in "biuf" and not _is_tidy_text(cells):
         cells = cells.astype(str).str.strip()
         cells = cells.where(cells != "")
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "if" and column.kind in ("whole", "real"):
@@ -261,6 +272,14 @@ def _converted(cells: pd.Series, name: str, column: Column, origin: Origin) -> p
     if column.kind == "whole":
         refuse_any(numbers % 1 > 0, "is not a whole number", "Round it")
     return numbers.astype(np.int64) if column.kind == "whole" and numbers.notna().all() else numbers
+
+
+def _is_tidy_text(cells: pd.Series) -> bool:
+    """Tidying would copy it, and a month's Requirements take gigabytes."""
+    if cells.dtype != "str":
+        return False
+    distinct = pd.Series(cells.unique()).dropna()
+    return bool(((distinct.str.strip() == distinct) & (distinct != "")).all())
 
 
 def _if_sound(numbers: Any, column: Column) -> Any:
