@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import slotwise as sw
 from slotwise import with_presence
 from slotwise.cli import app
+from slotwise.views.explorer.inputs import File, Inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::slotwise.InputWarning")
 STOCK = sw.Policy(release="25.7")
@@ -265,3 +266,11 @@ def test_a_report_names_no_machine_that_left_and_its_command_has_the_same_stays(
     page = (tmp_path / "r.html").read_text("utf-8")
     assert not any(name in page for name in ("wornout", "newcomer", "hidden.example"))
     assert ("studied-machines.parquet" in page) == ("assign(from_s" in page) != infers
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_explorer_infers_the_stays_of_loose_files_in_either_order(order, changing_pool):
+    inputs = Inputs.of(sw.samples.DEFAULT, {})
+    for part, name in [("machines", "status.json"), ("jobs", "jobs.csv")][::order]:
+        inputs = inputs.with_file(part, File(name, str(changing_pool / name)))
+    assert stays_h(inputs.scenario.machines).keys() == {"newcomer.hidden.example", "wornout.hidden.example"}
