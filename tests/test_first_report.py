@@ -34,6 +34,7 @@ def test_one_machines_config_is_not_passed_off_as_the_pools(pool):
     one, each = sw.Policy.read(DUMP, "25.7"), sw.Policy("25.7")
     for name, mib in zip(pool[0]["name"], pool[0]["recorded_memory_mib"], strict=True):
         each = each.updated(MEMORY=int(mib), where=name)
+    each = each.updated(SLOT_TYPE_0_PARTITIONABLE=False, where="node03")
     wrong, right = (" ".join(sw.compare(today, today, *pool, seeds=2).cautions) for today in (one, each))
     assert "not the one that 2 of 3 machines run: node01.example.org advertises 16,384 MiB" in wrong
     assert "not the one" not in right
