@@ -32,10 +32,12 @@ def with_dates(table):
     "save",
     [
         lambda table, path: table.to_csv(path, index=False),
+        lambda table, path: table.to_csv(path, sep="\t", index=False),
+        lambda table, path: with_dates(table).to_csv(path, index=False, date_format="%b %d, %Y @ %H:%M:%S.000"),
         lambda table, path: with_dates(table).to_csv(path, sep=";", decimal=","),
         lambda table, path: with_dates(table.drop(columns="TransformBody_RequestMemory")).to_excel(path, index=False),
     ],
-    ids=["csv", "dates", "xlsx"],
+    ids=["csv", "tabs", "kibana", "dates", "xlsx"],
 )
 def test_a_spreadsheet_of_ads_gives_the_same_jobs(save, exported, history, tmp_path):
     save(exported, tmp_path / "export.xlsx")

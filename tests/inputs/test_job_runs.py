@@ -123,7 +123,7 @@ def test_the_counters_tell_kills_from_evictions(starts, holds, vacates, more, ki
     ad |= {"NumHoldsByReason": f"[ {holds} ]", "NumVacatesByReason": f"[ {vacates} ]"}
     ad["NumVacates"] = sum(int(word.strip(";")) for word in vacates.split()[2::3])
     job = read(ad | more).iloc[0]
-    assert (job["recorded_kills"], job.get("evicted_after_s")) == (kills, 10 if is_evicted else None)
+    assert (job["recorded_kills"], job.fillna(0)["evicted_after_s"]) == (kills, 10 if is_evicted else 0)
 
 
 def retried(times, request, line, **more):
@@ -266,3 +266,9 @@ def test_a_sites_own_priority_and_group_stay_its_attributes(read):
     table = pd.DataFrame({"submit_s": 0, "runtime_s": 60, "cpus": 1, "priority": ["high", "low"], "group": "cms"})
     for jobs in (ads, table):
         assert sw.replay(site, pool, jobs).jobs["starts"].tolist() == [1, 0]
+
+
+def test_an_ad_written_as_a_run_ended_does_not_run_on(read):
+    runs = {"JobStatus": 2, "JobCurrentStartDate": 200}
+    jobs = each(read, runs | {"EpochWriteDate": 230}, runs | {"JobDuration": 40.0}, runs, {"CompletionDate": 900})
+    assert jobs["runtime_s"].tolist() == [30, 40, 700, 60]

@@ -50,3 +50,10 @@ def test_a_resumed_run_repeats_its_cached_tasks(tmp_path):
     (tmp_path / "first.txt").write_text(DEFAULT)
     (tmp_path / "resumed.txt").write_text(DEFAULT.replace("COMPLETED", "CACHED").replace("\n1\t", "\n9\t"))
     assert sw.read_jobs(tmp_path)["job"].tolist() == ["aa/000001", "aa/000002"]
+
+
+def test_dates_that_a_spreadsheet_respelt_can_be_explained(tmp_path):
+    (tmp_path / "trace.txt").write_text(DEFAULT.replace("2026-03-02", "02/03/2026"))
+    with pytest.raises(sw.InputError, match="day first"):
+        sw.read_jobs(tmp_path / "trace.txt")
+    assert sw.read_jobs(tmp_path / "trace.txt", {"submit": "end (day first)"})["submit_s"][1] == MARCH_2_AT_TEN + 10

@@ -24,15 +24,26 @@ _SIZES = ("_s", "_mib", "_kib", "cpus", "gpus")
 _ROWS_A_BATCH = 2000
 
 
+def looks_exported(head: str) -> bool:
+    """With tabs between its cells, an export looks like `-af:ht`, which has none of these marks."""
+    return bool(re.search(r'/Expr\(|_EXPR\b|\bRecordTime\b|""\w', head))
+
+
 def holds_job_ads(grid: Grid) -> bool:
     """A sheet to which someone has added units, or columns of their own, is read by its headers instead."""
     names = {name.lower(): position for position, name in enumerate(grid.headers)}
-    has_all = {"qdate", "jobstatus", "requestcpus"} <= set(names) and {"clusterid", "globaljobid"} & set(names)
-    if not has_all or not {"requestmemory", "requestmemory_expr"} & set(names):
+    has_request = {"qdate", "requestcpus"} <= set(names) and {"requestmemory", "requestmemory_expr"} & set(names)
+    is_whole = "jobstatus" in names and {"clusterid", "globaljobid"} & set(names)
+    is_evaluated = {"requirements", "recordtime"} & set(names) or any(name.endswith("_EXPR") for name in grid.headers)
+    if not (has_request and (is_whole or is_evaluated)):
         return False
     if any(_OF_OUR_OWN.fullmatch(name) or (not name.isidentifier() and meanings_of(name, "jobs")) for name in names):
         return False
-    return bool(stripped(grid.cells[names["jobstatus"]]).dropna().str.fullmatch(r"(?i)\d(\.0+)?|jobstatus").all())
+    if "jobstatus" not in names:
+        return True
+    return bool(
+        stripped(grid.cells[names["jobstatus"]]).dropna().str.fullmatch(r"(?i)\d+(\.0+)?|jobstatus|total").all()
+    )
 
 
 def add_job_ads(grid: Grid, ads: Ads, remarks: Remarks) -> None:
@@ -41,7 +52,7 @@ def add_job_ads(grid: Grid, ads: Ads, remarks: Remarks) -> None:
     fields = {
         "submit_s" if name.lower() == "qdate" else name: [SheetColumn(grid, position, "jobs", meaning)]
         for position, name in names.items()
-        if (meaning := _as_figure(name))
+        if (meaning := _as_figure(name, grid.cells[position]))
     }
     sheet = without_summary_rows(Sheet(grid, "jobs", fields, {}), remarks)
     figures = {columns[0].position: _figures(sheet, field) for field, columns in sheet.fields.items()}
@@ -76,10 +87,11 @@ def _on_one_clock(names: dict[int, str], grid: Grid) -> dict[int, str]:
     return {position: name for position, name in names.items() if name.lower() not in others}
 
 
-def _as_figure(name: str) -> Meaning | None:
+def _as_figure(name: str, cells: pd.Series) -> Meaning | None:
     """Sizes and times get the spreadsheet's readings, with its dates, units and decimal marks."""
     if _TIMES.fullmatch(name) and name.lower() in map(str.lower, job_ads.NEEDED):
-        return Meaning("submit_s" if name.lower() == "qdate" else "end", 1, "s")
+        unit = "ms" if stripped(cells).str.fullmatch(r"\d{13}(\.0)?").any() else "s"  # As Elasticsearch has them.
+        return Meaning("submit_s" if name.lower() == "qdate" else "end", 1, unit)
     return next((each for each in meanings_of(name, "jobs") if each.is_attribute and each.field.endswith(_SIZES)), None)
 
 
@@ -92,7 +104,7 @@ def _figures(sheet: Sheet, field: str) -> pd.Series:
 
 def _records(table: pd.DataFrame) -> Iterator[tuple[int, dict[str, Any]]]:
     """A nested ad may have been spread over columns, as in NumHoldsByReason.UserRequest."""
-    table = table.convert_dtypes()
+    table = table.astype({name: float for name in table if table[name].dtype == "Float64"}).convert_dtypes()
     for start in range(0, len(table), _ROWS_A_BATCH):
         some = table.iloc[start : start + _ROWS_A_BATCH]
         for line, row in zip(some.index.tolist(), some.to_dict("records"), strict=True):

@@ -10,40 +10,43 @@ from slotwise.errors import InputError
 from slotwise.figures import counted
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.sheets.cells import SheetColumn, stripped, without_words_for_empty
-from slotwise.inputs.sheets.columns import Sheet
+from slotwise.inputs.sheets.columns import Renames, Sheet
 from slotwise.inputs.sheets.grids import Grid
-from slotwise.inputs.sheets.headers import EVERYDAY, Meaning
+from slotwise.inputs.sheets.headers import EVERYDAY, Meaning, meanings_of
 from slotwise.inputs.sheets.totals import without_summary_rows
-from slotwise.inputs.tables import Origin
+from slotwise.inputs.tables import Origin, native_name
 
-_TEXTS = ("task_id", "hash", "name", "process", "status", "exit", "hostname", "%cpu")
+_TEXTS = ("task_id", "hash", "name", "process", "status", "hostname", "%cpu")
+_DATES = ("submit", "start", "complete")
 _READ_AS = {
     **dict.fromkeys(_TEXTS, ("job", None)),
-    **dict.fromkeys(["submit", "start", "complete"], ("end", None)),
+    **dict.fromkeys(_DATES, ("end", None)),
     **dict.fromkeys(["duration", "realtime"], ("runtime_s", "ms")),
     **dict.fromkeys(["memory", "peak_rss", "rss"], ("peak_memory_mib", "b")),
-    **dict.fromkeys(["cpus", "attempt"], ("cpus", None)),
+    **dict.fromkeys(["cpus", "attempt", "exit"], ("cpus", None)),
     "disk": ("request_disk_kib", "b"),
 }
 """For each field of a trace, a column that holds the like, and the unit of a bare number."""
 _OUTCOMES = {"COMPLETED": "finished", "CACHED": "finished", "FAILED": "failed", "ABORTED": "removed"}
-_OUT_OF_MEMORY_EXIT = "137"
+_OUT_OF_MEMORY_EXIT = 137
 
 
-def is_trace(grid: Grid) -> bool:
-    names = {header.lower() for header in grid.headers}
-    return bool({"task_id", "hash", "native_id"} & names and {"realtime", "peak_rss", "%cpu"} & names)
+def is_trace(grid: Grid, renames: Renames) -> bool:
+    """`columns=` may say how its dates are written. If it says more, the user has their own reading of the trace."""
+    names = list(map(native_name, grid.headers))
+    has_fields = {"task_id", "hash", "native_id"} & set(names) and {"realtime", "peak_rss", "%cpu"} & set(names)
+    return bool(has_fields) and all(names[position] in _DATES for position in renames.targets(grid))
 
 
-def jobs_from_trace(grid: Grid, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
-    trace = _trace(grid, remarks)
+def jobs_from_trace(grid: Grid, renames: Renames, remarks: Remarks) -> tuple[pd.DataFrame, Origin]:
+    trace = _trace(grid, renames, remarks)
     duration_s = trace["duration"].fillna(trace["complete"] - trace["submit"])
     runtime_s = (trace["complete"] - trace["start"]).fillna(trace["realtime"]).fillna(duration_s).clip(lower=0)
     # Without the trace's own `start`, all that is known is how much of the duration was no run.
     start_s = trace["start"].fillna(trace["submit"] + duration_s - trace["realtime"]).clip(lower=trace["submit"])
     used_cpus = pd.to_numeric(trace["%cpu"].str.rstrip("% ").str.replace(",", "."), errors="coerce") / 100
-    outcomes = trace["status"].str.upper().map(_OUTCOMES).astype("str")
-    is_killed = (outcomes == "failed") & (trace["exit"].str.removesuffix(".0") == _OUT_OF_MEMORY_EXIT)
+    outcomes = trace["status"].str.normalize("NFKC").str.upper().str.rstrip(".").map(_OUTCOMES).astype("str")
+    is_killed = (outcomes == "failed") & (trace["exit"] == _OUT_OF_MEMORY_EXIT)
     tasks = pd.DataFrame(
         {
             "job": trace["hash"].fillna(trace["task_id"]).fillna("line " + trace.index.to_series().astype(str)),
@@ -79,13 +82,14 @@ def jobs_from_trace(grid: Grid, remarks: Remarks) -> tuple[pd.DataFrame, Origin]
     return jobs.drop(columns=empty).reset_index(drop=True), Origin(grid.file, lines)
 
 
-def _trace(grid: Grid, remarks: Remarks) -> pd.DataFrame:
+def _trace(grid: Grid, renames: Renames, remarks: Remarks) -> pd.DataFrame:
     """Every field that is read, in seconds, MiB or KiB, and all gaps where the trace lacks it."""
-    fields = {
-        name: [SheetColumn(grid, position, "jobs", Meaning(_READ_AS[name][0], EVERYDAY, _READ_AS[name][1]))]
-        for position, name in enumerate(map(str.lower, grid.headers))
-        if name in _READ_AS
-    }
+    fields, stated = {}, renames.targets(grid)
+    for position, name in enumerate(map(native_name, grid.headers)):
+        if name in _READ_AS:
+            field, unit = _READ_AS[name]
+            meaning, *_ = *meanings_of(stated.get(position) or "", "jobs"), Meaning(field, EVERYDAY, unit)
+            fields[name] = [SheetColumn(grid, position, "jobs", meaning)]
     if "submit" not in fields:
         raise InputError("this Nextflow trace has no `submit`", "Add it to `trace.fields`, and run again", grid.place)
     sheet = without_summary_rows(Sheet(grid, "jobs", fields, {}), remarks)
@@ -101,7 +105,7 @@ def _one_row_a_task(tasks: pd.DataFrame, trace: pd.DataFrame, remarks: Remarks) 
     has_failed = tasks["recorded_outcome"].isin(["failed", "killed"])
     names = trace["name"].reindex(tasks.index)
     waiting: dict[str, list[list[dict[str, Any]]]] = defaultdict(list)
-    chains = []
+    chains: list[list[dict[str, Any]]] = []
     for line, task in tasks[names.isin(names[has_failed].dropna())].to_dict("index").items():
         before = waiting[names[line]]
         has_ended = bool(before) and not before[0][-1]["recorded_end_s"] > task["submit_s"] + 1

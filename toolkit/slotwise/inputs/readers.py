@@ -18,7 +18,7 @@ from slotwise.inputs.condor.json_form import read_json
 from slotwise.inputs.condor.long_form import read_long
 from slotwise.inputs.condor.printed_tables import autoformat_records, compact_records, header_of
 from slotwise.inputs.condor.xml_form import read_xml
-from slotwise.inputs.exported_ads import add_job_ads, holds_job_ads
+from slotwise.inputs.exported_ads import add_job_ads, holds_job_ads, looks_exported
 from slotwise.inputs.nextflow import is_trace, jobs_from_trace
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.overlaps import joined_jobs, may_repeat_itself
@@ -131,6 +131,8 @@ class Reading:
             return
         try:
             form = form_of(head, source.name, self._kind, has_own_headers=bool(self._columns))
+            if form is Form.AUTOFORMAT and self._kind == "jobs" and looks_exported(head):
+                form = None
             if form in _OF_ADS and self._kind == "jobs" and not is_named:
                 self._take_found_ads(source, form, head)
             elif form:
@@ -186,13 +188,14 @@ class Reading:
         raise OtherFormError(cause, _ADVICE[self._kind], Place(source.name, head.count("\n", 0, start) + 1))
 
     def _take_grid(self, grid: Grid) -> None:
-        may_be_output = self._kind == "jobs" and not self._columns
-        if may_be_output and holds_job_ads(grid):
+        renames = Renames(self._columns, self._kind)
+        if self._kind == "jobs" and not self._columns and holds_job_ads(grid):
             add_job_ads(grid, self.ads, self.remarks)
-        elif may_be_output and is_trace(grid):
-            self._tables.append(self._checked(*jobs_from_trace(grid, self.remarks)))
+        elif self._kind == "jobs" and is_trace(grid, renames):
+            self._tables.append(self._checked(*jobs_from_trace(grid, renames, self.remarks)))
+            self.has_used_columns = True
         else:
-            self._tables.append(self._checked(*table_in(grid, Renames(self._columns, self._kind), self.remarks)))
+            self._tables.append(self._checked(*table_in(grid, renames, self.remarks)))
             self.has_used_columns = True
 
     def _set_aside(self, source: UnpackedFile, head: str) -> None:

@@ -34,8 +34,8 @@ NEEDED = (
     *("AccountingGroup", "AcctGroup", "AcctGroupUser", "NiceUser", "JobPrio", "ConcurrencyLimits", *_SHADOWED),
 )
 _NEEDED_KEYS = {name.lower() for name in (*NEEDED, LOGGED_FIRST_REQUEST)}
-_KEPT_TOO = ("clusterid", "procid", "jobuniverse", "accountinggroup", "acctgroup", "acctgroupuser", "niceuser")
-_KEPT_TOO += ("nextrequestmemory", "maxrequestmemory", "deferraltime", "wantparallelscheduling")
+_KEPT_TOO = {"clusterid", "procid", "jobuniverse", "accountinggroup", "acctgroup", "acctgroupuser", "niceuser"}
+_KEPT_TOO |= {"nextrequestmemory", "maxrequestmemory", "deferraltime", "wantparallelscheduling"}
 _KEY = ["queued_s", "cluster", "proc"]
 _CONSTANTS = (int, float, bool, Special)
 _USAGE = ("memoryusage", "residentsetsize", "residentsetsize_raw", "memoryprovisioned")

@@ -64,15 +64,16 @@ class Retries:
         self._cases = pd.DataFrame({"formula": formulas, **texts, "request_mib": np.nan_to_num(request_mib[rows])})
         self.steps_shown = np.zeros(len(ads))
         """How far along its list each request is. NaN where there is a formula, and no list."""
-        for rule, (request_mib,), group in self._by_rule(self._cases):
-            self.steps_shown[group] = rule.steps_up_to(request_mib)
+        for rule, (last_mib,), group in self._by_rule(self._cases):
+            self.steps_shown[group] = rule.steps_up_to(last_mib)
 
     def undone(self, retries: Array, known_first_mib: Array) -> tuple[Array, pd.Series, Array]:
         """The earliest request that is known, the retries after it, and how many retries came before it."""
         first_mib, earlier, lines = self._request_mib.copy(), retries.copy(), np.full(len(retries), None)
         rows = self._cases.index
         cases = self._cases.assign(retries=retries[rows], known_mib=np.nan_to_num(known_first_mib[rows]))
-        for rule, (request_mib, count, known_mib), group in self._by_rule(cases):
+        for rule, figures, group in self._by_rule(cases):
+            request_mib, count, known_mib = figures
             for _ in range(min(int(count), _MOST_UNDONE)):
                 if np.isnan(before_mib := rule.before(request_mib)):
                     break

@@ -12,7 +12,7 @@ from slotwise.inputs.notes import Remarks
 from slotwise.inputs.tables import WAITING
 
 RUN_ATTRIBUTES = (
-    *("EnteredCurrentStatus", "ServerTime", "LastRemoteHost", "RemoteHost"),
+    *("EnteredCurrentStatus", "ServerTime", "EpochWriteDate", "JobDuration", "LastRemoteHost", "RemoteHost"),
     *("JobMaterializeDate", "StageInFinish", "DeferralTime", "DeferralPrepTime", "ScheddInterval"),
     *("JobStartDate", "JobCurrentStartDate", "CompletionDate"),
     *("CommittedTime", "LastRemoteWallClockTime", "RemoteWallClockTime"),
@@ -39,10 +39,15 @@ class Runs:
         self.peak_mib = np.fmax(peak_mib, ads.number("MemoryUsage", where=np.isnan(peak_mib), positive=True))
 
     def _saved_at_s(self) -> Array:
-        """When the queue was read. Without ServerTime, that was after all that the ads tell of."""
+        """When the queue was read. Without ServerTime, that was after all that the ads tell of.
+
+        An epoch's ad, and a startd's, is written as a run ends, and still says that the job runs.
+        """
         dates = ("QDate", "EnteredCurrentStatus", "JobCurrentStartDate", "CompletionDate", "ServerTime")
         latest_s = max(np.fmax.reduce(self._ads.number(name), initial=0) for name in dates)
-        return np.nan_to_num(self._ads.positive("ServerTime"), nan=latest_s)
+        saved_s = self._ads.positive("ServerTime", "EpochWriteDate", "CompletionDate")
+        ended_s = self._ads.positive("JobCurrentStartDate", "JobStartDate") + self._ads.number("JobDuration")
+        return np.nan_to_num(np.where(np.isnan(saved_s), ended_s, saved_s), nan=latest_s)
 
     def _last_run_s(self) -> Array:
         """The run that counted, without earlier attempts that were cut short."""

@@ -133,6 +133,7 @@ def _from_dates(column: SheetColumn, text: pd.Series, orders: set[bool]) -> tupl
     advice = f"Write {column.to_write('day first')}, or likewise `month first`"
     column.refuse_any((dates["first"] != dates["second"]) & (len(orders) != 1), cause, advice)
     for pattern, replacement in [
+        (" @ ", " "),  # As Kibana writes it.
         (_NUMERIC_DATE, r"\4-\3-\1" if True in orders else r"\4-\1-\3"),
         (rf"^(\d\d?)-({_MONTH})-(\d\d)\b", r"\1 \2 20\3"),
         (r"^([0-6]\d-\d)", r"20\1"),
