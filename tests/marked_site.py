@@ -11,7 +11,7 @@ MARKER = "qzmark"
 STUDIES = (
     *("compare", "compare-hardware", "replay", "replay-named-jobs", "risk", "backtest", "sweep", "recommend"),
     *("rollout", "check", "explain", "explain-clause", "formula", "formula-macro", "profile", "profile-machines"),
-    *("slots", "vms"),
+    *("advise", "advise-by-attribute", "slots", "vms"),
 )
 CONFIG = """\
 # QZcomment
@@ -135,6 +135,7 @@ def studies(folder):
     machines, jobs = sw.read_machines(file("QZmachines.csv", inventory)), sw.read_jobs(file("QZjobs.txt", _history()))
     jobs.attrs["notes"] += [marked("The reader passed over 1 file (QZunread.bak).")]
     jobs.attrs[marked("QZattrkey")] = marked("QZattrvalue")
+    varied = jobs.assign(**{marked("QZproject"): np.resize([marked("QZprojecta"), marked("QZprojectb")], len(jobs))})
     named_jobs = pd.DataFrame(
         {"job": [marked(f"QZjob_{n}") for n in range(4)], "submit_s": 0, "runtime_s": 60, "cpus": [1, 1, 1, 99]}
     )
@@ -163,6 +164,8 @@ def studies(folder):
         "backtest": lambda: sw.backtest(today, machines, jobs, seeds=2),
         "sweep": lambda: sw.sweep(today, machines, jobs, grid, seeds=2),
         "recommend": lambda: sw.recommend(today, machines, jobs, space=space, limits=sw.Limits(max_risk=1)),
+        "advise": lambda: sw.advise(today, machines, jobs),
+        "advise-by-attribute": lambda: sw.advise(today, machines, varied, ["group", marked("QZproject"), "Owner"]),
         "rollout": lambda: sw.rollout(today, proposal, machines, jobs),
         "check": lambda: sw.check(proposal, machines, jobs, baseline=today),
         "explain": lambda: sw.explain(

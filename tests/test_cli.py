@@ -83,6 +83,7 @@ STUDIES = {
     "compare": [*HISTORY, *CHANGE, "--seeds", 3],
     "sweep": [*HISTORY, "--vary", "JOB_DEFAULT_REQUESTMEMORY=512;2048"],
     "recommend": HISTORY,
+    "advise": HISTORY,
     "rollout": [*HISTORY, "--set", "RESERVED_MEMORY=512"],
 }
 

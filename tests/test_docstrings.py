@@ -7,6 +7,7 @@ import re
 import pytest
 
 import slotwise as sw
+from slotwise.studies.advise.advise import Advice
 from slotwise.studies.check.check import Findings
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import Formula
@@ -15,6 +16,7 @@ METHODS = {
     sw.Policy: "parse read under updated overridden expand diff to_config",
     sw.Study: "of compare save open",
     sw.Run: "amount slots_at",
+    Advice: "followed submit_lines export",
     Comparison: "figure",
     Findings: "of",
     Formula: "on given at same_as never_below_request never_falls worst_waste mean_waste sizes_mib",

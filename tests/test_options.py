@@ -109,6 +109,8 @@ CASES = {
     "formula --release": Case("7.6", {"--knob": "slot"}),
     "rollout --no-presume-default": Case("", {"--set": "JOB_DEFAULT_REQUESTMEMORY=900000"}),
     "--files": Case("plan"),
+    "--by": Case("cpus"),
+    "--export": Case("advice"),
     "--vm-memory": Case("4096"),
     "--vary": Case("'MEMORY=3000;9000'"),
     "--checkpoint": Case("points.jsonl"),
@@ -364,6 +366,10 @@ CALLS = {
         lambda today, new, m, j: sw.sweep(
             new, m, j, CLAIM_WORKLIFE=["0"], baseline=today, seed=3, seeds=1, assumptions=ASSUMED
         ),
+    ),
+    "advise": (
+        "--set JOB_DEFAULT_REQUESTMEMORY=700 --by cpus --assume limit_passed_at=0.1",
+        lambda today, new, m, j: sw.advise(new, m, j, "cpus", assumptions=sw.Assumptions(0.1)),
     ),
     "recommend": (
         f"--set JOB_DEFAULT_REQUESTMEMORY=700 --max-risk 0.5 --more-kills 2 --more-abandoned 3 --seed 3 {ASSUME}",

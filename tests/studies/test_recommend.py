@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import slotwise as sw
-from slotwise.studies.recommend.best_sizes import best_ladder, best_retries
+from slotwise.studies.recommend.best_sizes import best_ladder
 from tables import machine, policy
 
 POOL = machine(16, 32_768, count=4)
@@ -24,6 +24,8 @@ def test_jobs_that_ask_for_too_much_get_overcommit():
     assert result.contributions["knob"].tolist() == ["MEMORY"]
     assert not sw.check(result.policy, POOL).of("error")
     assert result.advice["request_memory_mib"].between(1434, 1920).all() and len(result.advice) == 3
+    assert result.advice.equals(sw.advise(policy(), POOL, history((0.35, 0.45))).table)
+    assert any("not both" in caution for caution in result.cautions)
     assert result.trade_off["is_pick"].sum() == result.trade_off["is_today"].sum() == 1
 
 
@@ -72,9 +74,4 @@ def test_ladders_are_the_best_of_all(seed):
     def rounded(ladder):
         return np.array(ladder)[np.searchsorted(ladder, sizes)] @ weights
 
-    def retried(ladder):
-        return rounded(ladder) + 0.5 * sum(rung * weights[sizes > rung].sum() for rung in ladder)
-
     assert rounded(best_ladder(sizes, weights, rungs)) == pytest.approx(min(map(rounded, ladders)))
-    ladder, cost = best_retries(sizes, weights, rungs, 0.5)
-    assert retried(ladder) == pytest.approx(cost) == min(map(retried, ladders))

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
+from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted, rough_percent
+from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.job_groups import JobGroups
 from slotwise.metrics.retry_steps import Attempts, attempts, cheapest_steps, steps_from
 from slotwise.model.advised_jobs import plain_retries_mib, steps_of, with_steps
@@ -20,22 +22,26 @@ from slotwise.policy.policy import Policy
 from slotwise.simulation.ledger import SECONDS_PER_AMOUNT
 
 COLUMNS = ("cpus", "jobs", "request_memory_mib", "retry_request_memory", "share_retried", "saved_gib_hours", "reason")
-FEWEST_JOBS = 20
+FEWEST_JOBS = 12
 """To fit to: a group's own earlier jobs, or else its parent's."""
 _MOST_RETRIES = 3
-_MOST_RETRIED, _MOST_RETRIED_LATER = 1 / 3, 0.5
-_LEAST_MEASURED, _LEAST_SAVING, _LEAST_RESCUED = 0.5, 0.05, 0.02
+_MOST_RETRIED = np.array([1 / 3, 1 / 2])
+"""Of the earlier jobs, and of their run time."""
+_MOST_RETRIED_LATER = 0.5
+_SECOND_CHANCE = 1.5
+"""Workloads creep. So a first request that kills too many later jobs is tried once more, this much larger."""
+_LEAST_MEASURED, _LEAST_SAVING, _LEAST_RESCUED = 0.5, 0.05, 0.05
 _PARENTS_WEIGHT = 3
 """A parent counts as this many of the group's own jobs."""
 _AS_GOOD = 1.01
 """Of steps that hold this little more than the best, the fewest are taken, and then the largest first request."""
-_DRIFTS = np.array([0.94, 0.97, 1, 1.03, 1.06])
-"""Later peaks will not be just the earlier ones, so each is fitted as these multiples of itself."""
+_LEAST_DRIFT, _MOST_DRIFT = 0.06, 0.2
+"""Later peaks will not be just the earlier ones, so each is spread over a range, which is wider for fewer jobs."""
 _HEADROOM = 1.15
 """Over the largest peak, where there is no retry."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Advised:
     by: tuple[str, ...]
     table: pd.DataFrame
@@ -46,8 +52,23 @@ class Advised:
     enforcement: Enforcement
 
     def followed(self, jobs: pd.DataFrame) -> pd.DataFrame:
-        """A checked table of any jobs, as it would be if users followed the advice."""
-        given, keys = self.table[self.table["reason"] == ""], [*self.by, "cpus"]
+        """Jobs as they would be if their users followed the advice.
+
+        Args:
+            jobs: these or other jobs. One whose group has no advice stays as it is.
+
+        Returns:
+            A jobs table of the same rows, with the advised requests and retries.
+
+        >>> import slotwise as sw
+        >>> today, machines = sw.Policy(release="25.7"), sw.samples.machines("campus")
+        >>> jobs = sw.mix([{"count": 200, "runtime_s": 600, "request_memory_mib": 8192, "used_share": 0.11}])
+        >>> set(sw.advise(today, machines, jobs).followed(jobs)["request_memory_mib"])
+        {1024.0}
+        """
+        jobs, given, keys = checked_jobs(jobs), self.table[self.table["reason"] == ""], [*self.by, "cpus"]
+        if lacking := [name for name in self.by if name not in jobs]:
+            raise InputError(f"the advice is by {excerpt(lacking[0])}, and these jobs have no such column", "Add it")
         both = pd.concat([given[keys], jobs[keys]], ignore_index=True)
         numbers = both.groupby(keys, dropna=False, sort=False).ngroup().to_numpy()[len(given) :]
         choices = list(map(steps_of, given["request_memory_mib"], given["retry_request_memory"]))
@@ -78,6 +99,8 @@ def advised(policy: Policy, pool: Pool, jobs: pd.DataFrame, by: Sequence[str], a
         for number in numbers:
             rows[number] = (len(groups.rows[number]), *adviser.row(number, sizes))
     table = groups.keys.join(pd.DataFrame(rows, columns=COLUMNS[1:]))
+    if table["request_memory_mib"].notna().all():
+        table = table.astype({"request_memory_mib": np.int64})
     order = np.lexsort((-table["jobs"], -table["saved_gib_hours"], table["reason"] != ""))
     outcomes = needs[["today_mib", "peak_mib", "is_lower_bound"]].assign(
         row=np.argsort(order)[groups.number_of_job], user=jobs["user"], is_later=groups.is_later, **adviser.outcomes
@@ -92,7 +115,7 @@ class _Adviser:
         self._today_mib, self._retries = needs["today_mib"].to_numpy(), needs["retries"].to_numpy()
         self._gib_hours_per_mib = needs["runtime_s"].clip(lower=1).to_numpy() / SECONDS_PER_AMOUNT["memory"]
         self._has_run, self._is_advisable = needs["has_run"].to_numpy(), needs["is_advisable"].to_numpy()
-        count = len(needs)
+        self._may_have_been_killed, count = needs["may_have_been_killed"].to_numpy(), len(needs)
         self._today = Attempts(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
         self._shares: dict[tuple[int, int], Array] = {}
         self.outcomes = {"is_retried": np.zeros(count, bool)}
@@ -111,10 +134,11 @@ class _Adviser:
                 whole[rows[places]] = part
 
     def _tried(self, rows: Array, steps: _Steps) -> Attempts:
-        """A job that no step holds still takes what it needs: at once, or when its user submits it again."""
-        lost_share = self._lost_share if self.enforcement.stops_jobs else 0
-        found = attempts(self._needs_mib[rows], *steps, lost_share)
-        return found._replace(held_mib=found.held_mib + np.where(found.is_lost, self._needs_mib[rows], 0))
+        """A job that no step holds takes what it needs. If it is stopped, its user asks again for twice as much."""
+        needs_mib, stops_jobs = self._needs_mib[rows], self.enforcement.stops_jobs
+        found = attempts(needs_mib, *steps, self._lost_share if stops_jobs else 0)
+        again_mib = np.maximum(needs_mib, 2 * steps.slots_mib[-1]) if stops_jobs else needs_mib
+        return found._replace(held_mib=found.held_mib + np.where(found.is_lost, again_mib, 0))
 
     def row(self, number: int, sizes: Sizes) -> tuple[float, str, float, float, str]:
         rows = self._groups.rows[number]
@@ -122,7 +146,9 @@ class _Adviser:
         later = measured[self._groups.is_later[measured]]
         try:
             self._require_evidence(rows, measured, sizes)
-            steps = self._fitted(number, measured, sizes)
+            steps = self._fitted(number, measured, sizes, 0)
+            if self._retried(later, steps).mean() >= _MOST_RETRIED_LATER:
+                steps = self._fitted(number, measured, sizes, _SECOND_CHANCE * steps.requests_mib[0])
             is_retried, saved_gib_hours = self._judged(later, steps)
         except _WithheldError as reason:
             return *self._as_today(rows), 0.0, 0.0, str(reason)
@@ -148,15 +174,15 @@ class _Adviser:
         if not len(sizes.requests_mib):
             raise _WithheldError("No slot has the cores or GPUs for these jobs.")
 
-    def _fitted(self, number: int, measured: Array, sizes: Sizes) -> _Steps:
+    def _fitted(self, number: int, measured: Array, sizes: Sizes, least_first_mib: float) -> _Steps:
         earlier, parent = measured[~self._groups.is_later[measured]], self._groups.parent(number, FEWEST_JOBS)
         if len(earlier) < FEWEST_JOBS and parent is None:
-            raise _WithheldError("There are too few jobs with these cores to learn from.")
-        shares = self._shares_by_size(earlier, sizes)
+            raise _WithheldError("There are too few jobs to learn from.")
+        shares, evidence = self._shares_by_size(earlier, sizes), self._groups.independent_jobs(earlier)
         if parent is not None:
             if (id(parent), id(sizes)) not in self._shares:
                 self._shares[id(parent), id(sizes)] = self._shares_by_size(parent, sizes)
-            borrowed = _PARENTS_WEIGHT / (_PARENTS_WEIGHT + self._groups.independent_jobs(earlier))
+            borrowed = _PARENTS_WEIGHT / (_PARENTS_WEIGHT + evidence)
             if len(earlier) < FEWEST_JOBS or self.enforcement.retry != NO_RETRY:
                 shares = (1 - borrowed) * shares + borrowed * self._shares[id(parent), id(sizes)]
         likely_mib = sizes.requests_mib[np.cumsum(shares[0]).searchsorted(0.99 * shares[0].sum())]
@@ -166,23 +192,30 @@ class _Adviser:
         else:
             last = _place_of(max(self._reach_mib(measured), likely_mib), self._needs_mib[measured].max(), sizes)
             shares = np.column_stack([shares[:, :last], shares[:, last:].sum(axis=1)])
-            places = _best_places(sizes.slots_mib[: last + 1], *shares, self._lost_share)
+            is_too_small = _kills_too_many(shares, max(evidence, FEWEST_JOBS))
+            is_too_small[:last] |= sizes.requests_mib[:last] < least_first_mib
+            places = _best_places(sizes.slots_mib[: last + 1], shares[1], is_too_small, self._lost_share)
         return _Steps(sizes.requests_mib[places], sizes.slots_mib[places])
 
     def _shares_by_size(self, rows: Array, sizes: Sizes) -> Array:
         """Of the jobs, and of their run time: the share that needs just each size."""
         count = len(sizes.requests_mib)
-        places = sizes.requests_mib[:-1].searchsorted(np.outer(self._needs_mib[rows], _DRIFTS).ravel())
-        times = np.repeat(self._gib_hours_per_mib[rows], len(_DRIFTS))
+        drift = np.clip(1 / np.sqrt(max(self._groups.independent_jobs(rows), 1)), _LEAST_DRIFT, _MOST_DRIFT)
+        factors = np.linspace(1 - drift, 1 + drift, 5)
+        places = sizes.requests_mib[:-1].searchsorted(np.outer(self._needs_mib[rows], factors).ravel())
+        times = np.repeat(self._gib_hours_per_mib[rows], len(factors))
         amounts = np.array([np.bincount(places, weights, count) for weights in (None, times)], np.float64)
         return amounts / amounts.sum(axis=1, keepdims=True) if len(rows) else amounts
 
     def _reach_mib(self, measured: Array) -> float:
-        """The last retry holds all that today's requests do, and reaches further past the peaks where they vary more."""
+        """The last retry holds all that today's do, and reaches further past the peaks where they vary more."""
         needs_mib = self._needs_mib[measured]
         beyond = np.clip(needs_mib.max() / np.median(needs_mib), 2, 16)
         own_retries_mib = [size for line in set(self._retries[measured]) for size in plain_retries_mib(line)]
         return max(beyond * needs_mib.max(), np.nan_to_num(self._today_mib[measured]).max(), *own_retries_mib)
+
+    def _retried(self, rows: Array, steps: _Steps) -> Array:
+        return (self._needs_mib[rows] > steps.requests_mib[0]) & (len(steps.requests_mib) > 1)
 
     def _judged(self, later: Array, steps: _Steps) -> tuple[Array, Array]:
         """For each later job: whether it retries, and the GiB-hours saved."""
@@ -190,12 +223,13 @@ class _Adviser:
         lost_today, today_mib = self._today.is_lost[later], self._today.held_mib[later]
         if harmed := int((found.is_lost & ~lost_today).sum()):
             raise _WithheldError(f"{those}, the fitted sizes were too small for {harmed:,} that today's hold.")
-        is_retried = (found.kills > 0) & (len(steps.requests_mib) > 1)
+        is_retried = self._retried(later, steps)
         if is_retried.mean() >= _MOST_RETRIED_LATER:
-            raise _WithheldError(f"{those}, the fitted first request killed {rough_percent(is_retried.mean())}.")
+            raise _WithheldError(f"{those}, the first request would have killed {rough_percent(is_retried.mean())}.")
         saved = (today_mib - found.held_mib) * self._gib_hours_per_mib[later]
         share = saved.sum() / (today_mib @ self._gib_hours_per_mib[later])
-        if share < _LEAST_SAVING and (lost_today & ~found.is_lost).mean() < _LEAST_RESCUED:
+        rescued = lost_today & ~found.is_lost & self._may_have_been_killed[later]
+        if share < _LEAST_SAVING and rescued.mean() < _LEAST_RESCUED:
             outcome = f"held {rough_percent(-share)} more memory" if share < -0.01 else "saved next to nothing"
             raise _WithheldError(f"{those}, the fitted sizes {outcome}.")
         return is_retried, saved
@@ -209,10 +243,15 @@ def _place_of(wanted_mib: float, needed_mib: float, sizes: Sizes) -> int:
     )
 
 
-def _best_places(slots_mib: Array, job_shares: Array, time_shares: Array, lost_share: float) -> list[int]:
-    kills_too_many = 1 - np.cumsum(job_shares) > _MOST_RETRIED
+def _kills_too_many(shares: Array, evidence: float) -> Array:
+    """A first request stays a standard error inside its limits on the jobs that it kills, and on their run time."""
+    most_killed = _MOST_RETRIED - np.sqrt(_MOST_RETRIED * (1 - _MOST_RETRIED) / evidence)
+    return np.any(1 - np.cumsum(shares, axis=1) > most_killed[:, None], axis=0)
+
+
+def _best_places(slots_mib: Array, time_shares: Array, is_too_small: Array, lost_share: float) -> list[int]:
     options = [cheapest_steps(slots_mib, time_shares, lost_share, retries) for retries in range(1, _MOST_RETRIES + 1)]
-    costs = np.where(kills_too_many, np.inf, [cost for cost, _ in options])
+    costs = np.where(is_too_small, np.inf, [cost for cost, _ in options])
     is_good = costs <= _AS_GOOD * costs.min()
     fewest = int(is_good.any(axis=1).argmax())
     return steps_from(int(np.flatnonzero(is_good[fewest])[-1]), options[fewest][1])

@@ -11,6 +11,7 @@ from slotwise.model.history import column_of
 
 EARLIER_SHARE = 2 / 3
 _DOTTED = ("group", "acctgroup", "accountinggroup")
+_ANY_CORES = 0
 _Key = tuple[Any, ...]
 
 
@@ -46,21 +47,23 @@ class JobGroups:
         return int(edges[np.abs(edges - aim).argmin()]) if len(edges) else aim
 
     def _ancestors(self, key: _Key) -> Iterator[_Key]:
-        """Nearest first: `physics.higgs` has `physics`, and then the last column is dropped. The cores stay."""
-        *cells, cpus = key
-        while cells:
-            if self._by[len(cells) - 1].lower() in _DOTTED and isinstance(cells[-1], str):
-                yield (*cells, cpus)
-                while "." in cells[-1]:
-                    cells[-1] = cells[-1].rpartition(".")[0]
-                    yield (*cells, cpus)
-            cells.pop()
+        """Nearest first: `physics.higgs` has `physics`, and then the last column is dropped.
+
+        It starts with the group itself. Those of the same cores come before those of any.
+        """
+        for cpus in (key[-1], _ANY_CORES):
+            cells = list(key[:-1])
             yield (*cells, cpus)
+            while cells:
+                last = cells.pop()
+                if self._by[len(cells)].lower() in _DOTTED and isinstance(last, str) and "." in last:
+                    cells.append(last.rpartition(".")[0])
+                yield (*cells, cpus)
 
     def parent(self, number: int, fewest_jobs: int) -> Array | None:
-        """The earlier, measured jobs of the nearest ancestor that has so many."""
-        families = (self._families[key] for key in self._ancestors(self._keys[number]))
-        return next((rows for rows in families if len(rows) >= fewest_jobs), None)
+        """The earlier, measured jobs of the nearest ancestor that has so many, and some that the group lacks."""
+        own, *families = (self._families[key] for key in self._ancestors(self._keys[number]))
+        return next((rows for rows in families if len(rows) >= max(fewest_jobs, len(own) + 1)), None)
 
     def independent_jobs(self, rows: Array) -> float:
         """Like jobs come together, so they count for something between their number and that of their clusters."""

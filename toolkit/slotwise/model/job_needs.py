@@ -49,6 +49,7 @@ def job_needs(policy: Policy, jobs: pd.DataFrame, assumptions: Assumptions) -> p
             "gpus": whole_numbers_or(jobs, "request_gpus", 0),
             "is_advisable": advisable,
             "has_run": column_of(jobs, "recorded_outcome") != WAITING,
+            "may_have_been_killed": is_bound | column_of(jobs, "recorded_outcome").isna(),
         }
     )
 

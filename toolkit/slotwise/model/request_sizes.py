@@ -121,8 +121,8 @@ class RequestSizes:
                 continue
             known = _asking(trial, slot_mib).known
             stops.append(next(iter(follow(rules, known, _OVERRUN * slot_mib, _PROBED_S).stops), None))
-            unharmed = (each for each in _USABLE_SHARES if not follow(rules, known, each * slot_mib, _PROBED_S).stops)
-            shares.append(next(unharmed, 1))
+            lives = ((each, follow(rules, known, int(each * slot_mib), _PROBED_S)) for each in _USABLE_SHARES)
+            shares.append(next((share for share, life in lives if not life.stops), 1))
         codes = {stop.hold_code if stop else 0 for stop in stops}
         retry = BY_RELEASE if codes and codes <= {var.STARTD_HOLD, var.OUT_OF_RESOURCES_HOLD} else NO_RETRY
         if retry == BY_RELEASE and release.has_memory_retries:

@@ -9,13 +9,13 @@ from pathlib import Path
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
-from slotwise.figures import amount, counted, first_few, rough_percent
+from slotwise.figures import amount, counted, first_few, listed, rough_percent
 from slotwise.inputs.tables import JOB_COLUMNS, checked_jobs, native_name
 from slotwise.metrics.advice import COLUMNS, Advised, advised
 from slotwise.model.advised_jobs import steps_of, submit_lines
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.history import doubts
-from slotwise.model.pool import build_pool
+from slotwise.model.pool import Pool, build_pool
 from slotwise.model.request_sizes import BY_RELEASE, NO_RETRY
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
@@ -57,7 +57,7 @@ class Advice(Advised, Result):
 
         >>> import slotwise as sw
         >>> machines = sw.samples.machines("campus")
-        >>> jobs = sw.mix([{"count": 200, "request_memory_mib": 8192, "used_share": (0.1, 0.11)}])
+        >>> jobs = sw.mix([{"count": 200, "runtime_s": 600, "request_memory_mib": 8192, "used_share": 0.11}])
         >>> print(sw.advise(sw.Policy(release="25.7"), machines, jobs).submit_lines(0), end="")
         request_memory = 1GB
         retry_request_memory = 8GB
@@ -77,9 +77,9 @@ class Advice(Advised, Result):
 
         >>> import slotwise as sw
         >>> machines = sw.samples.machines("campus")
-        >>> jobs = sw.mix([{"count": 200, "user": "ann", "request_memory_mib": 8192, "used_share": (0.1, 0.11)}])
+        >>> jobs = sw.mix([{"count": 200, "runtime_s": 600, "request_memory_mib": 8192, "used_share": 0.11}])
         >>> [path.name for path in sw.advise(sw.Policy(release="25.7"), machines, jobs).export("advice")]
-        ['ann.html', 'memory-advice.conf']
+        ['user1.html', 'memory-advice.conf']
         """
         return import_module("slotwise.views.user_pages").export(self, folder)
 
@@ -108,7 +108,7 @@ def advise(
 
     >>> import slotwise as sw
     >>> machines = sw.samples.machines("campus")
-    >>> jobs = sw.mix([{"count": 200, "request_memory_mib": 8192, "used_share": (0.1, 0.11)}])
+    >>> jobs = sw.mix([{"count": 200, "runtime_s": 600, "request_memory_mib": 8192, "used_share": 0.11}])
     >>> sw.advise(sw.Policy(release="25.7"), machines, jobs).table["request_memory_mib"].tolist()
     [1024]
     """
@@ -123,7 +123,7 @@ def advise(
         **vars(found),
         inputs=Inputs.of(policy, machines, jobs).called_with(by=columns, assumptions=assumptions),
         verdict=_verdict(found),
-        notes=[*_notes(found, policy.config, assumed), *doubts(table, pool)],
+        notes=[*_notes(found, policy.config, pool, assumed), *doubts(table, pool)],
     )
 
 
@@ -148,9 +148,7 @@ def _checked_columns(by: str | Sequence[str], jobs: pd.DataFrame) -> list[str]:
 def _verdict(advice: Advised) -> str:
     given, groups = advice.table[advice.table["reason"] == ""], counted(len(advice.table), "group")
     if given.empty:
-        return (
-            f"Keep today's requests: there is no advice for {'the' if len(advice.table) == 1 else 'any of'} {groups}."
-        )
+        return "Keep today's requests: advice is withheld for every group."
     judged = advice.outcomes[advice.outcomes["is_later"] & (advice.outcomes["row"] < len(given))]
     saved, today = judged["saved_gib_hours"].sum(), judged["today_gib_hours"].sum()
     retried = f"{rough_percent(judged['is_retried'].mean())} of them" if judged["is_retried"].any() else "none of them"
@@ -161,7 +159,7 @@ def _verdict(advice: Advised) -> str:
     )
 
 
-def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[str]:
+def _notes(advice: Advised, config: Config, pool: Pool, assumptions: Assumptions) -> list[str]:
     enforcement, notes = advice.enforcement, []
     if enforcement.retry == NO_RETRY:
         notes.append(
@@ -181,6 +179,18 @@ def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[st
         notes.append(reason)
     elif unquotable := int(((advice.table["reason"] == "") & ~is_quotable(advice)).sum()):
         notes.append(f"The job transform leaves out {counted(unquotable, 'group')} whose name a config cannot quote.")
-    if (advice.table["reason"] == "").any():
-        notes.append("Overcommit spends the same unused memory. On an overcommitted pool, check the risk first.")
+    is_given = advice.table["reason"] == ""
+    if is_given.any() and not reason and (read := [f"`{name}`" for name in advice.by if name not in ATTRIBUTES]):
+        notes.append(f"The job transform acts only on jobs that have {listed(read)} when they are submitted.")
+    requests = advice.outcomes.dropna(subset="peak_mib").groupby("row")["today_mib"].nunique()
+    if mixed := int((~is_given[requests.index[requests > 1]]).sum()):
+        notes.append(
+            f"In {counted(mixed, 'group')} with no advice, jobs ask for several sizes today, and so may be of several "
+            "kinds. Group them by another column too, such as `JobBatchName`."
+        )
+    if is_given.any() and (pool.machines["total_memory_mib"] > pool.machines["ram_mib"]).any():
+        notes.append(
+            "The pool advertises more memory than it has, and the advice spends the same unused memory. Machines may "
+            "run out of RAM if users follow the advice: try `risk` on the jobs that `followed` gives."
+        )
     return notes

@@ -100,8 +100,8 @@ def _edits(steps_mib: Sequence[int], enforcement: Enforcement, config: Config) -
         when = config.text("ON_EVICT_CHECK_RequestMemory_REQUIREMENTS", SUBMIT) or _FOR_MEMORY
         yield f"SET RetryRequestMemory {{{', '.join(map(str, retries_mib))}}}"
         # Only EVALSET reads the escape of the character that separates the lines.
-        body = "\x1e".join([f"REQUIREMENTS {when}", *_NEXT_STEP])
-        yield f"EVALSET TransformBody_RequestMemory {unparse(as_tree(body))}"
+        body = unparse(as_tree("\x1e".join([f"REQUIREMENTS {when}", *_NEXT_STEP])))
+        yield "EVALSET TransformBody_RequestMemory " + body.replace("\x1e", "\\036")
         yield (
             'EVALSET TransformOnEvict ifThenElse(isUndefined(TransformOnEvict), "RequestMemory", '
             'ifThenElse(stringListIMember("RequestMemory", TransformOnEvict), TransformOnEvict, '

@@ -1,10 +1,8 @@
-"""Sizes that are best for a set of jobs, found exactly."""
+"""The ladder of slot sizes that is best for a set of requests, found exactly."""
 
 import numpy as np
 
 from slotwise.classad.vm import Array
-
-_MOST_SIZES = 2000
 
 
 def best_ladder(requests_mib: Array, weights: Array, rungs: int) -> list[int]:
@@ -38,29 +36,3 @@ def _with_one_more_rung(cost: Array, sizes: Array, below: Array) -> tuple[Array,
             better[top], previous[top] = costs.min(), low + costs.argmin()
             pending += [(first, top - 1, low, previous[top]), (top + 1, last, previous[top], high)]
     return better, previous
-
-
-def best_retries(
-    peaks_mib: Array, runtimes_s: Array, tries: int, lost_share: float, step_mib: int = 128
-) -> tuple[list[int], float]:
-    """The first request and retries that hold least memory in all, failed runs included, and that in MiB-seconds.
-
-    A run that is killed holds its slot for `lost_share` of its time. The last try holds every job.
-    """
-    needed = np.ceil(peaks_mib / step_mib).astype(np.int64) * step_mib
-    while len(sizes := np.unique(needed)) > _MOST_SIZES:
-        step_mib *= 2
-        needed = np.ceil(peaks_mib / step_mib).astype(np.int64) * step_mib
-    done_s = np.cumsum(np.bincount(np.searchsorted(sizes, needed), runtimes_s))
-    with_failures_s = done_s + lost_share * (done_s[-1] - done_s)
-    # step[i, j] is the cost of a try at sizes[j] after one at sizes[i].
-    step = np.where(sizes[:, None] < sizes, sizes * (with_failures_s - done_s[:, None]), np.inf)
-    np.fill_diagonal(step, 0)
-    cost, choices = sizes * with_failures_s, []
-    for _ in range(tries - 1):
-        choices.append((cost[:, None] + step).argmin(axis=0))
-        cost = (cost[:, None] + step).min(axis=0)
-    ladder = [len(sizes) - 1]
-    for previous in reversed(choices):
-        ladder.append(previous[ladder[-1]])
-    return sorted({int(sizes[place]) for place in ladder}), float(cost[-1])

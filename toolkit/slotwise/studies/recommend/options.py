@@ -8,15 +8,14 @@ from slotwise.model.pool import Pool
 from slotwise.policy.policy import Policy
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, missing_units
-from slotwise.simulation.ledger import SECONDS_PER_AMOUNT
 from slotwise.simulation.run import Run
-from slotwise.studies.recommend.best_sizes import best_ladder, best_retries
+from slotwise.studies.recommend.best_sizes import best_ladder
 
 FACTORS = (0.5, 0.65, 0.8, 0.9, 1.1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 4)
 """Of the memory that a machine advertises today."""
 LEAST_MEASURED = 0.5
 _STEPS_MIB, _RUNGS, _WORKLIVES_S = (128, 256, 512, 1024), (4, 8), (0, 1200, 3600)
-_MOST_BANDS, _ADVISED_USERS = 6, 10
+_MOST_BANDS = 6
 
 
 def options(today: Run) -> dict[str, list[str]]:
@@ -86,36 +85,3 @@ def scaled_memory(today: Policy, factors: list[float], bounds: list[int]) -> str
         if factors[place] != factors[place + 1]:
             factor = f"ifThenElse($(DETECTED_MEMORY) <= {bounds[place]}, {factors[place]:g}, {factor})"
     return f"{factor} * {base if base == '$(DETECTED_MEMORY)' else f'({base})'}"
-
-
-def advice_for_users(tuning: Run, held_out: Run) -> pd.DataFrame:
-    """For the users who would free most: a first request and retries from one part, and their saving on the other."""
-    lost_share, rows = tuning.assumptions.limit_passed_at, []
-    known, later = (
-        each.jobs.query("finished").dropna(subset=["peak_memory_mib", "request_memory_mib"])
-        for each in (tuning, held_out)
-    )
-    unused = (
-        ((known["request_memory_mib"] - known["peak_memory_mib"]) * known["runtime_s"])
-        .groupby([known["user"], known["cpus"]])
-        .sum()
-    )
-    for user, cpus in unused.nlargest(3 * _ADVISED_USERS).index:
-        own, tested = (each[(each["user"] == user) & (each["cpus"] == cpus)] for each in (known, later))
-        if len(own) < 20 or tested.empty:
-            continue
-        ladder, _ = best_retries(own["peak_memory_mib"].to_numpy(), own["runtime_s"].to_numpy(), 2, lost_share)
-        ladder = sorted(
-            {*ladder, max(ladder[-1], int(np.ceil(own["request_memory_mib"].max())))}
-        )  # A later job may need all.
-        tries = np.minimum(np.searchsorted(ladder, tested["peak_memory_mib"]), len(ladder) - 1)
-        held_mib = np.array(ladder)[tries] + lost_share * np.concatenate([[0], np.cumsum(ladder)])[tries]
-        saved = float((tested["request_memory_mib"] - held_mib) @ tested["runtime_s"]) / SECONDS_PER_AMOUNT["memory"]
-        if saved > 0:
-            rows.append((user, cpus, ladder[0], ", ".join(map(str, ladder[1:])), float((tries > 0).mean()), saved))
-    columns = ["user", "cpus", "request_memory_mib", "retry_request_memory", "share_retried", "saved_gib_hours"]
-    return (
-        pd.DataFrame(rows, columns=columns)
-        .sort_values("saved_gib_hours", ascending=False, ignore_index=True)
-        .head(_ADVISED_USERS)
-    )

@@ -1,7 +1,7 @@
 """The best policy for a pool: tuned on one part of its history, and reported on another."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted, rough_percent
 from slotwise.inputs.tables import checked_jobs
+from slotwise.metrics.advice import advised
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.noise import MORE, seeds_from, side_by_side
 from slotwise.metrics.standing import Footing, footing_of
@@ -59,7 +60,7 @@ class Recommendation(Result):
     """Each policy that was tried, on the tuning jobs: changes, its figures, the limit that it passes as `breach`,
     is_on_front (no other has more work, shorter waits and less risk), is_today and is_pick."""
     advice: pd.DataFrame
-    """For users: a first request and retries, the share of jobs that would retry, and the memory saved."""
+    """The table of `advise` by user, for today's policy."""
     limits: Limits
     notes: list[str]
 
@@ -95,7 +96,7 @@ def recommend(
     """
     limits, space = limits or Limits(), None if space is None else _checked(space)
     tuning, held_out = (Testbed(policy, machines, part, seeds_from(seed, _SEEDS), assumptions) for part in _parts(jobs))
-    first, later = (run(each.baseline, "recorded", None, each.seeds[0]) for each in (tuning, held_out))
+    first = run(tuning.baseline, "recorded", None, tuning.seeds[0])
     ground = footing_of(policy, policy, machines, jobs, seed=seed, assumptions=assumptions)
     with progress("Searching") as report:
         search = Search(tuning, limits, ground.contradicted_figures, report)
@@ -119,6 +120,9 @@ def recommend(
     if not pick.edits:
         verdict = ground.stated(_no_pick(len(search.tried) - 1, ground, untried))
     cautions = [*comparison.cautions, *(f"Not picked: {each}" for each in untried[:_MOST_CAUTIONS])]
+    advice = advised(policy, first.pool, checked_jobs(jobs), ["user"], first.assumptions)
+    if pick.edits and (advice.table["reason"] == "").any():
+        cautions += _clash(chosen, replace(held_out, jobs=advice.followed(held_out.jobs)), limits)
     return Recommendation(
         Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed).called_with(
             space=space, limits=limits, assumptions=assumptions
@@ -131,10 +135,18 @@ def recommend(
         comparison,
         contributions,
         _trade_off(search, pick),
-        options.advice_for_users(first, later),
+        advice.table,
         limits,
         notes,
     )
+
+
+def _clash(pick: Policy, following: Testbed, limits: Limits) -> list[str]:
+    """Overcommit and smaller requests spend the same unused memory."""
+    risk = following.tried(following.prepared(pick), False).samples[RISK_HIGH].mean()
+    if risk <= limits.max_risk:
+        return []
+    return [f"Take the pick or the advice, not both: if users follow the advice, its risk is {rough_percent(risk)}."]
 
 
 def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:

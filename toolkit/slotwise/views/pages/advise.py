@@ -54,12 +54,12 @@ def _saving(gib_hours: float) -> str:
 
 
 def user_page(result: Advice, user: str, own: pd.DataFrame) -> Page:
-    """`own` has the user's rows of `outcomes`. A group can have other users, so every figure is worked out from those."""
+    """`own` has the user's rows of `outcomes`. A group can have other users, so all figures come from those."""
     groups, by = result.table.loc[own["row"].drop_duplicates().sort_values()], _naming_no_user(result)
     given = groups[groups["reason"] == ""]
     lead = "Your memory requests can stay as they are."
     if len(given):
-        lead = "Please use the lines below. A job that asks for the memory it needs starts sooner, and leaves room for others."
+        lead = "Please use the lines below. They ask for the memory that your jobs need, and leave the rest to others."
     blocks: list[Block] = [Text(lead, "lead")]
     if own["peak_mib"].notna().any():
         blocks.append(Chart("users_sizes", (groups, by, own)))

@@ -8,6 +8,7 @@ from slotwise.metrics.testbed import RISK_HIGH
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
 from slotwise.views.pages import compare
+from slotwise.views.pages.advise import advice_table
 from slotwise.views.pages.standing import standing
 
 
@@ -62,18 +63,10 @@ def reasons(result: Recommendation) -> list[Block]:
         },
         8,
     )
-    advice = table_of(
-        result.advice,
-        {
-            "user": "user",
-            "cores": ("cpus", amount),
-            "request_memory": ("request_memory_mib", amount),
-            "retry_request_memory": ("retry_request_memory", str),
-            "jobs that retry": ("share_retried", percent),
-            "saves GiB-hours": ("saved_gib_hours", amount),
-        },
-    )
+    advice = advice_table(result.advice[result.advice["reason"] == ""], ("user",))
     blocks: list[Block] = [Heading("What each line contributes"), *contributions] if contributions else []
     blocks += [Heading("The trade-off"), Chart("trade_off", (result,)), *front]
-    retries = Text("Lost runs are counted. retry_request_memory needs HTCondor 25.2.", "aside")
+    retries = Text(
+        "It is for today's policy. `advise` gives the submit lines, and says why other users get none.", "aside"
+    )
     return [*blocks, Heading("Advice for users"), *advice, retries] if advice else blocks
