@@ -34,7 +34,7 @@ def test_replay_on_a_real_pool():
 
 
 def test_the_baseline_tells_who_used_the_default(tmp_path):
-    (tmp_path / "today.conf").write_text("")
+    (tmp_path / "today.conf").write_text("# The defaults")
     (tmp_path / "new.conf").write_text("JOB_DEFAULT_REQUESTMEMORY = 100GB")
     configs = ["--config", tmp_path / "new.conf", "--baseline", tmp_path / "today.conf"]
     result = json.loads(slotwise("replay", *POOL, *HISTORY, *configs, "--json").stdout)

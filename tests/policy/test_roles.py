@@ -36,7 +36,7 @@ def test_a_knob_counts_only_where_its_daemon_reads_it(read):
 
 
 def test_a_class_has_its_own_config_after_the_common_one(read):
-    site = read(path="RESERVED_MEMORY = 192", execute={"big": "RESERVED_MEMORY = $(RESERVED_MEMORY) * 2", "small": ""})
+    site = read(path="RESERVED_MEMORY = 192", execute={"big": "RESERVED_MEMORY = $(RESERVED_MEMORY) * 2", "small": "#"})
     assert memory(site) == [8000, 8000, 65_152]
 
 

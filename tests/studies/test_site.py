@@ -171,6 +171,22 @@ def test_machines_with_the_same_config_form_a_class(capsys):
     assert totals.tolist() == [6500, 10240, 6500, 10000, 10240, 10240]
 
 
+@pytest.mark.parametrize(
+    ("lines", "classes"),
+    [
+        ("# from /etc/condor/config.d/{}.conf\nAUTH_SSL_SERVER_CERTFILE = /etc/{}.pem", 0),
+        ('Label = "{}"\nSTARTD_ATTRS = Label', 2),
+        ('START = Owner == "{}"', 2),
+    ],
+)
+def test_a_machines_own_name_sets_it_apart_only_where_that_matters(lines, classes):
+    folder = with_clones(copy("status_long|node0"), {name: ("node01", ["summary"]) for name in ("wn1", "wn2")})
+    for name in ("wn1", "wn2"):
+        with (folder / f"summary-{name}").open("a") as file:
+            file.write(lines.replace("{}", name))
+    assert len(sw.read_site(folder).policy.execute_classes) == classes
+
+
 def test_one_config_for_all_machines_needs_no_class():
     folder = with_clones(copy("status_long|node02"), {"a": ("node01", ["summary"]), "b": ("node01", ["summary"])})
     policy = sw.read_site(folder).policy
@@ -301,6 +317,16 @@ def test_from_the_folder_to_a_report_is_one_command():
     assert answer("compare --study s") == answer(
         "compare --site acme.tar.gz --set JOB_DEFAULT_REQUESTMEMORY=2048 --seeds 2"
     )
+
+
+def test_a_default_report_hides_classes_and_keeps_their_members():
+    clones = {"zebra": ("node01", ["summary"]), "yak": ("node01", []), "okapi": ("node02", [])}
+    policy, machines, jobs = sw.read_site(with_clones(copy("config_node02", to="acme"), clones))
+    proposal = policy.updated(where="like-node01", RESERVED_MEMORY=240).updated(CLAIM_WORKLIFE=0)
+    sw.report(sw.rollout(policy, proposal, machines, jobs), "plan.html")
+    page = Path("plan.html").read_text("utf-8")
+    assert not re.search(r"acme|zebra|\byak\b|okapi|node0\d|example\.org", page, re.IGNORECASE)
+    assert "The config of 1 machine was not given" in page and "TotalMemory should be 10000 on host" in page
 
 
 def test_a_config_beside_a_site_takes_the_place_of_its_roles_alone():

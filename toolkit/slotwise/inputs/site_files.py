@@ -69,9 +69,7 @@ class SiteFiles:
     def _take(self, source: UnpackedFile) -> None:
         head, name = source.head(), source.name
         types = set(_TYPE.findall(head))
-        if "\0" in head:
-            self.passed_over.append(name)
-        elif HEADER.search(head):
+        if HEADER.search(head):
             self._take_dumps(source)
         elif types and types <= _DAEMON_TYPES:
             self._take_daemons(source)
@@ -89,7 +87,7 @@ class SiteFiles:
             self.versions["tools"][version[1]] += 1
         elif re.fullmatch(r"(\s*(#.*\bcondor_q\b.*|-- Schedd: .*|All queues are empty\.?))+\s*", head):
             self.found[QUEUE].append(name)
-        elif PurePath(name).parent.name == "config.d" or _is_plain_config(head):
+        elif "\0" not in head and (PurePath(name).parent.name == "config.d" or _is_plain_config(head)):
             self.plain_configs[name] = self._config_text(source)
         else:
             self.passed_over.append(name)

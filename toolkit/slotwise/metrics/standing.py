@@ -13,8 +13,7 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.history import doubts, is_recorded
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
-from slotwise.policy.roles import missing_roles
-from slotwise.policy.statements import Scope
+from slotwise.policy.roles import assumed_configs
 from slotwise.simulation.simulation import Simulation, prepare
 
 CHECKED, UNCHECKED, CONTRADICTED = "checked", "unchecked", "contradicted"
@@ -83,10 +82,7 @@ def backtest_if_recorded(today: Simulation, seed: int, known: Mapping[int, Figur
 
 
 def footing(today: Simulation, proposal: Simulation, backtest: Backtest | None) -> Footing:
-    absent = [
-        f"The config of {Scope(role)} was not given, so what they read is assumed."
-        for role in missing_roles(today.policy)
-    ]
+    absent = assumed_configs(today.policy)
     open_lines = [] if proposal is today else unsettled(today, proposal)
     return Footing(backtest, [*doubts(today.intake.jobs, today.pool), *absent], open_lines)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from slotwise.policy.knobs import knob_named, unmodelled_topic
 from slotwise.policy.roles import DAEMON_OF_ROLE
 
 HEADER = re.compile(
@@ -70,8 +71,6 @@ def _dump(header: re.Match[str], text: str, file: str) -> Dump:
     alias = re.search(r"alias=([\w.-]+)", address)
     host = name or header["machine"] or _value("(?:FULL|NETWORK)_HOSTNAME", text) or (alias[1] if alias else "")
     version = re.search(r"\d+\.\d+\.\d+", header["version"] or _value("CONDOR_VERSION", text))
-    lines = (line.strip() for line in HEADER.sub("", text).splitlines())
-    shared = "\n".join(line for line in lines if line and not _OF_ONE_HOST.match(line))
     return Dump(
         file,
         text,
@@ -81,8 +80,23 @@ def _dump(header: re.Match[str], text: str, file: str) -> Dump:
         is_remote,
         is_summary=bool(header["printer"]),
         is_partial="# Parameters with names that match" in text,
-        digest=hashlib.sha256(shared.encode()).hexdigest(),
+        digest=_digest(HEADER.sub("", text), host.lower().rpartition("@")[2].partition(".")[0]),
     )
+
+
+def _digest(text: str, short_host: str) -> str:
+    lines = [line for line in map(str.strip, text.splitlines()) if line and not _OF_ONE_HOST.match(line)]
+    own_name = re.compile(rf"\b{re.escape(short_host)}\b" if short_host else "(?!)", re.IGNORECASE)
+    shared = (line for line in lines if not (own_name.search(line) and _is_without_bearing(line, text)))
+    return hashlib.sha256("\n".join(shared).encode()).hexdigest()
+
+
+def _is_without_bearing(line: str, text: str) -> bool:
+    """The name of a file in config.d, or a line that neither a study nor another line reads."""
+    if not (assignment := re.match(r"(?:\w+\.)?(\w+) = ", line)):
+        return line.startswith("#") and "/config.d/" in line
+    name = assignment[1].upper()
+    return not (knob_named(name) or unmodelled_topic(name)) and len(re.findall(rf"(?i)\b{name}\b", text)) == 1
 
 
 def _value(name: str, text: str) -> str:

@@ -86,8 +86,7 @@ class ConfigReader:
         self._facts["CONFIG_ROOT"] = str(self._root_folder.resolve())
         # A folder outside /etc is likely a copy, so its path says nothing about the machines.
         self._read(path, str(path) if path.is_relative_to("/etc") else "")
-        is_empty = not self._has_text or (self._dump is not None and not self.statements)
-        if is_empty and not os.path.isdir(path) and str(path) != os.devnull:
+        if not self._has_text and not os.path.isdir(path) and str(path) != os.devnull:
             advice = "Save the config again. For the release's defaults, give no config"
             raise InputError("the config is empty, as when the command that saved it failed", advice, Place(str(path)))
         self._read_local(path)
@@ -187,10 +186,11 @@ class ConfigReader:
 
     def _parsed(self, text: str, file: str | None) -> tuple[Statement, ...]:
         self._characters_read += len(text)
-        self._has_text |= bool(text.strip())
         _refuse_beyond_limit(self._characters_read, Place(file) if file else NOWHERE)
         statements = Parser(text, self._release, file, self._scope).statements()
-        if not _DUMP_HEADER.search(text):
+        is_dump = bool(_DUMP_HEADER.search(text))
+        self._has_text |= bool(statements if is_dump else text.strip())
+        if not is_dump:
             _refuse_ads(statements)
             return statements
         self._dump = _folder_of(text, statements, self._release)

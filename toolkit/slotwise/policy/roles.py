@@ -2,8 +2,9 @@
 
 import re
 
+from slotwise.figures import counted
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import POOL, ROLES, Assignment
+from slotwise.policy.statements import POOL, ROLES, Assignment, Scope
 
 DAEMON_OF_ROLE = {"execute": "STARTD", "submit": "SCHEDD", "manager": "NEGOTIATOR"}
 CONFIG_COMMANDS = {
@@ -24,6 +25,18 @@ def missing_roles(policy: Policy) -> list[str]:
         if own := {role for role, daemon in DAEMON_OF_ROLE.items() if daemon in daemons}:
             given = (given - {None}) | own
     return [role for role in ROLES if (given or policy.sources) and given.isdisjoint([None, role])]
+
+
+def assumed_configs(policy: Policy) -> list[str]:
+    """Sentences for a result's cautions."""
+    sentences = [
+        f"The config of {Scope(role)} was not given, so its values are assumed." for role in missing_roles(policy)
+    ]
+    if count := sum(source.lookalikes for source in policy.sources):
+        sentences.append(
+            f"The config of {counted(count, 'machine')} was not given, and is assumed to be that of like machines."
+        )
+    return sentences
 
 
 def how_to_add(role: str, policy: Policy) -> str:

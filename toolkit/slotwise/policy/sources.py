@@ -66,6 +66,8 @@ class Source:
     """From which relative paths start."""
     site: str = ""
     """The folder or archive in which `read_site` found it. The first source is that itself, with all of its files."""
+    lookalikes: int = 0
+    """How many machines with no config of their own are taken to have this one, on the evidence of their slot ads."""
 
 
 def is_excluded(name: str, pattern: str) -> bool:

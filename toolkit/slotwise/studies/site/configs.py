@@ -29,6 +29,7 @@ _MOST_CLASSES_TRIED = 20
 class MachineClass:
     dump: Dump
     machines: list[str] = field(default_factory=list)
+    lookalikes: int = 0
 
 
 class SiteConfigs:
@@ -62,10 +63,10 @@ class SiteConfigs:
         self._add_single("submit", jobs_by_schedd)
         self._add_single("manager", {})
 
-    def _add(self, scope: Scope, texts: Mapping[str, str]) -> None:
+    def _add(self, scope: Scope, texts: Mapping[str, str], lookalikes: int = 0) -> None:
         policy = self.policy
         own = _policy_of(texts, self._release, scope)
-        source = replace(own.sources[0], path=str(self._files.path), site=str(self._files.path))
+        source = replace(own.sources[0], path=str(self._files.path), site=str(self._files.path), lookalikes=lookalikes)
         self.policy = replace(policy, statements=policy.statements + own.statements, sources=(*policy.sources, source))
         self.found[scope] = first_few([PurePath(name).name for name in texts], 3)
 
@@ -165,7 +166,7 @@ class SiteConfigs:
         members = {name for each in classes for name in each.machines}
         self.without_config = [name for name in self._names if name not in members]
         if len(classes) == 1 and not self.without_config:
-            self._add(Scope("execute"), {classes[0].dump.file: classes[0].dump.text})
+            self._add(Scope("execute"), {classes[0].dump.file: classes[0].dump.text}, classes[0].lookalikes)
             return
         by_name: dict[str, MachineClass] = {}
         for each in classes:
@@ -173,7 +174,7 @@ class SiteConfigs:
             choices = [first] if len(each.machines) == 1 else [f"like-{_short(first)}", f"like-{first}"]
             by_name[next(name for name in choices if name not in by_name)] = each
         for name, each in by_name.items():
-            self._add(Scope("execute", name), {each.dump.file: each.dump.text})
+            self._add(Scope("execute", name), {each.dump.file: each.dump.text}, each.lookalikes)
         listed = tuple((machine, name) for name, each in by_name.items() for machine in each.machines)
         self.policy = replace(self.policy, execute_classes=tuple(by_name), class_members=listed)
 
@@ -212,6 +213,7 @@ class SiteConfigs:
             alike = [each for each in choices if hardware[name] in hardware_of[each]] or choices
             if len(alike) == 1:
                 alike[0].machines.append(name)
+                alike[0].lookalikes += 1
                 joined.append(name)
         if joined:
             self._note(

@@ -27,7 +27,7 @@ from slotwise.results import Scenario
 from slotwise.saving import AnyPath, as_path
 from slotwise.studies.site.configs import SiteConfigs
 
-_SHOWN = 3
+_SHOWN, _SHOWN_CLASSES = 3, 12
 _MOST_KEPT = 8
 _policies_read: dict[tuple[Source, str], Policy] = {}
 """The last few, by the site's files and the release. A report asks again, and a history takes long to read."""
@@ -139,10 +139,15 @@ class Site:
         if found[USERPRIO]:
             yield "users' priorities", _names(found[USERPRIO])
         sizes = Counter(name for _, name in self.policy.class_members)
+        unshown = {name for name, _ in sizes.most_common()[_SHOWN_CLASSES:]}
         for scope, files in self._configs.found.items():
+            if scope.machine_class in unshown:
+                continue
             size = sizes[scope.machine_class or ""]
             whose = scope.machine_class or str(scope)
             yield f"config of {whose}" + (f" ({size:,} machines)" if size > 1 else ""), files
+        if unshown:
+            yield "configs of smaller classes", f"{len(unshown):,} more"
         if self._files.passed_over:
             yield "passed over", _names(self._files.passed_over)
 

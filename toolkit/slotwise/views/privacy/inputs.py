@@ -106,7 +106,7 @@ class Renaming:
         files = tuple(ConfigFile(path(file.path), file.sha256) for file in source.files)
         scope = self._scope(source.scope)
         kept = source.is_dump, folder, source.release, source.statement_count
-        return Source(path(source.path), scope, files, *kept, site=path(source.site))
+        return Source(path(source.path), scope, files, *kept, site=path(source.site), lookalikes=source.lookalikes)
 
     def _scope(self, scope: Scope) -> Scope:
         return Scope(scope.role, scope.machine_class and self.names.machine_class(scope.machine_class))
