@@ -109,6 +109,7 @@ CASES = {
     "formula --release": Case("7.6", {"--knob": "slot"}),
     "rollout --no-presume-default": Case("", {"--set": "JOB_DEFAULT_REQUESTMEMORY=900000"}),
     "--files": Case("plan"),
+    "advise --machines": Case("machines2.csv", {"--set": "'MEMORY=$(DETECTED_MEMORY)/2'"}),
     "--by": Case("cpus"),
     "--export": Case("advice"),
     "--vm-memory": Case("4096"),

@@ -292,9 +292,11 @@ def test_users_text_stays_text(tmp_path):
         advice.export(tmp_path / "out")
 
 
-def test_an_overcommitted_pool_is_warned():
-    notes = (sw.advise(today, POOL, long_tailed()).notes for today in (policy(), policy(MEMORY=100_000)))
-    assert ["run out of RAM" in " ".join(each) for each in notes] == [False, True]
+@pytest.mark.parametrize(("peak_mib", "clashes"), [(3000, True), (1000, False)])
+def test_advice_that_spends_the_overcommitted_memory_says_so_first(peak_mib, clashes):
+    """Today 16 jobs share 64 GiB. With the advice it is 32, which is too many if each uses 3,000 MiB."""
+    advice = sw.advise(policy(MEMORY=131_072), machine(32, 65_536), history([peak_mib] * 90, 8192))
+    assert advice.verdict.startswith("Lower the overcommit") == advice.transform.startswith("# Lower") == clashes
 
 
 @pytest.mark.parametrize("sigma", [0.5, 1, 1.5])

@@ -27,7 +27,7 @@ FEWEST_JOBS = 12
 _MOST_RETRIES = 3
 _MOST_RETRIED = np.array([1 / 3, 1 / 2])
 """Of the earlier jobs, and of their run time."""
-_MOST_RETRIED_LATER = 0.5
+_MOST_RETRIED_LATER = 0.4
 _SECOND_CHANCE = 1.5
 """Workloads creep. So a first request that kills too many later jobs is tried once more, this much larger."""
 _LEAST_MEASURED, _LEAST_SAVING, _LEAST_RESCUED = 0.5, 0.05, 0.05

@@ -70,6 +70,10 @@ class Testbed:
             samples = unflattered(samples, self._figures_today, figures_without(self.baseline, shut_out, self.seeds))
         return Trial(samples, pd.concat(shares, axis="columns").mean(axis="columns"), int(shut_out.sum()))
 
+    def risk_of(self, policy: Policy) -> float:
+        """The share of its time for which the worst class of machine is out of RAM, if all peaks coincide."""
+        return float(self.tried(self.prepared(policy), with_low_end=False).samples[RISK_HIGH].mean())
+
     @cached_property
     def _window(self) -> Window:
         return saturated_window(self.baseline.problem)

@@ -1,7 +1,7 @@
 """A first request and retries for every group of jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +12,7 @@ from slotwise.errors import InputError, excerpt
 from slotwise.figures import amount, counted, first_few, listed, rough_percent
 from slotwise.inputs.tables import JOB_COLUMNS, checked_jobs, native_name
 from slotwise.metrics.advice import COLUMNS, Advised, advised
+from slotwise.metrics.testbed import Testbed
 from slotwise.model.advised_jobs import steps_of, submit_lines
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.history import doubts
@@ -25,7 +26,7 @@ from slotwise.saving import AnyPath
 from slotwise.studies.advise.transform import ATTRIBUTES, is_quotable, obstacle, transform_config
 
 _KNOWN_AT_SUBMIT = (*ATTRIBUTES, "concurrency_limits", "requirements_expr", "rank_expr")
-_MOST_GROUPS = 50_000
+_MOST_GROUPS, _MOST_REPLAYED, _SLIGHT_RISK = 50_000, 20_000, 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +36,8 @@ class Advice(Advised, Result):
 
     inputs: Inputs
     verdict: str
+    clash: str
+    """What the verdict opens with where the advice and the pool's overcommit spend the same memory."""
     notes: list[str]
 
     @property
@@ -44,7 +47,8 @@ class Advice(Advised, Result):
     @cached_property
     def transform(self) -> str:
         """Config lines with which the schedd applies the advice itself. Empty if there is none to apply."""
-        return transform_config(self, self._config, self.inputs.tables["jobs"])
+        lines = transform_config(self, self._config, self.inputs.tables["jobs"])
+        return f"# {self.clash}\n{lines}" if self.clash and lines else lines
 
     def submit_lines(self, row: int) -> str:
         """What a group's users write in their submit files, in the syntax of the pool's release.
@@ -119,11 +123,13 @@ def advise(
         raise InputError(f"HTCondor {policy.release} has no request_memory to advise on", "Give 7.2 or a later release")
     columns = _checked_columns(by, table)
     found = advised(policy, pool, table, columns, assumed)
+    clash = _clash(found, Testbed(policy, machines, table, [0], assumptions), pool)
     return Advice(
         **vars(found),
         inputs=Inputs.of(policy, machines, jobs).called_with(by=columns, assumptions=assumptions),
-        verdict=_verdict(found),
-        notes=[*_notes(found, policy.config, pool, assumed), *doubts(table, pool)],
+        verdict=f"{clash} {_verdict(found)}".lstrip(),
+        clash=clash,
+        notes=[*_notes(found, policy.config, assumed), *doubts(table, pool)],
     )
 
 
@@ -145,6 +151,23 @@ def _checked_columns(by: str | Sequence[str], jobs: pd.DataFrame) -> list[str]:
     return columns
 
 
+def _clash(advice: Advised, today: Testbed, pool: Pool) -> str:
+    """Only an overcommitted pool is replayed, since no other can be filled past its RAM by jobs within their slots."""
+    if (
+        not (advice.table["reason"] == "").any()
+        or (pool.machines["total_memory_mib"] <= pool.machines["ram_mib"]).all()
+    ):
+        return ""
+    today = replace(today, jobs=today.jobs.nlargest(_MOST_REPLAYED, "submit_s").sort_index())
+    before, after = (each.risk_of(today.today) for each in (today, replace(today, jobs=advice.followed(today.jobs))))
+    if after <= before + _SLIGHT_RISK:
+        return ""
+    return (
+        f"Lower the overcommit first: if users follow the advice, machines may be out of RAM for "
+        f"{rough_percent(after)} of the time, against {rough_percent(before)} today."
+    )
+
+
 def _verdict(advice: Advised) -> str:
     given, groups = advice.table[advice.table["reason"] == ""], counted(len(advice.table), "group")
     if given.empty:
@@ -159,7 +182,7 @@ def _verdict(advice: Advised) -> str:
     )
 
 
-def _notes(advice: Advised, config: Config, pool: Pool, assumptions: Assumptions) -> list[str]:
+def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[str]:
     enforcement, notes = advice.enforcement, []
     if enforcement.retry == NO_RETRY:
         notes.append(
@@ -174,7 +197,9 @@ def _notes(advice: Advised, config: Config, pool: Pool, assumptions: Assumptions
     if enforcement.usable_share < 1:
         notes.append(f"The pool can stop a job above {enforcement.usable_share:.0%} of its slot. Sizes allow for that.")
     if bounds := int(advice.outcomes["is_lower_bound"].sum()):
-        notes.append(f"For {counted(bounds, 'job')} the peak is only a lower bound. They are given up to 4 times that.")
+        notes.append(
+            f"The peak is only a lower bound for {counted(bounds, 'job')}. The need is put at 1 to 4 times it."
+        )
     if reason := obstacle(advice, config):
         notes.append(reason)
     elif unquotable := int(((advice.table["reason"] == "") & ~is_quotable(advice)).sum()):
@@ -182,15 +207,10 @@ def _notes(advice: Advised, config: Config, pool: Pool, assumptions: Assumptions
     is_given = advice.table["reason"] == ""
     if is_given.any() and not reason and (read := [f"`{name}`" for name in advice.by if name not in ATTRIBUTES]):
         notes.append(f"The job transform acts only on jobs that have {listed(read)} when they are submitted.")
-    requests = advice.outcomes.dropna(subset="peak_mib").groupby("row")["today_mib"].nunique()
+    requests = advice.outcomes[advice.outcomes["is_later"]].groupby("row")["today_mib"].nunique()
     if mixed := int((~is_given[requests.index[requests > 1]]).sum()):
         notes.append(
             f"In {counted(mixed, 'group')} with no advice, jobs ask for several sizes today, and so may be of several "
             "kinds. Group them by another column too, such as `JobBatchName`."
-        )
-    if is_given.any() and (pool.machines["total_memory_mib"] > pool.machines["ram_mib"]).any():
-        notes.append(
-            "The pool advertises more memory than it has, and the advice spends the same unused memory. Machines may "
-            "run out of RAM if users follow the advice: try `risk` on the jobs that `followed` gives."
         )
     return notes

@@ -143,7 +143,7 @@ def recommend(
 
 def _clash(pick: Policy, following: Testbed, limits: Limits) -> list[str]:
     """Overcommit and smaller requests spend the same unused memory."""
-    risk = following.tried(following.prepared(pick), False).samples[RISK_HIGH].mean()
+    risk = following.risk_of(pick)
     if risk <= limits.max_risk:
         return []
     return [f"Take the pick or the advice, not both: if users follow the advice, its risk is {rough_percent(risk)}."]

@@ -66,7 +66,5 @@ def reasons(result: Recommendation) -> list[Block]:
     advice = advice_table(result.advice[result.advice["reason"] == ""], ("user",))
     blocks: list[Block] = [Heading("What each line contributes"), *contributions] if contributions else []
     blocks += [Heading("The trade-off"), Chart("trade_off", (result,)), *front]
-    retries = Text(
-        "It is for today's policy. `advise` gives the submit lines, and says why other users get none.", "aside"
-    )
+    retries = Text("It is for today's policy. `advise` gives the submit lines, and why others get none.", "aside")
     return [*blocks, Heading("Advice for users"), *advice, retries] if advice else blocks
