@@ -36,8 +36,11 @@ def planted(name, seed):
     static = "SLOT_TYPE_1 = cpus=4, mem=25%\nNUM_SLOTS_TYPE_1 = 4\nSLOT_TYPE_1_PARTITIONABLE = false"
     quotas = "GROUP_NAMES = a, b\nGROUP_QUOTA_a = 20\nGROUP_QUOTA_b = 44"
 
-    def some_large(random, jobs):
-        return np.where(random.random(len(jobs)) < 0.05, 12_288, 512)
+    def some_wide(random, jobs):
+        return np.where(random.random(len(jobs)) < 0.3, 4, 1)
+
+    def large_first(_, jobs):
+        return np.where(jobs.index < 30, 8192, 1024)
 
     def greedy(_, jobs):
         return np.where(jobs["user"] == "ben", 8192, 1024)
@@ -55,7 +58,8 @@ def planted(name, seed):
         "small default": (plain, POOL, {"request_memory_mib": np.nan, "peak_memory_mib": small}),
         "rounding": (policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="quantize(RequestMemory, {4096})"), POOL, {}),
         "users": (plain, POOL, {"request_memory_mib": greedy, "peak_memory_mib": small}),
-        "reuse": (policy(CLAIM_WORKLIFE=-1), POOL, {"user": "ann", "request_memory_mib": some_large}),
+        "reuse": (policy(CLAIM_WORKLIFE=-1), POOL, {"cpus": some_wide, "runtime_s": 1800, "count": 2000}),
+        "reuse after large jobs": (policy(CLAIM_WORKLIFE=-1), POOL, {"request_memory_mib": large_first, "load": 4}),
         "no reuse": (policy(CLAIM_WORKLIFE=0), POOL, {"runtime_s": 90}),
         "layout": (policy(static), POOL, {}),
         "hardware": (plain, machine(16, 12_288, count=4), {}),

@@ -9,18 +9,17 @@ import pandas as pd
 from slotwise.figures import listed
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
-from slotwise.metrics.noise import seeds_from, side_by_side
+from slotwise.metrics.noise import checked_seed, seeds_from, side_by_side
 from slotwise.metrics.standing import UNCHECKED, Footing, backtest_if_recorded, footing
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
 from slotwise.results import Inputs, Result
-from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
 from slotwise.studies.diagnose import sentences
 from slotwise.studies.diagnose.gains import SEEDS, Gain, Gains
-from slotwise.studies.diagnose.levers import levers, over_requests, together
+from slotwise.studies.diagnose.levers import RETRIES, levers, over_requests, together
 from slotwise.studies.diagnose.without_jobs import from_the_config
 
 COLUMNS = ["cause", "lever", "config", "core_hours", "share"]
@@ -29,7 +28,8 @@ _TRIED_COLUMNS = [*COLUMNS, "noise", *_FIGURES, "outcome"]
 _OVERLAP_COLUMNS = ["cause", "other_cause", "apart_core_hours", "together_core_hours"]
 _USER_COLUMNS = ["user", "jobs", "request_memory_mib", "largest_peak_mib", "freed_gib_hours"]
 _MOST_PAIRED = 3
-PROPOSED, RELIEVES, TOO_LITTLE = "proposed", "helps only the jobs as they came", "returns too little"
+SOUND = PROPOSED, RELIEVES = "proposed", "helps only the jobs as they came"
+TOO_LITTLE = "returns too little"
 
 Found = tuple[str, Gain]
 """A cause, with the best change for it."""
@@ -38,7 +38,18 @@ Found = tuple[str, Gain]
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Result):
     study = "diagnose"
-    parts = ("verdict", "standing", "cautions", "idle_core_hours", "table", "overlaps", "users", "tried", "notes")
+    parts = (
+        "verdict",
+        "standing",
+        "cautions",
+        "idle_core_hours",
+        "table",
+        "demand",
+        "overlaps",
+        "users",
+        "tried",
+        "notes",
+    )
 
     inputs: Inputs
     verdict: str
@@ -50,6 +61,9 @@ class Diagnosis(Result):
     table: pd.DataFrame
     """Largest gain first: cause, lever, config (lines to try, or empty), core_hours and share. `core_hours` is how much
     more work a full queue finishes with that lever alone, and `share` is that as a fraction of the pool's."""
+    demand: str
+    """saturated, as above. Where no lever helps a full queue it is recorded, and `core_hours` are those that would no
+    longer stand idle while jobs wait, or be abandoned, with the jobs as they came."""
     proposals: list[Policy | None]
     """For each row of the table, today's policy with its lines. None where it has no lines."""
     overlaps: pd.DataFrame
@@ -57,8 +71,8 @@ class Diagnosis(Result):
     users: pd.DataFrame
     """Who could ask for less: user, jobs, request_memory_mib (a mean), largest_peak_mib and freed_gib_hours."""
     tried: pd.DataFrame
-    """Each lever at its best: the table's columns, the gain's `noise`, how waits, kills and abandoned work change for
-    the jobs as they came, and the `outcome`, which says why it is or is not in the table."""
+    """Each lever at its best for a full queue: the table's columns, the gain's `noise`, how waits, kills and abandoned
+    work change for the jobs as they came, and the `outcome`, which says why it is or is not in the table."""
     notes: list[str]
 
 
@@ -90,18 +104,17 @@ def diagnose(
     >>> sw.diagnose(today, node, jobs).table["config"][0]
     'JOB_DEFAULT_REQUESTMEMORY = 1024\\n'
     """
-    seeds, pool = seeds_from(seed, SEEDS), build_pool(policy, machines, policy)
+    seed, pool = checked_seed(seed), build_pool(policy, machines, policy)
     inputs = Inputs.of(policy, machines, jobs, seed=seed).called_with(assumptions=assumptions)
     if jobs is None:
-        return _without_jobs(inputs, policy, pool.classes, seeds[0], assumptions)
+        return _without_jobs(inputs, policy, pool.classes, seeds_from(seed, SEEDS)[0], assumptions)
     today = prepare(policy, pool, jobs, policy, True, assumptions)
-    ground = footing(today, today, backtest_if_recorded(today, seed))
+    return diagnosis_of(inputs, today, footing(today, today, backtest_if_recorded(today, seed)), seed)
+
+
+def diagnosis_of(inputs: Inputs, today: Simulation, ground: Footing, seed: int) -> Diagnosis:
+    seeds = seeds_from(seed, SEEDS)
     recorded = ground.backtest.run if ground.backtest else run(today, "recorded", None, seeds[0])
-    return diagnosis_of(inputs, today, recorded, ground, seeds)
-
-
-def diagnosis_of(inputs: Inputs, today: Simulation, recorded: Run, ground: Footing, seeds: range) -> Diagnosis:
-    """`recorded` is today's replay of the jobs as they came, on the first of the seeds."""
     history = checked_jobs(today.inputs.tables["jobs"])
     gains = Gains(today, recorded, history, seeds)
     had_queue = sentences.had_a_queue(recorded, history, float(today.settings["cycle_s"][0]))
@@ -111,45 +124,54 @@ def diagnosis_of(inputs: Inputs, today: Simulation, recorded: Run, ground: Footi
         found += _only_together(gains, found) if had_queue else []
         found.sort(key=lambda each: -each[1].core_hours)
         outcomes = [_outcome(gains, gain, had_queue) for _, gain in found]
-        proposed = [each for each, outcome in zip(found, outcomes, strict=True) if outcome == PROPOSED]
+        gainers, relievers = (
+            [each for each, its in zip(found, outcomes, strict=True) if its == kind] for kind in SOUND
+        )
+        relievers = [(cause, gains.as_they_came(gain)) for cause, gain in relievers]
+        relievers.sort(key=lambda each: -each[1].core_hours)
         report(0.8)
-        overlaps = _overlaps(gains, proposed)
-    tried = pd.DataFrame([_row(gains, today.policy, *each) for each in found], columns=_TRIED_COLUMNS)
-    tried["outcome"] = pd.Series(outcomes, dtype="str")
-    table = tried.loc[tried["outcome"] == PROPOSED, COLUMNS].reset_index(drop=True)
-    named = [gain for (_, gain), outcome in zip(found, outcomes, strict=True) if outcome in (PROPOSED, RELIEVES)]
-    ground = replace(ground, unsettled=list(dict.fromkeys(line for gain in named for line in gain.unsettled)))
-    withheld = tried[~tried["outcome"].isin([PROPOSED, RELIEVES, TOO_LITTLE]) & (tried["core_hours"] >= gains.least)]
-    counts = WORK not in ground.contradicted_figures
-    verdict = [
-        sentences.idle(recorded, gains.idle_core_hours, had_queue),
-        *sentences.lost(recorded),
-        *sentences.causes(table, tried[tried["outcome"] == RELIEVES], withheld, gains, had_queue, counts),
-        *(sentences.overlaps(overlaps, gains.least) if counts else []),
-        ground.left_open,
-    ]
+        overlaps = _overlaps(gains, gainers)
+    tried = _rows(gains, today.policy, found, gains.pool_core_hours).assign(outcome=pd.Series(outcomes, dtype="str"))
+    full = tried[tried["outcome"] == PROPOSED]
+    reliefs = _rows(gains, today.policy, relievers, recorded.summary["capacity_core_hours"])
+    withheld = tried[~tried["outcome"].isin([*SOUND, TOO_LITTLE]) & (tried["core_hours"] >= gains.least)]
+    open_lines = [line for _, gain in [*gainers, *relievers] for line in gain.unsettled]
+    ground = replace(ground, unsettled=list(dict.fromkeys(open_lines)))
+    demand = "recorded" if relievers and not gainers else "saturated"
+    table = (reliefs if demand == "recorded" else full).reset_index(drop=True)
+    verdict = [sentences.idle(recorded, gains.idle_core_hours, had_queue), *sentences.lost(recorded)]
+    if WORK in ground.contradicted_figures or (demand == "recorded" and WAIT in ground.contradicted_figures):
+        verdict.append(sentences.not_counted(table))
+    else:
+        verdict += [*sentences.causes(full, reliefs, withheld, gains, had_queue)]
+        verdict += [*sentences.overlaps(overlaps, gains.least), ground.left_open]
     return Diagnosis(
         inputs,
         ground.stated(" ".join(filter(None, verdict))),
         ground.standing,
         [*ground.cautions, *sentences.cautions(recorded, history)],
         gains.idle_core_hours,
-        table,
-        [gain.simulation.policy if gain.simulation and gain.change.lines else None for _, gain in proposed],
+        table[COLUMNS],
+        demand,
+        [gain.proposal for _, gain in gainers or relievers],
         overlaps,
         _users(over_requests(recorded, history)),
         tried,
-        [sentences.method(gains), *recorded.notes],
+        [sentences.method(gains, demand), *recorded.notes],
     )
 
 
 def _each_alone(gains: Gains, history: pd.DataFrame, had_queue: bool) -> list[Found]:
     """With no queue, only jobs that were killed or never started have anything to gain."""
-    if not gains.has_room or not (had_queue or gains.figures[KILLS] or gains.figures[ABANDONED]):
+    if not gains.has_room or not (had_queue or sentences.loses_jobs(gains.recorded)):
         return []
+
+    def is_promising(gain: Gain) -> bool:
+        return not gain.objection and (gains.seems_to_pay(gain) or gains.relieves(gain))
+
     pulled = [lever for lever in levers(gains.recorded, history, gains.others.clusters) if lever.changes]
     return [
-        (lever.cause, gains.in_full(gain) if gains.seems_to_pay(gain) and not gain.objection else gain)
+        (lever.cause, gains.in_full(gain) if is_promising(gain) else gain)
         for lever, gain in zip(pulled, side_by_side(gains.best_of, pulled), strict=True)
     ]
 
@@ -157,9 +179,8 @@ def _each_alone(gains: Gains, history: pd.DataFrame, had_queue: bool) -> list[Fo
 def _outcome(gains: Gains, gain: Gain, had_queue: bool) -> str:
     if gain.objection:
         return gain.objection
-    least = gains.least / 2 if gains.rescues(gain) else gains.least
     saves_jobs = gains.rescues(gain) or gain.figures.get(KILLS, np.inf) < gains.figures[KILLS] / 2
-    if gain.core_hours >= least and gain.core_hours > gain.noise and (had_queue or saves_jobs):
+    if gain.core_hours >= gains.least and gain.core_hours > gain.noise and (had_queue or saves_jobs):
         return PROPOSED
     return RELIEVES if gains.relieves(gain) else TOO_LITTLE
 
@@ -167,7 +188,7 @@ def _outcome(gains: Gains, gain: Gain, had_queue: bool) -> str:
 def _only_together(gains: Gains, found: list[Found]) -> list[Found]:
     """One cause can hide another: a smaller default gains nothing while it is rounded up to the old size."""
     unused = gains.pool_core_hours - gains.saturated.summary[WORK]
-    idle = [each for each in found if each[1].change.lines and _outcome(gains, each[1], True) != PROPOSED]
+    idle = [each for each in found if each[0] != RETRIES and _outcome(gains, each[1], True) != PROPOSED]
     best = max((gain.core_hours for _, gain in found if not gain.objection), default=0)
     if unused - best < 2 * gains.least:
         return []
@@ -194,11 +215,16 @@ def _overlaps(gains: Gains, proposed: list[Found]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_OVERLAP_COLUMNS)
 
 
-def _row(gains: Gains, today: Policy, cause: str, gain: Gain) -> tuple[object, ...]:
-    config = gain.simulation.policy.to_config(since=today) if gain.simulation and gain.change.lines else ""
-    differences = (gain.figures.get(name, np.nan) - gains.figures[name] for name in _FIGURES)
-    share = gain.core_hours / gains.pool_core_hours
-    return cause, gain.change.words, config, gain.core_hours, share, gain.noise, *differences, ""
+def _rows(gains: Gains, today: Policy, found: list[Found], pool_core_hours: float) -> pd.DataFrame:
+    rows = [
+        (
+            *(cause, gain.change.words, gain.proposal.to_config(since=today) if gain.proposal else ""),
+            *(gain.core_hours, gain.core_hours / pool_core_hours, gain.noise),
+            *(gain.figures.get(name, np.nan) - gains.figures[name] for name in _FIGURES),
+        )
+        for cause, gain in found
+    ]
+    return pd.DataFrame(rows, columns=_TRIED_COLUMNS[:-1])
 
 
 def _users(jobs: pd.DataFrame) -> pd.DataFrame:
@@ -223,6 +249,7 @@ def _without_jobs(
         shown.cautions,
         np.nan,
         table,
+        "saturated",
         shown.proposals,
         pd.DataFrame(columns=_OVERLAP_COLUMNS),
         pd.DataFrame(columns=_USER_COLUMNS),

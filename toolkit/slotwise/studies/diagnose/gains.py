@@ -17,6 +17,7 @@ from slotwise.metrics.unsettled import Unsettled, unsettled
 from slotwise.metrics.verdict import SMALL_RISK
 from slotwise.model.pool import build_pool
 from slotwise.model.spans import dot
+from slotwise.policy.policy import Policy
 from slotwise.simulation.demand import saturated_window
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
@@ -48,6 +49,10 @@ class Gain(NamedTuple):
         return float(np.mean(self.by_seed))
 
     @property
+    def proposal(self) -> Policy | None:
+        return self.simulation.policy if self.simulation and self.change.is_config else None
+
+    @property
     def noise(self) -> float:
         return float(noise(pd.DataFrame({WORK: self.by_seed})).iloc[0])
 
@@ -71,6 +76,7 @@ class Gains:
         self._window = saturated_window(today.problem)
         self.saturated = run(today, "saturated", self._window, seeds[0])
         self._work_today = [self.saturated.summary[WORK]]
+        self._wasted_today: list[float] = []
         self.figures = figures_of(recorded)
         self._risk = max(overruns(each, None, False)["share_high"].max() for each in (recorded, self.saturated))
         self.others = OtherHistories(recorded, history)
@@ -78,11 +84,9 @@ class Gains:
         self.least = LEAST_GAIN * self.pool_core_hours
         self._least_rescued = LEAST_GAIN * dot(history["cpus"], history["runtime_s"]) / 3600
         self.idle_core_hours = recorded.amount("cpus", *IDLE_WHILE_WAITING)
-        self._least_idle = LEAST_GAIN * recorded.summary["capacity_core_hours"]
+        self._least_idle = 2 * LEAST_GAIN * recorded.summary["capacity_core_hours"]
         # A full queue mixes the jobs, and so hides a cause that needs like jobs to come together.
-        self.suffered = (
-            self.figures[ABANDONED] >= self._least_rescued > 0 or self.idle_core_hours >= 2 * self._least_idle
-        )
+        self.suffered = self.figures[ABANDONED] >= self._least_rescued > 0 or self.idle_core_hours >= self._least_idle
 
     @property
     def has_room(self) -> bool:
@@ -93,18 +97,24 @@ class Gains:
     def rescues(self, gain: Gain) -> bool:
         return gain.rescued_core_hours >= self._least_rescued > 0
 
+    def freed(self, gain: Gain) -> float:
+        """Core-hours that no longer stand idle while jobs wait."""
+        return max(self.idle_core_hours - gain.idle_core_hours, 0)
+
     def relieves(self, gain: Gain) -> bool:
         """Whether the jobs as they came gain much, whatever a full queue does."""
-        is_sooner = gain.figures.get(WAIT, np.inf) < self.figures[WAIT] / 2
-        return self.rescues(gain) or (is_sooner and self.idle_core_hours - gain.idle_core_hours >= self._least_idle)
+        is_sooner = gain.figures.get(WAIT, np.inf) < 0.75 * self.figures[WAIT]
+        return self.rescues(gain) or (is_sooner and self.freed(gain) >= self._least_idle)
 
     def best_of(self, lever: Lever) -> Gain:
         """The best that has no objection, if one of those returns anything."""
         tried = self._up_to_the_limit(lever.changes) if lever.is_ladder else list(map(self.of, lever.changes))
         sound = [each for each in tried if not each.objection and (self.seems_to_pay(each) or self.relieves(each))]
 
+        by_a_full_queue = any(each.core_hours >= self.least for each in sound)
+
         def worth(gain: Gain) -> float:
-            return gain.core_hours + gain.rescued_core_hours
+            return gain.rescued_core_hours + (gain.core_hours if by_a_full_queue or not sound else self.freed(gain))
 
         most = max(map(worth, sound or tried))
         # An earlier change is the safer one, and is worth a tenth of the gain.
@@ -113,7 +123,8 @@ class Gains:
     def _up_to_the_limit(self, changes: list[Change]) -> list[Gain]:
         """By halving, from the top. If that returns nothing, no smaller step does."""
         tried, low, high = {len(changes) - 1: self.of(changes[-1])}, -1, len(changes) - 1
-        while high - low > 1 and self.seems_to_pay(top := tried[len(changes) - 1]):
+        top = tried[high]
+        while high - low > 1 and (self.seems_to_pay(top) or self.relieves(top)):
             middle = (low + high) // 2
             tried[middle] = gain = self.of(changes[middle])
             is_too_far = gain.objection or (not top.objection and gain.core_hours >= 0.9 * top.core_hours)
@@ -156,6 +167,16 @@ class Gains:
         return gain._replace(
             by_seed=(*gain.by_seed, *np.subtract(work(gain.simulation, known), self._work_today[known:]))
         )
+
+    def as_they_came(self, gain: Gain) -> Gain:
+        """With its gain in core-hours that no longer stand idle while jobs wait, or are no longer abandoned."""
+
+        def wasted(simulation: Simulation) -> list[float]:
+            runs = side_by_side(lambda seed: run(simulation, "recorded", None, seed), self._seeds)
+            return [each.amount("cpus", *IDLE_WHILE_WAITING) + each.summary[ABANDONED] for each in runs]
+
+        self._wasted_today = self._wasted_today or wasted(self._today)
+        return gain._replace(by_seed=tuple(np.subtract(self._wasted_today, wasted(gain.simulation or self._today))))
 
     def _objection(self, change: Change, recorded: Run, saturated: Run, figures: dict[str, float]) -> str:
         """A gain that is bought with lost jobs, or with machines out of RAM, is none."""

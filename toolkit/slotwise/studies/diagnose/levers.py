@@ -14,8 +14,10 @@ from slotwise.inputs.accounting import submitter_names
 from slotwise.inputs.tables import is_vm
 from slotwise.metrics.margins import upper_bound
 from slotwise.model.history import column_of
+from slotwise.policy.policy import Policy
 from slotwise.rules.negotiator import limits
 from slotwise.rules.negotiator.groups import read_groups
+from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.simulation.ledger import SECONDS_PER_AMOUNT, WASTE_IN_SLOTS
 from slotwise.simulation.run import Run
 from slotwise.studies.diagnose import config_lines
@@ -24,7 +26,7 @@ from slotwise.studies.profile import HEADROOM
 from slotwise.studies.recommend.best_sizes import best_ladder
 
 DEFAULT, ROUNDING, USERS, REUSE = "the default request", "rounding", "users who ask for too much", "claim reuse"
-LAYOUT, HARDWARE, KILLS, QUOTAS = (
+LAYOUT, HARDWARE, RETRIES, QUOTAS = (
     "slot layout",
     "too little RAM for the cores",
     "kills and retries",
@@ -47,6 +49,11 @@ class Change(NamedTuple):
     """What users would have to do."""
     machines: tuple[_Edit, ...] = ()
     """What would have to be bought."""
+
+    @property
+    def is_config(self) -> bool:
+        """Whether its lines alone bring it about."""
+        return not (self.jobs or self.machines)
 
 
 class Lever(NamedTuple):
@@ -84,6 +91,7 @@ def levers(today: Run, history: pd.DataFrame, clusters: pd.Series) -> list[Lever
         Lever(HARDWARE, _more_ram(today)),
         *_against_kills(today, history),
         Lever(QUOTAS, _lifted_limits(today, history), may_be_picked=False),
+        Lever(QUOTAS, _room_for_vms(today), may_be_picked=False),
     ]
 
 
@@ -116,7 +124,9 @@ def _default(today: Run, clusters: pd.Series) -> Lever:
     quantiles = defaults(today, peaks_mib.quantile([0.99, 0.95, 0.8]))
     if _share_in_slots(today, "default") < _LEAST_WASTE and (peaks_mib <= jobs["request_memory_mib"]).all():
         return Lever(DEFAULT, [])
-    return Lever(DEFAULT, defaults(today, sizes) or quantiles[:1], tuple(quantiles))
+    is_todays = [{_rounded_up(size)} == set(jobs["request_memory_mib"]) for size in sizes]
+    changes = defaults(today, [size for size, is_same in zip(sizes, is_todays, strict=True) if not is_same])
+    return Lever(DEFAULT, changes or quantiles[:1], tuple(quantiles))
 
 
 def roundings(today: Run, ladders: Iterable[list[int]]) -> list[Change]:
@@ -139,7 +149,8 @@ def _rounding(today: Run) -> Lever:
     steps = roundings(today, [[step] for step in STEPS_MIB])
     ladders = roundings(today, [best_ladder(requests_mib, runtimes_s, rungs) for rungs in (4, 8) if len(asked)])
     changes = []
-    if _share_in_slots(today, "rounding") >= _LEAST_WASTE:
+    is_stock = not today.policy.differs_in(MODIFY_MEMORY, Policy(today.policy.release))
+    if _share_in_slots(today, "rounding") >= _LEAST_WASTE or not is_stock:
         changes = steps if (asked["peak_memory_mib"] > asked["request_memory_mib"]).any() else steps[:1]
     if today.amount("cpus", "rounding"):
         cores = config_lines.for_all_slot_types(today.policy, "MODIFY_REQUEST_EXPR_REQUESTCPUS", "RequestCpus")
@@ -207,7 +218,7 @@ def usable_factors(today: Run) -> list[float]:
 
 
 def _overcommit(today: Run, over: pd.DataFrame) -> Lever:
-    """A diagnosis spends only what users' own requests leave unused: the rest has other causes."""
+    """A diagnosis spends only what users' own requests leave unused, beyond a fair headroom."""
     changes = {
         factor: Change(
             f"advertise {factor:g} times today's memory, against what is left unused by {_who(over)}",
@@ -215,8 +226,8 @@ def _overcommit(today: Run, over: pd.DataFrame) -> Lever:
         )
         for factor in usable_factors(today)
     }
-    needed = 1 - _share_in_slots(today, "over_request")
-    own = [change for factor, change in changes.items() if factor > 1 and factor * needed <= 1]
+    needed = HEADROOM * max(1 - _share_in_slots(today, "over_request"), 0.01)
+    own = [change for factor, change in changes.items() if factor > 1 <= 1 / needed]
     return Lever(USERS, own, tuple(changes.values()), is_ladder=True)
 
 
@@ -276,7 +287,7 @@ def ram_of(today: Run, mib_a_core: float) -> list[Change]:
 
 def _against_kills(today: Run, history: pd.DataFrame) -> Iterator[Lever]:
     killed = today.jobs.query("kills > 0")
-    if killed.empty:
+    if max(_share_in_slots(today, "lost"), len(killed) / len(today.jobs)) < _LEAST_WASTE / 2:
         return
     jobs = _fitted_requests(today, history)
     jobs = jobs[(jobs["kills"] > 0) & (jobs["peak_memory_mib"] > jobs["request_memory_mib"])]
@@ -284,14 +295,14 @@ def _against_kills(today: Run, history: pd.DataFrame) -> Iterator[Lever]:
         kinds = jobs.groupby(["user", "cpus", "request_memory_mib"])["peak_memory_mib"]
         fitted_mib = _rounded_up(np.fmax(jobs["peak_memory_mib"], kinds.transform("quantile", 0.95)))
         words = f"have {_named(jobs.groupby('user')['kills'].sum(), 'user')} ask for enough from the start"
-        yield Lever(KILLS, [Change(words, {}, (_asking(fitted_mib),))])
+        yield Lever(RETRIES, [Change(words, {}, (_asking(fitted_mib),))])
     if killed["abandoned"].any() and "JOB_TRANSFORM_DOUBLING" not in today.policy.config.settings:
         words = "run a killed job again with twice the request, up to three times"
-        yield Lever(KILLS, [Change(words, config_lines.doubling(today.policy, 3))])
+        yield Lever(RETRIES, [Change(words, config_lines.doubling(today.policy, 3))])
     # Of a job that was really killed, nobody knows how much more it would have taken.
     if not column_of(history, "peak_is_lower_bound")[killed.index].eq(True).any():
         graces = [Change(f"kill only at {each}% of the slot", config_lines.grace(each)) for each in (120, 150)]
-        yield Lever(KILLS, graces, may_be_picked=False)
+        yield Lever(RETRIES, graces, may_be_picked=False)
 
 
 def _lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
@@ -312,3 +323,15 @@ def _lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
         words = f"lift the ceiling of {_named(capped, 'user')} with `condor_userprio -setceiling`"
         changes.append(Change(words, {}, (lambda jobs: jobs.drop(columns="submitter_ceiling"),)))
     return [*changes, together(changes)] if len(changes) > 1 else changes
+
+
+def _room_for_vms(today: Run) -> list[Change]:
+    """A startd has a budget of memory for its VMs, and a limit on their number."""
+    lacking = set(today.ledger.query("resource == 'cpus' and amount > 0")["limited_by"])
+    budget = {"VM_MEMORY": "$(MEMORY:$(DETECTED_MEMORY)) - $(RESERVED_MEMORY:0)"}
+    changes = {
+        "vm_memory": Change("let VMs have all the memory that a machine advertises", budget),
+        "vm_count": Change("lift `VM_MAX_NUMBER`", {"VM_MAX_NUMBER": "0"}),
+    }
+    wanted = [change for resource, change in changes.items() if resource in lacking]
+    return [*wanted, together(changes.values())] if wanted else []

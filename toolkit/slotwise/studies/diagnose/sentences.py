@@ -9,11 +9,12 @@ from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.never_started import sentence_on
 from slotwise.model.history import column_of
 from slotwise.simulation.run import Run
-from slotwise.studies.diagnose.gains import LEAST_GAIN, Gains
+from slotwise.studies.diagnose.gains import IDLE_WHILE_WAITING, LEAST_GAIN, Gains
 from slotwise.studies.diagnose.levers import LEAST_MEASURED
 
 _PROMPT_CYCLES, _PROMPT_SHARE = 3, 0.95
-_WORTH_SAYING = 0.005
+_WORTH_SAYING, _FEW_HARMED = 0.005, 0.01
+_LACKED = {"memory": "memory", "disk": "disk", "gpus": "GPUs", "vm_memory": "VM memory", "vm_count": "room for a VM"}
 
 
 def had_a_queue(today: Run, history: pd.DataFrame, cycle_s: float) -> bool:
@@ -24,6 +25,13 @@ def had_a_queue(today: Run, history: pd.DataFrame, cycle_s: float) -> bool:
     return bool(max(waited.mean(), work[waited].sum() / max(work.sum(), 1e-9)) > 1 - _PROMPT_SHARE)
 
 
+def loses_jobs(today: Run) -> bool:
+    """Whether more than the odd one is killed, or never starts."""
+    harmed = today.jobs.query("kills > 0 or abandoned")
+    work, all_work = (jobs["cpus"] @ jobs["runtime_s"] for jobs in (harmed, today.jobs))
+    return bool(len(harmed) > _FEW_HARMED * len(today.jobs) or work > _FEW_HARMED * all_work)
+
+
 def _of_the_pool(today: Run, core_hours: float) -> str:
     return f"{rough_percent(core_hours / today.summary['capacity_core_hours'])} of the pool's"
 
@@ -32,7 +40,7 @@ def idle(today: Run, core_hours: float, had_queue: bool) -> str:
     sentence = f"{amount(core_hours)} core-hours stood idle while jobs waited, {_of_the_pool(today, core_hours)}."
     if had_queue:
         return sentence
-    if today.summary[KILLS] or today.summary[ABANDONED]:
+    if loses_jobs(today):
         return f"The queue was all but empty: {sentence}"
     return f"The queue was all but empty, so memory is not this pool's problem: only {sentence}"
 
@@ -52,14 +60,14 @@ def lost(today: Run) -> Iterator[str]:
     yield sentence_on(today, "never start")
 
 
+def not_counted(table: pd.DataFrame) -> str:
+    sentence = "So Slotwise cannot tell what the cause is."
+    return f"{sentence} The gains are shown, but not counted." if len(table) else sentence
+
+
 def causes(
-    table: pd.DataFrame, reliefs: pd.DataFrame, withheld: pd.DataFrame, gains: Gains, had_queue: bool, counts: bool
+    table: pd.DataFrame, reliefs: pd.DataFrame, withheld: pd.DataFrame, gains: Gains, had_queue: bool
 ) -> Iterator[str]:
-    if not counts:
-        yield "So Slotwise cannot tell what the cause is." + (
-            " The gains are shown, but not counted." if len(table) else ""
-        )
-        return
     if len(table):
         first, others = table.iloc[0], list(dict.fromkeys(table["cause"]))[1:]
         yield (
@@ -72,14 +80,30 @@ def causes(
         busy = rough_percent(gains.saturated.summary[WORK] / gains.pool_core_hours)
         opening = "No lever here is a safe cure" if gains.suffered or len(withheld) else "There is nothing to gain"
         yield f"{opening}: a full queue keeps {busy} of the cores at work, and no lever safely adds {LEAST_GAIN:.0%}."
-    for row in reliefs.sort_values([ABANDONED, WAIT]).head(1).to_dict("records"):
-        gain = f"let {amount(-row[ABANDONED])} core-hours of abandoned work finish"
-        if row[ABANDONED] >= 0:
-            gain = f"shorten the mean wait by {duration(-row[WAIT])}"
-        yield f"The jobs as they came suffered from {row['cause']}: to {row['lever']} would {gain}."
+        yield from _what_was_lacking(gains)
+    for row in reliefs[~reliefs["cause"].isin(table["cause"])].head(1).to_dict("records"):
+        gain = f"the mean wait falls by {duration(-row[WAIT])}"
+        if -row[ABANDONED] > row["core_hours"] / 2:
+            gain = f"{amount(-row[ABANDONED])} core-hours of abandoned work finish"
+        opening = "The jobs as they came also suffer from" if len(table) else "The cause is"
+        yield f"{opening} {row['cause']}: {row['lever']}, and {gain}. A full queue would gain little by that."
     if had_queue and len(withheld) and (table.empty or withheld["share"].iloc[0] > table["share"].iloc[0]):
         row = withheld.iloc[0]
         yield f"To {row['lever']} would return {rough_percent(row['share'])}, but {row['outcome']}."
+
+
+def _what_was_lacking(gains: Gains) -> Iterator[str]:
+    ledger = gains.recorded.ledger
+    lines = ledger[(ledger["resource"] == "cpus") & ledger["line"].isin(IDLE_WHILE_WAITING)]
+    most = lines.loc[lines["amount"].idxmax()]
+    if most["share"] >= LEAST_GAIN:
+        reasons = {
+            "stranded": f"lacked {_LACKED.get(most['limited_by'], 'another resource')}",
+            "fragment": "were too few on one machine for a waiting job: see condor_defrag",
+            "scheduling": "awaited the negotiator, or were refused by START or Requirements: see `explain`",
+            "withheld": f"were withheld by a {most['limited_by']}",
+        }
+        yield f"Of the idle cores, most {reasons[most['line']]}."
 
 
 def overlaps(table: pd.DataFrame, least_core_hours: float) -> Iterator[str]:
@@ -100,10 +124,15 @@ def cautions(today: Run, history: pd.DataFrame) -> Iterator[str]:
             "for. So what looks like too little RAM may be requests that are too large."
         )
     if bounded := int((column_of(history, "peak_is_lower_bound").eq(True) & (today.jobs["kills"] > 0)).sum()):
-        yield f"The peak of {counted(bounded, 'killed job')} is only a lower bound, so they may need more than is tried."
+        yield f"The peak of {counted(bounded, 'killed job')} is only a lower bound: they may need more than is tried."
 
 
-def method(gains: Gains) -> str:
+def method(gains: Gains, demand: str) -> str:
+    if demand == "recorded":
+        return (
+            "Each gain is from that lever alone, for the jobs as they came: the core-hours that would no longer stand "
+            "idle while jobs wait, or be abandoned. A full queue mixes the jobs, and hides these causes."
+        )
     start_s, end_s = gains.saturated.window
     return (
         f"Each gain is from that lever alone, for a full queue: the same jobs, drawn again and again for "

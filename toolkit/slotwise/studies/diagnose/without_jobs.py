@@ -87,7 +87,7 @@ def _remarks(today: Run) -> Iterator[str]:
     sizes = " to ".join(dict.fromkeys(map(amount, [mib_a_core.min(), mib_a_core.max()])))
     yield f"Machines advertise {sizes} MiB a core. Jobs that ask for more than that leave cores idle."
     if static := int((pool.slots["partitionable"] == 0).sum()):
-        yield f"The pool has {counted(static, 'static slot')}: a smaller job wastes the rest, and a larger cannot use one."
+        yield f"In {counted(static, 'static slot')} a small job wastes the rest, and a large one cannot run."
     if any(startd.partitionable and startd.claim_worklife_s < 0 for startd in pool.startds):
         yield "Claims are reused without end, so a large slot can go on running its user's small jobs."
     tree = read_groups(today.policy.config)

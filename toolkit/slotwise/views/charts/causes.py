@@ -12,6 +12,8 @@ from slotwise.views.charts.panel import BASELINE_COLOUR, INK, POLICY_COLOURS, RO
 
 _KINDS = {"a change of config": POLICY_COLOURS["proposal"], "a change by users, or a purchase": BASELINE_COLOUR}
 
+_MEASURES = {"saturated": "More finished work with a full queue", "recorded": "Less waste with the jobs as they came"}
+
 
 def causes_panel(result: Diagnosis) -> Panel:
     table = result.table
@@ -27,7 +29,7 @@ def causes_panel(result: Diagnosis) -> Panel:
         title = "What each lever returns, in a replay that the history contradicts"
     elif len(table):
         title = f"The largest gain is from {table['cause'][0]}: {rough_percent(table['share'][0])} of the pool"
-    return Panel(rows, title, "More finished work with a full queue, for each lever alone.")
+    return Panel(rows, title, f"{_MEASURES[result.demand]}, for each lever alone.")
 
 
 def causes_chart() -> Any:

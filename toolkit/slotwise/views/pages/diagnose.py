@@ -4,7 +4,7 @@ import math
 
 from slotwise.figures import amount, duration, percent, signed
 from slotwise.metrics.measures import KILLS, WAIT
-from slotwise.studies.diagnose.diagnose import PROPOSED, RELIEVES, Diagnosis
+from slotwise.studies.diagnose.diagnose import SOUND, Diagnosis
 from slotwise.studies.diagnose.levers import USERS
 from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, section, table_of
 from slotwise.views.pages.standing import standing
@@ -21,13 +21,11 @@ def _signed_duration(seconds: float) -> str:
 
 
 def causes(result: Diagnosis) -> list[Block]:
-    proposed = result.tried[result.tried["outcome"] == PROPOSED]
-    if proposed.empty:
+    if result.table.empty:
         return []
-    gains = [
-        amount(row.core_hours) + ("" if math.isnan(row.noise) else f" ±{amount(row.noise)}")
-        for row in proposed.itertuples()
-    ]
+    proposed = result.table.merge(result.tried[["cause", "lever", "noise", WAIT, KILLS]], "left", ["cause", "lever"])
+    has_band = proposed["noise"].notna() & (result.demand == "saturated")
+    gains = proposed["core_hours"].map(amount) + (" ±" + proposed["noise"].map(amount)).where(has_band, "")
     columns = {"cause": "cause", "lever": "lever", "core-hours": ("gain", str), "of the pool's": ("share", percent)}
     if proposed[WAIT].notna().any():
         columns |= {"mean wait": (WAIT, _signed_duration), "kills": (KILLS, signed)}
@@ -37,7 +35,7 @@ def causes(result: Diagnosis) -> list[Block]:
 
 def _details(result: Diagnosis) -> list[Block]:
     tried, lines = result.tried, []
-    for row in tried[tried["outcome"].isin([PROPOSED, RELIEVES]) & (tried["config"] != "")].itertuples():
+    for row in tried[tried["outcome"].isin(SOUND) & (tried["config"] != "")].itertuples():
         lines += [Text(f"To {row.lever}:"), Code(row.config, True)]
     if lines:
         lines.append(Text("Try one with `compare`. `recommend` finds those that go together, with a margin.", "aside"))
@@ -62,7 +60,7 @@ def _details(result: Diagnosis) -> list[Block]:
         _MOST_USERS,
     )
     others = table_of(
-        tried[tried["outcome"] != PROPOSED],
+        tried[~tried["lever"].isin(result.table["lever"])],
         {"cause": "cause", "lever": "lever", "core-hours": ("core_hours", signed), "outcome": "outcome"},
     )
     parts = {
