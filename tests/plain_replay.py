@@ -1,8 +1,8 @@
 """The replay with no fast path: every job is tried on every slot, and the tree-walker evaluates each expression.
 
-It covers matching, ranks, fair share, leftovers, carving, claim reuse, the time that a start takes, machines that come
-and go, and the cgroup limit under 25.7's defaults. It draws on chance where the engine does, so that the two can be
-compared attempt by attempt.
+It covers matching, ranks, leftovers, carving, claim reuse, the time that a start takes, machines that come and go, and
+the cgroup limit under 25.7's defaults. Who gets the pool is in plain_negotiator.py. It draws on chance where the engine
+does, so that the two can be compared attempt by attempt.
 """
 
 import math
@@ -12,18 +12,23 @@ from types import SimpleNamespace
 import numpy as np
 
 import slotwise as sw
+from plain_negotiator import PlainNegotiator
 
-CYCLE_S, HALF_LIFE_S, AD_DELAY_S, FRUITLESS_CYCLES = 60, 86400, 1, 20
+CYCLE_S, AD_DELAY_S, FRUITLESS_CYCLES = 60, 1, 20
 CLAIM_DELAY_S, START_DELAY_S = 0.05, 0.1
+IF_ABSENT = {"group": None, "priority": 0, "concurrency_limits": ""}
+IF_ABSENT |= {"priority_factor": math.nan, "submitter_ceiling": math.nan, "submitter_priority": 0.5}
 
 
 class PlainReplay:
     def __init__(self, policy, machines, jobs, seed):
         self.policy, self.now_s, self.attempts, self.claims = policy, jobs["submit_s"].min(), [], []
+        jobs = jobs.assign(**{name: cell for name, cell in IF_ABSENT.items() if name not in jobs})
+        jobs = jobs.assign(submitter=(jobs["group"].astype("str") + "." + jobs["user"]).fillna(jobs["user"]))
+        self.negotiator = PlainNegotiator(self, jobs)
         self.unsubmitted = list(jobs.sort_values("submit_s", kind="stable").itertuples())
         self.places = {job.Index: place for place, job in enumerate(self.unsubmitted)}
         self.waiting, self.without_machine = defaultdict(list), []
-        self.users = {name: SimpleNamespace(priority=0.5, usage=0, at_s=self.now_s) for name in jobs["user"]}
         ram_mib = dict(zip(machines["name"], machines["ram_mib"], strict=True))
         slots = [
             SimpleNamespace(row=row, free=np.array([row.cpus, row.memory_mib]), ad_due_s=self.now_s, unseen=0)
@@ -73,8 +78,8 @@ class PlainReplay:
         if not any(self.matches(job, ad) for ad in empty):
             self.without_machine.append(job)
             return False
-        self.waiting[job.user].append(job)
-        self.waiting[job.user].sort(key=lambda job: self.places[job.Index])
+        self.waiting[job.submitter].append(job)
+        self.waiting[job.submitter].sort(key=lambda job: (-job.priority, self.places[job.Index]))
         return True
 
     def move(self):
@@ -92,7 +97,7 @@ class PlainReplay:
     def run_cycle(self):
         self.cycle, self.next_cycle, before = self.next_cycle, None, len(self.attempts)
         if any(self.waiting.values()):
-            matches = self.negotiate()
+            matches = self.negotiator.negotiate()
             self.fruitless_cycles = 0 if len(self.attempts) > before else self.fruitless_cycles + 1
             has_news = any(self.now_s < slot.ad_due_s for slot in self.slots)
             if any(self.waiting.values()) and (has_news or (matches and self.fruitless_cycles < FRUITLESS_CYCLES)):
@@ -123,70 +128,11 @@ class PlainReplay:
         own = float(sw.evaluate(job.rank_expr, job_ad, slot_ad))
         return np.float32(sw.evaluate(before, slot_ad, job_ad)), own, np.float32(sw.evaluate(after, slot_ad, job_ad))
 
-    def decay(self, user):
-        kept = 0.5 ** ((self.now_s - user.at_s) / HALF_LIFE_S)
-        user.priority, user.at_s = max(0.5, kept * user.priority + (1 - kept) * user.usage), self.now_s
-
-    def negotiate(self):
-        present = filter(self.is_present, self.slots)
-        shown = [(slot, np.maximum(slot.free - slot.unseen * (self.now_s < slot.ad_due_s), 0)) for slot in present]
-        offers = [(slot, self.slot_ad(slot, sizes)) for slot, sizes in shown if sizes.all()]
-        if not offers:
-            return 0
-        submitters, other_shares, pie = [], 0.0, sum(sizes[0] for _, sizes in shown)
-        for name, user in self.users.items():
-            if self.waiting[name] or user.usage:
-                self.decay(user)
-                user.charged, pie = user.usage, pie + user.usage
-            if self.waiting[name]:
-                submitters.append(name)
-                other = self.below(len(submitters))
-                submitters[-1], submitters[other] = submitters[other], name
-            elif user.usage:
-                other_shares += 1 / user.priority
-        submitters.sort(key=lambda name: self.users[name].priority)
-        offer_count, opened = len(offers), []
-        while submitters and offers:
-            shares, count_before = other_shares, len(offers)
-            for name in submitters:
-                shares += 1 / self.users[name].priority
-            limited = [name for name in submitters if self.take_turn(name, pie, shares, offers, opened)]
-            if limited == submitters and len(offers) == count_before and not other_shares:
-                break
-            submitters, other_shares = limited, 0.0
-        self.hand_out_leftovers(opened)
-        return offer_count - len(offers)
-
-    def take_turn(self, name, pie, shares, offers, opened):
-        """Returns whether the submitter's limit kept a job from a slot."""
-        user, used, limited = self.users[name], 0, False
-        limit = pie / user.priority / shares - user.charged
-        for job in list(self.waiting[name]):
-            if used >= limit:
-                break
-            matching = [index for index, (_, ad) in enumerate(offers) if self.matches(job, ad)]
-            allowed = [index for index in matching if not used or offers[index][1]["Cpus"] <= limit - used]
-            limited |= bool(matching) and not allowed
-            if allowed:
-                slot, ad = offers.pop(max(allowed, key=lambda index: self.ranks(job, offers[index][1])))
-                used, user.charged = used + ad["Cpus"], user.charged + ad["Cpus"]
-                if self.claim(job, slot) and slot.row.kind == "partitionable":
-                    opened.append((slot, name))
-        return limited or (used >= limit and bool(self.waiting[name]))
-
-    def hand_out_leftovers(self, opened):
-        while opened:
-            still_open = []
-            for index in range(len(opened)):
-                other = index + self.below(len(opened) - index)
-                (slot, name), opened[other] = opened[other], opened[index]
-                job = self.first_job(name, self.slot_ad(slot, slot.free))
-                if job and self.claim(job, slot):
-                    still_open.append((slot, name))
-            opened = still_open
-
-    def first_job(self, name, slot_ad):
-        return next((job for job in self.waiting[name] if self.matches(job, slot_ad)), None)
+    def first_job(self, name, limits, slot_ad):
+        """The schedd's choice for a slot that was matched for these concurrency limits."""
+        considers_limits = self.policy.expand("CLAIM_RECYCLING_CONSIDER_LIMITS") == "true"
+        allowed = (job for job in self.waiting[name] if job.concurrency_limits == limits or not considers_limits)
+        return next((job for job in allowed if self.matches(job, slot_ad)), None)
 
     def claim(self, job, slot):
         sizes, raw = slot.free.copy(), self.job_ad(job)
@@ -197,18 +143,19 @@ class PlainReplay:
             sizes = np.array([job.cpus, edit if edit_stands else raw["RequestMemory"]])
             if not self.accepts(self.slot_ad(slot, sizes, is_claimed=True), raw):
                 return False
-        self.claims.append(SimpleNamespace(slot=slot, sizes=sizes, user=job.user, born_s=self.now_s + CLAIM_DELAY_S))
+        self.claims.append(
+            SimpleNamespace(slot=slot, sizes=sizes, user=job.submitter, born_s=self.now_s + CLAIM_DELAY_S)
+        )
         self.hold(self.claims[-1], 1)
         self.start(job, self.claims[-1])
         return True
 
     def hold(self, claim, sign):
         claim.slot.free -= sign * claim.sizes
-        self.decay(self.users[claim.user])
-        self.users[claim.user].usage += sign * int(claim.sizes[0])
+        self.negotiator.account(claim.user, sign * self.negotiator.weight(self.slot_ad(claim.slot, claim.sizes)))
 
     def start(self, job, claim):
-        self.waiting[job.user].remove(job)
+        self.waiting[job.submitter].remove(job)
         start_s = min(max(self.now_s, claim.born_s) + START_DELAY_S, claim.slot.until_s)
         claim.job, claim.attempt = job, len(self.attempts)
         claim.outcome, claim.end_s = "finished", start_s + job.runtime_s
@@ -224,7 +171,8 @@ class PlainReplay:
             self.enqueue(claim.job)
         is_young = worklife_s < 0 or self.now_s - claim.born_s < worklife_s + 0.5
         is_reusable = claim.outcome == "finished" and is_young and self.is_present(slot)
-        if job := is_reusable and self.first_job(claim.user, self.slot_ad(slot, claim.sizes, is_claimed=True)):
+        ad = self.slot_ad(slot, claim.sizes, is_claimed=True)
+        if job := is_reusable and self.first_job(claim.user, claim.job.concurrency_limits, ad):
             self.start(job, claim)
             return
         if self.now_s >= slot.ad_due_s:

@@ -9,7 +9,13 @@ from typing import Any
 import numba
 
 _PACKAGE = Path(__file__).parents[1]
-_COMPILED = ("classad/vm.py", "classad/vectorised.py", "rules/attributes.py", "engine/*.py")
+_COMPILED = (
+    "classad/vm.py",
+    "classad/vectorised.py",
+    "rules/attributes.py",
+    "rules/negotiator/quotas.py",
+    "engine/*.py",
+)
 """The compiled functions, and the constants that they read."""
 
 

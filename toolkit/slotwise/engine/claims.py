@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import defrag, ledger, queues, schedd, timers
 from slotwise.engine.attempt_end import foresee_end_s
+from slotwise.engine.barriers import count_running
 from slotwise.engine.job_records import disk_kib_of
 from slotwise.engine.offers import weight_of
 from slotwise.engine.rule_calls import answer, ask_if_empty, ask_now, first_job_for, is_true, number
@@ -26,8 +27,8 @@ from slotwise.engine.state import (
     Rule,
     State,
 )
+from slotwise.rules.negotiator.quotas import BEST_PRIORITY
 
-BEST_PRIORITY = 0.5
 _AD_DELAY_S = 1.0
 """A startd sends its new ads this long after a change. Until then the negotiator does not see what was freed."""
 
@@ -40,6 +41,12 @@ def update_priority(state: State, user: Array) -> None:
         kept = 0.5 ** ((now_s - user.priority_at_s) / state.settings[0].half_life_s)
         user.priority = max(BEST_PRIORITY, kept * user.priority + (1 - kept) * user.usage)
         user.priority_at_s = now_s
+
+
+@inlined
+def _plus(usage: float, weight: float) -> float:
+    """Rounded, so that it comes back to exactly 0."""
+    return (np.rint(usage * 1e6) + np.rint(weight * 1e6)) / 1e6
 
 
 @compiled
@@ -58,7 +65,10 @@ def _hold_resources(state: State, claim: Array, sign: int) -> None:
     slot.appraised, claim.is_in_use = False, sign > 0
     defrag.wake_defrag(state)
     update_priority(state, user)
-    user.usage = np.rint((user.usage + sign * claim.weight) * 1e6) / 1e6  # So that it comes back to exactly 0.
+    tally, group = state.tally[0], state.sharing.groups[user.group]
+    user.usage, group.usage = _plus(user.usage, sign * claim.weight), _plus(group.usage, sign * claim.weight)
+    tally.claimed_weight = _plus(tally.claimed_weight, sign * claim.weight)
+    tally.lightest_claim = min(tally.lightest_claim, claim.weight)
 
 
 @compiled
@@ -66,6 +76,7 @@ def _occupy_machine(state: State, claim: Array, lane: Array, sign: int, at_s: fl
     machine = state.machines[state.slots[claim.slot].machine]
     machine.vm_free[0] -= sign * lane.needs[VM_MEMORY]
     machine.vm_free[1] -= sign * lane.needs[VM_COUNT]
+    count_running(state, lane, sign)
     ledger.add_to_peaks(state, machine, sign * claim.peak_mib, at_s)
 
 
@@ -192,7 +203,10 @@ def end_attempt(state: State, claim_index: int) -> None:
         age_s = math.floor(tally.now_s - claim.born_s + 0.5)  # The startd counts whole seconds.
         is_young = slot.worklife_s < 0 or (slot.worklife_s > 0 and age_s <= slot.worklife_s)
         if is_young and not machine.is_draining and tally.now_s < machine.until_s:
-            successor = first_job_for(state, Rule.REUSE.value, claim.user, claim.slot, claim.known_size)
+            lane = state.lanes[claim.lane]
+            successor = first_job_for(
+                state, Rule.REUSE.value, lane, np.int64(lane.limit_text), claim.slot, claim.known_size
+            )
     else:
         schedd.take_back(state, state.jobs[attempt.job], claim, attempt.end_s - attempt.start_s)
     if successor != NONE:

@@ -9,7 +9,7 @@ import numpy as np
 from slotwise.classad.bytecode import Image
 from slotwise.classad.vm import Array
 from slotwise.engine import state as layout
-from slotwise.engine.claims import BEST_PRIORITY
+from slotwise.engine.accounts import Sharing
 from slotwise.engine.loop import advance, seat_jobs
 from slotwise.engine.state import CPUS, EMPTY, MEMORY, NONE, SCRATCH_ROWS, JobColumns, State
 from slotwise.progress import announced, progress
@@ -29,6 +29,8 @@ class Problem:
     programs: Array
     jobs: JobColumns
     lanes: Array
+    users: Array
+    sharing: Sharing
     slots: Array
     spells: Array
     machines: Array
@@ -67,9 +69,8 @@ def _initial_state(
     machines["slot_count"] = np.bincount(slots["machine"], minlength=len(machines))
     machines["first_slot"] = _starts(machines["slot_count"])
 
-    lanes_per_user = np.bincount(lanes["user"])
-    users = np.zeros(len(lanes_per_user), layout.USER)
-    users["priority"], users["priority_at_s"], users["lanes"] = BEST_PRIORITY, start_s, _starts(lanes_per_user)
+    users = problem.users.copy()
+    users["priority_at_s"], users["lanes"] = start_s, _starts(np.bincount(lanes["user"], minlength=len(users)))
 
     claims = np.zeros(min(int(slots["size"][:, CPUS].sum()), len(jobs)) + 1, layout.CLAIM)
 
@@ -78,13 +79,14 @@ def _initial_state(
     tally["now_s"], tally["bin_s"] = start_s, window_s / layout.TIME_BINS if np.isfinite(window_s) else 2.0**-4
     tally["cycle"] = tally["next_cycle"] = tally["spare_claim"] = NONE
     tally["random"] = random.integers(2**63)
-    tally["next_poll_s"], tally["last_ad_due_s"] = np.inf, start_s
+    tally["next_poll_s"], tally["last_ad_due_s"], tally["lightest_claim"] = np.inf, start_s, np.inf
     timer_owners = len(claims) + (len(jobs) if settings["tracks_lives"][0] else 0) + (len(jobs) if len(moves) else 0)
     settings = settings.copy()
     ends_per_s = len(claims) / max(problem.jobs.runtime_s.mean(), 1.0)
     settings["ticks_per_s"] = 2.0 ** min(round(math.log2(ends_per_s / _CLAIMS_ENDING_PER_TICK)), 10)
     tally["unlabelled"] = slots["free"][:, [CPUS, MEMORY]].sum(axis=0)
     tally["pool_cpus"] = tally["unlabelled"][:, CPUS]
+    most_matches = len(claims) if settings["has_consumption_policies"][0] else len(slots)
     return State(
         image=problem.image._replace(registers=problem.image.registers.copy()),
         programs=problem.programs,
@@ -101,6 +103,7 @@ def _initial_state(
         trees=np.full(2 * lanes["width"].sum(), EMPTY, np.uint32),
         users=users,
         user_lanes=np.zeros(len(lanes), np.int64),
+        sharing=_copied(problem.sharing),
         slots=slots,
         slot_order=random.permutation(len(slots)).astype(np.int64),
         spells=problem.spells,
@@ -115,9 +118,16 @@ def _initial_state(
         candidates=np.zeros(len(slots), layout.CANDIDATE),
         attempts=np.zeros(len(jobs) * 9 // 8 + 2 * len(claims), layout.ATTEMPT),
         free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),
-        scratch=np.zeros((SCRATCH_ROWS, max(len(slots), len(users))), np.int64),
-        front=np.zeros((len(lanes) + 1, len(layout.RESOURCES)), np.int64),
+        scratch=np.zeros(
+            (SCRATCH_ROWS, max(len(slots), len(users), len(problem.sharing.groups), most_matches)), np.int64
+        ),
+        front=np.zeros((len(lanes) + 1, layout.FRONT_COLUMNS), np.int64),
     )
+
+
+def _copied(sharing: Sharing) -> Sharing:
+    arrays = {name: each.copy() for name, each in sharing._asdict().items() if name != "image"}
+    return Sharing(image=sharing.image._replace(registers=sharing.image.registers.copy()), **arrays)
 
 
 def _moves_after(machines: Array, start_s: float) -> Array:

@@ -4,11 +4,15 @@ import numpy as np
 
 from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import queues
+from slotwise.engine.accounts import Barrier
 from slotwise.engine.state import (
     CPUS,
     DRAINING,
     FRAGMENT,
     FREE_LINES,
+    FRONT_BARRIER,
+    FRONT_COLUMNS,
+    FRONT_IS_CAPPED,
     IDLE,
     MEMORY,
     RESOURCES,
@@ -16,24 +20,29 @@ from slotwise.engine.state import (
     SLOT_RESOURCES,
     STRANDED,
     TIME_BINS,
+    WITHHELD,
     State,
 )
 
 _RESOURCE_COUNT = len(RESOURCES)
+_NO_BARRIER = Barrier.NONE.value
+_BLAMING_LINES = tuple(line for line in range(SCHEDULING, WITHHELD) if line != STRANDED + CPUS)
 
 
 @compiled
 def _needs_no_more(front: Array, row: int, other: int) -> bool:
-    for resource in range(_RESOURCE_COUNT):  # noqa: SIM110 (numba has no generator expressions)
+    """Only a shape behind the same barrier can stand for another."""
+    for resource in range(_RESOURCE_COUNT):
         if front[row, resource] > front[other, resource]:
             return False
-    return True
+    is_alike = front[row, FRONT_BARRIER] == front[other, FRONT_BARRIER]
+    return is_alike and front[row, FRONT_IS_CAPPED] == front[other, FRONT_IS_CAPPED]
 
 
 @compiled
 def _copy_row(front: Array, source: int, destination: int) -> None:
-    for resource in range(_RESOURCE_COUNT):
-        front[destination, resource] = front[source, resource]
+    for column in range(FRONT_COLUMNS):
+        front[destination, column] = front[source, column]
 
 
 @compiled
@@ -46,7 +55,8 @@ def _gather_front(state: State) -> int:
             for resource in range(_RESOURCE_COUNT):
                 front[shape, resource] = lane.needs[resource]
             front[shape, MEMORY] = queues.smallest_mib(state, lane)
-            row = 0
+            cohort, row = state.sharing.cohorts[lane.cohort], 0
+            front[shape, FRONT_BARRIER], front[shape, FRONT_IS_CAPPED] = cohort.barrier, cohort.is_capped
             while row < count and not _needs_no_more(front, row, shape):
                 if _needs_no_more(front, shape, row):
                     count -= 1
@@ -61,20 +71,30 @@ def _gather_front(state: State) -> int:
 
 @compiled
 def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int) -> int:
-    """Where several resources are lacking, the job that lacks fewest names the first of them."""
-    line, fewest = FRAGMENT, _RESOURCE_COUNT
+    """Where several resources are lacking, the job that lacks fewest names the first of them.
+
+    What a job behind a barrier would fit is withheld. A capped job would not start with more memory either, so it
+    strands nothing beside a free core.
+    """
+    line, fewest, would_fit, capped, is_wanted = FRAGMENT, _RESOURCE_COUNT, _NO_BARRIER, _NO_BARRIER, False
     for row in range(count):
+        is_capped = front[row, FRONT_IS_CAPPED] and free[CPUS]
+        capped, is_wanted = min(capped, front[row, FRONT_BARRIER]), is_wanted or not is_capped
         if front[row, resource] > free[resource]:
             continue
         lacks, first = 0, 0
         for other in range(_RESOURCE_COUNT - 1, -1, -1):
             if front[row, other] > (free[other] if other < SLOT_RESOURCES else vm_free[other - SLOT_RESOURCES]):
                 lacks, first = lacks + 1, other
-        if lacks == 0:
+        if lacks == 0 and front[row, FRONT_BARRIER] == _NO_BARRIER:
             return SCHEDULING
-        if lacks < fewest or (lacks == fewest and STRANDED + first < line):
+        if lacks == 0:
+            would_fit = min(would_fit, front[row, FRONT_BARRIER])
+        elif not is_capped and (lacks < fewest or (lacks == fewest and STRANDED + first < line)):
             line, fewest = STRANDED + first, lacks
-    return line
+    if would_fit != _NO_BARRIER:
+        return WITHHELD + would_fit
+    return line if is_wanted else WITHHELD + capped
 
 
 @compiled
@@ -128,9 +148,23 @@ def label(state: State) -> None:
                 tally.unlabelled[resource] -= slot.free[resource]
 
 
+@compiled
+def _book_as_withheld(tally: Array, line_seconds: Array, resource: int, share: float, seconds: float) -> None:
+    """No more is stranded, or awaits a cycle, than the jobs that are not capped ask for. The rest is withheld."""
+    blamed = 0.0
+    for line in _BLAMING_LINES:
+        blamed += tally.labelled[resource, line] * share
+    excess = blamed - (tally.waiting[resource] - tally.capped[resource])
+    if excess > 0:
+        line_seconds[WITHHELD + tally.main_barrier] += excess * seconds
+        for line in _BLAMING_LINES:
+            moved = tally.labelled[resource, line] * share * seconds * (excess / blamed)
+            line_seconds[line] = max(line_seconds[line] - moved, 0.0)
+
+
 @inlined
-def _book(tally: Array, free_seconds: Array, seconds: float) -> None:
-    labelled_lines = range(SCHEDULING, FREE_LINES if tally.has_labels else SCHEDULING)
+def _book(tally: Array, free_seconds: Array, seconds: float, lines: int) -> None:
+    labelled_lines = range(SCHEDULING, lines if tally.has_labels else SCHEDULING)
     for resource in (CPUS, MEMORY):
         free = tally.unlabelled[resource]
         free_seconds[resource, DRAINING] += tally.labelled[resource, DRAINING] * seconds
@@ -143,6 +177,8 @@ def _book(tally: Array, free_seconds: Array, seconds: float) -> None:
             free_seconds[resource, SCHEDULING] += tally.unlabelled[resource] * share_s
             for line in labelled_lines:
                 free_seconds[resource, line] += tally.labelled[resource, line] * share_s
+            if tally.capped[resource]:
+                _book_as_withheld(tally, free_seconds[resource], resource, wanted / free, seconds)
 
 
 @compiled
@@ -162,12 +198,13 @@ def catch_up(state: State) -> None:
     """Book the time until now. Call it before anything changes what is free or what waits."""
     tally, settings = state.tally[0], state.settings[0]
     until_s = min(tally.now_s, settings.measure_until_s) - settings.measure_from_s
+    lines = FREE_LINES if state.sharing.terms[0].has_barriers else WITHHELD
     while tally.measured_s < until_s:
         if tally.bin == TIME_BINS:
             _double_the_bins(state)
             tally.bin //= 2
         bin_end_s = (tally.bin + 1) * tally.bin_s
-        _book(tally, state.free_seconds[tally.bin], min(until_s, bin_end_s) - tally.measured_s)
+        _book(tally, state.free_seconds[tally.bin], min(until_s, bin_end_s) - tally.measured_s, lines)
         tally.measured_s = min(until_s, bin_end_s)
         tally.bin += tally.measured_s == bin_end_s
 

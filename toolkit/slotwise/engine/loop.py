@@ -3,8 +3,9 @@
 import math
 
 from slotwise.classad.entry_points import entry_point
-from slotwise.classad.vm import compiled
+from slotwise.classad.vm import Array, compiled
 from slotwise.engine import defrag, ledger, schedd, timers
+from slotwise.engine.accounts import Barrier
 from slotwise.engine.claims import end_attempt
 from slotwise.engine.job_records import seat, submit_s_of
 from slotwise.engine.negotiator import negotiate
@@ -16,6 +17,7 @@ from slotwise.engine.state_pointer import by_reference
 _FRUITLESS_CYCLES = 20
 # For a time a pool may have no machine that takes any job. A backlog then stays empty until the pool changes.
 _VAIN_DRAWS_PER_ROW, _MOST_VAIN_DRAWS = 100, 10_000
+_PILING_UP = 1.25
 
 
 @compiled
@@ -28,12 +30,33 @@ def _submit_next(state: State) -> None:
 
 
 @compiled
+def _passes_over(state: State, job: Array) -> bool:
+    """Jobs that a quota, ceiling or limit holds back get only their part of a backlog, or they would be all of it."""
+    tally, cohort = state.tally[0], state.sharing.cohorts[state.lanes[job.lane].cohort]
+    part_cpus = cohort.share * tally.pool_cpus
+    if cohort.barrier == Barrier.NONE or cohort.waiting[CPUS] < part_cpus:
+        return False
+    # A rare kind of job could use up all skips, so half are kept for capped jobs that have begun to pile up.
+    is_piling_up = cohort.is_capped and cohort.waiting[CPUS] > _PILING_UP * part_cpus
+    allowed = state.sharing.terms[0].skips_per_admission * (tally.submitted - tally.skipped)
+    if tally.skipped >= (allowed if is_piling_up else allowed // 2):
+        tally.unskipped += is_piling_up
+        return False
+    tally.skipped += 1
+    return True
+
+
+@compiled
 def _keep_up_backlog(state: State) -> None:
     tally = state.tally[0]
     while state.settings[0].is_saturated and tally.waiting[CPUS] < tally.pool_cpus:
         patience = min(_VAIN_DRAWS_PER_ROW * len(state.columns.lane), _MOST_VAIN_DRAWS)
         if tally.submitted == len(state.jobs) or (len(state.moves) and tally.vain_draws >= patience):
             break
+        if state.sharing.terms[0].has_barriers and _passes_over(state, state.jobs[tally.submitted]):
+            state.admissions_s[tally.submitted] = math.nan
+            tally.submitted += 1
+            continue
         state.admissions_s[tally.submitted], waiting_before = tally.now_s, tally.waiting[CPUS]
         _submit_next(state)
         tally.vain_draws = 0 if tally.waiting[CPUS] > waiting_before else tally.vain_draws + 1
@@ -74,6 +97,8 @@ def _give_up_on_the_waiting(state: State) -> None:
     for job in state.jobs:
         if job.fate == Fate.WAITING:
             job.fate = Fate.REFUSED.value if job.was_refused else Fate.PASSED_OVER.value
+            if state.sharing.cohorts[state.lanes[job.lane].cohort].barrier != Barrier.NONE:
+                job.fate = Fate.WITHHELD.value
 
 
 @compiled

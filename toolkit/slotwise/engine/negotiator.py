@@ -1,141 +1,110 @@
-"""One negotiation cycle: submitters in order of priority take the best slots, and then those slots' leftovers."""
+"""One negotiation cycle: groups and their submitters take the best slots in turn, and then those slots' leftovers."""
 
 import math
-from typing import Any
-
-import numpy as np
 
 from slotwise.classad.vm import Array, compiled
-from slotwise.engine import offers, queues
+from slotwise.engine import allocation, offers
+from slotwise.engine.barriers import find_barriers, is_schedd_full
 from slotwise.engine.chance import descending, random_below, shuffle_in, sort_by
 from slotwise.engine.claims import claim_slot, update_priority
-from slotwise.engine.job_records import disk_kib_of, job_ranked
+from slotwise.engine.fair_share import effective_priority, share_out
 from slotwise.engine.rule_calls import first_job_for
-from slotwise.engine.state import (
-    CPUS,
-    DISK,
-    ENDLESS,
-    KEYS,
-    MATCHED_SLOTS,
-    MATCHED_USERS,
-    MEMORY,
-    NONE,
-    SUBMITTERS,
-    Rule,
-    State,
-)
+from slotwise.engine.state import CPUS, KEYS, MATCHED_LANES, MATCHED_SLOTS, NONE, SUBMITTERS, Rule, State
+from slotwise.rules.negotiator.quotas import ROOT
 
 
 @compiled
-def _gather_submitters(state: State) -> tuple[int, float, float]:
-    """List the users who wait, best priority first. Returns their number, all usage, and the others' shares."""
-    keys, submitters = state.scratch[KEYS], state.scratch[SUBMITTERS]
-    count, usage, other_shares = 0, 0.0, 0.0
+def _line_up(state: State, group: Array, user_index: int) -> None:
+    state.sharing.turns[group.submitters + group.submitter_count] = user_index
+    group.submitter_count += 1
+
+
+@compiled
+def _gather_submitters(state: State) -> None:
+    """Line each group's submitters up, best priority first. Those who only run jobs come last, if they count."""
+    keys, submitters, groups = state.scratch[KEYS], state.scratch[SUBMITTERS], state.sharing.groups
+    waiting, first_running = 0, len(state.users)
     for user_index in range(len(state.users)):
         user = state.users[user_index]
         if user.waiting_lanes or user.usage:
             update_priority(state, user)
-            user.charged = user.usage
-            usage += user.usage
+            user.charged, user.had_idle_jobs = user.usage, user.waiting_lanes > 0
         if user.waiting_lanes:
-            shuffle_in(state, submitters, count, user_index)
-            count += 1
-        elif user.usage:
-            other_shares += 1 / user.priority
-    for index in range(count):
-        keys[index] = descending(-state.users[submitters[index]].priority)
-    sort_by(submitters, keys, count)
-    return count, usage, other_shares
+            shuffle_in(state, submitters, waiting, user_index)
+            waiting += 1
+        elif user.usage and state.sharing.terms[0].considers_preemption:
+            first_running -= 1
+            submitters[first_running] = user_index
+    for index in range(waiting):
+        keys[index] = descending(-effective_priority(state.users[submitters[index]]))
+    sort_by(submitters, keys, waiting)
+    for listed in (submitters[:waiting], submitters[first_running : len(state.users)]):
+        for user_index in listed:
+            group = groups[state.users[user_index].group]
+            _line_up(state, group, user_index)
+            if group.autoregroups and group.parent != NONE:
+                _line_up(state, groups[ROOT], user_index)
 
 
 @compiled
-def _next_job(state: State, user: Array) -> int:
-    """The user's first job that has not been tried in this turn, and that is not known to match nothing."""
-    first = ENDLESS
-    for position in range(user.lanes, user.lanes + user.waiting_lanes):
-        lane = state.lanes[state.user_lanes[position]]
-        if lane.cursor != NONE:
-            first = min(first, state.lane_jobs[lane.jobs + lane.cursor])
-    return NONE if first == ENDLESS else job_ranked(state, first)
+def _effective_slots(state: State) -> float:
+    """What quotas divide where slots have no weights: a partitionable slot counts for each free core."""
+    count = state.tally[0].claims_in_use
+    for slot in state.slots:
+        count += slot.free[CPUS] if slot.partitionable else min(slot.free[CPUS], 1)
+    return float(count)
 
 
 @compiled
-def _request_of(state: State, job: Array) -> tuple[Any, ...]:
-    """Like jobs that follow each other in the queue reach the negotiator as one request with a count."""
-    lane = np.int64(state.lanes[job.lane].requeue_lane)
-    return lane, job.size_mib, disk_kib_of(state, job), job.usage_kib, np.int64(job.starts)
+def _serve_group(state: State, index: int, pool_weight: float, progress: float) -> None:
+    group = state.sharing.groups[index]
+    if group.charged_before >= group.allocated and not state.sharing.terms[0].considers_preemption:
+        return
+    quota = allocation.allowance(state, index, progress)
+    group.granted = max(group.granted, quota)
+    if index == ROOT and group.autoregroups:  # Everybody competes here, and only the pie is limited.
+        share_out(state, group, min(pool_weight, quota), math.inf)
+    else:
+        share_out(state, group, pool_weight, quota)
 
 
 @compiled
-def _jobs_in_slot(lane: Array, job: Array, slot: Array) -> int:
-    return max(min(slot.shown[CPUS] // lane.needs[CPUS], slot.shown[MEMORY] // job.size_mib), 1)
+def _serve_groups(state: State, pool_weight: float) -> None:
+    """What a group cannot use in one round is offered to the others in the next."""
+    sharing, terms = state.sharing, state.sharing.terms[0]
+    divided = pool_weight if terms.weighs_slots else _effective_slots(state)
+    allocation.open_accounts(state, divided)
+    for _ in range(terms.rounds):
+        largest_gain, gain = allocation.allocate(state, divided), 0.0
+        order = sharing.group_order[: allocation.put_in_order(state)]
+        while True:
+            gain = min(gain + terms.round_robin_rate, largest_gain) if state.tally[0].offers else largest_gain
+            state.tally[0].effort += len(order)
+            for index in order:
+                _serve_group(state, index, pool_weight, gain / largest_gain if largest_gain > 0 else 0.0)
+            if gain >= largest_gain:
+                break
+        if allocation.close_round(sharing.groups):
+            break
 
 
 @compiled
-def _claim(state: State, job_index: int, slot_index: int, user_index: int, matched: int) -> int:
-    """Returns the number of slots whose leftovers are still to be handed out."""
-    if claim_slot(state, job_index, slot_index) and state.slots[slot_index].offers_leftovers:
-        state.scratch[MATCHED_SLOTS, matched], state.scratch[MATCHED_USERS, matched] = slot_index, user_index
-        return matched + 1
-    return matched
-
-
-@compiled
-def _take_turn(state: State, user_index: int, limit: float, matched: int) -> tuple[int, int, bool]:
-    """Match a submitter's jobs up to their limit. Returns `matched`, the turn's matches, and if the limit bound."""
-    user, tally, settings = state.users[user_index], state.tally[0], state.settings[0]
-    if limit <= 0:
-        return matched, 0, user.waiting_lanes > 0
-    for position in range(user.lanes, user.lanes + user.waiting_lanes):
-        lane = state.lanes[state.user_lanes[position]]
-        kind = state.lanes[lane.kind]
-        lane.ceiling_mib = kind.kind_ceiling_mib if kind.kind_cycle == tally.cycle else ENDLESS
-        lane.cursor = queues.first_place(state.trees, lane, 0, lane.ceiling_mib)
-
-    used, limited, matches, to_skip = 0.0, False, 0, 0
-    previous, job_index = (NONE, NONE, NONE, NONE, NONE), _next_job(state, user)
-    while job_index != NONE and tally.offers and used < limit:
-        job = state.jobs[job_index]
-        lane, request = state.lanes[job.lane], _request_of(state, job)
-        repeats = request == previous
-        if repeats and to_skip:
-            to_skip -= 1
-        else:
-            # A submitter's first match may pass the limit.
-            allowance = limit - used if used > 0 else math.inf
-            if settings.has_consumption_policies:
-                if not (repeats and lane.alike):
-                    offers.list_matches(state, job)
-                slot_index, cost, passed_over = offers.take_listed_match(state, job, allowance)
-                if slot_index == NONE and lane.alike and lane.most_disk_kib == lane.needs[DISK]:
-                    lane.ceiling_mib = job.size_mib - 1
-            else:
-                slot_index, cost, passed_over = offers.take_best_offer(state, job, allowance)
-            limited, to_skip = limited or passed_over, 0
-            if slot_index != NONE:
-                used, matches = used + cost, matches + 1
-                user.charged += cost
-                if settings.depth_first:  # The negotiator counts on the schedd to fill the slot with like jobs.
-                    to_skip = _jobs_in_slot(lane, job, state.slots[slot_index]) - 1
-                matched = _claim(state, job_index, slot_index, user_index, matched)
-        lane.cursor = queues.first_place(state.trees, lane, job.place + 1, lane.ceiling_mib)
-        previous, job_index = request, _next_job(state, user)
-    return matched, matches, limited or (used >= limit and user.waiting_lanes > 0)
-
-
-@compiled
-def _hand_out_leftovers(state: State, count: int) -> None:
+def _hand_out_leftovers(state: State) -> None:
     """The schedd fills each matched slot with the same submitter's jobs. The slots race, a job at a time."""
-    slots, users = state.scratch[MATCHED_SLOTS], state.scratch[MATCHED_USERS]
+    slots, lanes, count = state.scratch[MATCHED_SLOTS], state.scratch[MATCHED_LANES], state.tally[0].opened
     while count:
         still_open = 0
         for index in range(count):
             other = index + random_below(state, count - index)
-            slot_index, user_index = slots[other], users[other]
-            slots[other], users[other] = slots[index], users[index]
-            job_index = first_job_for(state, Rule.MATCH.value, user_index, slot_index, state.slots[slot_index].free)
+            slot_index, lane_index = slots[other], lanes[other]
+            slots[other], lanes[other] = slots[index], lanes[index]
+            lane = state.lanes[lane_index]
+            if is_schedd_full(state, lane):
+                continue
+            # Leftovers were matched for no concurrency limit.
+            job_index = first_job_for(state, Rule.MATCH.value, lane, 0, slot_index, state.slots[slot_index].free)
             if job_index != NONE and claim_slot(state, job_index, slot_index):
-                slots[still_open], users[still_open] = slot_index, user_index
+                slots[still_open], lanes[still_open] = slot_index, lane_index
                 still_open += 1
         count = still_open
 
@@ -143,28 +112,18 @@ def _hand_out_leftovers(state: State, count: int) -> None:
 @compiled
 def negotiate(state: State) -> int:
     """Run a cycle, and return the number of matches."""
-    unclaimed_weight = offers.gather_offers(state)
-    if not state.tally[0].offers:
-        return 0
-    count, usage, other_shares = _gather_submitters(state)
-    submitters, matches, matched = state.scratch[SUBMITTERS], 0, 0
-    # Those who want less than their share leave it to the others, in further rounds.
-    for _ in range(len(state.claims) + len(state.slots) + len(state.users)):  # Refused claims could go round for ever.
-        if count == 0 or not state.tally[0].offers:
-            break
-        shares, still_limited, matches_before = other_shares, 0, matches
-        for index in range(count):
-            shares += 1 / state.users[submitters[index]].priority
-        for index in range(count):
-            user = state.users[submitters[index]]
-            limit = (unclaimed_weight + usage) / user.priority / shares - user.charged
-            matched, new_matches, limited = _take_turn(state, submitters[index], limit, matched)
-            matches += new_matches
-            if limited:
-                submitters[still_limited] = submitters[index]
-                still_limited += 1
-        if still_limited == count and matches == matches_before and other_shares == 0:
-            break
-        count, other_shares = still_limited, 0.0
-    _hand_out_leftovers(state, matched)
-    return matches
+    tally, groups = state.tally[0], state.sharing.groups
+    tally.matches, tally.opened = 0, 0
+    pool_weight = offers.gather_offers(state)
+    for group in groups:
+        group.submitter_count = 0
+    if tally.offers:
+        _gather_submitters(state)
+    if len(groups) > 1:
+        _serve_groups(state, pool_weight)
+    else:
+        share_out(state, groups[ROOT], pool_weight, math.inf)
+    _hand_out_leftovers(state)
+    if state.sharing.terms[0].has_barriers:
+        find_barriers(state)
+    return tally.matches

@@ -50,9 +50,11 @@ def _appraise(state: State, slot_index: int) -> None:
     for resource in range(SLOT_RESOURCES):
         slot.shown[resource] = max(slot.free[resource] - (0 if slot.appraised else slot.unseen[resource]), 0)
     offer = ask_now(state, Rule.OFFER.value, state.jobs[0], slot_index, slot.shown)
-    slot.weight = max(number(state, offer, 0, 1.0), _LEAST_WEIGHT)
-    slot.is_negotiable = slot.shown[CPUS] > 0 and is_true(state, offer, 1)
-    if not state.settings[0].ranks_read_job:  # Otherwise offers stay in the seeded order, and each job ranks them.
+    slot.weight = max(number(state, offer, 0, 1.0), _LEAST_WEIGHT if slot.shown[CPUS] else 0.0)
+    slot.is_seen = is_true(state, offer, 1) and (slot.partitionable or slot.shown[CPUS] > 0)
+    slot.is_negotiable = slot.is_seen and slot.shown[CPUS] > 0
+    # If the ranks read the job, offers stay in the seeded order, and each job ranks them.
+    if slot.is_negotiable and not state.settings[0].ranks_read_job:
         slot.rank_before, _, slot.rank_after = _ranks(state, state.jobs[0], slot_index)
 
 
@@ -64,25 +66,42 @@ def _high_half(rank: float) -> int:
 
 
 @compiled
+def _note_lightest_claim(state: State) -> None:
+    tally = state.tally[0]
+    for claim in state.claims[: tally.claims_made]:
+        if tally.least_weight <= tally.lightest_claim:
+            break
+        if claim.is_in_use:
+            tally.least_weight = min(tally.least_weight, claim.weight)
+
+
+@compiled
 def gather_offers(state: State) -> float:
-    """List the slots that have something to offer, best first. Returns the weight of all that is unclaimed."""
-    keys, offers, count, total_weight = state.scratch[KEYS], state.scratch[OFFERS], 0, 0.0
-    skips_draining = state.tally[0].draining and not state.settings[0].starts_while_draining
+    """List the slots that have something to offer, best first. Returns the weight of the whole pool.
+
+    That includes the claims, and partitionable slots with no core left, whose memory may still weigh something.
+    """
+    keys, offers, tally = state.scratch[KEYS], state.scratch[OFFERS], state.tally[0]
+    count, unclaimed_weight, least_weight = 0, 0.0, math.inf
+    skips_draining = tally.draining and not state.settings[0].starts_while_draining
     for slot_index in state.slot_order:
         slot = state.slots[slot_index]
-        if slot.free[CPUS] == 0 or (skips_draining and state.machines[slot.machine].is_draining):
+        if slot.free[CPUS] == 0 and not (slot.partitionable and state.machines[slot.machine].is_present):
             continue
         if not slot.appraised:
             _appraise(state, slot_index)
-        if slot.is_negotiable:
-            total_weight += slot.weight
-            if slot.shown[MEMORY]:
-                keys[count] = (_high_half(slot.rank_before) << 32) + _high_half(slot.rank_after)
-                offers[count] = slot_index
-                count += 1
+        if slot.is_seen:
+            unclaimed_weight, least_weight = unclaimed_weight + slot.weight, min(least_weight, slot.weight)
+        is_draining = skips_draining and state.machines[slot.machine].is_draining
+        if slot.is_negotiable and slot.shown[MEMORY] and not is_draining:
+            keys[count] = (_high_half(slot.rank_before) << 32) + _high_half(slot.rank_after)
+            offers[count] = slot_index
+            count += 1
     sort_by(offers, keys, count)
     index.build(state, count)
-    return total_weight
+    tally.least_weight = least_weight
+    _note_lightest_claim(state)
+    return unclaimed_weight + tally.claimed_weight
 
 
 @compiled

@@ -23,6 +23,7 @@ def move_machine(state: State) -> None:
     sign = 1 if machine.is_present else -1
     for slot in state.slots[machine.first_slot : machine.first_slot + machine.slot_count]:
         ledger.drop_labels_of(state, slot)
+        slot.appraised = False
         for resource in range(SLOT_RESOURCES):
             slot.free[resource] += sign * slot.size[resource]
         for resource in (CPUS, MEMORY):

@@ -7,6 +7,7 @@ has covered them all.
 """
 
 from slotwise.classad.vm import Array, compiled, inlined
+from slotwise.engine.barriers import count_waiting
 from slotwise.engine.state import CPUS, EMPTY, MEMORY, NONE, State
 
 
@@ -58,6 +59,8 @@ def add(state: State, job: Array) -> None:
     _set_leaf(state.trees, lane, job.place, min(job.size_mib, EMPTY - 1))
     tally.waiting[CPUS] += lane.needs[CPUS]
     tally.waiting[MEMORY] += job.size_mib
+    if state.sharing.terms[0].has_barriers:
+        count_waiting(state, job, lane, 1)
 
 
 @compiled
@@ -72,3 +75,5 @@ def remove(state: State, job: Array) -> None:
         state.lanes[last].position = lane.position
     tally.waiting[CPUS] -= lane.needs[CPUS]
     tally.waiting[MEMORY] -= job.size_mib
+    if state.sharing.terms[0].has_barriers:
+        count_waiting(state, job, lane, -1)

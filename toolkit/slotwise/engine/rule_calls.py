@@ -163,13 +163,17 @@ def has_room_to_consume(state: State, job: Array, slot: Array, sizes: Array, vm_
 
 
 @compiled
-def first_job_for(state: State, rule: int, user_index: int, slot_index: int, sizes: Array) -> int:
-    """The user's first waiting job that matches a slot of these sizes; NONE if there is none."""
-    user, vm_budget = state.users[user_index], state.machines[state.slots[slot_index].machine].vm_free
+def first_job_for(state: State, rule: int, holder: Array, limit_text: int, slot_index: int, sizes: Array) -> int:
+    """The first waiting job with these limits that matches a slot of these sizes; NONE if there is none.
+
+    It must have the submitter and the schedd of `holder`, the lane for which the slot was matched.
+    """
+    user, vm_budget = state.users[holder.user], state.machines[state.slots[slot_index].machine].vm_free
     first = ENDLESS
     for position in range(user.lanes, user.lanes + user.waiting_lanes):
         lane = state.lanes[state.user_lanes[position]]
-        if not has_room_but_for_memory(lane, sizes, vm_budget):
+        is_barred = lane.limit_text != limit_text or lane.schedd != holder.schedd
+        if is_barred or not has_room_but_for_memory(lane, sizes, vm_budget):
             continue
         most_mib = room_mib(lane, sizes)
         place = queues.first_place(state.trees, lane, 0, most_mib)

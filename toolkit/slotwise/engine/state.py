@@ -1,12 +1,11 @@
 """The arrays that a replay works on. The compiled code keeps nothing of its own, so all that it needs is here."""
 
 from enum import IntEnum, auto
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from slotwise.classad.bytecode import Image
 from slotwise.classad.vm import Array
+from slotwise.engine.accounts import Barrier, Sharing, record
 
 RESOURCES = ("cpus", "memory", "disk", "gpus", "vm_memory", "vm_count")
 CPUS, MEMORY, DISK, GPUS, VM_MEMORY, VM_COUNT = range(len(RESOURCES))
@@ -22,12 +21,16 @@ MAX_RESULTS = 8
 OFFER_BLOCK = 16
 
 # Rows of `scratch`.
-KEYS, ORDER, OFFERS, SUBMITTERS, MATCHED_SLOTS, MATCHED_USERS = range(6)
+KEYS, ORDER, OFFERS, SUBMITTERS, MATCHED_SLOTS, MATCHED_LANES = range(6)
 SCRATCH_ROWS = 6
 
 # Columns of the ledger of what is free. STRANDED + a resource is "stranded for want of that resource".
 IDLE, DRAINING, SCHEDULING, FRAGMENT, STRANDED = range(5)
-FREE_LINES = STRANDED + len(RESOURCES)
+WITHHELD = STRANDED + len(RESOURCES)  # Likewise, with a Barrier.
+FREE_LINES = WITHHELD + Barrier.NONE.value
+
+# Columns of `front`, after the resources.
+FRONT_BARRIER, FRONT_IS_CAPPED, FRONT_COLUMNS = range(len(RESOURCES), len(RESOURCES) + 3)
 
 
 class Rule(IntEnum):
@@ -79,6 +82,7 @@ class Fate(IntEnum):
     UNMATCHED = auto()
     PASSED_OVER = auto()  # still waiting when nothing more could happen
     REFUSED = auto()  # likewise, after a startd had turned its claim down
+    WITHHELD = auto()  # likewise, behind its cohort's barrier
     OUTGROWN = auto()  # by its ImageSize
     HELD_BY_STARTD = auto()
     HELD_BY_SCHEDD = auto()
@@ -90,17 +94,13 @@ class Fate(IntEnum):
     REJECTED = auto()  # set before the replay: it never enters the queue
 
 
-def _record(**fields: Any) -> np.dtype[np.void]:
-    return np.dtype(list(fields.items()), align=True)
-
-
 _SIZES = ("i8", SLOT_RESOURCES)
 
-PROGRAM = _record(
+PROGRAM = record(
     start="i8", stop="i8", results=("u4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
 )
 
-JOB = _record(  # What never changes is in `columns`, and is read through `engine.job_records`.
+JOB = record(  # What never changes is in `columns`, and is read through `engine.job_records`.
     request_bits="i8",
     size_mib="i8",  # the request, rounded up
     usage_kib="i8",  # recorded in an earlier attempt, or NONE
@@ -117,7 +117,7 @@ JOB = _record(  # What never changes is in `columns`, and is read through `engin
     was_refused="?",
 )
 
-LIFE = _record(  # What only rules that read times and holds need of a job.
+LIFE = record(  # What only rules that read times and holds need of a job.
     entered_s="f8",
     earlier_wall_s="f8",
     last_slot_mib="i8",
@@ -134,7 +134,7 @@ LIFE = _record(  # What only rules that read times and holds need of a job.
     holds="i4",
 )
 
-LANE = _record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.
+LANE = record(  # One user's jobs that differ, as far as matching goes, only in memory, and a little in disk.
     needs=("i8", len(RESOURCES)),  # for disk, the least of its jobs
     most_disk_kib="i8",
     least_cpus="i8",  # that a slot must have. If that is less than the job needs, MATCH decides
@@ -149,8 +149,11 @@ LANE = _record(  # One user's jobs that differ, as far as matching goes, only in
     kind_ceiling_mib="i8",  # the same for the whole cycle, and for all lanes of which this is the `kind`
     kind_cycle="i8",
     user="i4",
+    cohort="i4",
+    limit_text="i4",  # a number for its concurrency limits, by which a claim tells what it may take; 0 for none
+    schedd="i4",  # its counter, or NONE if schedds have no limit
     form="i4",
-    kind="i4",  # the first lane that differs only in its user
+    kind="i4",  # the first lane that differs only in its user and cohort
     requeue_lane="i4",
     position="i4",  # in `user_lanes`, while jobs wait
     cursor="i4",  # the place of the job to try next
@@ -161,16 +164,7 @@ LANE = _record(  # One user's jobs that differ, as far as matching goes, only in
     is_policed="?",  # whether periodic expressions apply
 )
 
-USER = _record(
-    priority="f8",
-    priority_at_s="f8",
-    usage="f8",  # the weight of its claims
-    charged="f8",  # in this cycle
-    lanes="i4",  # where its lanes start in `user_lanes`
-    waiting_lanes="i4",
-)
-
-SLOT = _record(
+SLOT = record(
     size=_SIZES,
     free=_SIZES,
     shown=_SIZES,  # what the negotiator takes to be free
@@ -189,10 +183,11 @@ SLOT = _record(
     has_consumption_policy="?",
     hides_carved_size="?",  # so that the schedd takes a dynamic slot to be as large as its first request
     appraised="?",  # whether `shown`, the weight and the ranks are up to date
+    is_seen="?",  # by the negotiator
     is_negotiable="?",
 )
 
-MACHINE = _record(
+MACHINE = record(
     vm_size=("i8", 2),
     vm_free=("i8", 2),
     ram_mib="f8",
@@ -215,11 +210,11 @@ MACHINE = _record(
     is_spared="?",  # in this poll
 )
 
-MOVE = _record(at_s="f8", machine="i8")  # It joins the pool, or leaves it.
+MOVE = record(at_s="f8", machine="i8")  # It joins the pool, or leaves it.
 
-SPELL = _record(from_s="f8", until_s="f8", slot="i8")  # An unbroken time in which the pool has some slot like this one.
+SPELL = record(from_s="f8", until_s="f8", slot="i8")  # An unbroken time in which the pool has some slot like this one.
 
-CLAIM = _record(
+CLAIM = record(
     size=_SIZES,
     known_size=_SIZES,  # to the schedd
     born_s="f8",
@@ -241,7 +236,7 @@ CLAIM = _record(
     is_retiring="?",
 )
 
-TIMER = _record(
+TIMER = record(
     at_s="f8",
     number="u4",  # Of timers that are due together, the one that was set first goes first.
     place="i4",  # in the heap
@@ -249,13 +244,13 @@ TIMER = _record(
     next="i4",
 )
 
-HEAP_ENTRY = _record(at_s="f8", number="u4", owner="i4")
+HEAP_ENTRY = record(at_s="f8", number="u4", owner="i4")
 
-OFFER = _record(cpus="i4", mib="i4")
+OFFER = record(cpus="i4", mib="i4")
 
-CANDIDATE = _record(before="f8", own="f8", after="f8")
+CANDIDATE = record(before="f8", own="f8", after="f8")
 
-ATTEMPT = _record(
+ATTEMPT = record(
     matched_s="f8",  # from when it holds its slot
     start_s="f8",
     end_s="f8",
@@ -272,7 +267,7 @@ ATTEMPT = _record(
     reused="?",
 )
 
-SETTINGS = _record(
+SETTINGS = record(
     first_cycle_s="f8",
     cycle_s="f8",
     claim_delay_s="f8",
@@ -298,7 +293,7 @@ SETTINGS = _record(
     tracks_lives="?",
 )
 
-TALLY = _record(
+TALLY = record(
     now_s="f8",
     ahead_s="f8",  # how far past now a rule is being asked about
     last_ad_due_s="f8",
@@ -307,12 +302,21 @@ TALLY = _record(
     bin_s="f8",
     bin="i8",
     waiting=("i8", 2),  # cores and MiB that the waiting jobs ask for
+    capped=("i8", 2),  # the part of that in capped cohorts
+    main_barrier="i8",  # of the largest of those
+    claimed_weight="f8",
+    lightest_claim="f8",  # that there has been
+    least_weight="f8",  # of any slot in this cycle, claimed or not
     unlabelled=("i8", 2),  # cores and MiB that are free, and that no cycle has yet offered to a waiting job
     labelled=("i8", (2, FREE_LINES)),
     cycle="i8",  # the last that ran
     next_cycle="i8",  # or NONE while nothing could come of one
     fruitless_cycles="i8",
+    matches="i8",  # in this cycle
+    opened="i8",  # those of them that have leftovers
     submitted="i8",
+    skipped="i8",  # draws that a backlog passed over
+    unskipped="i8",  # capped jobs that it had to admit, though they were piling up
     vain_draws="i8",  # jobs in a row that were admitted to a backlog, and that no machine could take
     moves="i8",
     pool_cpus="i8",
@@ -374,6 +378,7 @@ class State(NamedTuple):
     trees: Array
     users: Array
     user_lanes: Array
+    sharing: Sharing
     slots: Array
     slot_order: Array
     """The order that settles ties."""

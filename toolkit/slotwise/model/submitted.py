@@ -103,7 +103,7 @@ def _retries(row: Mapping[str, Any], request: Expr, line: str | None) -> str | N
 def job_attributes(config: Config, jobs: pd.DataFrame) -> pd.DataFrame:
     """The jobs' other ClassAd attributes, with SUBMIT_ATTRS where a job has no value of its own."""
     owner = jobs.get(column_named(jobs, "Owner"), jobs["user"])
-    own = {"Owner": owner, "QDate": jobs["submit_s"].astype(np.int64)} | _accounting(jobs)
+    own = {"Owner": owner, "QDate": jobs["submit_s"].astype(np.int64)} | accounting_attributes(jobs)
     if "@" in str(owner.iloc[0]):  # A job's User ends in its domain, which a bare name does not tell.
         own["User"] = owner
     table = _with_policy_respelt(attributes_of(jobs, JOB_COLUMNS, own, {}))
@@ -115,7 +115,7 @@ def job_attributes(config: Config, jobs: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _accounting(jobs: pd.DataFrame) -> dict[str, pd.Series]:
+def accounting_attributes(jobs: pd.DataFrame) -> dict[str, pd.Series]:
     """What condor_submit writes for a group, a priority and limits. Recorded ads bring their own names."""
     written = {}
     if "group" in jobs and column_named(jobs, "AccountingGroup") not in jobs:

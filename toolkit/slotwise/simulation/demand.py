@@ -1,6 +1,7 @@
 """The two kinds of demand: jobs as they arrived, and a stream of them that never lets the queue run dry."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from slotwise.model.stays import Stays
 MAX_STREAM_JOBS = 20_000_000
 _FIRST_STREAM_JOBS = 500_000
 _LEAST_WARM_UP_S = 600
+_AFFORDABLE_SKIPS, _MOST_SKIPS_PER_ADMISSION, _FEW_SKIPS = 1_000_000, 100, 4
 _YEAR_S = 366 * 86400
 
 Window = tuple[float, float]
@@ -77,6 +79,7 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
     settings = settings.copy()
     settings["is_saturated"] = True
     expected = len(cpus) * pool_cpus * max(window[1] - start_s, 0) / work + 2 * pool_cpus
+    problem = _with_skips(problem, expected)
     length = int(min(1.5 * expected, _FIRST_STREAM_JOBS)) + 100
     while True:
         # A longer stream starts with the shorter one, so its length does not change the result.
@@ -84,12 +87,27 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
         state = _simulate(problem, rows, settings, start_s, window, window[1], seed)
         nothing_can_run = len(state.attempts) == 0 and length >= 10 * len(cpus)
         if state.tally["submitted"][0] < length or nothing_can_run:
-            drawn = slice(state.tally["submitted"][0])
-            state = state._replace(jobs=state.jobs[drawn], rows=rows[drawn], admissions_s=state.admissions_s[drawn])
-            return state, window
+            return _admitted(state), window
         if length >= MAX_STREAM_JOBS:
             raise InputError(f"this window takes more than {MAX_STREAM_JOBS:,} jobs", "Give a shorter one")
         length = min(4 * length, MAX_STREAM_JOBS)
+
+
+def _with_skips(problem: Problem, expected_draws: float) -> Problem:
+    """Each draw that is passed over lengthens the stream, so a long one may pass over fewer."""
+    terms = problem.sharing.terms.copy()
+    affordable = min(_AFFORDABLE_SKIPS / expected_draws, _MOST_SKIPS_PER_ADMISSION)
+    terms["skips_per_admission"] = max(affordable, min(MAX_STREAM_JOBS / expected_draws / 2 - 1, _FEW_SKIPS), 0)
+    return replace(problem, sharing=problem.sharing._replace(terms=terms))
+
+
+def _admitted(state: State) -> State:
+    """Without the draws that were passed over, or never reached."""
+    kept: Array = slice(state.tally["submitted"][0])
+    if state.tally["skipped"][0]:
+        kept = np.flatnonzero(~np.isnan(state.admissions_s[kept]))
+        state.attempts["job"] = kept.searchsorted(state.attempts["job"])
+    return state._replace(jobs=state.jobs[kept], rows=state.rows[kept], admissions_s=state.admissions_s[kept])
 
 
 DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}

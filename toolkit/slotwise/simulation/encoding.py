@@ -13,10 +13,12 @@ from slotwise.model.ad_templates import Side
 from slotwise.model.intake import Intake
 from slotwise.model.pool import Pool
 from slotwise.model.stays import Stays
+from slotwise.model.submitters import job_priorities
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
 from slotwise.simulation.lanes import lanes_of
 from slotwise.simulation.programs import Programs
+from slotwise.simulation.sharing import Shares
 
 _SAME_MOMENT_S = 2
 """HTCondor's dates are whole seconds."""
@@ -28,15 +30,16 @@ def encode(
     job_side: Side[JobForm],
     slot_side: Side[SlotForm],
     programs: Programs,
+    shares: Shares,
     may_lack_cores: Array,
 ) -> Problem:
-    lanes, lane_of_job = lanes_of(intake.jobs, job_side, programs.traits, may_lack_cores)
+    lanes, lane_of_job = lanes_of(intake.jobs, job_side, programs.traits, shares.members, may_lack_cores)
     slots, machines = _slot_records(pool, slot_side), _machine_records(pool)
     told_apart = frozenset().union(*(traits.matching_reads | traits.request_reads for traits in programs.traits))
     kinds = [slots["form"], slot_side.columns.keys(told_apart), *slots["size"].T]
     spells = _spells(machines[slots["machine"]], *groups(len(slots), kinds))
     jobs = _job_columns(intake, job_side, lane_of_job, machines["until_s"])
-    return Problem(programs.image, programs.table, jobs, lanes, slots, spells, machines)
+    return Problem(programs.image, programs.table, jobs, lanes, shares.users, shares.sharing, slots, spells, machines)
 
 
 def _spells(hosts: Array, kind_of_slot: Array, first_slots: Array) -> Array:
@@ -68,15 +71,15 @@ def _evicted_after_s(jobs: pd.DataFrame, departures_s: Array) -> Array:
 def needed_peak_mib(jobs: pd.DataFrame) -> Array:
     """A job that was killed for memory needed more than its slot, even where its last reading was less."""
     peak = jobs["peak_memory_mib"].to_numpy()
-    if "peak_is_lower_bound" not in jobs or "recorded_slot_mib" not in jobs:
+    if "peak_is_lower_bound" not in jobs:
         return peak
-    return np.where(jobs["peak_is_lower_bound"], np.fmax(peak, jobs["recorded_slot_mib"].to_numpy() + 1), peak)
+    slot_mib = jobs.get("recorded_slot_mib", jobs["request_memory_mib"]).fillna(jobs["request_memory_mib"])
+    return np.where(jobs["peak_is_lower_bound"], np.fmax(peak, slot_mib.to_numpy() + 1), peak)
 
 
 def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array, departures_s: Array) -> state.JobColumns:
     jobs, precedence = intake.jobs, np.zeros(1, np.int64)
-    if priority := next((name for name in jobs if name.lower() == "jobprio"), None):
-        priorities = pd.to_numeric(jobs[priority], errors="coerce").fillna(0).to_numpy(np.float64)
+    if (priorities := job_priorities(jobs)) is not None:
         precedence = np.unique(-priorities, return_inverse=True)[1] if np.ptp(priorities) else precedence
     disk_kib = side.columns.columns[var.REQUEST_DISK]
     return state.JobColumns(
@@ -107,7 +110,7 @@ def _slot_records(pool: Pool, side: Side[SlotForm]) -> Array:
     slots["worklife_s"] = np.array([startd.claim_worklife_s for startd in pool.startds])[startd_of_slot]
     slots["has_consumption_policy"] = np.array([bool(startd.consumption) for startd in pool.startds])[startd_of_slot]
     slots["offers_leftovers"] = np.array([startd.offers_leftovers for startd in pool.startds])[startd_of_slot]
-    slots["offers_leftovers"] &= slots["partitionable"] & ~slots["has_consumption_policy"]
+    slots["offers_leftovers"] &= slots["partitionable"]
     slots["hides_carved_size"] = slots["partitionable"] & (not pool.startds[0].release.schedd_knows_slot_size)
     return slots
 

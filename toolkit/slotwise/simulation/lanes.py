@@ -17,6 +17,7 @@ from slotwise.model.ad_templates import Side
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm
 from slotwise.simulation.programs import FormTraits
+from slotwise.simulation.sharing import Membership
 
 _MAX_DISK_SIZES = 16
 _NEEDS = {
@@ -30,7 +31,7 @@ _SETTLED = Variable(var.JOB, "a test that the lane settles")
 
 
 def lanes_of(
-    jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits], may_lack_cores: Array
+    jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits], members: Membership, may_lack_cores: Array
 ) -> tuple[Array, Array]:
     """The lanes, and each job's. Where matching reads what a job has been through, those that have run get another."""
     reads = frozenset().union(
@@ -49,14 +50,15 @@ def lanes_of(
     if may_lack_cores.any():
         keys.append(may_lack_cores.astype(np.int64))
     request_keys, reads_size = _request_keys(jobs, side, traits)
-    keys, user_of_job = [*keys, *request_keys], pd.factorize(jobs["user"])[0]
-    lane_of_job, first_jobs = groups(len(jobs), [*keys, user_of_job])
+    keys += request_keys
+    lane_of_job, first_jobs = groups(len(jobs), [*keys, members.user, members.cohort])
     kind_of_lane, first_lanes = groups(len(first_jobs), [each[first_jobs] for each in keys])
 
     with_twin = np.flatnonzero(~np.array([each.alike for each in traits])[side.form_of_row[first_jobs]])
     rows = np.concatenate([first_jobs, first_jobs[with_twin]])
     lanes = np.zeros(len(rows), state.LANE)
-    lanes["user"], lanes["form"] = user_of_job[rows], side.form_of_row[rows]
+    lanes["user"], lanes["cohort"], lanes["form"] = members.user[rows], members.cohort[rows], side.form_of_row[rows]
+    lanes["limit_text"], lanes["schedd"] = members.limit_text[lanes["cohort"]], members.schedd[lanes["cohort"]]
     for resource, request in _NEEDS.items():
         lanes["needs"][:, resource] = side.columns.columns[request].array.take(rows).to_numpy(np.int64, na_value=0)
     lanes["least_cpus"] = np.where(may_lack_cores[rows], 1, lanes["needs"][:, state.CPUS])

@@ -5,6 +5,7 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.engine import state
+from slotwise.engine.accounts import Barrier
 from slotwise.engine.booking import SLOT_LINES, Uses, book_slots
 
 LINES = {
@@ -18,6 +19,7 @@ LINES = {
     "starting": "in a slot whose job is starting",
     "stranded": "free, but another resource is not",
     "fragment": "too small for any waiting job",
+    "withheld": "free, but a quota, ceiling or limit withholds it",
     "scheduling": "free until the next cycle",
     "draining": "on a machine being drained",
     "idle": "free, and nobody waits for it",
@@ -34,6 +36,7 @@ _FREE_LINES = {
     ("scheduling", ""): state.SCHEDULING,
     ("fragment", ""): state.FRAGMENT,
     **{("stranded", name): state.STRANDED + index for index, name in enumerate(state.RESOURCES)},
+    **{("withheld", each.name.lower()): state.WITHHELD + each for each in Barrier if each != Barrier.NONE},
 }
 
 Entries = dict[tuple[str, str, str], Array]
@@ -61,7 +64,7 @@ def free_seconds(bins: Array) -> Entries:
 
 
 def ledger_table(seconds: dict[tuple[str, str, str], float], capacity: dict[str, float]) -> pd.DataFrame:
-    """Every line of both resources; `stranded` once for each resource that was lacking."""
+    """Every line of both resources; `stranded` once for each resource that was lacking, `withheld` for each cause."""
     rows = []
     for resource, unit in UNITS.items():
         for line in LINES:

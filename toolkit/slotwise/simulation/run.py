@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
+from slotwise.engine.accounts import Barrier
 from slotwise.engine.booking import Uses
 from slotwise.engine.state import Fate, Outcome, State
 from slotwise.inputs.notes import left_out_of
@@ -16,8 +17,10 @@ from slotwise.model.intake import Intake
 from slotwise.model.pool import Pool
 from slotwise.model.spans import dot, level_at
 from slotwise.model.stays import Stays
+from slotwise.model.submitters import Submitters
 from slotwise.policy.policy import Policy
 from slotwise.results import Inputs, Result
+from slotwise.rules.negotiator.groups import NO_GROUP
 from slotwise.simulation import ledger
 from slotwise.simulation.encoding import column
 from slotwise.simulation.ledger import SECONDS_PER_AMOUNT, Entries
@@ -28,6 +31,7 @@ _REASONS = {
     Fate.WAITING: "still waiting",
     Fate.RUNNING: "still running",
     Fate.PASSED_OVER: "never matched, though it fits an empty slot",
+    Fate.WITHHELD: "never matched",
     Fate.REFUSED: "matched, but the startd refuses its claim",
     Fate.HELD: "killed at the memory limit, and held",
     Fate.LOOPING: "stopped and restarted in a loop",
@@ -44,6 +48,12 @@ _REASONS = {
     Fate.MACHINE_GONE: "only a machine that has left the pool could take it",
     Fate.REJECTED: "rejected when submitted",
 }
+WITHHELD_REASONS = {
+    Barrier.QUOTA: "its group's quota holds it back",
+    Barrier.CEILING: "its submitter's ceiling holds it back",
+    Barrier.LIMIT: "a concurrency limit or MAX_JOBS_RUNNING holds it back",
+}
+"""Each ends the reason of a job that is still waiting, or that was never matched."""
 _CUT_OFF = (Fate.NOT_SUBMITTED, Fate.WAITING, Fate.RUNNING, Fate.AWAITS_RELEASE, Fate.AWAITS_MACHINE)
 _IS_ABANDONED = ~np.isin(list(Fate), [Fate.FINISHED, *_CUT_OFF])
 _HELD = (Fate.HELD, Fate.HELD_BY_STARTD, Fate.HELD_BY_SCHEDD)
@@ -68,6 +78,7 @@ class Run(Result):
     """What was left out or taken as true."""
     pool: Pool
     _intake: Intake
+    _submitters: Submitters
     _state: State
 
     @cached_property
@@ -122,6 +133,9 @@ class Run(Result):
         reasons = pd.Series(records["fate"][rows]).map(_REASONS).astype(str)
         rejections = self._intake.rejections.array.take(self._state.rows[rows]).astype("string")
         reasons = reasons.mask(records["fate"][rows] == Fate.REJECTED, reasons + ": " + rejections)
+        barriers = self._state.sharing.cohorts["barrier"][self._state.lanes["cohort"][records["lane"][rows]]]
+        is_withheld = np.isin(records["fate"][rows], [Fate.WAITING, Fate.WITHHELD]) & (barriers != Barrier.NONE)
+        reasons = reasons.mask(is_withheld, reasons + ": " + pd.Series(barriers).map(WITHHELD_REASONS).astype(str))
         table = pd.DataFrame(
             {"job": self._job_names.array.take(rows), "starts": records["starts"][rows], "reason": reasons}
         )
@@ -217,8 +231,9 @@ class Run(Result):
     def jobs(self) -> pd.DataFrame:
         """Each submitted job, under its row in the jobs table.
 
-        Columns: job, user, cpus, runtime_s, request_memory_mib (its first), used_default,
-        peak_memory_mib, submit_s, wait_s, starts, kills, slot_memory_mib (its last), finished and abandoned."""
+        Columns: job, user, cpus, runtime_s, request_memory_mib (its first), used_default, peak_memory_mib, submit_s,
+        wait_s, starts, kills, slot_memory_mib (its last), finished, abandoned, group (its own, or <none>) and
+        quota_group (the one of GROUP_NAMES that it is charged to)."""
         jobs, records = self._state.jobs, self._state.attempts
         first = self._first_attempts("job", "request_mib", "start_s")
         sizes_mib, (waits_s, slots_mib) = jobs["size_mib"].astype(np.float64), np.full((2, len(jobs)), np.nan)
@@ -239,6 +254,8 @@ class Run(Result):
                 "slot_memory_mib": slots_mib,
                 "finished": jobs["fate"] == Fate.FINISHED,
                 "abandoned": _IS_ABANDONED[jobs["fate"]],
+                "group": self._own_groups.array.take(self._state.rows),
+                "quota_group": self._submitters.quota_groups(self._state.rows),
             }
         )
         return table.set_axis(self._state.rows)[jobs["fate"] != Fate.NOT_SUBMITTED]
@@ -293,6 +310,10 @@ class Run(Result):
     @property
     def _jobs(self) -> pd.DataFrame:
         return self._intake.jobs
+
+    @property
+    def _own_groups(self) -> pd.Series:
+        return self._jobs.get("group", pd.Series(NO_GROUP, self._jobs.index, "str")).fillna(NO_GROUP)
 
     def _first_attempts(self, *fields: str) -> dict[str, Array]:
         records = self._state.attempts

@@ -21,6 +21,7 @@ from slotwise.model.intake import Intake, queued
 from slotwise.model.killed_runs import with_replayed_runtimes
 from slotwise.model.pool import Pool, build_pool
 from slotwise.model.stays import Stays
+from slotwise.model.submitters import Submitters, submitters_of
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
@@ -32,7 +33,10 @@ from slotwise.simulation.encoding import encode
 from slotwise.simulation.programs import Programs, compile_rules
 from slotwise.simulation.run import Run
 from slotwise.simulation.shapes import merged
+from slotwise.simulation.sharing import encode_shares
 from slotwise.stopping import raise_if_stopped
+
+_FEW_DRAWS = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Simulation:
     assumptions: Assumptions
     pool: Pool
     intake: Intake
+    submitters: Submitters
     problem: Problem
     settings: Array
     notes: tuple[str, ...]
@@ -97,9 +102,11 @@ def prepare(
     # An older static slot tests no request of its own accord.
     may_lack_cores = intake.gained_cores & (not all(map(slot_checks_memory, pool.startds)))
     programs = compile_rules(config, job_side, slot_side, bool(may_lack_cores.any()))
+    submitters = submitters_of(config, intake.jobs, jobs)
+    shares = encode_shares(config, submitters, intake.jobs["cpus"].to_numpy())
     as_replayed = replace(intake, jobs=with_replayed_runtimes(intake.jobs, assumptions))
-    problem = encode(pool, as_replayed, job_side, slot_side, programs, may_lack_cores)
-    notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs)]
+    problem = encode(pool, as_replayed, job_side, slot_side, programs, shares, may_lack_cores)
+    notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs), *submitters.notes]
     settings = _settings(config, assumptions, programs, problem)
     return Simulation(
         inputs,
@@ -108,10 +115,11 @@ def prepare(
         assumptions,
         pool,
         intake,
+        submitters,
         problem,
         settings,
         tuple(dict.fromkeys(notes)),
-        programs.lacking | intake.lacking,
+        programs.lacking | intake.lacking | shares.lacking,
         programs.taken_as_true,
     )
 
@@ -148,6 +156,8 @@ def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -
         notes += (f"The {demand} run counts nothing of {counted(absent, 'machine')} not in the pool in its span.",)
     if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
         notes += ("The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low.",)
+    if state.tally["unskipped"][0] > _FEW_DRAWS * len(state.jobs):
+        notes += ("Jobs that a quota, ceiling or limit holds back crowd the backlog: its throughput may be too low.",)
     return Run(
         replace(simulation.inputs, options={"demand": demand, "seed": seed}, arguments=arguments),
         simulation.policy,
@@ -158,5 +168,6 @@ def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -
         notes,
         simulation.pool,
         simulation.intake,
+        simulation.submitters,
         state,
     )

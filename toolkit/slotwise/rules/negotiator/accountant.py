@@ -15,9 +15,13 @@ GROUP_FIGURES = tuple(
 REQUESTS = (var.REQUEST_CPUS, var.REQUEST_MEMORY, var.REQUEST_DISK, var.REQUEST_GPUS)
 
 
+def is_nice(submitter: str) -> bool:
+    return submitter.startswith(_NICE_USER)
+
+
 def priority_factor(config: Config, submitter: str, group: Group) -> float:
     """For a submitter whom condor_userprio has given none. `group` is the one that they are charged to."""
-    if submitter.startswith(_NICE_USER):
+    if is_nice(submitter):
         factor = config.number("NICE_USER_PRIO_FACTOR", 1e10)
     else:
         own = config.number(f"GROUP_PRIO_FACTOR_{group.name}", 0) if group.parent >= 0 else 0

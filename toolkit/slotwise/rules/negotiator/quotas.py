@@ -5,6 +5,7 @@ The engine compiles this, since a pool's weight can change from cycle to cycle.
 
 from typing import Any
 
+BEST_PRIORITY = 0.5
 ROOT = 0
 QUOTA_FIELDS = {
     "config_quota": "f8",
