@@ -15,6 +15,7 @@ nav:
   - recipes.md
   - explorer.md
   - studies.md
+  - advice.md
   - rollout.md
   - ledger.md
   - glossary.md

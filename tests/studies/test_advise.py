@@ -58,6 +58,7 @@ def test_a_case_worked_by_hand():
             **{"saved_gib_hours": pytest.approx(1600 - 90 - 10 * 5.5), "reason": ""},
         }
     ]
+    assert "would take 5 more core-hours" in " ".join(advice.notes)
     assert advice.submit_lines(0) == "request_memory = 1GB\nretry_request_memory = 5GB, 24GB\n"
 
 
@@ -157,6 +158,14 @@ def test_sizes_fit_the_rounding_and_the_machines_that_have_the_cores():
     today = policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="quantize(RequestMemory, {1500})")
     narrow, wide = (steps(only_row(long_tailed(cpus=cpus), today, machines)) for cpus in (1, 8))
     assert not any(size % 1500 for size in narrow + wide) and wide[-1] == 19_500 < narrow[-1]
+
+
+def test_jobs_that_are_tied_to_small_machines_still_finish():
+    machines = pd.DataFrame({"name": ["small", "large"], "cpus": 32, "ram_mib": [17_000, 500_000]})
+    jobs = history([950] * 299 + [15_000], requirements_expr='TARGET.Machine == "small"')
+    advice = sw.advise(policy(), machines, jobs)
+    assert advice.table["request_memory_mib"][0] == 1024
+    assert sw.replay(policy(), machines, advice.followed(jobs)).jobs["finished"].all()
 
 
 def test_static_slots_are_the_only_sizes():

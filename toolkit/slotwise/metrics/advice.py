@@ -12,14 +12,13 @@ from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted, rough_percent
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.job_groups import JobGroups
-from slotwise.metrics.retry_steps import Attempts, attempts, cheapest_steps, steps_from
+from slotwise.metrics.retry_steps import LEAST_GROWTH, Attempts, attempts, cheapest_steps, steps_from
 from slotwise.model.advised_jobs import plain_retries_mib, steps_of, with_steps
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.job_needs import is_advisable, job_needs
 from slotwise.model.pool import Pool
 from slotwise.model.request_sizes import NO_RETRY, Enforcement, RequestSizes, Sizes
 from slotwise.policy.policy import Policy
-from slotwise.simulation.ledger import SECONDS_PER_AMOUNT
 
 COLUMNS = ("cpus", "jobs", "request_memory_mib", "retry_request_memory", "share_retried", "saved_gib_hours", "reason")
 FEWEST_JOBS = 12
@@ -48,7 +47,7 @@ class Advised:
     """The `by` columns and COLUMNS, largest saving first."""
     outcomes: pd.DataFrame
     """For each job: row (of the table), user, today_mib, peak_mib, is_lower_bound, is_later, and on later jobs of an
-    advised group is_retried, today_gib_hours and saved_gib_hours."""
+    advised group is_retried, today_gib_hours, saved_gib_hours and killed_hours, which are beyond today's."""
     enforcement: Enforcement
 
     def followed(self, jobs: pd.DataFrame) -> pd.DataFrame:
@@ -113,13 +112,15 @@ class _Adviser:
         self.enforcement, self._groups, self._lost_share = enforcement, groups, lost_share
         self._needs_mib = needs["need_mib"].to_numpy() / enforcement.usable_share
         self._today_mib, self._retries = needs["today_mib"].to_numpy(), needs["retries"].to_numpy()
-        self._gib_hours_per_mib = needs["runtime_s"].clip(lower=1).to_numpy() / SECONDS_PER_AMOUNT["memory"]
+        self._hours = needs["runtime_s"].clip(lower=1).to_numpy() / 3600
+        self._gib_hours_per_mib = self._hours / 1024
         self._has_run, self._is_advisable = needs["has_run"].to_numpy(), needs["is_advisable"].to_numpy()
         self._may_have_been_killed, count = needs["may_have_been_killed"].to_numpy(), len(needs)
         self._today = Attempts(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool))
+        self._today_slot_mib = np.zeros(count)
         self._shares: dict[tuple[int, int], Array] = {}
         self.outcomes = {"is_retried": np.zeros(count, bool)}
-        self.outcomes |= {name: np.zeros(count) for name in ("today_gib_hours", "saved_gib_hours")}
+        self.outcomes |= {name: np.zeros(count) for name in ("today_gib_hours", "saved_gib_hours", "killed_hours")}
 
     def work_out_today(self, rows: Array, offer: RequestSizes) -> None:
         """What today's requests, and any retries of their own, do to these jobs."""
@@ -130,6 +131,7 @@ class _Adviser:
         for places, requests_mib, slots_mib in zip(kinds.values(), ladders, slots, strict=False):
             slots_mib = np.maximum.accumulate(np.where(np.isnan(slots_mib), requests_mib, slots_mib))
             found = self._tried(rows[places], _Steps(slots_mib, slots_mib))
+            self._today_slot_mib[rows[places]] = slots_mib[-1]
             for whole, part in zip(self._today, found, strict=True):
                 whole[rows[places]] = part
 
@@ -154,6 +156,8 @@ class _Adviser:
             return *self._as_today(rows), 0.0, 0.0, str(reason)
         self.outcomes["is_retried"][later], self.outcomes["saved_gib_hours"][later] = is_retried, saved_gib_hours
         self.outcomes["today_gib_hours"][later] = self._today.held_mib[later] * self._gib_hours_per_mib[later]
+        more_kills = steps.requests_mib.searchsorted(self._needs_mib[later]) - self._today.kills[later]
+        self.outcomes["killed_hours"][later] = more_kills * self._lost_share * self._hours[later]
         first_mib, *retries_mib = steps.requests_mib.tolist()
         return first_mib, ", ".join(map(str, retries_mib)), float(is_retried.mean()), float(saved_gib_hours.sum()), ""
 
@@ -195,6 +199,8 @@ class _Adviser:
             is_too_small = _kills_too_many(shares, max(evidence, FEWEST_JOBS))
             is_too_small[:last] |= sizes.requests_mib[:last] < least_first_mib
             places = _best_places(sizes.slots_mib[: last + 1], shares[1], is_too_small, self._lost_share)
+            if sizes.requests_mib[last] > sizes.smallest_host_mib:
+                places = _with_todays_slot(places, self._today_slot_mib[measured].max(), sizes.slots_mib)
         return _Steps(sizes.requests_mib[places], sizes.slots_mib[places])
 
     def _shares_by_size(self, rows: Array, sizes: Sizes) -> Array:
@@ -241,6 +247,15 @@ def _place_of(wanted_mib: float, needed_mib: float, sizes: Sizes) -> int:
     return min(
         int(sizes.requests_mib.searchsorted(wanted_mib)), (len(sizes.requests_mib) if is_needed else sizes.on_rungs) - 1
     )
+
+
+def _with_todays_slot(places: list[int], today_mib: float, slots_mib: Array) -> list[int]:
+    """Jobs may be tied to machines on which the last step would never start. Today's slot is known to."""
+    place = int(slots_mib.searchsorted(today_mib, "right")) - 1
+    if len(places) < 2 or not places[-2] < place < places[-1]:
+        return places
+    is_near = len(places) > 2 and slots_mib[places[-2]] * LEAST_GROWTH > slots_mib[place]
+    return [*places[: -2 if is_near else -1], place, places[-1]]
 
 
 def _kills_too_many(shares: Array, evidence: float) -> Array:

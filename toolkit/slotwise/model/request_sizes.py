@@ -50,6 +50,8 @@ class Sizes(NamedTuple):
     slots_mib: Array
     on_rungs: int
     """How many of them fit the pool's rounding. After those may come a whole machine, which is not rounded."""
+    smallest_host_mib: int
+    """The memory of the smallest partitionable or static slot that has the cores."""
 
 
 class RequestSizes:
@@ -62,6 +64,7 @@ class RequestSizes:
         trials = EmptyPool(config, pool).tried(job, in_full=False).distinct
         roomy = [each for each in trials if _has(each, var.CPUS) >= cpus and _has(each, var.GPUS) >= gpus]
         roomy.sort(key=lambda each: -_has(each, var.MEMORY))
+        self._smallest_host_mib = _has(roomy[-1], var.MEMORY) if roomy else 0
         matching = [] if job.refusals else _representatives(roomy, must_start=True)
         self._ignores_clauses = not matching
         self._trials = matching or _representatives(roomy, must_start=False)
@@ -84,7 +87,7 @@ class RequestSizes:
         on_rungs = len(kept)
         if len(fits) and fits[-1] not in kept:
             kept.append(fits[-1])
-        return Sizes(tried_mib[kept], slots_mib[kept], on_rungs or len(kept))
+        return Sizes(tried_mib[kept], slots_mib[kept], on_rungs or len(kept), self._smallest_host_mib)
 
     def _evaluated(self, requests_mib: Array) -> tuple[Array, Array]:
         """The coarsest dynamic slot counts, or else the smallest static one. Also whether its rounding stood."""

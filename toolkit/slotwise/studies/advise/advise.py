@@ -34,6 +34,7 @@ class Advice(Advised, Result):
     study = "advise"
     parts = ("verdict", "table", "transform", "notes")
 
+    table: pd.DataFrame
     inputs: Inputs
     verdict: str
     clash: str
@@ -144,6 +145,8 @@ def _checked_columns(by: str | Sequence[str], jobs: pd.DataFrame) -> list[str]:
             raise InputError(f"the jobs have no column {excerpt(given)} to group them by", choices)
         if name not in usable:
             raise InputError(f"jobs cannot be grouped by {excerpt(name)}, which does not name a kind of job", choices)
+        if jobs[name].dtype == object and not jobs[name].map(pd.api.types.is_scalar).all():
+            raise InputError(f"jobs cannot be grouped by {excerpt(name)}, which holds lists", choices)
         columns.append(name)
     columns = [name for name in dict.fromkeys(columns) if name != "cpus"]
     if (count := jobs.groupby([*columns, "cpus"], dropna=False).ngroups) > _MOST_GROUPS:
@@ -152,7 +155,7 @@ def _checked_columns(by: str | Sequence[str], jobs: pd.DataFrame) -> list[str]:
 
 
 def _clash(advice: Advised, today: Testbed, pool: Pool) -> str:
-    """Only an overcommitted pool is replayed, since no other can be filled past its RAM by jobs within their slots."""
+    """Jobs that stay within their slots can fill only an overcommitted pool past its RAM."""
     if (
         not (advice.table["reason"] == "").any()
         or (pool.machines["total_memory_mib"] <= pool.machines["ram_mib"]).all()
@@ -191,6 +194,9 @@ def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[st
         )
     else:
         notes.append(f"A killed attempt is counted as {assumptions.limit_passed_at:.0%} of the job's run time.")
+        cores = advice.table["cpus"].to_numpy()[advice.outcomes["row"]]
+        if (core_hours := advice.outcomes["killed_hours"] @ cores) > 0:
+            notes.append(f"On the later jobs, killed attempts would take {amount(core_hours)} more core-hours.")
     if enforcement.retry == BY_RELEASE:
         cause = "does not act on this pool's holds" if config.release.has_memory_retries else "needs HTCondor 25.2"
         notes.append(f"`retry_request_memory` {cause}, so a retry is written with `periodic_release`.")

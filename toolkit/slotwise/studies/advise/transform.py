@@ -57,7 +57,9 @@ def is_quotable(advice: Advised) -> pd.Series:
     """Releases differ on backslashes in a config's strings, and a `$` can start a macro."""
 
     def is_plain(cell: Any) -> bool:
-        return not isinstance(cell, str) or (cell.isprintable() and not re.search(r'["\\$]', cell))
+        if isinstance(cell, str):
+            return cell.isprintable() and not re.search(r'["\\$]', cell)
+        return isinstance(cell, int | float) or pd.isna(cell)
 
     return advice.table[list(advice.by)].astype(object).map(is_plain).all(axis="columns")
 

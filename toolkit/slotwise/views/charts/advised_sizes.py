@@ -29,7 +29,8 @@ def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame
     """`table` has rows of an Advice's, and `outcomes` the jobs to show of them."""
     measured = outcomes.dropna(subset="peak_mib")
     shown = table[table.index.isin(measured["row"])].head(_MOST_GROUPS)
-    measured, rows = measured[measured["row"].isin(shown.index)], []
+    measured = measured[measured["row"].isin(shown.index)]
+    rows: list[tuple[Any, ...]] = []
     for (row, group), label in zip(shown.iterrows(), group_labels(shown, by), strict=True):
         own = measured[measured["row"] == row]
         bins = np.ceil(
@@ -47,7 +48,9 @@ def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame
         rows += [(f"{len(rows):06} {label[:_LONGEST_LABEL]}", *mark) for mark in marks]
     used = (measured["peak_mib"] / measured["today_mib"].clip(lower=1)).median()
     title = f"The median job uses {rough_percent(used)} of today's request" if used > 0 else "The jobs' peaks"
-    caption = f"{counted(len(measured), 'job')}. A larger circle is more of a group's jobs."
+    caption = (
+        f"{counted(len(measured), 'job')} in {counted(len(shown), 'group')}. A larger circle is more of a group's jobs."
+    )
     return Panel(pd.DataFrame(rows, columns=["group", "mark", "mib", "share"]), title, caption)
 
 
@@ -57,7 +60,11 @@ def sizes_chart(marks: set[str]) -> Any:
     base = alt.Chart(ROWS).encode(
         x=alt.X("mib:Q", scale=alt.Scale(type="log", base=2, nice=False, padding=16), axis=ticks),
         y=alt.Y("group:N", axis=alt.Axis(title=None, labelExpr="slice(datum.value, 7)", labelLimit=240, ticks=False)),
-        color=alt.Color("mark:N", scale=palette({name: colour for name, (colour, _) in shown.items()})),
+        color=alt.Color(
+            "mark:N",
+            scale=palette({name: colour for name, (colour, _) in shown.items()}),
+            legend=alt.Legend(symbolOpacity=1),
+        ),
         shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in shown.items()})),
     )
     peaks = base.transform_filter("isValid(datum.share)").mark_point(filled=True, opacity=0.55)

@@ -22,7 +22,7 @@ def page(result: Advice) -> Page:
         blocks += [Heading(f"Submit lines for {group_labels(given, result.by)[0]}"), Code(result.submit_lines(0))]
         blocks.append(Text("`--export` or `.export` writes each user's page, and any job transform.", "aside"))
     if len(withheld):
-        columns = {"asks today, MiB": ("request_memory_mib", amount), "reason": "reason"}
+        columns: dict[str, ShownColumn] = {"asks today, MiB": ("request_memory_mib", amount), "reason": "reason"}
         blocks += [Heading("Withheld"), *table_of(withheld, _keys(result.by) | columns, _MOST_ROWS)]
     return Page(f"Memory advice for {counted(table['jobs'].sum(), 'job')}", [*blocks, *section("Notes", result.notes)])
 
