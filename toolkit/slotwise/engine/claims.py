@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from slotwise.classad.vm import Array, compiled, inlined
-from slotwise.engine import defrag, ledger, queues, schedd, timers
+from slotwise.engine import defrag, ledger, machine_ledger, queues, schedd, timers
 from slotwise.engine.attempt_end import foresee_end_s
 from slotwise.engine.barriers import count_running
 from slotwise.engine.job_records import disk_kib_of
@@ -60,6 +60,7 @@ def _hold_resources(state: State, claim: Array, sign: int) -> None:
     machine = state.machines[slot.machine]
     if machine.is_draining:
         ledger.count_as_draining(state, claim.size, -sign)
+    machine_ledger.count_free(state, slot.machine, claim.size, -sign)
     machine.claims += sign
     state.tally[0].claims_in_use += sign
     slot.appraised, claim.is_in_use = False, sign > 0

@@ -4,7 +4,7 @@ import math
 
 from slotwise.classad import vm
 from slotwise.classad.vm import Array, compiled
-from slotwise.engine import ledger, schedd
+from slotwise.engine import ledger, machine_ledger, schedd
 from slotwise.engine.chance import descending, shuffle_in, sort_by
 from slotwise.engine.rule_calls import ask_now, is_true, number, set_register
 from slotwise.engine.state import CPUS, KEYS, ORDER, Rule, State
@@ -61,11 +61,15 @@ def _appraise(state: State, slot_index: int) -> Array:
 @compiled
 def _set_draining(state: State, machine: Array, is_draining: bool) -> None:
     sign = 1 if is_draining else -1
+    slots = state.slots[machine.first_slot : machine.first_slot + machine.slot_count]
+    for slot in slots:
+        machine_ledger.count_free(state, slot.machine, slot.free, -1)
     machine.is_draining = is_draining
     state.tally[0].draining += sign
-    for slot_index in range(machine.first_slot, machine.first_slot + machine.slot_count):
-        ledger.count_as_draining(state, state.slots[slot_index].free, sign)
-        state.slots[slot_index].appraised = False
+    for slot in slots:
+        machine_ledger.count_free(state, slot.machine, slot.free, 1)
+        ledger.count_as_draining(state, slot.free, sign)
+        slot.appraised = False
 
 
 @compiled

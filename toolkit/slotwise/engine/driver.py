@@ -118,6 +118,7 @@ def _initial_state(
         candidates=np.zeros(len(slots), layout.CANDIDATE),
         attempts=np.zeros(len(jobs) * 9 // 8 + 2 * len(claims), layout.ATTEMPT),
         free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),
+        machine_seconds=np.zeros((len(machines) if settings["books_by_machine"][0] else 0, 2, layout.FREE_LINES)),
         scratch=np.zeros(
             (SCRATCH_ROWS, max(len(slots), len(users), len(problem.sharing.groups), most_matches)), np.int64
         ),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from slotwise.classad.vm import Array, compiled, inlined
-from slotwise.engine import queues
+from slotwise.engine import machine_ledger, queues
 from slotwise.engine.accounts import Barrier
 from slotwise.engine.state import (
     CPUS,
@@ -102,6 +102,9 @@ def drop_labels(state: State) -> None:
     tally = state.tally[0]
     if tally.has_labels:
         tally.has_labels = False
+        if len(state.machine_seconds):
+            for slot in state.slots:
+                machine_ledger.count_labels(state, slot)
         for resource in (CPUS, MEMORY):
             for line in range(SCHEDULING, FREE_LINES):
                 tally.unlabelled[resource] += tally.labelled[resource, line]
@@ -112,6 +115,7 @@ def drop_labels(state: State) -> None:
 def drop_labels_of(state: State, slot: Array) -> None:
     tally = state.tally[0]
     if tally.has_labels:
+        machine_ledger.count_labels(state, slot)
         for resource in (CPUS, MEMORY):
             tally.labelled[resource, slot.lines[resource]] -= slot.labelled[resource]
             tally.unlabelled[resource] += slot.labelled[resource]
@@ -135,14 +139,15 @@ def label(state: State) -> None:
     if tally.waiting[CPUS] == 0:
         return
     count, tally.has_labels = _gather_front(state), True
-    may_leave = len(state.moves) > 0  # Only then does a slot need to know its own part of the labels.
+    tally.labelled_at_s[CPUS], tally.labelled_at_s[MEMORY] = tally.wanted_s[CPUS], tally.wanted_s[MEMORY]
+    keeps_own_labels = len(state.moves) > 0 or len(state.machine_seconds) > 0
     for slot in state.slots:
-        if may_leave:
+        if keeps_own_labels:
             slot.labelled[CPUS] = slot.labelled[MEMORY] = 0
         for resource in (CPUS, MEMORY):
             if slot.free[resource] and not (tally.draining and state.machines[slot.machine].is_draining):
                 line = _line(state.front, count, slot.free, state.machines[slot.machine].vm_free, resource)
-                if may_leave:
+                if keeps_own_labels:
                     slot.lines[resource], slot.labelled[resource] = line, slot.free[resource]
                 tally.labelled[resource, line] += slot.free[resource]
                 tally.unlabelled[resource] -= slot.free[resource]
@@ -174,6 +179,7 @@ def _book(tally: Array, free_seconds: Array, seconds: float, lines: int) -> None
         free_seconds[resource, IDLE] += (free - wanted) * seconds
         if wanted:
             share_s = seconds * wanted / free
+            tally.wanted_s[resource] += share_s
             free_seconds[resource, SCHEDULING] += tally.unlabelled[resource] * share_s
             for line in labelled_lines:
                 free_seconds[resource, line] += tally.labelled[resource, line] * share_s
@@ -207,6 +213,14 @@ def catch_up(state: State) -> None:
         _book(tally, state.free_seconds[tally.bin], min(until_s, bin_end_s) - tally.measured_s, lines)
         tally.measured_s = min(until_s, bin_end_s)
         tally.bin += tally.measured_s == bin_end_s
+
+
+@compiled
+def close_machines(state: State) -> None:
+    if len(state.machine_seconds):
+        drop_labels(state)
+        for slot in state.slots:
+            machine_ledger.count_free(state, slot.machine, slot.free, -1)
 
 
 @compiled

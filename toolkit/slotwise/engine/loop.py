@@ -107,6 +107,7 @@ def _close_the_books(state: State) -> None:
     if until_s < math.inf:
         tally.now_s = until_s
         ledger.catch_up(state)
+    ledger.close_machines(state)
     for claim in state.claims[: tally.claims_made]:
         if claim.is_in_use:
             state.jobs[state.attempts[claim.attempt].job].fate = Fate.RUNNING.value

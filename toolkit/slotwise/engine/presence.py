@@ -3,7 +3,7 @@
 import math
 
 from slotwise.classad.vm import compiled
-from slotwise.engine import defrag, ledger, schedd
+from slotwise.engine import defrag, ledger, machine_ledger, schedd
 from slotwise.engine.state import CPUS, MEMORY, SLOT_RESOURCES, State
 
 
@@ -23,6 +23,7 @@ def move_machine(state: State) -> None:
     sign = 1 if machine.is_present else -1
     for slot in state.slots[machine.first_slot : machine.first_slot + machine.slot_count]:
         ledger.drop_labels_of(state, slot)
+        machine_ledger.count_free(state, slot.machine, slot.size, sign)
         slot.appraised = False
         for resource in range(SLOT_RESOURCES):
             slot.free[resource] += sign * slot.size[resource]

@@ -291,6 +291,7 @@ SETTINGS = record(
     depth_first="?",
     has_consumption_policies="?",
     tracks_lives="?",
+    books_by_machine="?",
 )
 
 TALLY = record(
@@ -309,6 +310,8 @@ TALLY = record(
     least_weight="f8",  # of any slot in this cycle, claimed or not
     unlabelled=("i8", 2),  # cores and MiB that are free, and that no cycle has yet offered to a waiting job
     labelled=("i8", (2, FREE_LINES)),
+    wanted_s=("f8", 2),  # see `machine_ledger`
+    labelled_at_s=("f8", 2),  # on that clock
     cycle="i8",  # the last that ran
     next_cycle="i8",  # or NONE while nothing could come of one
     fruitless_cycles="i8",
@@ -400,6 +403,8 @@ class State(NamedTuple):
     attempts: Array
     free_seconds: Array
     """By time bin, resource and line."""
+    machine_seconds: Array
+    """By machine, resource and line. Empty unless the settings ask for it."""
     scratch: Array
     front: Array
     """See `ledger`."""

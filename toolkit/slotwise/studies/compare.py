@@ -29,6 +29,7 @@ from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.results import Inputs, Result, Scenario
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
+from slotwise.simulation.class_ledger import booking_by_class, class_amounts
 from slotwise.simulation.demand import DEMANDS, saturated_window
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
@@ -44,7 +45,7 @@ class Comparison(Result):
     study = "compare"
     parts = (
         *("verdict", "judgement", "standing", "cautions", "table", "touched", "other_changes", "unknown_kills"),
-        *("ledger", "by_size", "by_user", "by_group", "risk", "baseline_risk", "notes"),
+        *("ledger", "by_size", "by_user", "by_group", "by_class", "risk", "baseline_risk", "notes"),
     )
 
     inputs: Inputs
@@ -62,6 +63,8 @@ class Comparison(Result):
     """Jobs with no measured peak whose slot shrinks."""
     ledger: pd.DataFrame
     """By demand, resource and line."""
+    by_class: pd.DataFrame
+    """The ledger again, by demand, machine class, resource and line."""
     by_size: pd.DataFrame
     """Mean waits in seconds, by the size that jobs ask for under the baseline."""
     by_user: pd.DataFrame
@@ -112,6 +115,7 @@ class _Sample(NamedTuple):
 
     figures: pd.Series
     ledger: pd.Series
+    classes: pd.Series
     waits_by_size: pd.Series
     waits_by_user: pd.Series
     abandoned_by_user: pd.Series
@@ -223,6 +227,7 @@ def compare_scenarios(
         others,
         unknown_kills,
         compared("ledger").rename_axis(["demand", "resource", "line"]).reset_index(),
+        _by_class(_by_seed(before, "classes"), _by_seed(after, "classes")),
         _with_counts(compared("waits_by_size"), sizes[0], "size"),
         _by_user(compared("waits_by_user"), compared("abandoned_by_user", 0), firsts[0].jobs["user"]),
         groups,
@@ -237,6 +242,15 @@ def compare_scenarios(
 
 def _by_seed(samples: list[_Sample], part: str) -> pd.DataFrame:
     return pd.DataFrame([getattr(sample, part) for sample in samples]).reset_index(drop=True)
+
+
+def _by_class(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """A class that only one side has counts as empty on the other."""
+    rows = before.columns.append(after.columns).unique()
+    table = differences(
+        before.reindex(columns=rows, fill_value=0.0), after.reindex(columns=rows, fill_value=0.0), _LEAST_SHARE
+    )
+    return table.rename_axis(["demand", "class", "resource", "line"]).reset_index()
 
 
 def _uncounted_by_group(ground: Footing) -> frozenset[str]:
@@ -288,9 +302,10 @@ def _samples(
     start_s, end_s = saturated_window(today.problem)
     windows = {"recorded": None, "saturated": (start_s + shift_s, end_s + shift_s)}
     is_backtested = side is today and is_recorded(side.intake.jobs).any()
+    booked = booking_by_class(side)
 
     def sample(number: int) -> _Sample:
-        runs = {demand: run(side, demand, windows[demand], number) for demand in DEMANDS}
+        runs = {demand: run(booked, demand, windows[demand], number) for demand in DEMANDS}
         jobs = runs["recorded"].jobs
         by_user = jobs.groupby("user")
         ledgers = {
@@ -300,6 +315,7 @@ def _samples(
         return _Sample(
             pd.Series({name: value for each in runs.values() for name, value in figures_of(each).items()}),
             pd.concat(ledgers),
+            pd.concat({demand: class_amounts(each) for demand, each in runs.items()}),
             jobs["wait_s"].groupby(sizes).mean(),
             by_user["wait_s"].mean(),
             by_user["abandoned"].sum(),

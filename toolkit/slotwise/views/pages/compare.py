@@ -4,7 +4,18 @@ from typing import Any
 
 import pandas as pd
 
-from slotwise.figures import amount, band, counted, duration, in_unit, listed, percent_range, rough_percent, signed
+from slotwise.figures import (
+    amount,
+    band,
+    counted,
+    duration,
+    in_unit,
+    listed,
+    percent,
+    percent_range,
+    rough_percent,
+    signed,
+)
 from slotwise.metrics.by_group import BOTH, GAINS, LOSES, figure_of, worst_first
 from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.metrics.noise import UNCLEAR
@@ -15,7 +26,8 @@ from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Ti
 from slotwise.views.pages import risk
 from slotwise.views.pages.standing import standing
 
-_MOST_USERS, _MOST_GROUPS = 5, 12
+_MOST_USERS, _MOST_GROUPS, _MOST_CLASSES = 5, 12, 6
+_LEAST_SHOWN_SHARE = 0.01
 _DEMANDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 METHOD = (
     "Figures are means over {seeds} seeds, and ± is the 99% band of the scheduling noise. Waits and kills are for the "
@@ -185,6 +197,32 @@ def ledger(result: Comparison) -> list[Block]:
         Heading("The ledger, line by line"),
         lead,
         Table(["", "line", "today", "proposal", "change", ""], rows, [2, 3, 4]),
+        *_classes(result.by_class),
+    ]
+
+
+def _classes(by_class: pd.DataFrame) -> list[Block]:
+    """For the largest classes: the cores that are used, stranded or withheld, and the lines that change most."""
+    table = by_class[by_class["demand"] == "saturated"]
+    cores = table[table["resource"] == "cpus"].groupby("class")[["baseline", "proposal"]].sum().max(axis="columns")
+    if len(cores) < 2:
+        return []
+    rows = []
+    for name in cores.nlargest(_MOST_CLASSES).index:
+        lines = table[table["class"] == name].sort_values("resource", kind="stable")
+        shares = lines[["baseline", "proposal"]] / lines.groupby("resource")[["baseline", "proposal"]].transform("sum")
+        is_of_cores = (lines["resource"] == "cpus") & lines["line"].isin(["used", "stranded", "withheld"])
+        moves = (shares["proposal"] - shares["baseline"]).abs().where(~is_of_cores & (lines["change"] != UNCLEAR))
+        is_shown = is_of_cores & (shares.max(axis="columns") >= _LEAST_SHOWN_SHARE)
+        is_shown |= lines.index.isin(moves[moves >= _LEAST_SHOWN_SHARE].nlargest(2).index)
+        for place, (row, line) in enumerate(lines[is_shown].iterrows()):
+            label = f"{wording.RESOURCE_NAMES[line['resource']]} {line['line']}"
+            rows.append(["" if place else name, label, *map(percent, shares.loc[row]), change(line)])
+    aside = "For a full queue. Shares are of what the class advertises, and changes are in core-hours and GiB-hours."
+    return [
+        Heading("By machine class"),
+        Text(f"{aside} `by_class` has every class and line.", "aside"),
+        Table(["class", "line", "today", "proposal", "change"], rows, [2, 3, 4]),
     ]
 
 
