@@ -83,6 +83,11 @@ TRAPS = [
         Side(quotas(12, 12), _HEAVY_FIRST, [12, 0]),
         Side(quotas(12, 12) + "SLOT_WEIGHT = max({Cpus, Memory / 4096})", _HEAVY_FIRST, [6, 12]),
     ),
+    Trap(  # count_a_job in the schedd's source keeps the weight in an int.
+        "weight-rounds-to-zero",
+        Side(quotas(12, 12) + "SLOT_WEIGHT = (Cpus + Memory / 4096.0) / 2", queue("a"), [0]),
+        Side(quotas(12, 12) + "SLOT_WEIGHT = max({1, Cpus})", queue("a"), [12]),
+    ),
     Trap("unknown-group", Side(quotas(12, 12), queue("aa"), [24]), Side(quotas(12, 12), queue("A"), [12])),
     Trap(
         "unknown-group",

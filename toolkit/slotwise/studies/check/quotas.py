@@ -6,26 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
-from slotwise.classad.binding import bind
-from slotwise.classad.tree import Expr, variables
-from slotwise.classad.vm import Array
-from slotwise.figures import amount, counted, first_few, rough_percent
+from slotwise.figures import amount, counted, first_few
 from slotwise.policy.knobs import knob_named, unprefixed
-from slotwise.rules import attributes as var
 from slotwise.rules.negotiator.quotas import ROOT
-from slotwise.rules.schedd.queueing import queued_ad
 from slotwise.studies.check import remedies
-from slotwise.studies.check.finding import ERROR, NOTE, Finding, Untried, finding
+from slotwise.studies.check.finding import ERROR, NOTE, Finding, Untried
 from slotwise.studies.check.shares import Shares
 
 NO_QUOTA = "group-without-quota"
 _NAMES, _OVERSUBSCRIPTION = "GROUP_NAMES", "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"
 _MOST_NAMED = 5
 _SLACK = 1e-6
-HEAVY = 1.25
-"""Times the memory that the pool has for a core."""
 
 
 def quotas(shares: Shares) -> Iterator[Finding | Untried]:
@@ -37,7 +29,6 @@ def quotas(shares: Shares) -> Iterator[Finding | Untried]:
         yield from test(shares)
     if not shares.is_one_job:
         yield from _unassigned(shares)
-        yield from _blind_to_memory(shares)
 
 
 def quoted(names: Sequence[str]) -> str:
@@ -46,11 +37,6 @@ def quoted(names: Sequence[str]) -> str:
 
 def _named(shares: Shares, indices: Sequence[int]) -> str:
     return quoted([shares.tree.groups[index].name for index in indices])
-
-
-def _at(shares: Shares, knob: str, code: str, *texts: str, severity: str = "") -> Finding:
-    message, example, fix = texts
-    return finding(code, knob, shares.config.place(knob), message, example, fix, severity)
 
 
 def _likely(name: str, shares: Shares) -> str:
@@ -73,15 +59,15 @@ def _unread_lines(shares: Shares) -> Iterator[Finding]:
         if group is None and written not in map(str.upper, tree.orphans):
             fix = f"{_likely(written, shares)}Add the group to {_NAMES}, or take the line out."
             message = f"{_NAMES} has no such group, so the negotiator never reads this line."
-            yield _at(shares, name, "unknown-group", message, "The group's jobs count as those of no group.", fix)
+            yield shares.finding(name, "unknown-group", message, "The group's jobs count as those of no group.", fix)
         elif group and group.is_static and family == "GROUP_QUOTA_DYNAMIC_":
             example = f"`{group.name}` has {amount(group.config_quota)}, whatever this line says."
             fix = f"Take out one of the two, or write `{group.quota_knob} =`."
-            yield _at(shares, name, "never-acts", "A static quota goes before a dynamic one.", example, fix)
+            yield shares.finding(name, "never-acts", "A static quota goes before a dynamic one.", example, fix)
         elif group and family == "GROUP_PRIO_FACTOR_" and not group.autoregroups:
             message = "A group's factor orders submitters, and moves nothing between quotas."
             example, fix = f"`{group.name}` gets the same share without it.", "To favour the group, raise its quota."
-            yield _at(shares, name, "never-acts", message, example, fix, severity=NOTE)
+            yield shares.finding(name, "never-acts", message, example, fix, severity=NOTE)
 
 
 def _orphans(shares: Shares) -> Iterator[Finding]:
@@ -96,7 +82,7 @@ def _orphans(shares: Shares) -> Iterator[Finding]:
             f"The jobs of `{orphans[0]}` count as those of {_named(shares, [charged]) if charged else 'no group'}."
         )
         fix = f"Add `{orphans[0].rpartition('.')[0]}` to {_NAMES}, with a quota for all below it."
-        yield _at(shares, _NAMES, "orphaned-group", message, example, fix)
+        yield shares.finding(_NAMES, "orphaned-group", message, example, fix)
 
 
 def _unknown_groups(shares: Shares) -> Iterator[Finding]:
@@ -109,7 +95,7 @@ def _unknown_groups(shares: Shares) -> Iterator[Finding]:
             f"The jobs of `{unknown[0]}` count as those of {_named(shares, [charged]) if charged else 'no group'}."
         )
         fix = f"{_likely(unknown[0], shares)}Mend `accounting_group`, or name the group and give it a quota."
-        yield _at(shares, _NAMES, "unknown-group", message, example, fix)
+        yield shares.finding(_NAMES, "unknown-group", message, example, fix)
 
 
 def _without_quota(shares: Shares) -> Iterator[Finding]:
@@ -131,7 +117,7 @@ def _without_quota(shares: Shares) -> Iterator[Finding]:
         if knob != _NAMES and not groups[culprit].is_static:
             example += " A dynamic quota is a fraction of what the static ones leave."
         fix = f"Give `{name}` a quota of 1 or more, or let it accept surplus."
-        yield _at(shares, knob, NO_QUOTA, message, example, fix, severity=ERROR if jobs else "")
+        yield shares.finding(knob, NO_QUOTA, message, example, fix, severity=ERROR if jobs else "")
 
 
 def _above_the_whole(shares: Shares) -> Iterator[Finding | Untried]:
@@ -146,14 +132,14 @@ def _above_the_whole(shares: Shares) -> Iterator[Finding | Untried]:
             message = f"Static quotas add up to {amount(static_sum)}, and {owner} has {amount(whole)}."
             example = f"They are not scaled down: of {_named(shares, static)}, the first in a cycle takes its fill."
             fix = f"Write `{_OVERSUBSCRIPTION} = false`, which scales them, or use dynamic quotas."
-            found = _at(shares, knob, "quotas-above-pool", message, example, fix)
+            found = shares.finding(knob, "quotas-above-pool", message, example, fix)
             yield Untried(found, remedies.setting(_OVERSUBSCRIPTION, "false"))
         elif dynamic_sum > 1 + _SLACK:
             largest = groups[max(dynamic, key=lambda each: groups[each].config_quota)]
             message = f"The dynamic quotas of {owner} add up to {amount(dynamic_sum)}, so all are scaled down."
             example = f"`{largest.name}` gets a fraction of {amount(largest.config_quota / dynamic_sum)}."
             fix = "Make them add up to 1."
-            yield _at(shares, largest.quota_knob, "quotas-above-pool", message, example, fix, severity=NOTE)
+            yield shares.finding(largest.quota_knob, "quotas-above-pool", message, example, fix, severity=NOTE)
 
 
 def _greedy_parents(shares: Shares) -> Iterator[Finding | Untried]:
@@ -174,7 +160,7 @@ def _greedy_parents(shares: Shares) -> Iterator[Finding | Untried]:
         )
         fix = f"Write `{_OVERSUBSCRIPTION} = false`, which leaves a parent only what its children do not use."
         knob = shares.tree.groups[first].quota_knob
-        found = _at(shares, knob, "parent-starves-children", message, example, fix, severity="" if busy else NOTE)
+        found = shares.finding(knob, "parent-starves-children", message, example, fix, severity="" if busy else NOTE)
         yield Untried(found, remedies.setting(_OVERSUBSCRIPTION, "false"))
 
 
@@ -186,8 +172,8 @@ def _leftovers(shares: Shares) -> Iterator[Finding]:
         message = f"The schedd fills a matched machine, whatever the quota of {_named(shares, small)}."
         example = f"A quota of {amount(shares.quotas[small[0]].cap)} can hold a machine of {amount(heaviest)}."
         fix = "For a hard cap, write `CLAIM_PARTITIONABLE_LEFTOVERS = false`. Machines then fill more slowly."
-        yield _at(
-            shares, shares.tree.groups[small[0]].quota_knob or _NAMES, "passed-by-leftovers", message, example, fix
+        yield shares.finding(
+            shares.tree.groups[small[0]].quota_knob or _NAMES, "passed-by-leftovers", message, example, fix
         )
 
 
@@ -199,7 +185,7 @@ def _unassigned(shares: Shares) -> Iterator[Finding]:
         message = f"The quotas leave {amount(rest)} of the pool's {amount(shares.pool_weight)} to jobs of no group."
         example = "Without such jobs that part stays idle, since no group accepts surplus."
         fix = "Write `GROUP_ACCEPT_SURPLUS = true`, or raise the quotas."
-        yield _at(shares, _NAMES, "quotas-below-pool", message, example, fix)
+        yield shares.finding(_NAMES, "quotas-below-pool", message, example, fix)
     busy = {shares.tree.lineage(int(index))[-2] for index in np.flatnonzero(shares.job_counts) if index != ROOT}
     is_full = shares.pool_weight - sum(shares.quotas[index].subtree for index in busy) < 1
     if is_full and shares.job_counts[ROOT] and not shares.tree.groups[ROOT].autoregroups:
@@ -207,46 +193,4 @@ def _unassigned(shares: Shares) -> Iterator[Finding]:
             f"The quotas fill the pool, and leave nothing for {counted(shares.job_counts[ROOT], 'job')} of no group."
         )
         example, fix = "Those start only while a group leaves its quota unused.", "Give them a group, or lower a quota."
-        yield _at(shares, _NAMES, "ungrouped-jobs-starve", message, example, fix)
-
-
-def _blind_to_memory(shares: Shares) -> Iterator[Finding | Untried]:
-    """Whether the groups, each at its quota with its usual jobs, need more memory than there is, and unequally."""
-    trials, slots, jobs = shares.plain_job.distinct, shares.pool.slots, shares.jobs
-    weights = [bind(each.pairing.form.startd.weight, each.pairing.slot, {}) for each in trials]
-    is_charged = any(var.MEMORY in variables(weight) for weight in weights)
-    if jobs is None or is_charged or not slots["partitionable"].any() or np.count_nonzero(shares.job_counts) < 2:
-        return
-    cores, pool_mib = (shares.at_its_largest(slots[name].to_numpy()) for name in ("cpus", "memory_mib"))
-    sizes_mib, seconds = _slot_sizes_mib(shares, jobs), jobs["runtime_s"].clip(lower=1)
-    used = pd.DataFrame({"mib": sizes_mib * seconds, "cpus": jobs["cpus"] * seconds}).dropna()
-    sums = used.groupby(shares.group_of_job[sizes_mib.notna()]).sum()
-    mib_per_core = sums["mib"] / sums["cpus"]
-    parts = pd.Series([shares.quotas[index].own for index in sums.index], sums.index, float)
-    parts /= max(shares.pool_weight, parts.sum())
-    needs = parts * cores * mib_per_core / pool_mib
-    heavy = needs[(needs > HEAVY * parts) & (mib_per_core > HEAVY * mib_per_core.min())]
-    if needs.sum() > 1 and len(heavy):
-        index, formula = int(heavy.idxmax()), f"max({{Cpus, Memory / {round(pool_mib / cores)}.0}})"
-        message = "Quotas count cores, and memory runs out first, so a group within its quota can shut the others out."
-        example = (
-            f"With its {rough_percent(parts[index])} of the cores, {_named(shares, [index])} would hold "
-            f"{rough_percent(min(needs[index], 1))} of the memory, at {amount(mib_per_core[index])} MiB a core."
-        )
-        fix = f"Write `SLOT_WEIGHT = {formula}` on the execute and submit machines, and compare the two."
-        found = _at(shares, "SLOT_WEIGHT", "quota-ignores-memory", message, example, fix)
-        yield Untried(found, remedies.setting("SLOT_WEIGHT", formula))
-
-
-def _slot_sizes_mib(shares: Shares, jobs: pd.DataFrame) -> pd.Series:
-    """What each job gets of the largest slot. NaN if that is too small."""
-    largest = int(shares.pool.slots.sort_values(["partitionable", "memory_mib"]).index[-1])
-    requests_mib = np.ceil(jobs["request_memory_mib"])
-    distinct_mib = requests_mib.dropna().unique().astype(np.int64)
-
-    def sizes_mib(asked: dict[str, Expr], of_mib: Array) -> Array:
-        trials = shares.empty_pool.tried(queued_ad(shares.config, asked), in_full=False)
-        return trials.distinct[trials.trial_of_slot[largest]].slot_sizes_mib(of_mib)
-
-    by_request = pd.Series(sizes_mib({"requestmemory": var.REQUEST_MEMORY}, distinct_mib), distinct_mib.astype(float))
-    return requests_mib.map(by_request).mask(requests_mib.isna(), sizes_mib({}, np.zeros(1, np.int64))[0])
+        yield shares.finding(_NAMES, "ungrouped-jobs-starve", message, example, fix)

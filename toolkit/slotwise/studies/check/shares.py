@@ -18,6 +18,7 @@ from slotwise.model.stays import Stays
 from slotwise.policy.config import Config
 from slotwise.rules.negotiator.groups import GroupTree, Quota, read_groups
 from slotwise.rules.schedd.queueing import queued_ad
+from slotwise.studies.check.finding import Finding, finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,9 @@ class Shares:
         for index, group in enumerate(self.tree.groups):
             found.setdefault(group.parent, []).append(index)
         return found
+
+    def finding(self, knob: str, code: str, message: str, example: str, fix: str, severity: str = "") -> Finding:
+        return finding(code, knob, self.config.place(knob), message, example, fix, severity)
 
     def column(self, name: str) -> pd.Series:
         """The cells that the jobs have in it."""

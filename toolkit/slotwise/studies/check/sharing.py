@@ -14,9 +14,10 @@ from slotwise.studies.check.finding import WARNING, Finding, Untried, finding
 from slotwise.studies.check.quotas import NO_QUOTA, quotas, quoted
 from slotwise.studies.check.shares import Shares
 from slotwise.studies.check.site import Site
+from slotwise.studies.check.weights import NO_DEMAND, weights
 
 LOW_CEILING, SMALL_LIMIT = "ceiling-below-slots", "limit-too-small"
-KEEP_JOBS_OUT = (NO_QUOTA, LOW_CEILING, SMALL_LIMIT)
+KEEP_JOBS_OUT = (NO_QUOTA, NO_DEMAND, LOW_CEILING, SMALL_LIMIT)
 _RECYCLING = "CLAIM_RECYCLING_CONSIDER_LIMITS"
 
 
@@ -30,7 +31,7 @@ def sharing(site: Site) -> Iterator[Finding | Untried]:
 
 
 def traps(shares: Shares) -> Iterator[Finding | Untried]:
-    for test in (quotas, _ceilings, _concurrency_limits, _running_jobs):
+    for test in (quotas, weights, _ceilings, _concurrency_limits, _running_jobs):
         yield from test(shares)
 
 
@@ -76,7 +77,7 @@ def _concurrency_limits(shares: Shares) -> Iterator[Finding]:
         message += "." if shares.is_one_job else f", and the history has {counted(jobs, 'job')} that would."
         example = f"The limit is {amount(size)}, and a job asks for {amount(most[name])}."
         fix = f"Raise the limit to {amount(most[name])} or more, or lower the count in `concurrency_limits`."
-        yield finding(SMALL_LIMIT, knob, config.place(knob), message, example, fix)
+        yield shares.finding(knob, SMALL_LIMIT, message, example, fix)
     if undeclared := [name for name in named if not is_declared(config, name)]:
         message = f"No line gives {quoted(undeclared)} a size, so any number of such jobs can run."
         example = "They still get no leftovers, and start one to a machine in each cycle."
@@ -86,11 +87,11 @@ def _concurrency_limits(shares: Shares) -> Iterator[Finding]:
         message = "Leftovers and reused claims take jobs whatever their concurrency limits."
         example = f"More jobs can run than {quoted([name for name in named if name not in undeclared])} allows."
         fix = f"Write `{_RECYCLING} = true`."
-        yield finding("passed-by-leftovers", _RECYCLING, config.place(_RECYCLING), message, example, fix, WARNING)
+        yield shares.finding(_RECYCLING, "passed-by-leftovers", message, example, fix, WARNING)
 
 
 def _running_jobs(shares: Shares) -> Iterator[Finding]:
     if limits.max_jobs_running(shares.config) == 0:
         knob, example = limits.MAX_RUNNING, "0 is a limit like any other, and does not turn it off."
-        place, fix = shares.config.place(knob), "Raise it, or take the line out."
-        yield finding(SMALL_LIMIT, knob, place, "The schedd starts no job.", example, fix)
+        fix = "Raise it, or take the line out."
+        yield shares.finding(knob, SMALL_LIMIT, "The schedd starts no job.", example, fix)

@@ -14,9 +14,9 @@ from slotwise.rules import attributes as var
 from slotwise.rules.negotiator import limits
 from slotwise.rules.submit.submission import Source, Step, Submission
 from slotwise.studies.check.finding import Untried
-from slotwise.studies.check.quotas import HEAVY
 from slotwise.studies.check.shares import Shares
 from slotwise.studies.check.sharing import KEEP_JOBS_OUT, is_declared, traps
+from slotwise.studies.check.weights import HEAVY
 
 _STAGE = "share"
 
@@ -56,7 +56,13 @@ def _as_a_row(job: Submission, ceiling: float | None) -> pd.DataFrame:
 
     submitter, stated_user = text("AccountingGroup") or text("Owner"), text("AcctGroupUser")
     group, user = group_and_user(pd.Series([submitter]), pd.Series([stated_user]))
-    row = {"group": group, "user": user.fillna("user"), "concurrency_limits": text("ConcurrencyLimits")}
+    row: dict[str, object] = {
+        "group": group,
+        "user": user.fillna("user"),
+        "concurrency_limits": text("ConcurrencyLimits"),
+    }
+    sizes = {"cpus": job.value("RequestCpus"), "request_memory_mib": job.value("RequestMemory")}
+    row |= {name: size if isinstance(size, int | float) else math.nan for name, size in sizes.items()}
     return pd.DataFrame(row).assign(submitter_ceiling=math.nan if ceiling is None else ceiling)
 
 
