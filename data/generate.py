@@ -108,11 +108,11 @@ SITES = {
     "groups": Site(
         [("standard-32", 16, 32, 128500, 0), ("dense-64", 4, 64, 257000, 0)],
         hours=72,
-        load=0.8,
+        load=0.75,
         kinds=[
-            Kind("physics", 0.58, 5, 60, 1.5, 1, (1500, 2000, 2500), 1.45, 0.15, group="physics"),
-            Kind("chemistry", 0.22, 3, 10, 2.0, 4, (6000, 8 * GIB), 2.0, 0.25, group="chemistry"),
-            Kind("genomics", 0.2, 3, 80, 2.5, 1, (12 * GIB, 16 * GIB), 1.7, 0.2, group="genomics"),
+            Kind("physics", 0.64, 5, 60, 1.2, 1, (1500, 2000, 2500), 1.6, 0.15, group="physics"),
+            Kind("chemistry", 0.24, 3, 10, 2.0, 4, (6000, 8 * GIB), 2.0, 0.25, group="chemistry"),
+            Kind("genomics", 0.12, 3, 40, 4.0, 2, (32 * GIB, 48 * GIB), 1.7, 0.2, group="genomics"),
         ],
     ),
 }
