@@ -61,7 +61,8 @@ def judged(evidence: Evidence) -> tuple[str, str]:
         gainers = []
     if judgement == UNCLEAR and len(losers):
         judgement = MIXED if gainers or (losers["effect"] == BOTH).any() else WORSE
-        verdict = f"{_OPENINGS[judgement]} among the groups. For the pool as a whole, {verdict[0].lower()}{verdict[1:]}"
+        whom = "among the groups" if judgement == MIXED else "for a part of the pool"
+        verdict = f"{_OPENINGS[judgement]} {whom}. For the pool as a whole, {verdict[0].lower()}{verdict[1:]}"
     elif (judgement == BETTER and len(losers)) or (judgement == WORSE and gainers):
         verdict = verdict.replace(":", " for the pool as a whole:", 1)
     sentences = [_loss_of(losers.iloc[[place]]) for place in range(min(len(losers), _MOST_NAMED_GROUPS))]
