@@ -190,6 +190,21 @@ def test_no_retry_is_advised_that_could_not_happen(today):
     assert "too small for 1 " in only_row(history([950] * 299 + [4750]), today, machines).reason
 
 
+@pytest.mark.parametrize(
+    "today",
+    [
+        policy(SYSTEM_PERIODIC_HOLD="JobStatus == 1 && NumJobStarts > 1"),
+        policy(SYSTEM_PERIODIC_REMOVE="NumJobStarts > 2"),
+        policy(START="NumJobStarts < 2"),
+        policy(BY_STARTD, SYSTEM_MAX_RELEASES=2),
+    ],
+)
+def test_no_more_retries_are_advised_than_the_site_allows(today):
+    advice = sw.advise(today, POOL, jobs := long_tailed())
+    assert advice.table["retry_request_memory"][0].isdigit()
+    assert sw.replay(today, POOL, advice.followed(jobs)).jobs["finished"].all()
+
+
 def test_a_limit_below_the_slot_is_allowed_for():
     today = policy(CGROUP_MEMORY_LIMIT_POLICY="custom", CGROUP_HARD_MEMORY_LIMIT_EXPR="0.8 * Memory")
     jobs = history([950] * 60)
@@ -197,8 +212,15 @@ def test_a_limit_below_the_slot_is_allowed_for():
     assert followed["request_memory_mib"].max() < 1500 and sw.replay(today, POOL, followed).jobs["kills"].sum() == 0
 
 
-def test_a_pool_that_starts_only_its_own_users_is_advised_too():
-    assert steps(only_row(long_tailed(), policy(START='Owner == "ann"'))) == steps(only_row(long_tailed()))
+@pytest.mark.parametrize(
+    "knobs",
+    [
+        {"START": 'Owner == "ann"'},
+        {"SUBMIT_REQUIREMENT_NAMES": "A", "SUBMIT_REQUIREMENT_A": 'RequestMemory > 0 && Owner == "ann"'},
+    ],
+)
+def test_a_pool_that_takes_only_its_own_users_is_advised_too(knobs):
+    assert steps(only_row(long_tailed(), policy(**knobs))) == steps(only_row(long_tailed()))
 
 
 def sizes_of(run):

@@ -171,6 +171,8 @@ class _Adviser:
     def _require_evidence(self, rows: Array, measured: Array, sizes: Sizes) -> None:
         if not self._is_advisable[rows].any():
             raise _WithheldError("Only jobs of the vanilla universe are advised.")
+        if np.isnan(self._today_mib[rows]).all():
+            raise _WithheldError("Today's request is no number before a match, and no slot size is recorded.")
         if not len(measured):
             raise _WithheldError("No job has a measured peak.")
         if len(measured) < _LEAST_MEASURED * (self._has_run & self._is_advisable)[rows].sum():
@@ -196,10 +198,11 @@ class _Adviser:
         else:
             last = _place_of(max(self._reach_mib(measured), likely_mib), self._needs_mib[measured].max(), sizes)
             shares = np.column_stack([shares[:, :last], shares[:, last:].sum(axis=1)])
+            retries = min(self.enforcement.most_retries, _MOST_RETRIES)
             is_too_small = _kills_too_many(shares, max(evidence, FEWEST_JOBS))
             is_too_small[:last] |= sizes.requests_mib[:last] < least_first_mib
-            places = _best_places(sizes.slots_mib[: last + 1], shares[1], is_too_small, self._lost_share)
-            if sizes.requests_mib[last] > sizes.smallest_host_mib:
+            places = _best_places(sizes.slots_mib[: last + 1], shares[1], is_too_small, self._lost_share, retries)
+            if sizes.requests_mib[last] > sizes.smallest_host_mib and len(places) <= self.enforcement.most_retries:
                 places = _with_todays_slot(places, self._today_slot_mib[measured].max(), sizes.slots_mib)
         return _Steps(sizes.requests_mib[places], sizes.slots_mib[places])
 
@@ -264,8 +267,10 @@ def _kills_too_many(shares: Array, evidence: float) -> Array:
     return np.any(1 - np.cumsum(shares, axis=1) > most_killed[:, None], axis=0)
 
 
-def _best_places(slots_mib: Array, time_shares: Array, is_too_small: Array, lost_share: float) -> list[int]:
-    options = [cheapest_steps(slots_mib, time_shares, lost_share, retries) for retries in range(1, _MOST_RETRIES + 1)]
+def _best_places(
+    slots_mib: Array, time_shares: Array, is_too_small: Array, lost_share: float, retries: int
+) -> list[int]:
+    options = [cheapest_steps(slots_mib, time_shares, lost_share, count) for count in range(1, retries + 1)]
     costs = np.where(is_too_small, np.inf, [cost for cost, _ in options])
     is_good = costs <= _AS_GOOD * costs.min()
     fewest = int(is_good.any(axis=1).argmax())

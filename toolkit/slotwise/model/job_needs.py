@@ -38,13 +38,14 @@ def job_needs(policy: Policy, jobs: pd.DataFrame, assumptions: Assumptions) -> p
     bounded = np.flatnonzero(is_bound)
     factors[bounded[np.argsort(jobs["submit_s"].to_numpy()[bounded])]] = np.resize(_PAST_THE_BOUND, len(bounded))
     today_mib = pd.Series(np.array(requests_mib)[places], jobs.index)
+    today_mib = today_mib.fillna(jobs["request_memory_mib"]).fillna(column_of(jobs, "recorded_slot_mib"))
     return pd.DataFrame(
         {
-            "today_mib": today_mib.fillna(jobs["request_memory_mib"]).fillna(column_of(jobs, "recorded_slot_mib")),
+            "today_mib": today_mib,
             "retries": pd.Series(np.array([each.retries or "" for each in written], object)[kinds], jobs.index, object),
             "peak_mib": peaks_mib,
             "is_lower_bound": is_bound,
-            "need_mib": np.where(advisable, peaks_mib * factors, np.nan),
+            "need_mib": np.where(advisable & today_mib.notna(), peaks_mib * factors, np.nan),
             "runtime_s": jobs["runtime_s"],
             "gpus": whole_numbers_or(jobs, "request_gpus", 0),
             "is_advisable": advisable,

@@ -9,15 +9,30 @@ import numpy as np
 from slotwise.classad import vm
 from slotwise.classad.ad import as_tree
 from slotwise.classad.columns import Columns
-from slotwise.classad.tree import UNDEFINED_LITERAL, Expr, Literal, Variable, all_of, apply, if_then_else, substituted
+from slotwise.classad.evaluator import value_of
+from slotwise.classad.tree import (
+    UNDEFINED_LITERAL,
+    Expr,
+    Literal,
+    Variable,
+    all_of,
+    apply,
+    holds,
+    if_then_else,
+    substituted,
+    variables,
+)
+from slotwise.classad.values import UNDEFINED
 from slotwise.classad.vectorised import as_numbers, evaluate_rows
 from slotwise.classad.vm import Array
 from slotwise.model.empty_pool import EmptyPool, Trial
-from slotwise.model.job_life import JobRules, follow
+from slotwise.model.job_life import JobRules, Known, follow
 from slotwise.model.pool import Pool
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
+from slotwise.rules.ads import JobStatus
 from slotwise.rules.carving import edited_job
+from slotwise.rules.schedd.periodic import Periodic
 from slotwise.rules.schedd.queueing import queued_ad
 
 BY_COMMAND, BY_RELEASE, NO_RETRY = "retry_request_memory", "periodic_release", "none"
@@ -25,7 +40,7 @@ _GRID_MIB = np.unique([step << doubling for doubling in range(1, 27) for step in
 _GRID_MIB = _GRID_MIB[_GRID_MIB % 32 == 0]
 """Round sizes, at most 6% apart from 512 MiB on."""
 _LEAST_STEP = 1.02
-_MOST_STATIC_SIZES = 12
+_MOST_STATIC_SIZES, _MOST_RETRIES = 12, 4
 _PROBED_MIB, _PROBED_S, _OVERRUN = 2048, 60, 1.3
 _USABLE_SHARES = (1, 0.95, 0.9, 0.8, 0.7, 0.5)
 
@@ -36,6 +51,7 @@ class Enforcement:
 
     retry: str
     """How a job can start again with more: BY_COMMAND, BY_RELEASE or NO_RETRY."""
+    most_retries: int
     stops_jobs: bool
     hold_codes: tuple[int, ...]
     counts_holds: bool
@@ -115,22 +131,49 @@ class RequestSizes:
 
     def enforcement(self) -> Enforcement:
         """A retry needs every kind of machine to hold the job, or on the others it would run on in too small a slot."""
-        release, stops, shares = self._config.release, [], [1.0]
+        release, stops, shares, retries = self._config.release, [], [1.0], [_MOST_RETRIES]
         for trial in {each.pairing: each for each in self._trials[::-1]}.values():
-            probe = _asking(trial, min(_PROBED_MIB, _has(trial, var.MEMORY)))
             rules = JobRules.of(self._config, trial.pairing.job_form, trial.pairing.form)
-            slot_mib = probe.value(rules.carving.memory_mib)
-            if not isinstance(slot_mib, int):
-                continue
-            known = _asking(trial, slot_mib).known
-            stops.append(next(iter(follow(rules, known, _OVERRUN * slot_mib, _PROBED_S).stops), None))
-            lives = ((each, follow(rules, known, int(each * slot_mib), _PROBED_S)) for each in _USABLE_SHARES)
+            request_mib = _slot_mib(trial, min(_PROBED_MIB, _has(trial, var.MEMORY)))
+            known, too_much_mib = _asking(trial, request_mib).known, _OVERRUN * _slot_mib(trial, request_mib)
+            stops.append(next(iter(follow(rules, known, too_much_mib, _PROBED_S).stops), None))
+            lives = ((each, follow(rules, known, int(each * request_mib), _PROBED_S)) for each in _USABLE_SHARES)
             shares.append(next((share for share, life in lives if not life.stops), 1))
+            retries.append(_restarts_allowed(rules, known))
         codes = {stop.hold_code if stop else 0 for stop in stops}
-        retry = BY_RELEASE if codes and codes <= {var.STARTD_HOLD, var.OUT_OF_RESOURCES_HOLD} else NO_RETRY
-        if retry == BY_RELEASE and release.has_memory_retries:
-            retry = BY_COMMAND if all(stop and stop.hold_subcode == var.MEMORY_SUBCODE for stop in stops) else retry
-        return Enforcement(retry, any(stops), tuple(sorted(codes)), release.counts_holds, min(shares))
+        retry = BY_RELEASE
+        if release.has_memory_retries and all(stop and stop.hold_subcode == var.MEMORY_SUBCODE for stop in stops):
+            retry = BY_COMMAND
+        elif Periodic(self._config).interval_s <= 0:
+            retries.append(0)
+        elif (most_releases := self._config.integer("SYSTEM_MAX_RELEASES", -1)) >= 0:
+            retries.append(max(most_releases - 1, 0))
+        if not (codes and codes <= {var.STARTD_HOLD, var.OUT_OF_RESOURCES_HOLD} and min(retries)):
+            retry, retries = NO_RETRY, [0]
+        return Enforcement(retry, min(retries), any(stops), tuple(sorted(codes)), release.counts_holds, min(shares))
+
+
+def _restarts_allowed(rules: JobRules, known: Known) -> int:
+    """Before a rule on the number of starts keeps the job from running."""
+
+    def is_true(test: Expr, starts: int) -> bool:
+        return (
+            value_of(holds(test), variables=dict.fromkeys(variables(test), UNDEFINED) | known | {var.STARTS: starts})
+            is True
+        )
+
+    for starts in range(1, _MOST_RETRIES + 1):
+        tests = [(rule.condition, starts) for rule in rules.periodic[JobStatus.IDLE]]
+        tests += [(rule.condition, starts + 1) for rule in rules.periodic[JobStatus.RUNNING]]
+        is_refused = is_true(rules.may_start, 0) and not is_true(rules.may_start, starts)
+        if is_refused or any(is_true(*each) for each in tests):
+            return starts - 1
+    return _MOST_RETRIES
+
+
+def _slot_mib(trial: Trial, request_mib: int) -> int:
+    slot_mib = _asking(trial, request_mib).carved[var.MEMORY]
+    return slot_mib if isinstance(slot_mib, int) else request_mib
 
 
 def _has(trial: Trial, resource: Variable) -> int:
@@ -145,7 +188,8 @@ def _asking(trial: Trial, request_mib: int) -> Trial:
 def _takes_the_job(trial: Trial) -> bool:
     """A machine may be kept for large jobs, or for small ones."""
     whole_mib = _has(trial, var.MEMORY)
-    return any(_asking(trial, max(whole_mib // part, 1)).starts for part in (2, 16, 1, 256))
+    probes = (_asking(trial, max(whole_mib // part, 1)) for part in (2, 16, 1, 256))
+    return any(each.starts and each.holds(each.pairing.job.admitted) for each in probes)
 
 
 def _representatives(largest_first: list[Trial], must_start: bool) -> list[Trial]:

@@ -189,8 +189,8 @@ def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[st
     enforcement, notes = advice.enforcement, []
     if enforcement.retry == NO_RETRY:
         notes.append(
-            "There are no retries, since not every machine holds a job that outgrows its slot. So one request must "
-            "fit all of a group's jobs. A memory limit, such as `CGROUP_MEMORY_LIMIT_POLICY`, would allow smaller ones."
+            "One request must fit all of a group's jobs. Retries would allow a smaller one, but need every machine to "
+            "hold a job that outgrows its slot, as `CGROUP_MEMORY_LIMIT_POLICY` does, and no rule against a new start."
         )
     else:
         notes.append(f"A killed attempt is counted as {assumptions.limit_passed_at:.0%} of the job's run time.")
