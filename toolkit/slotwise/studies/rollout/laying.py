@@ -8,6 +8,7 @@ from pathlib import PurePath
 from slotwise.errors import NOWHERE, InputError, Place, excerpt
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import KNOBS, ROLE_OF_DAEMON, knob_named, readers_of
+from slotwise.policy.policy import host_facts
 from slotwise.policy.role_change import DAEMON_LIST, LOCAL_CONFIG, RoleChange, daemons_in
 from slotwise.policy.sources import ENVIRONMENT, Source
 from slotwise.policy.statements import Assignment, Omission, Statement, flattened
@@ -15,6 +16,7 @@ from slotwise.policy.syntax import Parser
 from slotwise.policy.table import MacroTable
 
 _KEPT = Place("a later file")
+_ANY_HOST = {"name": "host", "cpus": 8, "ram_mib": 16384}
 
 
 class ConfigTree:
@@ -104,7 +106,8 @@ class ConfigTree:
         ]
         tested = table.names_read | change.after.names_read
         kinds = {tuple(text for name, text in facts.items() if name in tested): facts for facts in machines}
-        for facts in kinds.values() or [{}]:
+        # What a dump prints of its own host is no part of a change.
+        for facts in kinds.values() or [host_facts(_ANY_HOST)]:
             configs = [config.on(facts, change.classes) for config in (laid, change.proposal)]
             for knob, daemon in asked:
                 got, wanted = ("".join((config.description(knob, daemon) or "").split()) for config in configs)
