@@ -74,7 +74,7 @@ def backtest_of(today: Simulation, seed: int, seeds: int, known: Mapping[int, Fi
     causes = likely_causes(
         first, history, dict(zip(missed["figure"], missed["replayed"] > missed["recorded"], strict=True))
     )
-    if "wait" not in set(missed["figure"]) and (evidence := other_shares(by_group)):
+    if evidence := other_shares(by_group, counts_waits="wait" not in set(missed["figure"])):
         causes[OTHER_SHARES] = evidence
     agrees = False if causes or len(missed) else True if len(table) else None
     inputs = Inputs.of(today.policy, today.pool.classes, today.inputs.tables["jobs"], seed=seed, seeds=seeds)

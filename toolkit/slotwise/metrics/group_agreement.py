@@ -76,13 +76,17 @@ class Groups:
         return pd.DataFrame(rows, columns=COLUMNS).astype({"group": "str", "agrees": bool})
 
 
-def other_shares(by_group: pd.DataFrame) -> str | None:
-    """Among many groups a small one is off by chance, so those that are off must have a tenth of the jobs."""
-    off = by_group[~by_group["agrees"]].sort_values("jobs", ascending=False)
+def other_shares(by_group: pd.DataFrame, *, counts_waits: bool) -> str | None:
+    """Among many groups a small one is off by chance, so those that are off must have a tenth of the jobs.
+
+    Where the whole pool's wait is off, so are the groups', and only their shares say more.
+    """
+    is_share_off = (by_group["recorded_share"] - by_group["replayed_share"]).abs() > by_group["share_tolerance"]
+    off = by_group[~by_group["agrees"] if counts_waits else is_share_off].sort_values("jobs", ascending=False)
     if off.empty or off["jobs"].sum() < _WEIGHTY_SHARE * by_group["jobs"].sum():
         return None
     first = off.iloc[0]
-    if abs(first["recorded_share"] - first["replayed_share"]) > first["share_tolerance"]:
+    if is_share_off[first.name]:
         ours, theirs = (rough_percent(first[f"{side}_share"]) for side in ("replayed", "recorded"))
         gap = f"holds {ours} of the busy cores while groups compete"
     else:

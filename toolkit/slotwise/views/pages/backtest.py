@@ -4,7 +4,7 @@ import pandas as pd
 
 from slotwise.figures import in_unit, rough_percent
 from slotwise.metrics.agreement import Backtest
-from slotwise.views.document import Block, Chart, Page, Table, Text, section
+from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, section
 
 _LABELS = {
     "slot size": "Mean slot",
@@ -47,7 +47,11 @@ def _groups(by_group: pd.DataFrame) -> list[Block]:
     about = "A share is of the cores that were busy while two groups or more had jobs waiting."
     if len(shown) < len(by_group):
         about += f" These are the {len(shown)} largest of {len(by_group):,} groups."
-    return [Table(["group", "", "recorded", "replayed", "may differ by", "agrees"], rows, [2, 3, 4]), Text(about)]
+    return [
+        Heading("By group"),
+        Table(["group", "", "recorded", "replayed", "may differ by", "agrees"], rows, [2, 3, 4]),
+        Text(about),
+    ]
 
 
 def page(result: Backtest) -> Page:
