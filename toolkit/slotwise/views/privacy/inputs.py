@@ -226,7 +226,9 @@ def _strings_of(inputs: Inputs) -> tuple[dict[str, list[str]], list[str]]:
 def _listed_names(inputs: Inputs) -> Iterator[str]:
     for each in (each for policy in inputs.policies.values() for each in flattened(policy.statements)):
         if isinstance(each, Assignment) and _LIST_OF_NAMES.fullmatch(each.name):
-            yield from (word for word in re.findall(r"\w+", MACRO.sub("", each.value)) if word not in KNOBS)
+            words = re.findall(r"\w+", MACRO.sub("", each.value))
+            if each.value.strip().lower() not in ("true", "false"):  # A switch can end in _NAMES too.
+                yield from (word for word in words if word not in KNOBS)
 
 
 def _distinct_cells(inputs: Inputs) -> Iterator[tuple[str, list[Any]]]:
