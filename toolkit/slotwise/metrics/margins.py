@@ -14,8 +14,8 @@ from slotwise.model.history import column_of
 from slotwise.simulation.run import Run
 
 FEW_CLUSTERS = 8
-_CHANCE = 0.01
-"""That a history of the same length passes a bound."""
+_CHANCE, _SHARE_OF_DRAWS = 0.01, 0.98
+"""That another history passes a bound. Draws vary more than histories do, so fewer of them need to keep it."""
 _TAIL, _DRAWS = 10, 200
 _GAP_S, _HOUR_S, _DAY_S = 120, 3600, 86400
 
@@ -49,14 +49,20 @@ class OtherHistories:
         self._jobs, self._seed = today.jobs.sort_index(), today.seed
         self.clusters = clusters_of(today, history)
 
-    def risk(self, replay: Run) -> pd.Series:
-        """By class, a bound on the share of time out of RAM. Jobs stay where the replay put them."""
+    def risk(self, replay: Run, times_as_long: int = 1) -> pd.Series:
+        """By class, a bound on the share of time out of RAM, over a history that is so many times as long."""
+        shares = self._drawn_risks(replay)
+        means = sum(np.roll(shares, shift, axis=0) for shift in range(times_as_long)) / times_as_long
+        return pd.Series(np.quantile(means, _SHARE_OF_DRAWS, axis=0), replay.pool.class_sizes.index)
+
+    def _drawn_risks(self, replay: Run) -> Array:
+        """For each draw and class. Jobs stay where the replay put them."""
         pool, attempts = replay.pool, replay.occupancy
         ram_mib, classes = pool.machines["ram_mib"].to_numpy(), pool.class_sizes.index
         may_pass = (pool.advertised_mib > ram_mib) | replay.passed_ram
         attempts = attempts[(attempts["end_s"] > attempts["start_s"]) & may_pass[attempts["machine_row"]]]
         if attempts.empty:
-            return pd.Series(0.0, classes)
+            return np.zeros((_DRAWS, len(classes)))
         slots_mib = attempts["slot_memory_mib"].to_numpy(np.float64)
         peaks_mib = attempts["peak_memory_mib"].fillna(attempts["slot_memory_mib"]).to_numpy()
         clusters = self.clusters.to_numpy()[attempts["row"]]
@@ -77,8 +83,8 @@ class OtherHistories:
             over = np.flatnonzero(np.cumsum(drawn_mib.astype(np.int64)[attempt_of] * signs) > limits_mib)
             return np.bincount(class_of[over], lasts_s[over], len(classes))
 
-        bounds_s = np.quantile([seconds_over(each) for each in self._factors], 1 - _CHANCE, axis=0)
-        return pd.Series(bounds_s / np.bincount(labels, replay.present_s, len(classes)), classes).fillna(0)
+        present_s = np.bincount(labels, replay.present_s, len(classes)).clip(1e-9)
+        return np.array([seconds_over(each) for each in self._factors]) / present_s
 
     @cached_property
     def _factors(self) -> Array:
@@ -98,7 +104,9 @@ class OtherHistories:
             drawn[:, rows] = random.choice(use[rows], shape, p=weights) + random.normal(0, bandwidth, shape)
         days = pd.factorize(table["day"])[0]
         daily_work = np.bincount(days, work)
-        between_days = np.sqrt(np.average((np.bincount(days, work * deviations) / daily_work) ** 2, weights=daily_work))
+        # Days differ by the chance of their clusters too, which the draws have already.
+        excess = np.bincount(days, work * deviations) ** 2 - np.bincount(days, (work * deviations) ** 2)
+        between_days = np.sqrt(max(np.average(excess / daily_work**2, weights=daily_work), 0))
         drawn += random.normal(0, between_days, (_DRAWS, len(daily_work)))[:, days]
         factors[:, table.index] = drawn.clip(0) / use
         return factors

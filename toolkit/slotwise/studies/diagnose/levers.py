@@ -33,7 +33,7 @@ LAYOUT, HARDWARE, RETRIES, QUOTAS = (
     "quotas and limits",
 )
 
-FACTORS = (0.5, 0.65, 0.8, 0.9, 1.1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 4)
+FACTORS = (0.5, 0.65, 0.8, 0.9, 1.1, 1.25, 1.35, 1.5, 1.6, 1.75, 2, 2.25, 2.5, 3, 4)
 """Of the memory that a machine advertises today."""
 LEAST_MEASURED = 0.5
 _LEAST_WASTE = 0.01

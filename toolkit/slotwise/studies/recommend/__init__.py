@@ -1,1 +1,1 @@
-"""`recommend`: the values to try, and the search among them."""
+"""`recommend`: the search among the levers, and what a pick does besides its gain."""

@@ -1,5 +1,6 @@
 """The best policy for a pool: tuned on one part of its history, and reported on another."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
-from slotwise.figures import counted, rough_percent
+from slotwise.figures import counted, listed, rough_percent
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.advice import advised
+from slotwise.metrics.margins import FEW_CLUSTERS
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
-from slotwise.metrics.noise import MORE, seeds_from, side_by_side
-from slotwise.metrics.standing import Footing, footing_of
+from slotwise.metrics.noise import MORE, seeds_from
+from slotwise.metrics.standing import CONTRADICTED, Footing, backtest_if_recorded, footing
 from slotwise.metrics.testbed import RISK_HIGH, Testbed
 from slotwise.metrics.unsettled import Unsettled, named
 from slotwise.metrics.verdict import BETTER
@@ -21,26 +23,38 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
 from slotwise.results import Inputs, Result, Scenario
-from slotwise.simulation.run import Run
-from slotwise.simulation.simulation import run
 from slotwise.studies.check.check import check
 from slotwise.studies.check.finding import ERROR
 from slotwise.studies.compare import Comparison, compare_scenarios
-from slotwise.studies.recommend import options
-from slotwise.studies.recommend.search import Candidate, Limits, Search
+from slotwise.studies.diagnose.config_lines import ram_bands, scaled_memory
+from slotwise.studies.diagnose.diagnose import Diagnosis, diagnosis_of
+from slotwise.studies.diagnose.levers import LEAST_MEASURED, levers, usable_factors
+from slotwise.studies.recommend.search import (
+    LEAST_GAIN,
+    MAX_EXHAUSTIVE,
+    NO_KILL_MARGIN,
+    PARTS,
+    RISK_BOUND,
+    Candidate,
+    Choices,
+    Limits,
+    Search,
+    edits_of,
+    ranked,
+)
+from slotwise.studies.recommend.side_effects import SHOWN, losers, on_the_advice, with_advice
 
 MOST_JOBS = 40_000
 """In each part. A longer history gives its latest jobs."""
-_SEEDS, _CONFIRMATIONS, _MOST_CAUTIONS = 3, 3, 5
-_SHOWN = [WORK, WAIT, KILLS, ABANDONED, RISK_HIGH]
+_SEEDS, _MOST_VETOES, _MOST_COMPARED, _MOST_CAUTIONS = 3, 8, 3, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation(Result):
     study = "recommend"
     parts = (
-        *("verdict", "standing", "cautions", "config", "contributions", "trade_off", "advice", "limits"),
-        *("comparison", "notes"),
+        *("verdict", "standing", "cautions", "config", "contributions", "trade_off", "advice", "with_advice"),
+        *("limits", "diagnosis", "comparison", "notes"),
     )
 
     inputs: Inputs
@@ -61,7 +75,12 @@ class Recommendation(Result):
     is_on_front (no other has more work, shorter waits and less risk), is_today and is_pick."""
     advice: pd.DataFrame
     """The table of `advise` by user, for today's policy."""
+    with_advice: pd.DataFrame
+    """On the jobs held out, for each `policy` and for `users` as they are and following the advice: the figures, with
+    `risk_with_margin`, which the next jobs are unlikely to pass."""
     limits: Limits
+    diagnosis: Diagnosis
+    """Of the whole history. The search starts from its causes."""
     notes: list[str]
 
 
@@ -75,7 +94,7 @@ def recommend(
     seed: int = 0,
     assumptions: Assumptions | None = None,
 ) -> Recommendation:
-    """Search the default request, the quantum or ladder, overcommit by machine class, and CLAIM_WORKLIFE.
+    """Search the levers of `diagnose`, alone and in pairs, for a policy whose limits hold on jobs it has not seen.
 
     Args:
         policy: today's policy, under which the jobs ran.
@@ -95,39 +114,33 @@ def recommend(
     ''
     """
     limits, space = limits or Limits(), None if space is None else _checked(space)
-    tuning, held_out = (Testbed(policy, machines, part, seeds_from(seed, _SEEDS), assumptions) for part in _parts(jobs))
-    first = run(tuning.baseline, "recorded", None, tuning.seeds[0])
-    ground = footing_of(policy, policy, machines, jobs, seed=seed, assumptions=assumptions)
+    whole = Testbed(policy, machines, jobs, seeds_from(seed, _SEEDS), assumptions)
+    parts, today = _parts(jobs), whole.baseline
+    inputs = Inputs.of(policy, machines, jobs, seed=seed).called_with(assumptions=assumptions)
+    ground = footing(today, today, backtest_if_recorded(today, seed))
+    diagnosis = diagnosis_of(inputs, today, ground, seed)
+    advice = advised(policy, today.pool, checked_jobs(jobs), ["user"], today.assumptions)
     with progress("Searching") as report:
-        search = Search(tuning, limits, ground.contradicted_figures, report)
-        best = search.through(options.options(first) if space is None else space)
-        if space is None:
-            _by_class(search, best, first)
+        search, held_out = (Search(replace(whole, jobs=part), limits, report) for part in parts)
+        _explore(search, space, diagnosis)
         pick, comparison, refused = _confirmed(search, held_out, ground, seed)
-        contributions = _contributions(search, pick, held_out)
-    notes = [
-        f"It was tuned on {counted(len(tuning.jobs), 'job')}, "
-        f"and is reported on the {len(held_out.jobs):,} after them.",
-        *refused,
-    ]
-    if first.jobs["peak_memory_mib"].notna().mean() < options.LEAST_MEASURED:
-        notes.append("Most jobs have no measured peak, so no overcommit was tried.")
-    if search.tried[()].figures[RISK_HIGH] > limits.max_risk and comparison.baseline_risk.is_known:
-        notes.append(f"Today's policy is above the limit on risk. {comparison.baseline_risk.reading}")
-    chosen = search.policy(pick.edits)
-    verdict = comparison.verdict.replace("The proposal", "The pick", 1)
+        contributions, both = _contributions(pick, held_out), with_advice(held_out, pick.edits, advice)
     untried = list(dict.fromkeys(each for candidate in search.tried.values() for each in candidate.unsettled))
-    if not pick.edits:
-        verdict = ground.stated(_no_pick(len(search.tried) - 1, ground, untried))
+    verdict = [ground.stated(_no_pick(len(search.tried) - 1, ground, untried))]
+    if pick.edits:
+        verdict = [comparison.verdict.replace("The proposal", "The pick", 1), *losers(comparison)]
     cautions = [*comparison.cautions, *(f"Not picked: {each}" for each in untried[:_MOST_CAUTIONS])]
-    advice = advised(policy, first.pool, checked_jobs(jobs), ["user"], first.assumptions)
-    if pick.edits and (advice.table["reason"] == "").any():
-        cautions += _clash(chosen, replace(held_out, jobs=advice.followed(held_out.jobs)), limits)
+    on_advice, is_warning = on_the_advice(both, limits.max_risk)
+    if ground.standing != CONTRADICTED and (is_warning or pick.edits):
+        verdict.append(on_advice)
+    if pick.edits and (clusters := search.others.clusters.nunique()) < FEW_CLUSTERS:
+        cautions.append(f"The margins rest on only {counted(clusters, 'cluster')} of like jobs. Give a longer history.")
+    chosen = search.policy(pick.edits)
     return Recommendation(
         Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed).called_with(
             space=space, limits=limits, assumptions=assumptions
         ),
-        verdict,
+        " ".join(filter(None, verdict)),
         ground.standing,
         list(dict.fromkeys(cautions)),
         chosen,
@@ -136,23 +149,64 @@ def recommend(
         contributions,
         _trade_off(search, pick),
         advice.table,
+        both,
         limits,
-        notes,
+        diagnosis,
+        _notes(search, held_out, pick, comparison, refused),
     )
 
 
-def _clash(pick: Policy, following: Testbed, limits: Limits) -> list[str]:
-    """Overcommit and smaller requests spend the same unused memory."""
-    risk = following.risk_of(pick)
-    if risk <= limits.max_risk:
-        return []
-    return [f"Take the pick or the advice, not both: if users follow the advice, its risk is {rough_percent(risk)}."]
+def _explore(search: Search, space: Mapping[str, Sequence[str]] | None, diagnosis: Diagnosis) -> None:
+    if space is None:
+        search.through(_choices(search, diagnosis))
+        _by_class(search, ranked(search.tried.values())[0])
+        return
+    choices = [Choices([{knob: text} for text in texts if text]) for knob, texts in space.items() if any(texts)]
+    if math.prod(len(each.settings) + 1 for each in choices) <= MAX_EXHAUSTIVE:
+        search.exhaustively(choices)
+    else:
+        search.through(choices)
+
+
+def _choices(search: Search, diagnosis: Diagnosis) -> list[Choices]:
+    """The levers that are lines of config, with the largest causes first. A sound pool gets a shorter search."""
+    causes = list(diagnosis.table["cause"])
+    is_sound = not causes and search.tried[()].figures[RISK_BOUND] <= search.limits.max_risk
+    found = levers(search.today, search.history, search.others.clusters)
+    choices = []
+    for lever in sorted(found, key=lambda lever: [*causes, lever.cause].index(lever.cause)):
+        changes = [*lever.changes, *lever.further]
+        if lever.is_ladder:
+            changes = list(lever.further)
+        elif is_sound and search.limits == Limits():
+            changes = lever.changes
+        settings = list({edits_of(each.lines): each.lines for each in changes if each.lines}.values())
+        if settings and lever.may_be_picked:
+            choices.append(Choices(settings, lever.is_ladder))
+    return choices
+
+
+def _notes(search: Search, held_out: Search, pick: Candidate, comparison: Comparison, refused: list[str]) -> list[str]:
+    tuning, later = len(search.history), len(held_out.history)
+    notes = [f"It was tuned on {counted(tuning, 'job')}, and is reported on the {later:,} after them.", *refused]
+    if pick.edits and comparison.risk.is_known:
+        bound = max(each.tried[pick.edits].figures[RISK_BOUND] for each in (search, held_out))
+        notes.append(f"With a margin for other clusters and days, the pick's risk is {rough_percent(bound)}.")
+    better = (each.breach for each in search.tried.values() if each.score > pick.score)
+    if margins := [breach for breach in dict.fromkeys(better) if breach.startswith("no margin")]:
+        notes.append(f"Some policies gain more on these jobs, and leave {listed(margins, 'or')}.")
+    if search.history["peak_memory_mib"].notna().mean() < LEAST_MEASURED:
+        notes.append("Most jobs have no measured peak, so no overcommit was tried.")
+    if search.tried[()].figures[RISK_HIGH] > search.limits.max_risk and comparison.baseline_risk.is_known:
+        notes.append(f"Today's policy is above the limit on risk. {comparison.baseline_risk.reading}")
+    return notes
 
 
 def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:
-    counts = "on the figures that count, " if ground.contradicted_figures else ""
+    if ground.standing == CONTRADICTED:
+        return "So nothing is picked: keep today's policy until the replay reproduces the history."
     rest = "the one other is not" if others == 1 else f"none of the {others:,} others is"
-    verdict = f"Keep today's policy: {counts}{rest} clearly better within the limits."
+    verdict = f"Keep today's policy: {rest} clearly better within the limits."
     return f"{verdict} Some could not be judged: {named(untried)}." if untried else verdict
 
 
@@ -161,8 +215,8 @@ def _parts(jobs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     table = checked_jobs(jobs)
     if len(table) < 2:
         raise InputError("one job cannot be both tuned on and reported on", "Give a longer history")
-    order = np.lexsort((np.random.default_rng(0).random(len(table)), table["submit_s"]))[-2 * MOST_JOBS :]
-    first, second = (table.iloc[np.sort(rows)] for rows in np.array_split(order, 2))
+    order = np.lexsort((np.random.default_rng(0).random(len(table)), table["submit_s"]))[-PARTS * MOST_JOBS :]
+    first, second = (table.iloc[np.sort(rows)] for rows in np.array_split(order, PARTS))
     return first, second
 
 
@@ -172,25 +226,28 @@ def _checked(space: Mapping[str, Sequence[Any]]) -> dict[str, list[str]]:
     return {knob: list(map(str, values)) for knob, values in space.items()}
 
 
-def _by_class(search: Search, best: Candidate, today: Run) -> None:
+def _by_class(search: Search, best: Candidate) -> None:
     """Each band of RAM gets the largest factor that is safe on it, and then a smaller one if that does as well."""
-    (bounds, band_of_machine), factors = options.ram_bands(today.pool), options.usable_factors(today)
+    today = search.today
+    (bounds, band_of_machine), factors = ram_bands(today.pool), usable_factors(today)
     if not (bounds and factors):
         return
     others = {knob: text for knob, text in best.edits if knob != "MEMORY"}
+    gains = [each.score for each in search.tried.values() if "MEMORY" in dict(each.edits)]
+    if max(gains, default=0) < search.all_of([others])[0].score + LEAST_GAIN and min(factors) > 1:
+        return
 
     def with_factors(by_band: list[float]) -> dict[str, str]:
-        return (
-            others if set(by_band) == {1} else others | {"MEMORY": options.scaled_memory(today.policy, by_band, bounds)}
-        )
+        return others if set(by_band) == {1} else others | scaled_memory(today.policy, by_band, bounds)
 
     ladder, bands = sorted([1, *factors]), range(len(bounds) + 1)
-    search.best(with_factors([factor]) for factor in ladder)
     safe = [ladder[0] for _ in bands]
     for factor in ladder:
-        risks = search.tried[tuple(sorted(with_factors([factor]).items()))].risk_by_class
+        risks = search.all_of([with_factors([factor])])[0].risk_by_class
         by_band = pd.Series(today.pool.class_labels).map(risks).groupby(band_of_machine).max()
         safe = [factor if by_band.get(band, 1) <= search.limits.max_risk else safe[band] for band in bands]
+        if factor > max(*safe, 1):
+            break
     for _ in range(3):
         lowered = [
             [*safe[:band], ladder[ladder.index(safe[band]) - 1], *safe[band + 1 :]]
@@ -204,33 +261,38 @@ def _by_class(search: Search, best: Candidate, today: Run) -> None:
         safe = better[0] if better else [ladder[max(ladder.index(factor) - 1, 0)] for factor in safe]
 
 
-def _confirmed(
-    search: Search, held_out: Testbed, ground: Footing, seed: int
-) -> tuple[Candidate, Comparison, list[str]]:
+def _confirmed(search: Search, held_out: Search, ground: Footing, seed: int) -> tuple[Candidate, Comparison, list[str]]:
     """The jobs that were held out can only veto a candidate."""
+    testbed = held_out.testbed
 
     def compared(policy: Policy, seeds: int) -> Comparison:
-        sides = [Scenario(each, held_out.machines, held_out.jobs) for each in (held_out.today, policy)]
-        return compare_scenarios(sides, seed, seeds, True, held_out.assumptions, ground)
+        sides = [Scenario(each, testbed.machines, testbed.jobs) for each in (testbed.today, policy)]
+        return compare_scenarios(sides, seed, seeds, True, testbed.assumptions, ground)
 
-    known = {(each.code, each.knob) for each in check(held_out.today, held_out.machines).of(ERROR)}
-    ranked, least_risk = search.ranked(), np.inf
+    known = {(each.code, each.knob) for each in check(testbed.today, testbed.machines).of(ERROR)}
+    order, least_risk, comparisons = ranked(search.tried.values()), np.inf, 0
     refused: list[str] = []
-    for candidate in ranked[: [each.edits for each in ranked].index(())]:
-        if len(refused) == _CONFIRMATIONS or candidate.figures[RISK_HIGH] > least_risk / 2:
+    for candidate in order[: [each.edits for each in order].index(())] if ground.standing != CONTRADICTED else []:
+        if len(refused) == _MOST_VETOES or comparisons == _MOST_COMPARED or candidate.figures[RISK_BOUND] > least_risk:
             continue
         policy = search.policy(candidate.edits)
         if any(
             (each.code, each.knob) not in known or each.knob in dict(candidate.edits)
-            for each in check(policy, held_out.machines).of(ERROR)
+            for each in check(policy, testbed.machines).of(ERROR)
         ):
             continue
-        comparison = compared(policy, 8)
-        if not (objection := _objection(comparison, search.limits)):
-            return candidate, comparison, refused
+        later = held_out.all_of([dict(candidate.edits)])[0]
+        if later.figures.get(RISK_BOUND, 0) > search.limits.max_risk:
+            objection = f"had a risk of up to {rough_percent(later.figures[RISK_BOUND])}, with the margin"
+            least_risk = 0.9 * candidate.figures[RISK_BOUND]
+        elif later.breach == NO_KILL_MARGIN:
+            objection = f"left {later.breach}"
+        else:
+            comparison, comparisons = compared(policy, 8), comparisons + 1
+            if not (objection := _objection(comparison, search.limits)):
+                return candidate, comparison, refused[:_MOST_COMPARED]
         refused.append(f"On the jobs held out, {excerpt(_described(candidate), 160)} {objection}.")
-        least_risk = candidate.figures[RISK_HIGH] if "risk" in objection else least_risk
-    return search.tried[()], compared(held_out.today, 2), refused
+    return search.tried[()], compared(testbed.today, 2), refused[:_MOST_COMPARED]
 
 
 def _objection(comparison: Comparison, limits: Limits) -> str:
@@ -250,16 +312,14 @@ def _objection(comparison: Comparison, limits: Limits) -> str:
     return "" if comparison.judgement == BETTER or is_paid_for else "was not clearly better"
 
 
-def _contributions(search: Search, pick: Candidate, held_out: Testbed) -> pd.DataFrame:
+def _contributions(pick: Candidate, held_out: Search) -> pd.DataFrame:
     variants = [pick.edits, *(tuple(other for other in pick.edits if other != edit) for edit in pick.edits)]
-    whole, *without = side_by_side(
-        lambda edits: held_out.tried(held_out.prepared(search.policy(edits)), False).samples.mean(), variants
-    )
+    whole, *without = (each.figures.reindex(SHOWN) for each in held_out.all_of(map(dict, variants)))
     rows = [
-        {"knob": knob, "value": text, **(whole - figures)[_SHOWN]}
+        {"knob": knob, "value": text, **(whole - figures)}
         for (knob, text), figures in zip(pick.edits, without, strict=True)
     ]
-    return pd.DataFrame(rows, columns=["knob", "value", *_SHOWN])
+    return pd.DataFrame(rows, columns=["knob", "value", *SHOWN])
 
 
 def _described(candidate: Candidate) -> str:
@@ -270,7 +330,7 @@ def _trade_off(search: Search, pick: Candidate) -> pd.DataFrame:
     rows = [
         {
             "changes": _described(each),
-            **each.figures[_SHOWN],
+            **each.figures[SHOWN],
             "breach": each.breach,
             "is_today": not each.edits,
             "is_pick": each is pick,

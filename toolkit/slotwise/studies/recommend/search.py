@@ -1,16 +1,20 @@
-"""Looking for the best policy among combinations of options, within limits."""
+"""Looking for the best policy among combinations of levers, within limits."""
 
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.tree import UNDEFINED_LITERAL
 from slotwise.errors import InputError
+from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.affected_jobs import alone
+from slotwise.metrics.margins import OtherHistories, upper_bound
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.noise import side_by_side
 from slotwise.metrics.testbed import RISK_HIGH, Testbed
@@ -19,12 +23,19 @@ from slotwise.metrics.verdict import SMALL_RISK
 from slotwise.model.spans import dot
 from slotwise.policy.policy import Policy
 from slotwise.progress import Report
+from slotwise.simulation.run import Run
+from slotwise.simulation.simulation import Simulation, run
 
 MAX_EXHAUSTIVE = 48
 LEAST_GAIN = 0.01
-_PASSES = 2
+PARTS = 2
+"""Of a history: one to tune on, and one to report on. Margins are for a history as long as both."""
+_NEXT_LINE = 0.025
+RISK_BOUND = "risk_with_margin"
+TOO_RISKY, NO_RISK_MARGIN, NO_KILL_MARGIN = "too much risk", "no margin on risk", "no margin on kills"
 _WEIGHT_OF_WAITS = 0.05
 
+Lines = Mapping[str, str]
 Edits = tuple[tuple[str, str], ...]
 """Knobs and their texts, sorted."""
 
@@ -48,89 +59,179 @@ class Candidate(NamedTuple):
     figures: pd.Series
     """Means over the seeds."""
     risk_by_class: pd.Series
+    """With the margin, unless it is past the limit without."""
     breach: str
     """The limit that it passes, if any."""
     score: float
     unsettled: tuple[Unsettled, ...] = ()
 
 
+class Choices(NamedTuple):
+    """The settings of one lever."""
+
+    settings: Sequence[Lines]
+    is_ladder: bool = False
+    """Whether each is riskier than the one before."""
+
+
+def edits_of(lines: Lines) -> Edits:
+    return tuple(sorted(lines.items()))
+
+
 class Search:
-    def __init__(self, testbed: Testbed, limits: Limits, contradicted_figures: frozenset[str], report: Report) -> None:
-        self._testbed, self.limits, self._contradicted, self._report = testbed, limits, contradicted_figures, report
+    """Policies that were tried on one set of jobs."""
+
+    def __init__(self, testbed: Testbed, limits: Limits, report: Report) -> None:
+        self.testbed, self.limits, self._report = testbed, limits, report
         today = testbed.baseline
-        self._unmeasured = today.intake.jobs["peak_memory_mib"].isna()
-        self._slots_mib = alone(today)["slot_memory_mib"] if self._unmeasured.any() else None
-        self._all_work = max(dot(today.intake.jobs["cpus"], today.intake.jobs["runtime_s"]) / 3600, 1e-9)
-        self._today, risks, _ = testbed.tried(today, with_low_end=False)
-        self.tried: dict[Edits, Candidate] = {(): Candidate((), self._today.mean(), risks, "", 0.0)}
+        self.history, self.today = checked_jobs(testbed.jobs), run(today, "recorded", None, testbed.seeds[0])
+        self.others = OtherHistories(self.today, self.history)
+        self._all_work = max(dot(self.history["cpus"], self.history["runtime_s"]) / 3600, 1e-9)
+        self._samples_today, risks, _ = testbed.tried(today, with_low_end=False)
+        risks = self._with_margin(today, risks)
+        figures = pd.Series({**self._samples_today.mean(), RISK_BOUND: risks.max()})
+        self.tried: dict[Edits, Candidate] = {(): Candidate((), figures, risks, "", 0.0)}
 
     def policy(self, edits: Edits) -> Policy:
-        return self._testbed.today.overridden(dict(edits))
+        return self.testbed.today.overridden(dict(edits))
 
-    def best(self, among: Iterable[Mapping[str, str]]) -> Candidate:
-        """The best that is within the limits, today's included. A line that adds next to nothing does not count."""
-        wanted = list(dict.fromkeys([(), *(tuple(sorted(edits.items())) for edits in among)]))
-        new = [edits for edits in wanted if edits not in self.tried]
+    def all_of(self, among: Iterable[Lines]) -> list[Candidate]:
+        wanted = list(map(edits_of, among))
+        new = [edits for edits in dict.fromkeys(wanted) if edits not in self.tried]
         self.tried |= dict(zip(new, side_by_side(self._tried, new), strict=True))
         self._report(len(self.tried) / (len(self.tried) + 20))
-        return self.ranked(wanted)[0]
+        return [self.tried[edits] for edits in wanted]
 
-    def ranked(self, among: Iterable[Edits] | None = None) -> list[Candidate]:
-        allowed = (self.tried[edits] for edits in (self.tried if among is None else among))
-        return sorted(
-            (each for each in allowed if not each.breach), key=lambda each: LEAST_GAIN * len(each.edits) - each.score
-        )
+    def best(self, among: Iterable[Lines]) -> Candidate:
+        """The best that is within the limits, today's included."""
+        return ranked(self.all_of([{}, *among]))[0]
 
-    def through(self, options: Mapping[str, Sequence[str]]) -> Candidate:
-        """Every combination if they are few, and otherwise one knob at a time."""
-        if math.prod(len(values) + 1 for values in options.values()) <= MAX_EXHAUSTIVE:
-            choices = itertools.product(*([None, *values] for values in options.values()))
-            return self.best(
-                {knob: text for knob, text in zip(options, texts, strict=True) if text} for texts in choices
-            )
-        best = self.tried[()]
-        for knob in [*options] * _PASSES:
-            others = {name: text for name, text in best.edits if name != knob}
-            best = self.best([dict(best.edits), others, *(others | {knob: text} for text in options[knob])])
-        return best
+    def exhaustively(self, levers: Sequence[Choices]) -> None:
+        combinations = itertools.product(*([{}, *lever.settings] for lever in levers))
+        self.all_of({knob: text for lines in each for knob, text in lines.items()} for each in combinations)
+
+    def through(self, levers: Sequence[Choices]) -> None:
+        """Each lever alone, then each pair, and then each of the others on top of the best."""
+        singles = [self._pulled({}, lever) for lever in levers]
+        # A lever that passes a limit, or gains nothing, may be just what another needs.
+        favourites = [dict(max(tried, key=lambda each: (not each.breach, each.score)).edits) for tried in singles]
+        narrowed = [
+            lever if lever.is_ladder else Choices([favourite])
+            for lever, favourite in zip(levers, favourites, strict=True)
+        ]
+        pairs = list(itertools.combinations(sorted(narrowed, key=lambda lever: lever.is_ladder), 2))
+        self.all_of({**first.settings[0], **second.settings[0]} for first, second in pairs if not second.is_ladder)
+        for first, ladder in (pair for pair in pairs if pair[1].is_ladder):
+            single = self.tried[edits_of(first.settings[0])]
+            if single.score >= LEAST_GAIN and not single.breach:
+                self._pulled(first.settings[0], ladder)
+            else:
+                self.all_of([{**first.settings[0], **favourites[narrowed.index(ladder)]}])
+        for lever in levers:
+            if best := ranked(self.tried.values())[0].edits:
+                own = {knob for lines in lever.settings for knob in lines}
+                others = {knob: text for knob, text in best if knob not in own}
+                self.all_of([others])
+                self._pulled(others, lever if len(others) < len(best) else narrowed[levers.index(lever)])
+
+    def _pulled(self, base: Lines, lever: Choices) -> list[Candidate]:
+        """A ladder is climbed two rungs at a time, until it is too risky or has stopped gaining."""
+        settings = [{**base, **lines} for lines in lever.settings]
+        if not lever.is_ladder:
+            return self.all_of(settings)
+        tried: list[Candidate] = []
+        for first in range(0, len(settings), 2):
+            tried += self.all_of(settings[first : first + 2])
+            has_stalled = len(tried) > 2 and tried[-1].score < tried[-3].score + LEAST_GAIN / 2
+            if tried[-1].breach in (TOO_RISKY, NO_RISK_MARGIN) or has_stalled:
+                break
+        return tried
 
     def _tried(self, edits: Edits) -> Candidate:
         try:
-            simulation = self._testbed.prepared(self.policy(edits))
-            samples, risks, _ = self._testbed.tried(simulation, with_low_end=False)
+            simulation = self.testbed.prepared(self.policy(edits))
+            samples, risks, _ = self.testbed.tried(simulation, with_low_end=False)
         except InputError as error:
             return Candidate(edits, pd.Series(dtype=np.float64), pd.Series(dtype=np.float64), str(error), -math.inf)
-        figures, today = samples.mean(), self._today.mean()
-        open_lines = tuple(unsettled(self._testbed.baseline, simulation))
-        breach = "an assumption" if open_lines else self._breach(samples)
-        if (
-            not breach
-            and self._slots_mib is not None
-            and (self._unmeasured & (alone(simulation)["slot_memory_mib"] < self._slots_mib)).any()
-        ):
-            breach = "smaller slots for jobs with no measured peak"
-        return Candidate(edits, figures, risks, breach, self._score(figures, today), open_lines)
+        open_lines = tuple(unsettled(self.testbed.baseline, simulation))
+        risks = self._with_margin(simulation, risks)
+        figures = pd.Series({**samples.mean(), RISK_BOUND: risks.max()})
+        breach = "an assumption" if open_lines else self._breach(samples, figures[RISK_BOUND])
+        if not breach and _may_shrink_slots(edits, simulation):
+            breach = self._breach_by_smaller_slots(alone(simulation)["slot_memory_mib"], figures[KILLS])
+        return Candidate(edits, figures, risks, breach, self._score(figures), open_lines)
 
-    def _breach(self, samples: pd.DataFrame) -> str:
-        today = self._today
+    def _with_margin(self, simulation: Simulation, risks: pd.Series) -> pd.Series:
+        pool = simulation.pool
+        is_backed = (pool.advertised_mib <= pool.machines["ram_mib"]).all() and not risks.any()
+        if is_backed or not risks.min() <= self.limits.max_risk:
+            return risks
+        runs = (run(simulation, demand, None, self.testbed.seeds[0]) for demand in ("recorded", "saturated"))
+        return pd.concat([risks, *(self.others.risk(each, PARTS) for each in runs)], axis="columns").max(axis="columns")
+
+    def _breach(self, samples: pd.DataFrame, risk_bound: float) -> str:
+        today = self._samples_today
         for name, share, words in (
             (KILLS, self.limits.more_kills, "more kills"),
             (ABANDONED, self.limits.more_abandoned, "more abandoned work"),
         ):
-            if (
-                samples[name].mean()
-                > (1 + share) * today[name].mean() + min(today[name].std(), samples[name].std()) + 1e-9
-            ):
+            noise = min(today[name].std(), samples[name].std())
+            if samples[name].mean() > (1 + share) * today[name].mean() + noise + 1e-9:
                 return words
-        if samples[RISK_HIGH].mean() > self.limits.max_risk:
-            return "too much risk"
+        if risk_bound > self.limits.max_risk:
+            return TOO_RISKY if samples[RISK_HIGH].mean() > self.limits.max_risk else NO_RISK_MARGIN
         return "longer waits" if samples[WAIT].mean() > 1.25 * today[WAIT].mean() + 3 * today[WAIT].std() else ""
 
-    def _score(self, figures: Any, today: Any) -> float:
+    @cached_property
+    def _slots_today_mib(self) -> pd.Series:
+        return alone(self.testbed.baseline)["slot_memory_mib"]
+
+    def _breach_by_smaller_slots(self, slots_mib: pd.Series, kills: float) -> str:
+        """That no job of a history is killed in its new slot says little of the next ones."""
+        jobs = self.today.jobs.assign(new_mib=slots_mib, old_mib=self._slots_today_mib)
+        shrunk = jobs.query("new_mib < old_mib")
+        if shrunk["peak_memory_mib"].isna().any():
+            return "smaller slots for jobs with no measured peak"
+        kills_allowed = (1 + self.limits.more_kills) * self._samples_today[KILLS].mean()
+        if not _stops_jobs(self.today) or kills < kills_allowed / 2 or (self.limits.more_kills and kills_allowed):
+            return ""
+        shrunk = shrunk.query("peak_memory_mib <= old_mib")
+        # Users who have always kept within their own requests are taken to go on doing so.
+        loose = jobs.query("not used_default and peak_memory_mib > request_memory_mib")["user"]
+        is_kept = ~shrunk["used_default"] & ~shrunk["user"].isin(loose)
+        exposed = shrunk[~(is_kept & (shrunk["new_mib"] >= shrunk["request_memory_mib"]))]
+        if len(exposed) and upper_bound(exposed["peak_memory_mib"] / exposed["new_mib"], self.others.clusters) > 1:
+            return NO_KILL_MARGIN
+        return ""
+
+    def _score(self, figures: Any) -> float:
         """Shares of work gained and no longer abandoned. Halving the wait counts like 2.5% more work."""
-        gains = {
-            WORK: figures[WORK] / max(today[WORK], 1e-9) - 1,
-            ABANDONED: (today[ABANDONED] - figures[ABANDONED]) / self._all_work,
-            WAIT: _WEIGHT_OF_WAITS * np.nan_to_num(1 - figures[WAIT] / max(today[WAIT], 1.0)),
-        }
-        return float(sum(gain for name, gain in gains.items() if name not in self._contradicted))
+        today = self._samples_today.mean()
+        work, saved = figures[WORK] / max(today[WORK], 1e-9) - 1, today[ABANDONED] - figures[ABANDONED]
+        sooner = np.nan_to_num(1 - figures[WAIT] / max(today[WAIT], 1.0))
+        return float(work + saved / self._all_work + _WEIGHT_OF_WAITS * sooner)
+
+
+def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Those within the limits, best first. Each changed line has to earn its place."""
+    allowed = (each for each in candidates if not each.breach)
+    return sorted(allowed, key=lambda each: -_worth(each))
+
+
+def _worth(candidate: Candidate) -> float:
+    if not candidate.edits:
+        return 1
+    return (1 + candidate.score - LEAST_GAIN) / (1 + _NEXT_LINE) ** (len(candidate.edits) - 1)
+
+
+def _may_shrink_slots(edits: Edits, simulation: Simulation) -> bool:
+    knobs = {knob for knob, _ in edits} - {"CLAIM_WORKLIFE"}
+    return bool(knobs - {"MEMORY"} or (knobs and not simulation.pool.slots["partitionable"].all()))
+
+
+def _stops_jobs(today: Run) -> bool:
+    """Whether anything acts on a job that outgrows its slot."""
+    periodic = (name for name in today.policy.config.settings if "SYSTEM_PERIODIC_" in name)
+    return any(periodic) or any(
+        startd.cgroup_limit_mib != UNDEFINED_LITERAL or startd.may_preempt for startd in today.pool.startds
+    )

@@ -6,8 +6,9 @@ from slotwise.figures import amount, duration, percent, signed
 from slotwise.metrics.measures import KILLS, WAIT, WORK
 from slotwise.metrics.testbed import RISK_HIGH
 from slotwise.studies.recommend.recommend import Recommendation
+from slotwise.studies.recommend.search import RISK_BOUND
 from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, table_of
-from slotwise.views.pages import compare
+from slotwise.views.pages import compare, diagnose
 from slotwise.views.pages.advise import advice_table
 from slotwise.views.pages.standing import standing
 
@@ -59,12 +60,31 @@ def reasons(result: Recommendation) -> list[Block]:
             "finished core-hours": (WORK, amount),
             "mean wait": (WAIT, duration),
             "risk": (RISK_HIGH, percent),
+            "with the margin": (RISK_BOUND, percent),
             "ruled out by": "breach",
         },
         8,
     )
     advice = advice_table(result.advice[result.advice["reason"] == ""], ("user",))
+    both = table_of(
+        result.with_advice,
+        {
+            "policy": "policy",
+            "users": "users",
+            "finished core-hours": (WORK, amount),
+            "mean wait": (WAIT, duration),
+            "kills": (KILLS, amount),
+            "risk": (RISK_HIGH, percent),
+            "with the margin": (RISK_BOUND, percent),
+        },
+    )
     blocks: list[Block] = [Heading("What each line contributes"), *contributions] if contributions else []
+    causes = diagnose.causes(result.diagnosis)
+    blocks += [*causes[:1], Text(result.diagnosis.verdict), *causes[1:]] if causes else []
     blocks += [Heading("The trade-off"), Chart("trade_off", (result,)), *front]
     retries = Text("It is for today's policy. `advise` gives the submit lines, and why others get none.", "aside")
-    return [*blocks, Heading("Advice for users"), *advice, retries] if advice else blocks
+    return (
+        [*blocks, Heading("Advice for users"), *advice, retries, Heading("If users follow the advice"), *both]
+        if advice
+        else blocks
+    )
