@@ -141,3 +141,9 @@ def test_charts_call_what_a_quota_withholds_neither_waste_nor_stranded():
     assert "a quota withholds free cores" in leftovers_panel(run, 5000).title
     free = sw.replay(policy(), POOL, jobs([7000] * 100))
     assert "withheld" not in set(ledger_panel(None, amounts_of(free), "cpus").rows["line"])
+
+
+def test_a_switch_that_ends_in_names_does_not_make_true_a_name(tmp_path):
+    today = policy("ENABLE_LONG_NAMES = true\nGROUP_ACCEPT_SURPLUS = true")
+    result = sw.compare(today, today.updated(GROUP_ACCEPT_SURPLUS="false"), POOL, TWO_GROUPS[:4], seeds=2)
+    assert "GROUP_ACCEPT_SURPLUS,true,false" in sw.report(result, tmp_path / "knobs.csv", table="touched").read_text()

@@ -102,6 +102,11 @@ def test_memory_is_judged_by_the_slots_that_jobs_get():
     assert "quota-ignores-memory" in codes(today + rounded, jobs)
 
 
+def test_memory_that_binds_for_all_groups_alike_is_only_a_note():
+    alike = queue(*({"group": name, "request_memory_mib": 8192} for name in "ab"))
+    assert codes(quotas(12, 12), alike)["quota-ignores-memory"].severity == "note"
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SLOTWISE_QUOTA_SEEDS", 25))))
 def test_check_says_that_a_group_never_starts_just_when_a_replay_starts_none_of_it(seed):
     draw, names = random.Random(seed), ["a", "a.x", "a.x.p", "a.y", "b"]

@@ -16,7 +16,7 @@ from slotwise.rules.negotiator.accountant import demand
 from slotwise.rules.negotiator.quotas import ROOT
 from slotwise.rules.schedd.queueing import queued_ad
 from slotwise.studies.check import remedies
-from slotwise.studies.check.finding import Finding, Untried
+from slotwise.studies.check.finding import NOTE, Finding, Untried
 from slotwise.studies.check.shares import Shares
 from slotwise.studies.check.site import a_job
 
@@ -59,7 +59,10 @@ def _without_demand(shares: Shares) -> Iterator[Finding]:
 
 
 def _blind_to_memory(shares: Shares) -> Iterator[Finding | Untried]:
-    """Whether the groups, each at its quota with its usual jobs, need more memory than there is, and unequally."""
+    """Whether the groups, each at its quota with its usual jobs, need more memory than there is.
+
+    Where their jobs are much alike, charging for memory would move little, so that is only a note.
+    """
     trials, slots, jobs = shares.plain_job.distinct, shares.pool.slots, shares.jobs
     weights = [bind(each.pairing.form.startd.weight, each.pairing.slot, {}) for each in trials]
     is_charged = any(var.MEMORY in variables(weight) for weight in weights)
@@ -74,15 +77,16 @@ def _blind_to_memory(shares: Shares) -> Iterator[Finding | Untried]:
     parts /= max(shares.pool_weight, parts.sum())
     needs = parts * cores * mib_per_core / pool_mib
     heavy = needs[(needs > HEAVY * parts) & (mib_per_core > HEAVY * mib_per_core.min())]
-    if needs.sum() > 1 and len(heavy):
-        index, formula = int(heavy.idxmax()), f"max({{Cpus, Memory / {round(pool_mib / cores)}.0}})"
+    if needs.sum() > 1:
+        index = int(heavy.idxmax() if len(heavy) else (needs / parts).idxmax())
+        formula = f"max({{Cpus, Memory / {round(pool_mib / cores)}.0}})"
         message = "Quotas count cores, and memory runs out first, so a group within its quota can shut the others out."
         example = (
             f"With its {rough_percent(parts[index])} of the cores, `{shares.tree.groups[index].name}` would hold "
             f"{rough_percent(min(needs[index], 1))} of the memory, at {amount(mib_per_core[index])} MiB a core."
         )
         fix = f"Write `SLOT_WEIGHT = {formula}` on the execute and submit machines, and compare the two."
-        found = shares.finding("SLOT_WEIGHT", "quota-ignores-memory", message, example, fix)
+        found = shares.finding("SLOT_WEIGHT", "quota-ignores-memory", message, example, fix, "" if len(heavy) else NOTE)
         yield Untried(found, remedies.setting("SLOT_WEIGHT", formula))
 
 

@@ -59,7 +59,7 @@ def timeline_chart() -> Any:
                 "top:Q", axis=aligned_axis("Share", format="%", tickCount=4), scale=alt.Scale(domain=[0, 1], clamp=True)
             ),
             y2="bottom:Q",
-            color=alt.Color("line:N", scale=palette(wording.LINE_COLOURS), legend=alt.Legend(columns=6)),
+            color=alt.Color("line:N", scale=palette(wording.LINE_COLOURS), legend=alt.Legend(columns=7)),
             stroke=alt.Stroke("line:N", scale=palette(wording.LINE_COLOURS), legend=None),
             tooltip=["line:N", alt.Tooltip("share:Q", format=".1%"), "start:Q"],
         ),

@@ -19,7 +19,7 @@ from slotwise.figures import (
 from slotwise.metrics.by_group import BOTH, GAINS, LOSES, figure_of, worst_first
 from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.metrics.noise import UNCLEAR
-from slotwise.simulation.ledger import LINES
+from slotwise.simulation.ledger import LINES, UNITS
 from slotwise.studies.compare import Comparison
 from slotwise.views import wording
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, section, table_of
@@ -217,8 +217,9 @@ def _classes(by_class: pd.DataFrame) -> list[Block]:
         is_shown |= lines.index.isin(moves[moves >= _LEAST_SHOWN_SHARE].nlargest(2).index)
         for place, (row, line) in enumerate(lines[is_shown].iterrows()):
             label = f"{wording.RESOURCE_NAMES[line['resource']]} {line['line']}"
-            rows.append(["" if place else name, label, *map(percent, shares.loc[row]), change(line)])
-    aside = "For a full queue. Shares are of what the class advertises, and changes are in core-hours and GiB-hours."
+            moved = change(line) if line["change"] == UNCLEAR else f"{change(line)} {UNITS[line['resource']]}"
+            rows.append(["" if place else name, label, *map(percent, shares.loc[row]), moved])
+    aside = "For a full queue, as shares of what the class advertises."
     return [
         Heading("By machine class"),
         Text(f"{aside} `by_class` has every class and line.", "aside"),
