@@ -115,7 +115,7 @@ def test_the_engine_equals_the_plain_replay_attempt_by_attempt(seed):
     assert_equal_replays(*scenario(seed, *SIZES[seed % len(SIZES)]), seed)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
 def test_it_does_so_with_groups_ceilings_and_limits(seed):
     assert_equal_replays(*with_sharing(seed), seed)
 

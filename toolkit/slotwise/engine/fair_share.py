@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from slotwise.classad.vm import Array, compiled, inlined
+from slotwise.classad.vm import Array, compiled
 from slotwise.engine import offers, queues
 from slotwise.engine.allocation import charge
 from slotwise.engine.barriers import headroom, is_at_limit
@@ -96,17 +96,6 @@ def _take_turn(state: State, user: Array, enough: float, limit: float) -> tuple[
     return used, limited or used >= enough
 
 
-@inlined
-def effective_priority(user: Array) -> float:
-    return user.priority * user.factor
-
-
-@inlined
-def _slice(user: Array, worst: float, shares: float, pie: float) -> float:
-    """The submitter's share of the pie, less what they hold."""
-    return max(worst / (effective_priority(user) * shares) * pie - user.charged, 0.0)
-
-
 @compiled
 def _spin(state: State, group: Array, pie: float, quota: float, is_first: bool) -> bool:
     """Give each submitter a turn, and drop those who want no other. Returns whether anything changed."""
@@ -115,11 +104,13 @@ def _spin(state: State, group: Array, pie: float, quota: float, is_first: bool) 
     # A negotiator that may preempt counts on taking slots from others, so the group's room does not cut the slices.
     largest_slice = math.inf if state.sharing.terms[0].considers_preemption else room
     for user_index in turns:
-        worst = max(worst, effective_priority(state.users[user_index]))
+        worst = max(worst, state.users[user_index].effective_priority)
     for user_index in turns:
-        shares += worst / effective_priority(state.users[user_index])
+        shares += worst / state.users[user_index].effective_priority
     for user_index in turns:
-        pie_left += min(_slice(state.users[user_index], worst, shares, pie), largest_slice)
+        user = state.users[user_index]
+        user.slice = min(max(worst / (user.effective_priority * shares) * pie - user.charged, 0.0), largest_slice)
+        pie_left += user.slice
     if pie_left <= 0 and not state.sharing.terms[0].considers_preemption:
         return False
 
@@ -128,9 +119,8 @@ def _spin(state: State, group: Array, pie: float, quota: float, is_first: bool) 
         if not tally.offers:
             return False
         user, wants_more = state.users[user_index], False
+        enough, limit = min(user.slice, pie_left), min(user.slice, room)
         below_ceiling = headroom(state, user, user.charged)
-        limit = min(_slice(user, worst, shares, pie), room)
-        enough = min(_slice(user, worst, shares, pie), largest_slice, pie_left)
         if user.had_idle_jobs and not is_first and enough < tally.least_weight:
             wants_more = True
         elif user.had_idle_jobs and below_ceiling > 0:

@@ -70,16 +70,25 @@ def _gather_front(state: State) -> int:
 
 
 @compiled
-def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int) -> int:
+def _line_if_nothing_fits(front: Array, count: int) -> int:
+    """For what is free beside a free core. If all that waits is capped, its size is not why it stays free."""
+    barrier = _NO_BARRIER
+    for row in range(count):
+        if not front[row, FRONT_IS_CAPPED]:
+            return FRAGMENT
+        barrier = min(barrier, front[row, FRONT_BARRIER])
+    return WITHHELD + barrier
+
+
+@inlined
+def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int, if_nothing_fits: int) -> int:
     """Where several resources are lacking, the job that lacks fewest names the first of them.
 
     What a job behind a barrier would fit is withheld. A capped job would not start with more memory either, so it
     strands nothing beside a free core.
     """
-    line, fewest, would_fit, capped, is_wanted = FRAGMENT, _RESOURCE_COUNT, _NO_BARRIER, _NO_BARRIER, False
+    line, fewest = if_nothing_fits if free[CPUS] else FRAGMENT, _RESOURCE_COUNT
     for row in range(count):
-        is_capped = front[row, FRONT_IS_CAPPED] and free[CPUS]
-        capped, is_wanted = min(capped, front[row, FRONT_BARRIER]), is_wanted or not is_capped
         if front[row, resource] > free[resource]:
             continue
         lacks, first = 0, 0
@@ -88,13 +97,12 @@ def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int) 
                 lacks, first = lacks + 1, other
         if lacks == 0 and front[row, FRONT_BARRIER] == _NO_BARRIER:
             return SCHEDULING
-        if lacks == 0:
-            would_fit = min(would_fit, front[row, FRONT_BARRIER])
-        elif not is_capped and (lacks < fewest or (lacks == fewest and STRANDED + first < line)):
-            line, fewest = STRANDED + first, lacks
-    if would_fit != _NO_BARRIER:
-        return WITHHELD + would_fit
-    return line if is_wanted else WITHHELD + capped
+        if lacks and front[row, FRONT_IS_CAPPED] and free[CPUS]:
+            continue
+        own_line = STRANDED + first if lacks else WITHHELD + front[row, FRONT_BARRIER]
+        if lacks < fewest or (lacks == fewest and own_line < line):
+            line, fewest = own_line, lacks
+    return line
 
 
 @compiled
@@ -139,6 +147,7 @@ def label(state: State) -> None:
     if tally.waiting[CPUS] == 0:
         return
     count, tally.has_labels = _gather_front(state), True
+    if_nothing_fits = _line_if_nothing_fits(state.front, count)
     tally.labelled_at_s[CPUS], tally.labelled_at_s[MEMORY] = tally.wanted_s[CPUS], tally.wanted_s[MEMORY]
     keeps_own_labels = len(state.moves) > 0 or len(state.machine_seconds) > 0
     for slot in state.slots:
@@ -146,7 +155,8 @@ def label(state: State) -> None:
             slot.labelled[CPUS] = slot.labelled[MEMORY] = 0
         for resource in (CPUS, MEMORY):
             if slot.free[resource] and not (tally.draining and state.machines[slot.machine].is_draining):
-                line = _line(state.front, count, slot.free, state.machines[slot.machine].vm_free, resource)
+                vm_free = state.machines[slot.machine].vm_free
+                line = _line(state.front, count, slot.free, vm_free, resource, if_nothing_fits)
                 if keeps_own_labels:
                     slot.lines[resource], slot.labelled[resource] = line, slot.free[resource]
                 tally.labelled[resource, line] += slot.free[resource]
@@ -204,13 +214,16 @@ def catch_up(state: State) -> None:
     """Book the time until now. Call it before anything changes what is free or what waits."""
     tally, settings = state.tally[0], state.settings[0]
     until_s = min(tally.now_s, settings.measure_until_s) - settings.measure_from_s
-    lines = FREE_LINES if state.sharing.terms[0].has_barriers else WITHHELD
     while tally.measured_s < until_s:
         if tally.bin == TIME_BINS:
             _double_the_bins(state)
             tally.bin //= 2
         bin_end_s = (tally.bin + 1) * tally.bin_s
-        _book(tally, state.free_seconds[tally.bin], min(until_s, bin_end_s) - tally.measured_s, lines)
+        seconds = min(until_s, bin_end_s) - tally.measured_s
+        if state.sharing.terms[0].has_barriers:
+            _book(tally, state.free_seconds[tally.bin], seconds, FREE_LINES)
+        else:  # With a constant, its loops are unrolled.
+            _book(tally, state.free_seconds[tally.bin], seconds, WITHHELD)
         tally.measured_s = min(until_s, bin_end_s)
         tally.bin += tally.measured_s == bin_end_s
 

@@ -3,8 +3,8 @@
 import math
 
 from slotwise.classad.entry_points import entry_point
-from slotwise.classad.vm import Array, compiled
-from slotwise.engine import defrag, ledger, schedd, timers
+from slotwise.classad.vm import compiled
+from slotwise.engine import backlog, defrag, ledger, schedd, timers
 from slotwise.engine.accounts import Barrier
 from slotwise.engine.claims import end_attempt
 from slotwise.engine.job_records import seat, submit_s_of
@@ -15,51 +15,6 @@ from slotwise.engine.state_pointer import by_reference
 
 # Matches that the startds refuse would repeat for ever. Submitters who tie take turns at random, so try a while.
 _FRUITLESS_CYCLES = 20
-# For a time a pool may have no machine that takes any job. A backlog then stays empty until the pool changes.
-_VAIN_DRAWS_PER_ROW, _MOST_VAIN_DRAWS = 100, 10_000
-_PILING_UP = 1.25
-
-
-@compiled
-def _submit_next(state: State) -> None:
-    tally = state.tally[0]
-    job = state.jobs[tally.submitted]
-    tally.submitted += 1
-    if job.fate != Fate.REJECTED:
-        schedd.enqueue(state, job)
-
-
-@compiled
-def _passes_over(state: State, job: Array) -> bool:
-    """Jobs that a quota, ceiling or limit holds back get only their part of a backlog, or they would be all of it."""
-    tally, cohort = state.tally[0], state.sharing.cohorts[state.lanes[job.lane].cohort]
-    part_cpus = cohort.share * tally.pool_cpus
-    if cohort.barrier == Barrier.NONE or cohort.waiting[CPUS] < part_cpus:
-        return False
-    # A rare kind of job could use up all skips, so half are kept for capped jobs that have begun to pile up.
-    is_piling_up = cohort.is_capped and cohort.waiting[CPUS] > _PILING_UP * part_cpus
-    allowed = state.sharing.terms[0].skips_per_admission * (tally.submitted - tally.skipped)
-    if tally.skipped >= (allowed if is_piling_up else allowed // 2):
-        tally.unskipped += is_piling_up
-        return False
-    tally.skipped += 1
-    return True
-
-
-@compiled
-def _keep_up_backlog(state: State) -> None:
-    tally = state.tally[0]
-    while state.settings[0].is_saturated and tally.waiting[CPUS] < tally.pool_cpus:
-        patience = min(_VAIN_DRAWS_PER_ROW * len(state.columns.lane), _MOST_VAIN_DRAWS)
-        if tally.submitted == len(state.jobs) or (len(state.moves) and tally.vain_draws >= patience):
-            break
-        if state.sharing.terms[0].has_barriers and _passes_over(state, state.jobs[tally.submitted]):
-            state.admissions_s[tally.submitted] = math.nan
-            tally.submitted += 1
-            continue
-        state.admissions_s[tally.submitted], waiting_before = tally.now_s, tally.waiting[CPUS]
-        _submit_next(state)
-        tally.vain_draws = 0 if tally.waiting[CPUS] > waiting_before else tally.vain_draws + 1
 
 
 @compiled
@@ -73,7 +28,8 @@ def _run_cycle(state: State) -> None:
     tally.effort += len(state.slots) + len(state.lanes)
     matches = negotiate(state)
     tally.fruitless_cycles = 0 if tally.attempts > attempts_before else tally.fruitless_cycles + 1
-    _keep_up_backlog(state)
+    backlog.divide(state)
+    backlog.keep_up(state)
     ledger.label(state)
     may_match_more = (matches and tally.fruitless_cycles < _FRUITLESS_CYCLES) or tally.now_s < tally.last_ad_due_s
     if may_match_more and tally.waiting[CPUS]:
@@ -123,7 +79,7 @@ def _advance(state: State, effort: int) -> bool:
         tally.effort += 1
         if len(state.attempts) - tally.attempts <= len(state.claims):  # A cycle could fill every claim.
             break
-        _keep_up_backlog(state)
+        backlog.keep_up(state)
         has_submission = tally.submitted < len(state.jobs) and not settings.is_saturated
         submit_s = submit_s_of(state, tally.submitted) if has_submission else math.inf
         timer_s = timers.next_due_s(state)
@@ -138,7 +94,7 @@ def _advance(state: State, effort: int) -> bool:
             return True
         tally.now_s = max(tally.now_s, next_s)
         if next_s == submit_s:
-            _submit_next(state)
+            schedd.submit_next(state)
         elif next_s == timer_s:
             _fire_timer(state)
         elif next_s == move_s:

@@ -7,7 +7,7 @@ from slotwise.engine import allocation, offers
 from slotwise.engine.barriers import find_barriers, is_schedd_full
 from slotwise.engine.chance import descending, random_below, shuffle_in, sort_by
 from slotwise.engine.claims import claim_slot, update_priority
-from slotwise.engine.fair_share import effective_priority, share_out
+from slotwise.engine.fair_share import share_out
 from slotwise.engine.rule_calls import first_job_for
 from slotwise.engine.state import CPUS, KEYS, MATCHED_LANES, MATCHED_SLOTS, NONE, SUBMITTERS, Rule, State
 from slotwise.rules.negotiator.quotas import ROOT
@@ -29,6 +29,7 @@ def _gather_submitters(state: State) -> None:
         if user.waiting_lanes or user.usage:
             update_priority(state, user)
             user.charged, user.had_idle_jobs = user.usage, user.waiting_lanes > 0
+            user.effective_priority = user.priority * user.factor
         if user.waiting_lanes:
             shuffle_in(state, submitters, waiting, user_index)
             waiting += 1
@@ -36,7 +37,7 @@ def _gather_submitters(state: State) -> None:
             first_running -= 1
             submitters[first_running] = user_index
     for index in range(waiting):
-        keys[index] = descending(-effective_priority(state.users[submitters[index]]))
+        keys[index] = descending(-state.users[submitters[index]].effective_priority)
     sort_by(submitters, keys, waiting)
     for listed in (submitters[:waiting], submitters[first_running : len(state.users)]):
         for user_index in listed:

@@ -51,7 +51,8 @@ def _appraise(state: State, slot_index: int) -> None:
         slot.shown[resource] = max(slot.free[resource] - (0 if slot.appraised else slot.unseen[resource]), 0)
     offer = ask_now(state, Rule.OFFER.value, state.jobs[0], slot_index, slot.shown)
     slot.weight = max(number(state, offer, 0, 1.0), _LEAST_WEIGHT if slot.shown[CPUS] else 0.0)
-    slot.is_seen = is_true(state, offer, 1) and (slot.partitionable or slot.shown[CPUS] > 0)
+    has_ad = state.machines[slot.machine].is_present if slot.partitionable else slot.shown[CPUS] > 0
+    slot.is_seen = has_ad and is_true(state, offer, 1)
     slot.is_negotiable = slot.is_seen and slot.shown[CPUS] > 0
     # If the ranks read the job, offers stay in the seeded order, and each job ranks them.
     if slot.is_negotiable and not state.settings[0].ranks_read_job:
@@ -86,7 +87,7 @@ def gather_offers(state: State) -> float:
     skips_draining = tally.draining and not state.settings[0].starts_while_draining
     for slot_index in state.slot_order:
         slot = state.slots[slot_index]
-        if slot.free[CPUS] == 0 and not (slot.partitionable and state.machines[slot.machine].is_present):
+        if slot.free[CPUS] == 0 and not slot.partitionable:
             continue
         if not slot.appraised:
             _appraise(state, slot_index)

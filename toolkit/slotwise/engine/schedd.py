@@ -86,6 +86,15 @@ def enqueue(state: State, job: Array) -> None:
 
 
 @compiled
+def submit_next(state: State) -> None:
+    tally = state.tally[0]
+    job = state.jobs[tally.submitted]
+    tally.submitted += 1
+    if job.fate != Fate.REJECTED:
+        enqueue(state, job)
+
+
+@compiled
 def look_for_machines(state: State, job: Array) -> None:
     """The last machine that the job counted on has left, or the first has come."""
     if not _is_idle(job):

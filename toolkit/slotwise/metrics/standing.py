@@ -1,14 +1,15 @@
 """What a verdict stands on: whether today's policy reproduces the history, and what the change leaves open."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from slotwise.figures import listed
 from slotwise.metrics.agreement import SEEDS, Backtest, Figures, backtest_of, disagreement
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.mismatch import CANNOT_START
-from slotwise.metrics.unsettled import Unsettled, not_the_whole_change, unsettled
+from slotwise.metrics.unsettled import Unsettled, not_the_whole_change, preempting_knobs, unsettled
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.history import doubts, is_recorded
 from slotwise.model.pool import build_pool
@@ -84,7 +85,25 @@ def backtest_if_recorded(today: Simulation, seed: int, known: Mapping[int, Figur
 def footing(today: Simulation, proposal: Simulation, backtest: Backtest | None) -> Footing:
     absent = assumed_configs(today.policy)
     open_lines = [] if proposal is today else unsettled(today, proposal)
-    return Footing(backtest, [*doubts(today.intake.jobs, today.pool), *absent], open_lines)
+    return Footing(
+        backtest,
+        [*doubts(today.intake.jobs, today.pool), *absent, *_on_sharing(today.policy, proposal.policy)],
+        open_lines,
+    )
+
+
+def _on_sharing(today: Policy, proposal: Policy) -> Iterator[str]:
+    if knobs := dict.fromkeys([*preempting_knobs(today), *([] if proposal is today else preempting_knobs(proposal))]):
+        yield (
+            f"Preemption is switched on by {listed([f'`{knob}`' for knob in knobs])}, and the replay preempts no job "
+            "for another. Really, favoured users and groups wait less, and the others lose work."
+        )
+    factors = (name for name in {**today.config.settings, **proposal.config.settings} if "PRIO_FACTOR" in name)
+    if proposal is not today and any(today.differs_in(name, proposal) for name in factors):
+        yield (
+            "The accountant keeps the priority factor of each submitter that it has seen, so a new one in the config "
+            "reaches only new submitters. Give the others theirs with `condor_userprio -setfactor`."
+        )
 
 
 def footing_of(
@@ -105,5 +124,5 @@ def footing_of(
     if proposal is not baseline:
         changed = prepare(proposal, build_pool(proposal, machines, baseline), tried, baseline, True, assumptions)
     if jobs is None:
-        return Footing(None, [], unsettled(today, changed))
+        return Footing(None, list(_on_sharing(baseline, proposal)), unsettled(today, changed))
     return footing(today, changed, backtest_if_recorded(today, seed))

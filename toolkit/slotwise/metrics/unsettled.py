@@ -74,6 +74,7 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     found += _open_clauses(today, proposal, modelled)
     found += _unfollowed_attributes(before, after)
     found += _retirement(after, modelled)
+    found += _preemption(before, after, modelled)
     knobs = [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
     found += _without_config(before, knobs)
     found += _on_machines_without_config(before, after, today.pool, knobs)
@@ -181,7 +182,16 @@ def _written_into_jobs(config: Config) -> list[tuple[str, str, object]]:
 
 def preempts_for_others(policy: Policy) -> bool:
     """Whether a job can lose its slot to one of a better rank or priority. A replay leaves that out."""
-    return any(re.fullmatch(r"(\w+\.)?(RANK|PREEMPTION_REQUIREMENTS)", each.knob) for each in omissions(policy))
+    return bool(preempting_knobs(policy))
+
+
+def preempting_knobs(policy: Policy) -> list[str]:
+    if not policy.config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION"):
+        return []
+    knobs = (unprefixed(each.knob) for each in omissions(policy))
+    return [
+        knob for knob in dict.fromkeys(knobs) if re.fullmatch(r"(SLOT_TYPE_\d+_)?RANK|PREEMPTION_REQUIREMENTS", knob)
+    ]
 
 
 def _contradicted_slots(today: Pool, proposal: Pool, changes: Changes) -> Iterator[Unsettled]:
@@ -199,6 +209,13 @@ def _contradicted_slots(today: Pool, proposal: Pool, changes: Changes) -> Iterat
             "whose slot ads contradict the config"
         )
         yield Unsettled("", NO_CONFIG, clause, "Give the config that those machines run")
+
+
+def _preemption(today: Policy, proposal: Policy, changes: Changes) -> Iterator[Unsettled]:
+    knob = "NEGOTIATOR_CONSIDER_PREEMPTION"
+    if knob in changes and preempts_for_others(today) != preempts_for_others(proposal):
+        clause = f"`{knob}` switches preemption by rank or priority, which is not replayed"
+        yield Unsettled(knob, NOT_MODELLED, clause, "Compare the rest without it")
 
 
 def _retirement(proposal: Policy, changes: Changes) -> Iterator[Unsettled]:

@@ -1,5 +1,6 @@
 """A policy on one machine, or on none in particular: each knob's text, number or syntax tree, as its daemon sees it."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from functools import cached_property
@@ -116,11 +117,20 @@ class Config:
 
     def description(self, name: str, daemon: str | None = None) -> str | None:
         """Like `text`, but it spells out what differs between machines, and leaves alone what cannot be expanded."""
+        if name == "MAX_JOBS_RUNNING" and self.is_stock_text(name):
+            return default_of(name, self.release)  # A dump would put in the memory of whichever machine printed it.
         try:
             text = self._expanded_name(name, daemon)
         except InputError:
             text = self._view(daemon or daemon_of(name), name)[0].raw(name)
         return readable(text or "").strip() or None
+
+    def is_stock_text(self, name: str) -> bool:
+        """Whether a knob has the release's own text, as it stands or with some machine's memory filled in."""
+        written, stock = self._view(daemon_of(name), name)[0].raw(name), default_of(name, self.release)
+        memory = re.escape("$(DETECTED_MEMORY)")
+        pattern = re.escape("".join((stock or "").split())).replace(memory, rf"({memory}|\d+)")
+        return bool(re.fullmatch(pattern, "".join((written or "").split())))
 
     def flaw(self, name: str, daemon: str | None = None) -> Flaw | None:
         """Why a knob's value is outside its type or range, if it is."""
@@ -129,7 +139,8 @@ class Config:
         return None if flaw and self.is_mere_macro(name) else flaw
 
     def is_mere_macro(self, name: str) -> bool:
-        return any(is_mere_macro(canonical(name), self.table(daemon)) for daemon in ("STARTD", "SCHEDD", "NEGOTIATOR"))
+        tables = (self.general_table(role, classes)[0] for role in ROLES for classes in self._cases.values())
+        return any(is_mere_macro(canonical(name), table) for table in tables)
 
     def number(self, name: str, if_unset: float) -> float:
         text = self._valid_text(name)

@@ -219,7 +219,7 @@ def _why_unmodelled(config: Config, daemon: str, name: str) -> str | None:
         return None
     if topic := unmodelled_topic(name):
         return None if _is_stock(table, name, text) else f"Slotwise does not model {topic.what}"
-    if name == "MAX_JOBS_RUNNING" and "$(" in text and not _is_stock(table, name, text):
+    if name == "MAX_JOBS_RUNNING" and "$(" in text and not config.is_stock_text(name):
         return "Slotwise does not know the hardware of access points"
     if (knob := knob_named(name)) and knob.reads_ads and reads_attributes(text, config.release):
         return "Slotwise takes one value for all slots and jobs, and does not look up these attributes"

@@ -4,7 +4,6 @@ import math
 import re
 
 from slotwise.policy.config import Config
-from slotwise.policy.knobs import default_of
 
 MAX_RUNNING = "MAX_JOBS_RUNNING"
 _UNDECLARED = 2308032
@@ -41,13 +40,8 @@ def limit_of(config: Config, name: str) -> float:
 
 
 def max_jobs_running(config: Config) -> float:
-    """For each schedd. The stock value counts as none, since the inputs do not tell of the access points."""
-    is_stock = (config.raw(MAX_RUNNING) or "").split() == (default_of(MAX_RUNNING, config.release) or "").split()
-    if is_stock or reads_hardware(config):
+    """For each schedd. The inputs do not describe access points, so a value that reads their hardware is no limit."""
+    text = config.text(MAX_RUNNING) or ""
+    if config.is_stock_text(MAX_RUNNING) or "$(" in text or not text:
         return math.inf
-    return max(config.integer(MAX_RUNNING, 2**31), 0)
-
-
-def reads_hardware(config: Config) -> bool:
-    """Whether MAX_JOBS_RUNNING rests on facts of the access point, which the inputs do not have."""
-    return "$(" in (config.text(MAX_RUNNING) or "")
+    return max(config.integer(MAX_RUNNING), 0)

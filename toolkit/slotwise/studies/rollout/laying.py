@@ -98,6 +98,7 @@ class ConfigTree:
         change = self.change
         laid = Config([replace(each, scope=each.scope._replace(role=None)) for each in statements], table.release, {})
         knobs = [name for name in {**KNOBS, **table.settings, **change.after.settings} if knob_named(name)]
+        knobs = [name for name in knobs if not change.proposal.is_mere_macro(name)]
         asked = [
             (knob, daemon)
             for knob in knobs
