@@ -1,10 +1,12 @@
 import itertools
+import os
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import slotwise as sw
+from planted_pools import between, clustered, planted, stream
 from slotwise.studies.recommend.best_sizes import best_ladder
 from tables import machine, policy
 
@@ -25,7 +27,8 @@ def test_jobs_that_ask_for_too_much_get_overcommit():
     assert not sw.check(result.policy, POOL).of("error")
     assert result.advice["request_memory_mib"].between(1434, 1920).all() and len(result.advice) == 3
     assert result.advice.equals(sw.advise(policy(), POOL, history((0.35, 0.45))).table)
-    assert any("not both" in caution for caution in result.cautions)
+    assert "also keeps its limits" in result.verdict  # Sixteen jobs of at most 1,843 MiB fit the RAM.
+    assert result.diagnosis.table.equals(sw.diagnose(policy(), POOL, history((0.35, 0.45))).table)
     assert result.trade_off["is_pick"].sum() == result.trade_off["is_today"].sum() == 1
 
 
@@ -59,6 +62,67 @@ def test_a_small_space_gives_what_trying_all_of_it_does():
     best = table[table["risk_high"] <= 0.01].nlargest(1, "finished_core_hours").iloc[0]
     pick = sw.recommend(policy(), POOL, jobs, space=space).policy
     assert sw.slots(pick, POOL)["memory_mib"][0] == best["MEMORY"] - best["RESERVED_MEMORY"] == 49_152
+
+
+def test_the_limits_hold_on_fresh_clusters():
+    """By seed, in turn: clusters that use anything from a little to most of their request, or about two fifths."""
+    today, machines = policy(JOB_DEFAULT_REQUESTMEMORY=2048), machine(32, 65_536, count=8)
+    seeds, misses = range(int(os.environ.get("SLOTWISE_RECOMMEND_SEEDS", "2"))), []
+    for seed in seeds:
+        kind = {"use": lambda random: random.uniform(0.3, 0.5)} if seed % 2 else {}
+        pick = sw.recommend(today, machines, clustered(seed, **kind)).policy
+        fresh = sw.compare(today, pick, machines, clustered(1000 + seed, **kind), seeds=3)
+        if fresh.risk.high > 0.01 or fresh.figure("attempts_killed")["difference"] > 0:
+            misses.append(seed)
+        if kind:
+            assert fresh.figure("finished_core_hours")["relative"] >= 0.5
+    assert len(misses) <= len(seeds) // 30
+
+
+def test_a_smaller_default_leaves_room_for_clusters_that_were_not_seen():
+    jobs = clustered(0, 2000, lambda random: 0.2 * random.lognormal(0, 0.2), [np.nan], days=1)
+    result = sw.recommend(policy(JOB_DEFAULT_REQUESTMEMORY=8192), POOL, jobs)
+    assert 1.15 * jobs["peak_memory_mib"].max() < int(result.policy.expand("JOB_DEFAULT_REQUESTMEMORY")) <= 2048
+
+
+def test_two_levers_that_only_work_together_are_found():
+    today = planted("layout", 0)[0]
+    jobs = stream(0, 800, request_memory_mib=np.nan, peak_memory_mib=between(700, 1000))
+    result = sw.recommend(today, POOL, jobs)
+    assert {"JOB_DEFAULT_REQUESTMEMORY", "SLOT_TYPE_1_PARTITIONABLE"} <= set(result.contributions["knob"])
+    assert result.comparison.figure("attempts_killed")["proposal"] == 0
+
+
+def test_large_jobs_that_would_wait_longer_are_named():
+    """On static slots, the large jobs have half of each machine to themselves."""
+    sizes = "SLOT_TYPE_1 = cpus=8, mem=50%\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1_START = TARGET.RequestCpus == 8\n"
+    today = policy(f"{sizes}SLOT_TYPE_2 = cpus=8, mem=50%\nNUM_SLOTS_TYPE_2 = 1\nSLOT_TYPE_2_PARTITIONABLE = true")
+    jobs = stream(0, 1500, 1.5, user="ann", cpus=lambda _, table: np.where(table.index % 100 == 50, 8, 1))
+    space = {"SLOT_TYPE_1_START": ["true"], "SLOT_TYPE_1_PARTITIONABLE": ["true"]}
+    result = sw.recommend(today, POOL, jobs, space=space)
+    assert result.config and "Waits grow for jobs of 8+ cores" in result.verdict
+
+
+def test_a_pick_and_advice_that_spend_the_same_memory_are_said_not_to_go_together():
+    jobs = stream(0, 800, request_memory_mib=8192, peak_memory_mib=between(2500, 3500))
+    result = sw.recommend(policy(), POOL, jobs, space={"MEMORY": ["2 * $(DETECTED_MEMORY)"]})
+    risks = result.with_advice.set_index(["policy", "users"])["risk_high"]
+    assert risks["the pick", "as they are"] == risks["today's", "following the advice"] == 0
+    assert risks["the pick", "following the advice"] > 0.5 and "not both" in result.verdict
+
+
+def test_a_quota_is_not_the_searchs_to_lift():
+    result = sw.recommend(*planted("quota", 0))
+    assert "GROUP" not in result.config and "quotas and limits" in repr(result)
+
+
+def test_a_history_that_contradicts_only_the_waits_still_gets_no_pick():
+    today, machines, jobs = planted("rounding", 0)
+    space = {"MODIFY_REQUEST_EXPR_REQUESTMEMORY": ["RequestMemory"]}
+    assert sw.recommend(today, machines, jobs, space=space).config
+    starts_s = sw.replay(today, machines, jobs).jobs["wait_s"] + jobs["submit_s"] + 36_000
+    result = sw.recommend(today, machines, jobs.assign(recorded_start_s=starts_s), space=space)
+    assert (result.standing, result.config) == ("contradicted", "") and "nothing is picked" in result.verdict
 
 
 @pytest.mark.parametrize("seed", range(20))

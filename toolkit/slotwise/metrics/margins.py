@@ -32,14 +32,14 @@ def clusters_of(today: Run, history: pd.DataFrame) -> pd.Series:
 
 
 def upper_bound(values: pd.Series, clusters: pd.Series) -> float:
-    """What no value of the next history is likely to pass. The clusters' maxima are given a Pareto tail."""
+    """What no value of the next history is likely to pass. The roots of clusters' maxima get an exponential tail."""
     maxima = values.groupby(clusters).max().dropna()
-    largest = np.log((maxima if len(maxima) >= FEW_CLUSTERS else values).nlargest(_TAIL + 1).to_numpy())
+    largest = np.sqrt((maxima if len(maxima) >= FEW_CLUSTERS else values).nlargest(_TAIL + 1).to_numpy())
     count = len(largest) - 1
     if count < 1:
         return np.inf
     excess = (largest[:-1] - largest[-1]).mean()
-    return float(np.exp(min(largest[0] + excess * count * (_CHANCE ** (-1 / count) - 1), 700)))
+    return float((largest[0] + excess * count * (_CHANCE ** (-1 / count) - 1)) ** 2)
 
 
 class OtherHistories:

@@ -121,6 +121,8 @@ def _default(today: Run, clusters: pd.Series) -> Lever:
     peaks_mib = jobs["peak_memory_mib"]
     fitting_mib = peaks_mib[peaks_mib <= jobs["slot_memory_mib"]]
     sizes = [upper_bound(peaks_mib, clusters), peaks_mib.max(), fitting_mib.max()]
+    if (jobs["kills"] > 0).mean() > 0.5:  # Then no margin is needed to kill fewer than today.
+        sizes[:2] = sizes[1::-1]
     quantiles = defaults(today, peaks_mib.quantile([0.99, 0.95, 0.8]))
     if _share_in_slots(today, "default") < _LEAST_WASTE and (peaks_mib <= jobs["request_memory_mib"]).all():
         return Lever(DEFAULT, [])
@@ -311,7 +313,7 @@ def _lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
     used = {tree.index_of(name) for name in submitter_names(history).unique()} if len(tree.groups) > 1 else set()
     refusing = {each for index in used if tree.is_capped(index) for each in tree.lineage(index)}
     if names := [tree.groups[each].name for each in sorted(refusing) if not tree.groups[each].accepts_surplus]:
-        words = f"let {_named(pd.Series(0, names), 'group')} take the cores that others leave"
+        words = f"let {_named(pd.Series(0, names), 'group')} take idle cores beyond the group quota"
         changes.append(Change(words, {f"GROUP_ACCEPT_SURPLUS_{name}": "true" for name in names}))
     taken = [limits.amounts(text) for text in column_of(history, "concurrency_limits").dropna().unique()]
     for name, most in pd.DataFrame(taken).max().items():

@@ -19,6 +19,8 @@ _LACKED = {"memory": "memory", "disk": "disk", "gpus": "GPUs", "vm_memory": "VM 
 
 def had_a_queue(today: Run, history: pd.DataFrame, cycle_s: float) -> bool:
     """Whether jobs waited for more than the negotiator, in the replay or in the record. Large jobs count for more."""
+    if today.amount("cpus", "stranded", "fragment", "withheld") >= LEAST_GAIN * today.summary["capacity_core_hours"]:
+        return True
     work, prompt_s = history["cpus"] * history["runtime_s"], _PROMPT_CYCLES * cycle_s
     recorded_s = column_of(history, "recorded_start_s") - history["submit_s"]
     waited = (today.jobs["wait_s"].reindex(history.index) > prompt_s) | (recorded_s > prompt_s)

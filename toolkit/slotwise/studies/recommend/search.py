@@ -221,7 +221,9 @@ def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
 def _worth(candidate: Candidate) -> float:
     if not candidate.edits:
         return 1
-    return (1 + candidate.score - LEAST_GAIN) / (1 + _NEXT_LINE) ** (len(candidate.edits) - 1)
+    worth = (1 + candidate.score - LEAST_GAIN) / (1 + _NEXT_LINE) ** (len(candidate.edits) - 1)
+    # Of two that gain as much, the one that leaves MEMORY alone is safer.
+    return worth - LEAST_GAIN * max(candidate.score, 0) if "MEMORY" in dict(candidate.edits) else worth
 
 
 def _may_shrink_slots(edits: Edits, simulation: Simulation) -> bool:
