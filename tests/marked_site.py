@@ -11,7 +11,7 @@ MARKER = "qzmark"
 STUDIES = (
     *("compare", "compare-hardware", "replay", "replay-named-jobs", "risk", "backtest", "sweep", "recommend"),
     *("rollout", "check", "explain", "explain-clause", "formula", "formula-macro", "profile", "profile-machines"),
-    *("advise", "advise-by-attribute", "slots", "vms"),
+    *("advise", "advise-by-attribute", "diagnose", "diagnose-config", "slots", "vms"),
 )
 CONFIG = """\
 # QZcomment
@@ -164,6 +164,8 @@ def studies(folder):
         "backtest": lambda: sw.backtest(today, machines, jobs, seeds=2),
         "sweep": lambda: sw.sweep(today, machines, jobs, grid, seeds=2),
         "recommend": lambda: sw.recommend(today, machines, jobs, space=space, limits=sw.Limits(max_risk=1)),
+        "diagnose": lambda: sw.diagnose(today, machines, jobs),
+        "diagnose-config": lambda: sw.diagnose(today, machines),
         "advise": lambda: sw.advise(today, machines, jobs),
         "advise-by-attribute": lambda: sw.advise(today, machines, varied, ["group", marked("QZproject"), "Owner"]),
         "rollout": lambda: sw.rollout(today, proposal, machines, jobs),
