@@ -84,6 +84,7 @@ STUDIES = {
     "sweep": [*HISTORY, "--vary", "JOB_DEFAULT_REQUESTMEMORY=512;2048"],
     "recommend": HISTORY,
     "advise": HISTORY,
+    "diagnose": HISTORY,
     "rollout": [*HISTORY, "--set", "RESERVED_MEMORY=512"],
 }
 
