@@ -368,6 +368,10 @@ CALLS = {
             new, m, j, CLAIM_WORKLIFE=["0"], baseline=today, seed=3, seeds=1, assumptions=ASSUMED
         ),
     ),
+    "diagnose": (
+        "--set JOB_DEFAULT_REQUESTMEMORY=700 --seed 3 --assume limit_passed_at=0.1",
+        lambda today, new, m, j: sw.diagnose(new, m, j, seed=3, assumptions=sw.Assumptions(0.1)),
+    ),
     "advise": (
         "--set JOB_DEFAULT_REQUESTMEMORY=700 --by cpus --assume limit_passed_at=0.1",
         lambda today, new, m, j: sw.advise(new, m, j, "cpus", assumptions=sw.Assumptions(0.1)),
@@ -390,7 +394,7 @@ CALLS = {
     ),
 }
 CALLS["report"] = CALLS["compare"]
-ADVISERS = ("compare", "report", "risk", "sweep", "recommend", "rollout")
+ADVISERS = ("compare", "report", "risk", "sweep", "recommend", "rollout", "diagnose")
 
 
 @pytest.mark.parametrize("command", [name for name in SUBCOMMANDS if "--sample" in SUBCOMMANDS[name]])
