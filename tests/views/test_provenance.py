@@ -99,6 +99,8 @@ STUDIES = {
     ),
     "risk": lambda s: sw.risk(s.today.updated(MEMORY=40000), s.machines, s.jobs, seed=1, assumptions=ASSUMED),
     "sweep": lambda s: sw.sweep(s.today, s.machines, s.jobs, MEMORY=[7000, "3 * 4000"], seeds=1, baseline=s.today),
+    "diagnose": lambda s: sw.diagnose(s.today, s.machines, s.jobs, seed=2, assumptions=ASSUMED),
+    "diagnose with no jobs": lambda s: sw.diagnose(s.today, s.machines),
     "advise": lambda s: sw.advise(s.today, s.machines, s.jobs, "cpus", assumptions=ASSUMED),
     "recommend": lambda s: sw.recommend(
         s.today, s.machines, s.jobs, space={"MEMORY": [30000]}, limits=sw.Limits(1.0, 2.0, 3.0), seed=5
