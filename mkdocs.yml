@@ -15,6 +15,7 @@ nav:
   - recipes.md
   - explorer.md
   - studies.md
+  - diagnose.md
   - advice.md
   - rollout.md
   - ledger.md
