@@ -147,3 +147,9 @@ def test_a_switch_that_ends_in_names_does_not_make_true_a_name(tmp_path):
     today = policy("ENABLE_LONG_NAMES = true\nGROUP_ACCEPT_SURPLUS = true")
     result = sw.compare(today, today.updated(GROUP_ACCEPT_SURPLUS="false"), POOL, TWO_GROUPS[:4], seeds=2)
     assert "GROUP_ACCEPT_SURPLUS,true,false" in sw.report(result, tmp_path / "knobs.csv", table="touched").read_text()
+
+
+def test_a_verdict_names_three_losers_and_counts_the_rest():
+    five = jobs([4096] * 480, group=list("abcde") * 96)
+    verdict = sw.compare(policy(QUICK), policy(QUICK, MEMORY=4096), POOL, five, seeds=6).verdict
+    assert verdict.count(" loses: ") == 3 and "It is also a loss for 2 more groups." in verdict

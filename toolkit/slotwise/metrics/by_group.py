@@ -55,8 +55,8 @@ def by_group(before: pd.DataFrame, after: pd.DataFrame, labels: pd.Series, uncou
     names = before[WAIT].columns.union(after[WAIT].columns)
     table = pd.DataFrame({"jobs": labels.value_counts().reindex(names, fill_value=0)}, names)
     for figure, prefix in PREFIXES.items():
-        sides = [side[figure].reindex(columns=names) for side in (before, after)]
-        compared = differences(*sides, FIGURES[figure].least_share, among=len(names))
+        old, new = (side[figure].reindex(columns=names) for side in (before, after))
+        compared = differences(old, new, FIGURES[figure].least_share, among=len(names))
         table = table.join(compared.assign(counts=figure not in uncounted).add_prefix(prefix))
     signs = good_signs(table)
     gains, loses = (signs > 0).any(axis="columns"), (signs < 0).any(axis="columns")

@@ -67,7 +67,7 @@ def judged(evidence: Evidence) -> tuple[str, str]:
         verdict = verdict.replace(":", " for the pool as a whole:", 1)
     sentences = [_loss_of(losers.iloc[[place]]) for place in range(min(len(losers), _MOST_NAMED_GROUPS))]
     if others := len(losers) - len(sentences):
-        sentences.append(f"So {'does' if others == 1 else 'do'} {counted(others, 'more group')}.")
+        sentences.append(f"It is also a loss for {counted(others, 'more group')}.")
     return judgement, " ".join([verdict, *sentences, *_gain_of(gainers)])
 
 
