@@ -71,10 +71,10 @@ def _treated_otherwise(
     return differing_jobs(before.jobs, after.jobs) if len(before.jobs) == len(after.jobs) else len(after.jobs)
 
 
-def alone(simulation: Simulation, policy: Policy | None = None) -> pd.DataFrame:
+def alone(simulation: Simulation, policy: Policy | None = None, machines: pd.DataFrame | None = None) -> pd.DataFrame:
     """For each row of the jobs: its request, slot, starts, kills, and whether it finishes."""
     policy = policy or simulation.policy
-    classes = for_good(simulation.pool.classes).query("count > 0").assign(count=1)
+    classes = for_good(simulation.pool.classes if machines is None else machines).query("count > 0").assign(count=1)
     if len(classes) > _MOST_CLASSES and not policy.machine_classes:
         classes = classes.groupby([classes["cpus"], classes["ram_mib"] // 1024]).head(1)
     spaced = simulation.under(policy, classes)
