@@ -8,7 +8,7 @@ from slotwise.inputs.notes import Remarks
 from slotwise.inputs.tables import WAITING
 
 TWICE = "it is in the input twice"
-_SINCE_1970_S = 3e8
+SINCE_1970_S = 3e8
 _JOB_ID = r"(?:.*#)?\d+\.\d+"
 
 
@@ -27,7 +27,7 @@ def joined_jobs(tables: list[pd.DataFrame], remarks: Remarks) -> pd.DataFrame:
     keys["copy"] = keys.groupby([sources, *keys], dropna=False).cumcount() * ~jobs["job"].str.fullmatch(_JOB_ID)
     widths = np.array([table.notna().any().sum() for table in tables])[sources]
     is_alike = keys.iloc[np.lexsort((-widths, is_open))].duplicated().sort_index()
-    is_known = jobs["job"].notna() | (jobs["submit_s"] > _SINCE_1970_S)
+    is_known = jobs["job"].notna() | (jobs["submit_s"] > SINCE_1970_S)
     if count := int((is_alike & ~is_known).sum()):
         remarks.warn(f"With no names or dates to tell by, {counted(count, 'job')} alike in two files count twice.")
     names = jobs["job"].fillna("row " + jobs.index.to_series().astype(str))
@@ -46,6 +46,6 @@ def _keys(jobs: pd.DataFrame) -> pd.DataFrame:
     keys = pd.DataFrame({"name": parts[2], "submit_s": jobs["submit_s"].round(), "cpus": jobs["cpus"]})
     schedds = parts[0].where(parts[0] != "")
     keys["schedd"] = schedds.fillna(schedds.groupby([keys[name] for name in keys], dropna=False).transform("first"))
-    is_told = keys["name"].notna() & (jobs["submit_s"] > _SINCE_1970_S)
+    is_told = keys["name"].notna() & (jobs["submit_s"] > SINCE_1970_S)
     rest = jobs[["user", "runtime_s", "request_memory_mib", "peak_memory_mib"]]
     return keys.join(rest.mask(is_told, axis="index"))
