@@ -18,6 +18,7 @@ nav:
   - diagnose.md
   - advice.md
   - rollout.md
+  - sharing.md
   - ledger.md
   - glossary.md
   - inputs.md
