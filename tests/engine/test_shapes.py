@@ -17,7 +17,14 @@ REQUIREMENTS = [
     'stringListMember(TARGET.Machine, "n{host},n{other}")',
     "TARGET.Cpus - {small} >= {sign}",
 ]
-REQUESTS = [None, "{mib} * (NumJobStarts + 1)", "max({{{mib}, MemoryUsage * 3 / 2}})", "{mib}.5 * RequestCpus"]
+REQUESTS = [
+    None,
+    "{mib}",
+    "{small}GB",
+    "{mib} * (NumJobStarts + 1)",
+    "max({{{mib}, MemoryUsage * 3 / 2}})",
+    "{mib}.5 * RequestCpus",
+]
 CONFIGS = [
     "START = RequestMemory <= $(DETECTED_MEMORY) / 4",
     "MODIFY_REQUEST_EXPR_REQUESTMEMORY = quantize(RequestMemory, $(DETECTED_MEMORY) / 16)",
@@ -45,6 +52,7 @@ def drawn_site(seed):
         user=random.choice(["u0", "u1", "u2"], count),
         requirements_expr=[filled(REQUIREMENTS) for _ in range(count)],
         request_memory_expr=[filled(REQUESTS) for _ in range(count)],
+        retry_request_memory=[filled([None, "4096, {small}4000"]) for _ in range(count)],
         periodic_remove=[filled([None, "JobStatus == 1 && time() - QDate > {mib}"]) for _ in range(count)],
     )
     return policy(CONFIGS[seed % len(CONFIGS)]), machines.assign(Rack=["r0", "R1", "r2", None, "r4", "r1"]), history

@@ -353,14 +353,21 @@ class Policy:
         return {label: self.config.on({}, classes) for label, classes in self.cases(other).items()}
 
     def _matching(self, names: Iterable[str], other: "Policy") -> frozenset[str]:
-        names = list(names)
-        listed = (policy._class_of_member.get(name.lower()) for policy in (self, other) for name in names)
-        return frozenset(filter(None, listed)) | {
-            pattern
-            for name in names
-            for pattern in _classes_of(self, other)
-            if pattern == name or fnmatchcase(name.lower(), pattern.lower())
-        }
+        return frozenset(each for name in names for policy in (self, other) for each in policy._classes_named(name))
+
+    def _classes_named(self, name: str) -> list[str]:
+        """Only a class with a wildcard is tried as a pattern, since a site can have one for each machine."""
+        by_name, patterns = self._class_index
+        matched = [each for each in patterns if each == name or fnmatchcase(name.lower(), each.lower())]
+        return [*filter(None, [self._class_of_member.get(name.lower())]), *by_name.get(name.lower(), ()), *matched]
+
+    @cached_property
+    def _class_index(self) -> tuple[dict[str, list[str]], list[str]]:
+        by_name: dict[str, list[str]] = {}
+        patterns = [name for name in self.machine_classes if not set(name).isdisjoint("*?[")]
+        for name in set(self.machine_classes) - set(patterns):
+            by_name.setdefault(name.lower(), []).append(name)
+        return by_name, patterns
 
     @cached_property
     def _class_of_member(self) -> dict[str, str]:

@@ -67,7 +67,7 @@ class Startd:
 def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
     def own(knob: str) -> str:
         specific = f"SLOT_TYPE_{slot_type}_{knob}"
-        return specific if config.text(specific) else knob
+        return specific if config.text(specific, "STARTD") else knob
 
     def tree(knob: str, if_unset: Expr = UNDEFINED_LITERAL) -> Expr:
         return config.tree(own(knob), "STARTD") or if_unset

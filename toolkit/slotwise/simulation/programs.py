@@ -13,6 +13,7 @@ from slotwise.classad.tree import (
     TRUE,
     Expr,
     Literal,
+    Parameter,
     Variable,
     all_of,
     apply,
@@ -91,7 +92,7 @@ class Programs:
 
 def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], tests_cores: bool) -> Programs:
     """With `tests_cores` the programs compare cores, since for some jobs the engine does not."""
-    assembler = Assembler(var.CHANGING, jobs.columns, slots.columns, _integers(config, jobs.forms))
+    assembler = Assembler(var.CHANGING, jobs.columns, slots.columns, _integers(config, jobs))
     compiler = _Compiler(config, assembler, tests_cores)
     table = np.zeros((len(jobs.forms), len(slots.forms), len(Rule)), PROGRAM)
     traits = [FormTraits(size_binds=_size_binds(form, slots.forms)) for form in jobs.forms]
@@ -134,16 +135,20 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], te
     )
 
 
-def _integers(config: Config, forms: list[JobForm]) -> set[Variable]:
+def _integers(config: Config, jobs: Side[JobForm]) -> set[Variable]:
     """A request is always an integer if each job has a number, or a whole default, and no retry changes it."""
 
     def is_whole(form: JobForm) -> bool:
-        is_number = form.request == var.REQUEST_MEMORY or (
-            isinstance(form.request, Literal) and type(form.request.value) is int
-        )
+        match form.request:
+            case Literal(value):
+                is_number = type(value) is int
+            case Parameter():
+                is_number = jobs.columns.columns[form.request].dtype.kind == "i"
+            case _:
+                is_number = form.request == var.REQUEST_MEMORY
         return is_number and form.retry == var.REQUEST_MEMORY
 
-    are_whole = config.release.has_request_memory and all(map(is_whole, forms))
+    are_whole = config.release.has_request_memory and all(map(is_whole, jobs.forms))
     return {*var.CHANGING[:6], var.STARTS, var.RETRIES, *[var.REQUEST_MEMORY] * are_whole}
 
 
@@ -242,7 +247,7 @@ class _Compiler:
         if not self.config.release.has_request_memory:  # What the job needs of a slot is then its size.
             return bind(parse("ceiling(ImageSize / 1024.0)"), job, slot)
         request = bind(form.request, job, slot)
-        if isinstance(request, Literal) and form.retry != var.REQUEST_MEMORY:
+        if isinstance(request, Literal | Parameter) and form.retry != var.REQUEST_MEMORY:
             return if_then_else(apply("==", var.RETRIES, Literal(0)), request, var.REQUEST_MEMORY)
         return request
 

@@ -17,7 +17,7 @@ from slotwise.rules.ads import JobForm, SlotForm
 from slotwise.rules.startd import Startd
 
 _Form = TypeVar("_Form", JobForm, SlotForm)
-_ATTRIBUTES = ("attributes", "advertised")
+_MAY_BE_PARAMETERS = ("attributes", "advertised", "request")
 
 
 def merged(side: Side[_Form], owner: str) -> Side[_Form]:
@@ -51,8 +51,8 @@ def merged(side: Side[_Form], owner: str) -> Side[_Form]:
 
 
 def _with_trees(part: Any, label: str, changed: Callable[[str, Expr], Expr]) -> Any:
-    """A request or a rule that is a plain number stays one, since the rules have short cuts for those."""
-    if isinstance(part, Apply) or (isinstance(part, Literal) and label.startswith(_ATTRIBUTES)):
+    """A rule that is a plain number stays one, since there are short cuts for those."""
+    if isinstance(part, Apply) or (isinstance(part, Literal) and label.startswith(_MAY_BE_PARAMETERS)):
         return changed(label, part)
     if isinstance(part, tuple):
         if len(part) == 2 and isinstance(part[0], str):
