@@ -1,4 +1,7 @@
-"""Times a slider's step in Chromium, from the key to the painted ledger, and prints JSON. It needs the dev extra."""
+"""Times a slider's step in Chromium, from the key to the painted ledger, and prints JSON. It needs the dev extra.
+
+Usage: slider_speed.py [SITE]. Without a site's folder it is the campus sample, in JupyterLab.
+"""
 
 import json
 import statistics
@@ -20,6 +23,7 @@ STEP = """async (handle) => {
 }"""
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, explorer_page("lab", Path(folder)) as (page, _):
+    host, arguments = ("app", ["--site", str(Path(sys.argv[1]).resolve())]) if sys.argv[1:] else ("lab", [])
+    with tempfile.TemporaryDirectory() as folder, explorer_page(host, Path(folder), arguments=arguments) as (page, _):
         handle = page.locator(".slotwise-control.slotwise-memory .noUi-handle")
         print(json.dumps({"slider": statistics.median(handle.evaluate(STEP) for _ in range(15)) / 1000}))

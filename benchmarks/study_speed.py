@@ -1,9 +1,11 @@
 """Times the studies and the start of a process, and prints each figure as JSON."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 
@@ -29,6 +31,13 @@ def process_s(code: str) -> float:
     )
 
 
+def compile_s() -> float:
+    with tempfile.TemporaryDirectory() as empty_cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": empty_cache}
+        command = [sys.executable, "-c", FIRST_REPLAY]
+        return seconds(lambda: subprocess.run(command, capture_output=True, check=True, env=environment))
+
+
 def check_s() -> float:
     machines, _ = workload(1000, 10)
     machines = machines.assign(cpus=32, ram_mib=65536 + 4096 * (np.arange(1000) % 50))
@@ -50,6 +59,7 @@ def sweep_speedup() -> float:
 if __name__ == "__main__":
     tables = workload(100, 100_000)
     figures = {
+        "compile": compile_s(),
         "import": process_s("import slotwise"),
         "help": process_s("from slotwise.cli import app; app(['--help'])"),
         "first_replay": process_s(FIRST_REPLAY),
