@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,9 @@ from slotwise.rules.ads import JobForm, SlotForm
 from slotwise.rules.startd import Startd
 
 _Form = TypeVar("_Form", JobForm, SlotForm)
+_Place = str
+"""A field of a form, with the name of an attribute."""
+_TAKEN = Variable("", "")
 _MAY_BE_PARAMETERS = ("attributes", "advertised", "request")
 
 
@@ -24,40 +28,53 @@ def merged(side: Side[_Form], owner: str) -> Side[_Form]:
     """The same ads in fewer forms. What told the forms apart is in columns."""
     if len(side.forms) == 1 or side.reads_source_text:
         return side
-    trees: dict[str, dict[Expr, None]] = defaultdict(dict)
-    for form in side.forms:
-        _with_trees(form, "", lambda label, tree: trees[label].setdefault(tree) or tree)
-    shapes = {label: shaped(its_trees, owner, label) for label, its_trees in trees.items() if len(its_trees) > 1}
+    parts = [_taken_apart(form) for form in side.forms]
+    trees: dict[_Place, set[Expr]] = defaultdict(set)
+    for _, own_trees in parts:
+        for place, tree in own_trees:
+            trees[place].add(tree)
+    shapes = {place: shaped(its_trees, owner, place) for place, its_trees in trees.items()}
     values: dict[Variable, dict[int, Scalar]] = defaultdict(dict)
-    forms: dict[_Form, int] = {}
+    number_of: dict[object, int] = {}
+    forms: list[_Form] = []
     numbers: list[int] = []
-
-    def shape_of(label: str, tree: Expr) -> Expr:
-        if label not in shapes:
-            return tree
-        for parameter, value in shapes[label][tree].values.items():
-            values[parameter][len(numbers)] = value
-        return shapes[label][tree].shape
-
-    for form in side.forms:
-        numbers.append(forms.setdefault(_with_trees(form, "", shape_of), len(forms)))
+    for row, (rest, own_trees) in enumerate(parts):
+        own = [shapes[place][tree] for place, tree in own_trees]
+        for each in own:
+            for parameter, value in each.values.items():
+                values[parameter][row] = value
+        numbers.append(number_of.setdefault((rest, *(each.shape for each in own)), len(forms)))
+        if numbers[-1] == len(forms):
+            forms.append(_with_trees(side.forms[row], "", lambda place, tree: shapes[place][tree].shape))
     columns = {parameter: _column(by_form, side) for parameter, by_form in values.items()}
     return replace(
         side,
-        forms=list(forms),
+        forms=forms,
         form_of_row=np.array(numbers)[side.form_of_row],
         columns=Columns(side.columns.length, {**side.columns.columns, **columns}),
     )
 
 
-def _with_trees(part: Any, label: str, changed: Callable[[str, Expr], Expr]) -> Any:
+@lru_cache(maxsize=50_000)
+def _taken_apart(form: JobForm | SlotForm) -> tuple[object, list[tuple[_Place, Expr]]]:
+    """The form without its trees, and those trees. Most forms are the same from one policy to the next."""
+    trees: list[tuple[_Place, Expr]] = []
+
+    def taken(place: _Place, tree: Expr) -> Expr:
+        trees.append((place, tree))
+        return _TAKEN
+
+    return _with_trees(form, "", taken), trees
+
+
+def _with_trees(part: Any, place: _Place, changed: Callable[[_Place, Expr], Expr]) -> Any:
     """A rule that is a plain number stays one, since there are short cuts for those."""
-    if isinstance(part, Apply) or (isinstance(part, Literal) and label.startswith(_MAY_BE_PARAMETERS)):
-        return changed(label, part)
+    if isinstance(part, Apply) or (isinstance(part, Literal) and place.startswith(_MAY_BE_PARAMETERS)):
+        return changed(place, part)
     if isinstance(part, tuple):
         if len(part) == 2 and isinstance(part[0], str):
-            return part[0], _with_trees(part[1], f"{label} {part[0]}", changed)
-        return tuple(_with_trees(each, label, changed) for each in part)
+            return part[0], _with_trees(part[1], f"{place} {part[0]}", changed)
+        return tuple(_with_trees(each, place, changed) for each in part)
     if isinstance(part, Startd):  # The engine has these of each slot. A rule only asks whether there are VMs.
         part = replace(part, claim_worklife_s=0, vm_max_number=0, vm_memory_mib=min(part.vm_memory_mib, 1))
     if isinstance(part, JobForm | SlotForm | Startd):

@@ -3,6 +3,8 @@
 from typing import Any
 
 import altair as alt
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -45,11 +47,11 @@ def shown_range_mib(run: Run) -> int:
 def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
     """The slot that a one-core job gets on an empty machine of the class, by its request."""
     pool, requests_mib = run.pool, np.unique(np.linspace(0, top_mib, _MAX_EVALUATIONS + 1).clip(1).astype(np.int64))
-    slots = pool.slots_of(class_name)
+    slots = pool.slots_of(class_name).reset_index(drop=True)
     if slots.empty:
         return pd.Series(np.nan, requests_mib)
     largest = slots.sort_values(["partitionable", "memory_mib"]).index[-1]
-    config, empty_pool = run.policy.config, EmptyPool(run.policy.config, pool)
+    config, empty_pool = run.policy.config, EmptyPool(run.policy.config, replace(pool, slots=slots))
 
     def sizes_mib(job: Submission, requests_mib: Array) -> Array:
         trials = empty_pool.tried(job, in_full=False)
