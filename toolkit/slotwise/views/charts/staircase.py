@@ -1,10 +1,9 @@
 """Request against slot size, and under it how the jobs' requests are spread."""
 
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
