@@ -6,7 +6,7 @@ from slotwise.figures import in_unit, rough_percent
 from slotwise.metrics.agreement import Backtest
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, section
 
-_LABELS = {
+LABELS = {
     "slot size": "Mean slot",
     "wait": "Mean wait",
     "busy cores": "Cores busy for a quarter of the time",
@@ -19,7 +19,7 @@ def agreement(result: Backtest, style: str = "") -> list[Block]:
     blocks: list[Block] = [Text(result.verdict, style)]
     rows = [
         (
-            _LABELS[row.figure],
+            LABELS[row.figure],
             *(in_unit(value, row.unit) for value in (row.recorded, row.replayed, row.tolerance)),
             "yes" if row.agrees else "no",
         )
