@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from slotwise.studies.site.read import read_site as read_site
     from slotwise.studies.slots import slots as slots
     from slotwise.studies.sweep import sweep as sweep
+    from slotwise.studies.verify.verify import verify as verify
     from slotwise.studies.vms import vms as vms
     from slotwise.views.charts import gallery
     from slotwise.views.explorer.explorer import explore as explore
@@ -79,6 +80,7 @@ _HOMES = {
     "rollout": "studies.rollout",
     "slots": "studies.slots",
     "sweep": "studies.sweep",
+    "verify": "studies.verify.verify",
     "vms": "studies.vms",
 }
 
