@@ -18,6 +18,7 @@ from slotwise.views.pages import (
     rollout,
     slots,
     sweep,
+    verify,
     vms,
 )
 
@@ -35,5 +36,19 @@ def _of_a_table(result: Tabular) -> Page:
     return slots.page(result) if result.study == "slots" else vms.page(result)
 
 
-for _module in (advise, backtest, check, compare, diagnose, explain, profile, recommend, replay, risk, rollout, sweep):
+for _module in (
+    advise,
+    backtest,
+    check,
+    compare,
+    diagnose,
+    explain,
+    profile,
+    recommend,
+    replay,
+    risk,
+    rollout,
+    sweep,
+    verify,
+):
     page_of.register(_module.page)
