@@ -20,17 +20,20 @@ from slotwise.studies.diagnose.diagnose import Diagnosis
 from slotwise.studies.formula import Formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.sweep import Sweep, overcommit_sweep
+from slotwise.studies.verify.verify import Verification
 from slotwise.views.charts import advised_sizes as advised
 from slotwise.views.charts import choices, leftovers, over_time, usage, vms, waits
 from slotwise.views.charts import ledger as ledgers
 from slotwise.views.charts import machine_map as maps
 from slotwise.views.charts import staircase as stairs
 from slotwise.views.charts.causes import causes_chart, causes_panel
+from slotwise.views.charts.outcome import outcome_chart, outcome_panel
 from slotwise.views.charts.panel import Panel, standalone
 
 __all__ = [
     "advised_sizes",
     "causes",
+    "outcome",
     *("busy_cores", "free_resources", "ledger", "ledger_over_time", "machine_map", "request_against_use"),
     *("risk_against_overcommit", "slot_sizes", "staircase", "sweep", "trade_off", "vm_budgets", "waits_by_size"),
 ]
@@ -246,6 +249,24 @@ def causes(result: Diagnosis) -> Any:
     >>> chart = sw.charts.causes(sw.diagnose(*sw.samples.case("overcommit-restart")))
     """
     return standalone(causes_chart(), causes_panel(result))
+
+
+def outcome(result: Verification) -> Any:
+    """A later history beside its replays under the old policy and the new.
+
+    Args:
+        result: what `verify` gave.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> today, machines, jobs = sw.samples.case("overcommit-restart")
+    >>> history = jobs.assign(recorded_start_s=jobs["submit_s"] + 60)
+    >>> after = sw.Scenario(today.updated(MEMORY=64_000), machines, history)
+    >>> chart = sw.charts.outcome(sw.verify(sw.Scenario(today, machines, jobs), after))
+    """
+    return standalone(outcome_chart(), outcome_panel(result))
 
 
 def trade_off(result: Recommendation) -> Any:
