@@ -120,7 +120,9 @@ def with_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     """Gives a subcommand the options for its inputs, checks its outputs against them, and reads them."""
     parameters = inspect.signature(function).parameters
     wanted = [name for name in _INPUTS if name in parameters]
-    shared = {"chosen_sample", "site_folder"}.union(*(_INPUTS[name].options for name in wanted))
+    shared = {option for name in wanted for option in _INPUTS[name].options}
+    if shared:
+        shared |= {"chosen_sample", "site_folder"}
     own = [each for each in parameters.values() if each.name not in wanted]
     marks = {each.name: _mark_of(each) for each in own}
 
