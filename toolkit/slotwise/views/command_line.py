@@ -39,6 +39,7 @@ _ASSUMPTIONS = {
     "replay": _OF_A_REPLAY,
     "backtest": _OF_A_REPLAY,
     "rollout": _OF_A_REPLAY,
+    "verify": _OF_A_REPLAY,
 }
 _SAID_BY_OTHERS = ("vary", "max_risk")
 _STUDY_FILE = "studied.slotwise"
@@ -101,6 +102,8 @@ class CommandLine:
 
     def text(self, report_file: str) -> str:
         file = _plainly_a_path(report_file)
+        if self._study == "verify":
+            return _joined(["verify", *self._two_sites(), *self._options(), *self._arguments(), "--report", file])
         if self._study != "compare":
             return _joined([self._study, *self._words(), "--report", file])
         saved = self._found.get("study")
@@ -114,6 +117,18 @@ class CommandLine:
             return text
         self.python_first, self.copies, self.paths = [f'sw.Study.of(result).save("{_STUDY_FILE}")'], [], []
         return _joined(["report", file, "--study", _STUDY_FILE])
+
+    def _two_sites(self) -> list[str]:
+        words = []
+        for names in (("baseline", "machines", "jobs"), ("config", "new-machines", "new-jobs")):
+            found = [self._found[name] for name in names]
+            config, policy = found[0], self._inputs.policies[names[0]]
+            is_one_site = all(each.site == config.site and each.files == config.files for each in found)
+            if not (config.site and is_one_site and config.as_read and lines_after(config.as_read, policy) == []):
+                raise NoCommandError("the command takes two sites just as their folders hold them")
+            words += self._named("site", config, config.paths[:1])[1:]
+        before, after = (self._inputs.policies[name].release for name in ("baseline", "config"))
+        return [*words, "--release", before, *(["--new-release", after] if after != before else [])]
 
     def _words(self) -> list[str]:
         inputs = self._inputs

@@ -24,7 +24,7 @@ def provenance(
     result: Result, file_name: str, disguised: Inputs | None = None, file_named: FileNamed | None = None
 ) -> list[Block]:
     """`disguised` is the result's inputs with their names replaced. Given those, it shows no name of the site's."""
-    inputs, found = result.inputs, _found(result.inputs)
+    inputs, found = result.inputs, _found(result.inputs, result.study)
     named = _without_names(file_named) if disguised else str
     rows = [(name, _printable(_described(each, inputs.policies.get(name), named))) for name, each in found.items()]
     files = dict.fromkeys(file for each in found.values() for file in each.files if file.path != os.devnull)
@@ -36,11 +36,12 @@ def provenance(
     return [*blocks, *_how_to_make_it(command, file_name, keeps_names=disguised is None)]
 
 
-def _found(inputs: Inputs) -> dict[str, Provenance]:
+def _found(inputs: Inputs, study: str) -> dict[str, Provenance]:
     """By the option that gives each."""
     found = {"study": input_files.of_file(inputs.saved_study)} if inputs.saved_study else {}
     for name, policy in inputs.policies.items():
-        found[name] = input_files.of_policy(policy, inputs.policies.get("baseline", policy).release)
+        read_as = policy if study == "verify" else inputs.policies.get("baseline", policy)
+        found[name] = input_files.of_policy(policy, read_as.release)
     for name, table in inputs.tables.items():
         found[name] = input_files.of_table(table, inputs.tables.get("jobs") if name.endswith("machines") else None)
     if inputs.submit_file:
