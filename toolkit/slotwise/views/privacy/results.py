@@ -24,6 +24,7 @@ from slotwise.studies.formula import Formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.replay import replay
 from slotwise.studies.sweep import Sweep
+from slotwise.studies.verify.verify import verify
 from slotwise.views.privacy.inputs import Renaming, with_text_cells
 from slotwise.views.privacy.sentences import Restated
 
@@ -105,10 +106,11 @@ class Pseudonyms(Naming):
         given["seeds"] = min(given.get("seeds", _MOST_SEEDS), _MOST_SEEDS)
         given |= {"table": next(iter(tables.values()), None), "vm_memory_mib": given.get("vm_memory")}
         study = getattr(import_module("slotwise"), result.study)
-        if study is compare:
+        if study in (compare, verify):
             later = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
             given |= {"baseline": Scenario(given["baseline"], tables["machines"], tables["jobs"])}
             given |= {"proposal": Scenario(given["policy"], *later), "machines": None, "jobs": None}
+            given |= {"before": given["baseline"], "after": given["proposal"]}
         elif isinstance(result, Sweep):
             study = replay
         return study(**{name: given[name] for name in inspect.signature(study).parameters if name in given})
