@@ -159,8 +159,10 @@ class Site:
                 file.write(text)
 
     def go_back(self, plan):
-        """By the commands of the last step, on this site's own files."""
-        for words in map(shlex.split, re.findall(r"(?m)^[^#].*", plan.steps["commands"].iloc[-1])):
+        """By the commands of the way back, on this site's own files."""
+        for words in map(
+            shlex.split, re.findall(r"(?m)^[^#].*", plan.steps.set_index("step")["commands"]["The way back"])
+        ):
             if words[0] == "rm":
                 for file in [file for host in self.hosts.values() for file in host.home.rglob(Path(words[1]).name)]:
                     file.unlink()

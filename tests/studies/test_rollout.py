@@ -26,7 +26,8 @@ def test_each_line_goes_to_its_role_with_what_it_needs():
     }
     assert plan.steps["commands"][0] == "condor_restart -peaceful -startd -name small-01 -name large-1"
     assert plan.batches["batch"].value_counts(sort=False).tolist() == [2, 4, 4, 4]
-    assert plan.steps["step"].iloc[-1] == "The way back"
+    assert plan.steps["step"].iloc[-2:].tolist() == ["The way back", "Verify"]
+    assert plan.steps["commands"].iloc[-1].endswith("slotwise verify before after")
 
 
 def test_a_reconfig_restarts_nothing():

@@ -40,7 +40,7 @@ def test_a_new_rule_stops_the_running_jobs_that_break_it(lines):
     assert stopped(plan)["new rules"] == 2
     assert "it stops 2 of 5 jobs" in plan.verdict
     assert not is_called_harmless(plan)
-    assert "condor_release" in plan.steps["what"].iloc[-1]
+    assert "condor_release" in plan.steps["what"].iloc[-2]
 
 
 @pytest.mark.parametrize(

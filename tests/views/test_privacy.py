@@ -149,7 +149,7 @@ def test_a_plans_files_keep_their_names(studies):
     plan = studies["rollout"]()
     shown = Pseudonyms(plan.inputs).result(plan)
     assert list(shown.files["name"]) == list(plan.files["name"])
-    assert all(name in shown.steps["commands"].iloc[-1] for name in plan.files["name"])
+    assert all(name in shown.steps["commands"].iloc[-2] for name in plan.files["name"])
 
 
 def test_a_pick_stays_valid_and_is_said_to_have_stand_ins(tmp_path):

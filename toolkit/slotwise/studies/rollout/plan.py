@@ -58,7 +58,7 @@ class Rollout(Result):
     fragments: dict[str, str]
     """The config text of `files` and `edits`, by the machines that get it."""
     steps: pd.DataFrame
-    """step, what, commands. The last one is the way back."""
+    """step, what, commands. The last two are the way back, and `verify`."""
     batches: pd.DataFrame
     """The execute machines that change: machine, batch (0 is the canary), the total_memory_mib to expect, the role
     whose file it gets, and takes_effect."""
