@@ -30,6 +30,14 @@ class Step(NamedTuple):
     commands: str
 
 
+_VERIFY = Step(
+    "Verify",
+    "If the change stays, read the site again after a week or so of jobs. Set it beside the folder that `slotwise "
+    "import --out before` wrote before the first step, to see where the change is in effect and whether it worked.",
+    "slotwise import --out after\nslotwise verify before after",
+)
+
+
 def steps_table(
     deliveries: Sequence[Delivery], changes: pd.DataFrame, batches: pd.DataFrame, stops_jobs: bool
 ) -> pd.DataFrame:
@@ -46,6 +54,7 @@ def steps_table(
     ]
     if steps:
         steps.append(_way_back(list(reversed(by_role.values())), changes, stops_jobs))
+        steps.append(_VERIFY)
     return pd.DataFrame(steps, columns=list(Step._fields))
 
 

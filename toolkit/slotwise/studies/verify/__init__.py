@@ -1,0 +1,1 @@
+"""Whether a change is in effect, and whether it did what a replay says."""

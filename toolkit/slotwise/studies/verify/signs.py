@@ -1,0 +1,138 @@
+"""What single jobs show of the policy that they ran under.
+
+A sign has a `time_s` and a `weight`: about 1 for a job that speaks for the new policy, and -1 for the old.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.simulation.run import Run
+
+OLD, NEW, UNTOLD = "old", "new", ""
+_ENOUGH, _MAJORITY, _LASTING_SHARE = 4, 2 / 3, 0.1
+_PERIODS = 10
+_REUSE_S = 30
+"""A claim takes its next job within this time."""
+_ROUNDING, _NEARLY_FULL, _OF_AN_EXCESS = 1.02, 0.7, 4
+TO_DATE_BY_ROOM = 4 * _ENOUGH
+"""A machine can stop short of its size for a good while by chance."""
+
+
+class State(NamedTuple):
+    policy: str = UNTOLD
+    since_s: float = np.nan
+    """When the new policy took over, if the old one shows before that."""
+
+
+def state_of(signs: pd.DataFrame, to_date: float = _ENOUGH) -> State:
+    """The policy under which the last signs stand. It is dated if the old one's signs before it weigh `to_date`."""
+    ordered = signs.sort_values("time_s", kind="stable")
+    weights = ordered["weight"].to_numpy(np.float64)
+    new_from, old_from = _turn(weights), _turn(-weights)
+    if new_from > old_from:
+        is_dated = -weights[:new_from].sum() >= to_date
+        return State(NEW, float(ordered["time_s"].iloc[new_from]) if is_dated else np.nan)
+    if old_from and -weights[old_from:].sum() >= _LASTING_SHARE * np.abs(weights).sum():
+        return State(OLD)
+    return State(NEW if _clearly(weights) else OLD if _clearly(-weights) else UNTOLD)
+
+
+def _turn(weights: Array) -> int:
+    """Where negative signs give way to positive ones, or 0.
+
+    Like jobs come together, so each side must far outweigh the longest run of its kind that chance left in the other.
+    """
+    if not len(weights):
+        return 0
+    at = int(np.cumsum(weights[::-1])[::-1].argmax())
+    sides = (-weights[:at], weights[at:])
+    is_turn = all(_clearly(own) and own.sum() > 2 * _heaviest_run(-other) for own, other in (sides, sides[::-1]))
+    return at if is_turn else 0
+
+
+def _heaviest_run(weights: Array) -> float:
+    totals = np.append(0, np.cumsum(weights))
+    return float((totals - np.minimum.accumulate(totals)).max())
+
+
+def _clearly(weights: Array) -> bool:
+    return bool(weights.sum() >= _ENOUGH and weights.clip(0).sum() >= _MAJORITY * np.abs(weights).sum())
+
+
+def slot_signs(runs: pd.DataFrame, old_mib: pd.Series, new_mib: pd.Series) -> pd.DataFrame:
+    """The jobs whose slot is the one that only one policy carves for them. A reused claim has another job's size."""
+    sized = runs.dropna(subset="slot_mib")
+    ends = sized[["place", "user", "slot_mib"]].assign(ended_s=sized["end_s"]).sort_values("ended_s")
+    starts = sized.reset_index(names="row").sort_values("time_s")
+    starts = pd.merge_asof(
+        starts, ends, left_on="time_s", right_on="ended_s", by=["place", "user", "slot_mib"], tolerance=_REUSE_S
+    ).set_index("row")
+    is_old, is_new = (starts["slot_mib"] == sizes.reindex(starts.index) for sizes in (old_mib, new_mib))
+    signs = starts.assign(weight=np.where(is_new, 1.0, -1.0))
+    return signs[(is_old != is_new) & starts["ended_s"].isna()][["place", "time_s", "weight"]]
+
+
+def room_signs(runs: pd.DataFrame, replays: Sequence[Run], place_of_machine: Array) -> pd.DataFrame:
+    """Holding more than the smaller policy offers proves the larger one.
+
+    Stopping just short of that speaks for the smaller one, as far as the larger one's replay goes on there.
+    """
+    signs = [pd.DataFrame({"place": [], "time_s": [], "weight": []})]
+    for resource, held, replayed in _held(runs, replays, place_of_machine):
+        old, new = (
+            np.bincount(place_of_machine[slots["machine_row"]], slots[resource], len(place_of_machine))
+            for slots in (each.pool.slots for each in replays)
+        )
+        smaller, places = np.minimum(old, new), held["place"].to_numpy()
+        for larger, direction, its_replay in ((old, -1, replayed[0]), (new, 1, replayed[1])):
+            is_larger = (larger > _ROUNDING * smaller) & (smaller > 0)
+            if not is_larger.any():
+                continue
+            fill, replayed_fill = (_levels(each) / smaller.clip(1)[each["place"]] for each in (held, its_replay))
+            nearly_full = its_replay.assign(goes_on=replayed_fill > _ROUNDING)[
+                is_larger[its_replay["place"]] & (replayed_fill > _NEARLY_FULL)
+            ]
+            weights = np.where(fill > _ROUNDING, _OF_AN_EXCESS, -_share_going_on(nearly_full, held))
+            signs.append(held.assign(weight=direction * weights)[is_larger[places] & (fill > _NEARLY_FULL)])
+    return pd.concat(signs)[["place", "time_s", "weight"]]
+
+
+def _share_going_on(nearly_full: pd.DataFrame, runs: pd.DataFrame) -> Array:
+    """For each run, how often the replay passes the smaller size: on its machine, and in the pool at about its time."""
+    if nearly_full.empty:
+        return np.zeros(len(runs))
+    ordered = nearly_full.sort_values("time_s")
+    around = ordered["goes_on"].rolling(max(len(ordered) // _PERIODS, 1), 1, center=True).mean()
+    there = runs["place"].map(ordered.groupby("place")["goes_on"].mean()).fillna(0)
+    return np.minimum(there.to_numpy(), np.interp(runs["time_s"], ordered["time_s"], around))
+
+
+def _held(
+    runs: pd.DataFrame, replays: Sequence[Run], place_of_machine: Array
+) -> Iterator[tuple[str, pd.DataFrame, list[pd.DataFrame]]]:
+    """By resource, the recorded runs and each replay's. With no recorded slot, all count the least that a job gets."""
+    attempts = [each.occupancy[each.occupancy["row"].isin(runs.index)] for each in replays]
+    attempts = [each.assign(place=place_of_machine[each["machine_row"]], time_s=each["start_s"]) for each in attempts]
+    yield "cpus", runs.assign(amount=runs["cpus"]), [each.assign(amount=each["cpus"]) for each in attempts]
+    sizes = [each.jobs["request_memory_mib"] for each in replays]
+    sizes += [each.groupby("row")["fitted_memory_mib"].min() for each in attempts]
+    least_mib = pd.concat(sizes, axis="columns").min(axis="columns").reindex(runs.index).fillna(0)
+    unrecorded_mib = least_mib.where(runs["slot_mib"].isna())
+    yield (
+        "memory_mib",
+        runs.assign(amount=runs["slot_mib"].fillna(least_mib)),
+        [each.assign(amount=each["row"].map(unrecorded_mib).fillna(each["slot_memory_mib"])) for each in attempts],
+    )
+
+
+def _levels(runs: pd.DataFrame) -> pd.Series:
+    """What each run's place holds once it has started. Whole seconds can make one job seem to overlap the next."""
+    amounts, count = runs["amount"].to_numpy(np.float64), len(runs)
+    times_s = np.concatenate([runs["time_s"], np.maximum(runs["end_s"] - 2, runs["time_s"])])
+    order, levels = np.lexsort((times_s, np.tile(runs["place"], 2))), np.zeros(2 * count)
+    levels[order] = np.cumsum(np.concatenate([amounts, -amounts])[order])
+    return pd.Series(levels[:count], runs.index)
