@@ -6,7 +6,7 @@ from slotwise.figures import amount, duration, percent, signed
 from slotwise.metrics.measures import KILLS, WAIT
 from slotwise.studies.diagnose.diagnose import SOUND, Diagnosis
 from slotwise.studies.diagnose.levers import USERS
-from slotwise.views.document import Block, Chart, Code, Heading, Page, Text, section, table_of
+from slotwise.views.document import Block, Chart, Code, Heading, Page, ShownColumn, Text, section, table_of
 from slotwise.views.pages.standing import standing
 
 _MOST_USERS = 10
@@ -26,15 +26,21 @@ def causes(result: Diagnosis) -> list[Block]:
     proposed = result.table.merge(result.tried[["cause", "lever", "noise", WAIT, KILLS]], "left", ["cause", "lever"])
     has_band = proposed["noise"].notna() & (result.demand == "saturated")
     gains = proposed["core_hours"].map(amount) + (" ±" + proposed["noise"].map(amount)).where(has_band, "")
-    columns = {"cause": "cause", "lever": "lever", "core-hours": ("gain", str), "of the pool's": ("share", percent)}
+    columns: dict[str, ShownColumn] = {
+        "cause": "cause",
+        "lever": "lever",
+        "core-hours": ("gain", str),
+        "of the pool's": ("share", percent),
+    }
     if proposed[WAIT].notna().any():
         columns |= {"mean wait": (WAIT, _signed_duration), "kills": (KILLS, signed)}
-    table = table_of(proposed.assign(gain=gains), columns)  # type: ignore[arg-type]
+    table = table_of(proposed.assign(gain=gains), columns)
     return [Heading("The causes"), Chart("causes", (result,)), *table, Text(result.notes[0], "aside")]
 
 
 def _details(result: Diagnosis) -> list[Block]:
-    tried, lines = result.tried, []
+    tried = result.tried
+    lines: list[Block] = []
     for row in tried[tried["outcome"].isin(SOUND) & (tried["config"] != "")].itertuples():
         lines += [Text(f"To {row.lever}:"), Code(row.config, True)]
     if lines:
@@ -63,11 +69,11 @@ def _details(result: Diagnosis) -> list[Block]:
         tried[~tried["lever"].isin(result.table["lever"])],
         {"cause": "cause", "lever": "lever", "core-hours": ("core_hours", signed), "outcome": "outcome"},
     )
-    parts = {
+    parts: dict[str, list[Block]] = {
         "Lines to try": lines,
         "Where gains overlap": overlaps,
         "Who asks for too much": users,
         "Also tried": others,
     }
-    blocks = [block for heading, own in parts.items() if own for block in (Heading(heading), *own)]
+    blocks: list[Block] = [block for heading, own in parts.items() if own for block in [Heading(heading), *own]]
     return [*blocks, *section("Notes", result.notes[1:])]
