@@ -62,10 +62,7 @@ def effect_of(
     runs, place_of_machine = _recorded_runs(sides[1].intake.jobs, new)
     by_slot, by_default = _by_slots(sides, runs, setups, place_of_machine, has_no_request)
     by_room = room_signs(runs, replays, place_of_machine)
-    states = [
-        {place: state_of(own) for place, own in by_slot.groupby("place")},
-        {place: state_of(own, TO_DATE_BY_ROOM) for place, own in by_room.groupby("place")},
-    ]
+    states = [{place: state_of(own) for place, own in by_slot.groupby("place")}, _room_states(by_room)]
     started_s = column_of(new.classes, "startd_start_s").to_numpy()[new.machines["class_row"]]
     rows = [
         _judged(ads, *(each.get(place, State()) for each in states), up_s, runs["time_s"].max())
@@ -80,21 +77,30 @@ def effect_of(
     return Effect(table[~new.has_left].reset_index(drop=True), state_of(pd.concat([request_signs, by_default])))
 
 
+def _room_states(signs: pd.DataFrame) -> dict[Any, State]:
+    """One machine can stay below its old size for long by chance. A rollout shows on most at once."""
+    states = {place: state_of(own, TO_DATE_BY_ROOM) for place, own in signs.groupby("place")}
+    are_dated = [not np.isnan(state.since_s) for state in states.values() if state.policy == NEW]
+    if 2 * sum(are_dated) > len(are_dated):
+        return states
+    return {place: state._replace(since_s=np.nan) for place, state in states.items()}
+
+
 def _setups(pool: Pool) -> list[tuple[Any, ...]]:
-    """For each machine, its slots: the rules, the kind, the cores and the memory of each."""
+    """For each machine, its distinct slots as rules, kind, cores and memory; and then the count of all."""
     rules = [replace(startd, ignored=()) for startd in pool.startds]
     slots: list[list[Any]] = [[] for _ in range(len(pool.machines))]
     columns = ["machine_row", "startd", "partitionable", "cpus", "memory_mib"]
     for machine_row, startd, *shape in pool.slots[columns].to_numpy().tolist():
         slots[machine_row].append((rules[startd], *shape))
-    return [tuple(dict.fromkeys(own)) + (len(own),) for own in slots]
+    return [(*dict.fromkeys(own), len(own)) for own in slots]
 
 
 def _recorded_runs(jobs: pd.DataFrame, pool: Pool) -> tuple[pd.DataFrame, Any]:
     """The jobs that ran in one piece, each with its place. That is its machine, or the pool if no job names one."""
     keys = startd_key(pool.machines["machine"]).drop_duplicates(keep=False)
     hosts = column_of(jobs, "recorded_machine").dropna()
-    places = startd_key(hosts).map(pd.Series(keys.index, keys)).reindex(jobs.index)
+    places = startd_key(hosts).map(pd.Series(keys.index, keys)).astype(float).reindex(jobs.index)
     place_of_machine = np.arange(len(pool.machines))
     if places.isna().all():
         places, place_of_machine = places.fillna(0), np.zeros_like(place_of_machine)
@@ -112,7 +118,7 @@ def _recorded_runs(jobs: pd.DataFrame, pool: Pool) -> tuple[pd.DataFrame, Any]:
 def _by_slots(
     sides: Sequence[Simulation], runs: pd.DataFrame, setups: list[Any], place_of_machine: Any, has_no_request: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Signs of the machines' rules, from jobs that ask the same under both policies; and of the default, from others."""
+    """Signs of the machines' rules, from jobs that ask the same under both policies, and of the default."""
     kinds = defaultdict(list)
     for machine_row, pair in enumerate(setups):
         # A partitionable slot carves alike whatever its size.
@@ -143,7 +149,7 @@ def _judged(ads: str, sizes: State, room: State, startd_start_s: float, last_s: 
     """The slot ads are newer than any job, so on memory and cores they have the last word."""
     by_jobs = next((policy for policy in (OLD, NEW) if policy in (sizes.policy, room.policy)), UNTOLD)
     since_s = np.fmax(sizes.since_s, room.since_s)
-    if ads == NEW and not (room.policy == NEW and np.isnan(room.since_s)):
+    if ads == NEW and (room.policy != NEW or startd_start_s <= room.first_s or not np.isnan(room.since_s)):
         restart_s = np.fmin(room.since_s, startd_start_s)
         since_s = np.fmax(sizes.since_s, last_s if room.policy == OLD and np.isnan(restart_s) else restart_s)
     # Jobs from before the restart that the ads show had the old slots too.

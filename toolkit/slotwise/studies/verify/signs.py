@@ -26,6 +26,8 @@ class State(NamedTuple):
     policy: str = UNTOLD
     since_s: float = np.nan
     """When the new policy took over, if the old one shows before that."""
+    first_s: float = np.nan
+    """The first of the signs that show the new policy."""
 
 
 def state_of(signs: pd.DataFrame, to_date: float = _ENOUGH) -> State:
@@ -34,11 +36,13 @@ def state_of(signs: pd.DataFrame, to_date: float = _ENOUGH) -> State:
     weights = ordered["weight"].to_numpy(np.float64)
     new_from, old_from = _turn(weights), _turn(-weights)
     if new_from > old_from:
-        is_dated = -weights[:new_from].sum() >= to_date
-        return State(NEW, float(ordered["time_s"].iloc[new_from]) if is_dated else np.nan)
+        first_s = float(ordered["time_s"].iloc[new_from])
+        return State(NEW, first_s if -weights[:new_from].sum() >= to_date else np.nan, first_s)
     if old_from and -weights[old_from:].sum() >= _LASTING_SHARE * np.abs(weights).sum():
         return State(OLD)
-    return State(NEW if _clearly(weights) else OLD if _clearly(-weights) else UNTOLD)
+    if _clearly(weights):
+        return State(NEW, first_s=float(ordered["time_s"][weights > 0].iloc[0]))
+    return State(OLD if _clearly(-weights) else UNTOLD)
 
 
 def _turn(weights: Array) -> int:

@@ -51,15 +51,13 @@ def figures_table(earlier: Backtest | None, old: Backtest, new: Backtest) -> pd.
         most = table.loc[["kills"], ["old_policy", "new_policy"]].to_numpy().max()
         table.loc["kills", "noise"] = max(table["noise"]["kills"], 2 * np.sqrt(most))
     table["differs"] = (table["new_policy"] - table["old_policy"]).abs() > table["noise"]
-    lead, fits_neither = _lead(table), ~(before["agrees"] | after["agrees"])
-    table["nearer"] = np.select([fits_neither, lead > 1, lead < -1], [NEITHER, NEW, OLD], UNTOLD)
-    return table.reset_index()
-
-
-def _lead(table: pd.DataFrame) -> pd.Series:
-    """By how many times the noise the history is nearer to the new policy."""
     from_old, from_new = ((table["recorded"] - table[side]).abs() for side in ("old_policy", "new_policy"))
-    return (from_old - from_new) / table["noise"].where(table["noise"] > 0)
+    cases = [
+        ~(before["agrees"] | after["agrees"]),
+        *(lead > table["noise"] for lead in (from_old - from_new, from_new - from_old)),
+    ]
+    table["nearer"] = np.select(cases, [NEITHER, NEW, OLD], UNTOLD)
+    return table.reset_index()
 
 
 def judged(evidence: Evidence) -> tuple[str, str]:
@@ -95,13 +93,17 @@ def _by_figures(evidence: Evidence) -> tuple[str, str]:
         reason = named(evidence.later.unsettled)
     elif not table["differs"].any():
         reason = "on these jobs the two policies differ by less than two real runs of one do"
-    elif OLD in nearer or not (
-        _lead(table)[table["differs"]].sum() > 0 if is_seen else nearer.get(NEW, set()) & off_old
-    ):
+    elif OLD in nearer or not (_bears_out(table) if is_seen else nearer.get(NEW, set()) & off_old):
         reason = "the history is not clearly nearer to the new policy than to the old"
     else:
         return AS_PREDICTED, "The change did as predicted."
     return CANNOT_TELL, f"Slotwise cannot tell whether the change worked: {reason}."
+
+
+def _bears_out(table: pd.DataFrame) -> bool:
+    """Whether a figure that the change moves is where the new policy puts it."""
+    is_close = (table["recorded"] - table["new_policy"]).abs() <= table["noise"]
+    return bool((table["differs"] & (is_close | (table["nearer"] == NEW))).any())
 
 
 def _obstacle(evidence: Evidence) -> str:

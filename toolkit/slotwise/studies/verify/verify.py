@@ -139,7 +139,7 @@ def verify(
     then = prepare(before.policy, pool, earlier_jobs, before.policy, presume_default, assumptions)
     earlier = footing(then, then, backtest_if_recorded(then, seed))
     # The later site is today's, and the old policy is what is tried on it.
-    later = footing(replays.sides[1], replays.sides[0], replays.backtests[1])
+    later = footing(_with_old_slots_explained(*replays.sides), replays.sides[0], replays.backtests[1])
     later = replace(later, unsettled=[*later.unsettled, *_without_earlier_config(old, after.machines)])
     table, changes = figures_table(earlier.backtest, *replays.backtests), _changes(old, new)
     has_change = bool(len(changes) or later.unsettled or (effect.machines["in_effect"] != UNCHANGED).any())
@@ -203,6 +203,13 @@ def _first_moment(since_s: float | None, earlier: pd.DataFrame, later: pd.DataFr
         cause = f"no job of the later history was submitted from {excerpt(since_s)} on"
         raise InputError(cause, f"Give seconds on the clock of submit_s, up to {last_s:.0f}")
     return float(since_s), []
+
+
+def _with_old_slots_explained(old: Simulation, new: Simulation) -> Simulation:
+    """Slot ads that still show the old policy cast no doubt on the config: the change has not reached them."""
+    hosts = new.pool.machines
+    unexplained = hosts["unlike_ads"].where(old.pool.machines["unlike_ads"] != "", "")
+    return replace(new, pool=replace(new.pool, machines=hosts.assign(unlike_ads=unexplained)))
 
 
 def _without_earlier_config(old: Policy, machines: pd.DataFrame) -> list[Unsettled]:
