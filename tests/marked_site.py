@@ -11,7 +11,7 @@ MARKER = "qzmark"
 STUDIES = (
     *("compare", "compare-hardware", "replay", "replay-named-jobs", "risk", "backtest", "sweep", "recommend"),
     *("rollout", "check", "explain", "explain-clause", "formula", "formula-macro", "profile", "profile-machines"),
-    *("advise", "advise-by-attribute", "diagnose", "diagnose-config", "slots", "vms"),
+    *("advise", "advise-by-attribute", "diagnose", "diagnose-config", "slots", "verify", "vms"),
 )
 CONFIG = """\
 # QZcomment
@@ -179,5 +179,9 @@ def studies(folder):
         "profile": lambda: sw.profile(jobs),
         "profile-machines": lambda: sw.profile(machines),
         "slots": lambda: sw.slots(proposal, machines),
+        "verify": lambda: sw.verify(
+            sw.Scenario(today, machines, jobs),
+            sw.Scenario(proposal, other_machines.assign(recorded_memory_mib=[15872, 8192]), jobs),
+        ),
         "vms": lambda: sw.vms(today.updated(VM_MEMORY=4096), machines, 1024),
     }
