@@ -95,6 +95,15 @@ def test_gains_that_spend_the_same_memory_are_said_to_overlap():
     assert pair["together_core_hours"] < 0.7 * pair["apart_core_hours"] and "overlap" in result.verdict
 
 
+def test_overcommit_spends_only_what_users_leave_unused():
+    """A third of the slots' memory is asked for and not used. Most of the rest goes to the default."""
+    history = stream(0, peak_memory_mib=1000)
+    history["request_memory_mib"] = np.where(history["user"] == "ann", 9216, np.nan)
+    result = sw.diagnose(policy(JOB_DEFAULT_REQUESTMEMORY=8192), POOL, history)
+    factors = result.table["config"].str.extract(r"^MEMORY = ([\d.]+)")[0].dropna().astype(float)
+    assert result.table["cause"][0] == levers.DEFAULT and len(factors) == 1 and factors.max() <= 1.5
+
+
 def test_two_causes_that_hide_each_other_are_found():
     history = stream(0, request_memory_mib=np.nan, peak_memory_mib=between(700, 1000))
     result = sw.diagnose(policy(JOB_DEFAULT_REQUESTMEMORY=4096, **ROUNDED), POOL, history)

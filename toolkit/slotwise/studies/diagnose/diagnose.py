@@ -128,7 +128,7 @@ def diagnosis_of(inputs: Inputs, today: Simulation, ground: Footing, seed: int) 
             [each for each, its in zip(found, outcomes, strict=True) if its == kind] for kind in SOUND
         )
         relievers = [(cause, gains.as_they_came(gain)) for cause, gain in relievers]
-        relievers.sort(key=lambda each: -each[1].core_hours)
+        relievers = sorted((each for each in relievers if each[1].core_hours > 0), key=lambda each: -each[1].core_hours)
         report(0.8)
         overlaps = _overlaps(gains, gainers)
     tried = _rows(gains, today.policy, found, gains.pool_core_hours).assign(outcome=pd.Series(outcomes, dtype="str"))
@@ -203,15 +203,13 @@ def _only_together(gains: Gains, found: list[Found]) -> list[Found]:
 
 
 def _overlaps(gains: Gains, proposed: list[Found]) -> pd.DataFrame:
-    """From one seed, on which both levers' own gains are known too."""
     best = list({cause: (cause, gain) for cause, gain in reversed(proposed)}.values())
     pairs = list(itertools.combinations(sorted(best, key=lambda each: -each[1].core_hours)[:_MOST_PAIRED], 2))
     joint = side_by_side(lambda pair: gains.of(together(gain.change for _, gain in pair), only_work=True), pairs)
     rows = []
     for ((cause, first), (other, second)), both in zip(pairs, joint, strict=True):
-        apart = first.core_hours + second.core_hours
         if both.simulation:
-            rows.append((cause, other, apart, apart + both.core_hours - first.by_seed[0] - second.by_seed[0]))
+            rows.append((cause, other, first.core_hours + second.core_hours, gains.in_full(both).core_hours))
     return pd.DataFrame(rows, columns=_OVERLAP_COLUMNS)
 
 

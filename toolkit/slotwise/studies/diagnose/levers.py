@@ -123,11 +123,12 @@ def _default(today: Run, clusters: pd.Series) -> Lever:
     sizes = [upper_bound(peaks_mib, clusters), peaks_mib.max(), fitting_mib.max()]
     if (jobs["kills"] > 0).mean() > 0.5:  # Then no margin is needed to kill fewer than today.
         sizes[:2] = sizes[1::-1]
-    quantiles = defaults(today, peaks_mib.quantile([0.99, 0.95, 0.8]))
     if _share_in_slots(today, "default") < _LEAST_WASTE and (peaks_mib <= jobs["request_memory_mib"]).all():
         return Lever(DEFAULT, [])
-    is_todays = [{_rounded_up(size)} == set(jobs["request_memory_mib"]) for size in sizes]
-    changes = defaults(today, [size for size, is_same in zip(sizes, is_todays, strict=True) if not is_same])
+    changes, quantiles = (
+        defaults(today, [size for size in each if {_rounded_up(size)} != set(jobs["request_memory_mib"])])
+        for each in (sizes, peaks_mib.quantile([0.99, 0.95, 0.8]))
+    )
     return Lever(DEFAULT, changes or quantiles[:1], tuple(quantiles))
 
 
@@ -229,7 +230,7 @@ def _overcommit(today: Run, over: pd.DataFrame) -> Lever:
         for factor in usable_factors(today)
     }
     needed = HEADROOM * max(1 - _share_in_slots(today, "over_request"), 0.01)
-    own = [change for factor, change in changes.items() if factor > 1 <= 1 / needed]
+    own = [change for factor, change in changes.items() if 1 < factor <= 1 / needed]
     return Lever(USERS, own, tuple(changes.values()), is_ladder=True)
 
 

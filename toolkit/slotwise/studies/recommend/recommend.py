@@ -168,18 +168,19 @@ def _explore(search: Search, space: Mapping[str, Sequence[str]] | None, diagnosi
 
 
 def _choices(search: Search, diagnosis: Diagnosis) -> list[Choices]:
-    """The levers that are lines of config, with the largest causes first. A sound pool gets a shorter search."""
-    causes = list(diagnosis.table["cause"])
-    is_sound = not causes and search.tried[()].figures[RISK_BOUND] <= search.limits.max_risk
+    """The levers that are lines of config, with the largest causes first. Those get the longer search."""
+    causes, today = list(diagnosis.table["cause"]), search.testbed.today
+    trades_kills = search.tried[()].figures[KILLS] > 0 or search.limits != Limits()
     found = levers(search.today, search.history, search.others.clusters)
     choices = []
     for lever in sorted(found, key=lambda lever: [*causes, lever.cause].index(lever.cause)):
-        changes = [*lever.changes, *lever.further]
+        changes = lever.changes
         if lever.is_ladder:
             changes = list(lever.further)
-        elif is_sound and search.limits == Limits():
-            changes = lever.changes
-        settings = list({edits_of(each.lines): each.lines for each in changes if each.lines}.values())
+        elif lever.cause in causes or trades_kills:
+            changes = [*changes, *lever.further]
+        distinct = {edits_of(each.lines): each.lines for each in changes if each.lines}
+        settings = [lines for lines in distinct.values() if today.diff(today.overridden(lines))]
         if settings and lever.may_be_picked:
             choices.append(Choices(settings, lever.is_ladder))
     return choices

@@ -44,7 +44,7 @@ def _details(result: Diagnosis) -> list[Block]:
     for row in tried[tried["outcome"].isin(SOUND) & (tried["config"] != "")].itertuples():
         lines += [Text(f"To {row.lever}:"), Code(row.config, True)]
     if lines:
-        lines.append(Text("Try one with `compare`. `recommend` finds those that go together, with a margin.", "aside"))
+        lines.append(Text("Try one with `compare`, or let `recommend` find those that go together.", "aside"))
     overlaps = table_of(
         result.overlaps,
         {
