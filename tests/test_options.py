@@ -113,7 +113,7 @@ CASES = {
     "before": Case("site1"),
     "after": Case("site2"),
     "--since-s": Case("1000"),
-    "verify --no-presume-default": Case(),
+    "verify --no-presume-default": Case("", {"before": "site1", "after": "site2"}),
     "advise --machines": Case("machines2.csv", {"--set": "'MEMORY=$(DETECTED_MEMORY)/2'"}),
     "--by": Case("cpus"),
     "--export": Case("advice"),
