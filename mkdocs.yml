@@ -18,6 +18,7 @@ nav:
   - diagnose.md
   - advice.md
   - rollout.md
+  - verify.md
   - sharing.md
   - ledger.md
   - glossary.md
