@@ -16,7 +16,9 @@ _MOST_NAMES, _MOST_CHANGES = 6, 20
 
 def page(result: Verification) -> Page:
     checked = [Text(_CHECKED, "aside")] if result.standing == CHECKED else []
-    changes = table_of(result.changes, {"knob": "knob", "before": "baseline", "after": "proposal"}, _MOST_CHANGES)
+    changes = table_of(
+        result.changes.fillna("not set"), {"knob": "knob", "before": "baseline", "after": "proposal"}, _MOST_CHANGES
+    )
     blocks = [
         Text(result.verdict, "lead"),
         *checked,
@@ -28,7 +30,7 @@ def page(result: Verification) -> Page:
         *section("What else has changed", result.other_changes),
         *section("Notes", result.notes),
     ]
-    return Page(f"The change, verified: {result.judgement}", blocks)
+    return Page(f"After the change: {result.judgement}", blocks)
 
 
 def _figures(result: Verification) -> list[Block]:
