@@ -44,7 +44,7 @@ def count_waiting(state: State, job: Array, lane: Array, sign: int) -> None:
         state.sharing.groups[cohort.group].idle_demand += sign * _demand(state, job, lane)
 
 
-@inlined
+@compiled
 def count_running(state: State, lane: Array, sign: int) -> None:
     span = state.sharing.cohorts[lane.cohort].takes
     for place in range(span[0], span[1]):

@@ -13,9 +13,9 @@ _FEW = 128
 def sort_by(items: Array, keys: Array, count: int) -> None:
     """Stable, so that the seeded order settles ties. The keys stay where they are."""
     if count > _FEW:
-        order = np.argsort(keys[:count], kind="mergesort")
+        order = _radix_order(keys[:count])
     else:
-        order = np.empty(count, np.int64)
+        order = np.empty(count, np.uint32)
         for index in range(count):
             order[_count_below(keys[:index], keys[index] + 1) + _count_below(keys[index:count], keys[index])] = index
     for index in range(count):
@@ -24,9 +24,33 @@ def sort_by(items: Array, keys: Array, count: int) -> None:
         items[index] = order[index]
 
 
+@numba.njit(_nrt=True, no_cpython_wrapper=True)  # type: ignore[untyped-decorator]
+def _radix_order(keys: Array) -> Array:
+    """A byte at a time, lowest first, passing over those in which all keys agree."""
+    order, spare, differing = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32), 0
+    starts = np.empty(256, np.uint32)
+    for index in range(len(keys)):
+        order[index], differing = index, differing | (keys[index] ^ keys[0])
+    for shift in range(0, 64, 8):
+        if (differing >> shift) & 255:
+            sign_bit, total = 128 if shift == 56 else 0, 0
+            for byte in range(256):
+                starts[byte] = 0
+            for key in keys:
+                starts[((key >> shift) ^ sign_bit) & 255] += 1
+            for byte in range(256):
+                starts[byte], total = total, total + starts[byte]
+            for item in order:
+                own = ((keys[item] >> shift) ^ sign_bit) & 255
+                spare[starts[own]] = item
+                starts[own] += 1
+            order, spare = spare, order
+    return order
+
+
 @inlined
 def _count_below(keys: Array, limit: int) -> int:
-    """It has no branch to mispredict, so a few keys are sorted sooner by counting than by merging."""
+    """It has no branch to mispredict, so a few keys are sorted sooner by counting than by bytes."""
     below = 0
     for index in range(len(keys)):
         below += keys[index] < limit

@@ -33,23 +33,26 @@ _AD_DELAY_S = 1.0
 """A startd sends its new ads this long after a change. Until then the negotiator does not see what was freed."""
 
 
-@compiled
-def update_priority(state: State, user: Array) -> None:
+@inlined
+def kept_since(state: State, then_s: float) -> float:
+    """The part of a priority that has not decayed."""
+    return 0.5 ** ((state.tally[0].now_s - then_s) / state.settings[0].half_life_s)
+
+
+@inlined
+def update_priority(state: State, user: Array, kept: float) -> None:
     """A user's priority is their usage, decayed over time. Lower is better."""
-    now_s = state.tally[0].now_s
-    if now_s > user.priority_at_s:
-        kept = 0.5 ** ((now_s - user.priority_at_s) / state.settings[0].half_life_s)
-        user.priority = max(BEST_PRIORITY, kept * user.priority + (1 - kept) * user.usage)
-        user.priority_at_s = now_s
+    user.priority = max(BEST_PRIORITY, kept * user.priority + (1 - kept) * user.usage)
+    user.priority_at_s = state.tally[0].now_s
 
 
 @inlined
 def _plus(usage: float, weight: float) -> float:
     """Rounded, so that it comes back to exactly 0."""
-    return (np.rint(usage * 1e6) + np.rint(weight * 1e6)) / 1e6
+    return np.rint((usage + weight) * 1e6) / 1e6
 
 
-@compiled
+@inlined
 def _hold_resources(state: State, claim: Array, sign: int) -> None:
     """Move a claim's resources from its slot to its user, or with a sign of -1 back again."""
     slot, user = state.slots[claim.slot], state.users[claim.user]
@@ -65,19 +68,20 @@ def _hold_resources(state: State, claim: Array, sign: int) -> None:
     state.tally[0].claims_in_use += sign
     slot.appraised, claim.is_in_use = False, sign > 0
     defrag.wake_defrag(state)
-    update_priority(state, user)
     tally, group = state.tally[0], state.sharing.groups[user.group]
+    if tally.now_s > user.priority_at_s:
+        update_priority(state, user, kept_since(state, user.priority_at_s))
     user.usage, group.usage = _plus(user.usage, sign * claim.weight), _plus(group.usage, sign * claim.weight)
-    tally.claimed_weight = _plus(tally.claimed_weight, sign * claim.weight)
     tally.lightest_claim = min(tally.lightest_claim, claim.weight)
 
 
-@compiled
+@inlined
 def _occupy_machine(state: State, claim: Array, lane: Array, sign: int, at_s: float) -> None:
     machine = state.machines[state.slots[claim.slot].machine]
     machine.vm_free[0] -= sign * lane.needs[VM_MEMORY]
     machine.vm_free[1] -= sign * lane.needs[VM_COUNT]
-    count_running(state, lane, sign)
+    if state.sharing.terms[0].has_barriers:
+        count_running(state, lane, sign)
     ledger.add_to_peaks(state, machine, sign * claim.peak_mib, at_s)
 
 
@@ -109,7 +113,7 @@ def claim_slot(state: State, job_index: int, slot_index: int) -> bool:
         asked = job.size_mib if resource == MEMORY else disk_kib if resource == DISK else lane.needs[resource]
         claim.known_size[resource] = min(claim.size[resource], asked if slot.hides_carved_size else ENDLESS)
     claim.slot, claim.user, claim.born_s = slot_index, lane.user, tally.now_s + state.settings[0].claim_delay_s
-    claim.weight = weight_of(state, slot_index, claim.size)
+    claim.weight = _plus(0.0, weight_of(state, slot_index, claim.size))
     _hold_resources(state, claim, 1)
     _start(state, job_index, claim_index, False)
     return True

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import offers, queues
 from slotwise.engine.allocation import charge
 from slotwise.engine.barriers import headroom, is_at_limit
@@ -37,13 +37,14 @@ def _jobs_in_slot(lane: Array, job: Array, slot: Array) -> int:
     return max(min(slot.shown[CPUS] // lane.needs[CPUS], slot.shown[MEMORY] // job.size_mib), 1)
 
 
-@compiled
+@inlined
 def _accept_match(state: State, job_index: int, slot_index: int, cost: float) -> None:
     """The submitter is charged for the whole slot, whatever the job takes of it."""
     tally, lane_index = state.tally[0], state.jobs[job_index].lane
     user = state.users[state.lanes[lane_index].user]
     user.charged += cost
-    charge(state.sharing.groups, np.int64(user.group), cost)
+    if len(state.sharing.groups) > 1:
+        charge(state.sharing.groups, np.int64(user.group), cost)
     tally.matches += 1
     if claim_slot(state, job_index, slot_index) and state.slots[slot_index].offers_leftovers:
         state.scratch[MATCHED_SLOTS, tally.opened], state.scratch[MATCHED_LANES, tally.opened] = slot_index, lane_index
@@ -71,7 +72,7 @@ def _take_turn(state: State, user: Array, enough: float, limit: float) -> tuple[
         job = state.jobs[job_index]
         lane, request = state.lanes[job.lane], _request_of(state, job)
         repeats = request == previous
-        if is_at_limit(state, state.sharing.cohorts[lane.cohort]):
+        if len(state.sharing.takes) and is_at_limit(state, state.sharing.cohorts[lane.cohort]):
             lane.ceiling_mib = 0
         elif repeats and to_skip:
             to_skip -= 1
@@ -119,11 +120,13 @@ def _spin(state: State, group: Array, pie: float, quota: float, is_first: bool) 
         if not tally.offers:
             return False
         user, wants_more = state.users[user_index], False
+        if not user.had_idle_jobs:
+            continue
         enough, limit = min(user.slice, pie_left), min(user.slice, room)
         below_ceiling = headroom(state, user, user.charged)
-        if user.had_idle_jobs and not is_first and enough < tally.least_weight:
+        if not is_first and enough < tally.least_weight:
             wants_more = True
-        elif user.had_idle_jobs and below_ceiling > 0:
+        elif below_ceiling > 0:
             # No turn goes on past the quota. In HTCondor one can, where a fellow member holds more than their share.
             used, wants_more = _take_turn(state, user, min(enough, below_ceiling, quota - group.charged), limit)
             pie_left -= used

@@ -4,14 +4,14 @@ The ledger counts the same share of all that is free as wanted by waiting jobs, 
 added up over time. So a machine needs an entry only when what it has free changes, or when that loses its label.
 """
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine.state import CPUS, DRAINING, IDLE, MEMORY, State
 
 WANTED = IDLE
 """The column for all that is wanted, whatever its label. What is idle follows from the rest."""
 
 
-@compiled
+@inlined
 def count_free(state: State, machine: int, sizes: Array, sign: int) -> None:
     """The clock's reading is taken off when something becomes free, and added when it ceases to be."""
     if len(state.machine_seconds):

@@ -2,18 +2,18 @@
 
 import math
 
-from slotwise.classad.vm import Array, compiled
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine import allocation, offers
 from slotwise.engine.barriers import find_barriers, is_schedd_full
 from slotwise.engine.chance import descending, random_below, shuffle_in, sort_by
-from slotwise.engine.claims import claim_slot, update_priority
+from slotwise.engine.claims import claim_slot, kept_since, update_priority
 from slotwise.engine.fair_share import share_out
 from slotwise.engine.rule_calls import first_job_for
 from slotwise.engine.state import CPUS, KEYS, MATCHED_LANES, MATCHED_SLOTS, NONE, SUBMITTERS, Rule, State
 from slotwise.rules.negotiator.quotas import ROOT
 
 
-@compiled
+@inlined
 def _line_up(state: State, group: Array, user_index: int) -> None:
     state.sharing.turns[group.submitters + group.submitter_count] = user_index
     group.submitter_count += 1
@@ -23,11 +23,15 @@ def _line_up(state: State, group: Array, user_index: int) -> None:
 def _gather_submitters(state: State) -> None:
     """Line each group's submitters up, best priority first. Those who only run jobs come last, if they count."""
     keys, submitters, groups = state.scratch[KEYS], state.scratch[SUBMITTERS], state.sharing.groups
-    waiting, first_running = 0, len(state.users)
+    tally, waiting, first_running = state.tally[0], 0, len(state.users)
+    last_s, tally.priorities_at_s = tally.priorities_at_s, tally.now_s
+    kept = kept_since(state, last_s)
     for user_index in range(len(state.users)):
         user = state.users[user_index]
         if user.waiting_lanes or user.usage:
-            update_priority(state, user)
+            # Most were last updated together, and a power takes longer than all the rest of this loop.
+            is_in_step = user.priority_at_s == last_s
+            update_priority(state, user, kept if is_in_step else kept_since(state, user.priority_at_s))
             user.charged, user.had_idle_jobs = user.usage, user.waiting_lanes > 0
             user.effective_priority = user.priority * user.factor
         if user.waiting_lanes:
@@ -117,7 +121,7 @@ def negotiate(state: State) -> int:
     tally.matches, tally.opened = 0, 0
     pool_weight = offers.gather_offers(state)
     for group in groups:
-        group.submitter_count = 0
+        group.submitter_count, pool_weight = 0, pool_weight + group.usage
     if tally.offers:
         _gather_submitters(state)
     if len(groups) > 1:

@@ -43,7 +43,7 @@ def _ranks(state: State, job: Array, slot_index: int) -> tuple[float, float, flo
     return float(np.float32(before)), number(state, program, 1, 0.0), float(np.float32(after))
 
 
-@compiled
+@inlined
 def _appraise(state: State, slot_index: int) -> None:
     slot = state.slots[slot_index]
     slot.appraised = state.tally[0].now_s >= slot.ad_due_s
@@ -78,9 +78,9 @@ def _note_lightest_claim(state: State) -> None:
 
 @compiled
 def gather_offers(state: State) -> float:
-    """List the slots that have something to offer, best first. Returns the weight of the whole pool.
+    """List the slots that have something to offer, best first. Returns the weight of all that is unclaimed.
 
-    That includes the claims, and partitionable slots with no core left, whose memory may still weigh something.
+    That includes partitionable slots with no core left, whose memory may still weigh something.
     """
     keys, offers, tally = state.scratch[KEYS], state.scratch[OFFERS], state.tally[0]
     count, unclaimed_weight, least_weight = 0, 0.0, math.inf
@@ -102,7 +102,7 @@ def gather_offers(state: State) -> float:
     index.build(state, count)
     tally.least_weight = least_weight
     _note_lightest_claim(state)
-    return unclaimed_weight + tally.claimed_weight
+    return unclaimed_weight
 
 
 @compiled
