@@ -98,7 +98,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 class _Watched(io.RawIOBase):
     """Reports how much was read, and turns a library's complaint into ours."""
 
-    def __init__(self, stream: IO[bytes], name: str, on_read: Callable[[int], None]) -> None:
+    def __init__(self, stream: Any, name: str, on_read: Callable[[int], None]) -> None:
         self._stream, self._name, self._on_read = stream, name, on_read
 
     def readable(self) -> bool:
@@ -106,26 +106,24 @@ class _Watched(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with _plain_damage(self._name):
-            data = self._stream.read(len(buffer))
-        self._on_read(len(data))
-        buffer[: len(data)] = data
-        return len(data)
+            size: int = self._stream.readinto(buffer)
+        self._on_read(size)
+        return size
 
 
 class _Summed(io.RawIOBase):
     """Takes the checksum of the very bytes that are read, since a history grows and a pipe is read only once."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: io.BufferedReader) -> None:
         self._file, self._digest = file, hashlib.sha256()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
-        self._digest.update(data)
-        buffer[: len(data)] = data
-        return len(data)
+        size = self._file.readinto(buffer)
+        self._digest.update(memoryview(buffer)[:size])
+        return size
 
     def sha256(self) -> str:
         """What the reader had no use for, such as the end of an archive, counts too."""
@@ -177,7 +175,8 @@ class UnpackedFile:
 
 def _as_printed(text: str) -> str:
     """Without what joining files, a terminal's colours or a copy from a web page add to a command's output."""
-    return re.sub(r"\x1b\[[\d;]*[mK]", "", text.replace("\ufeff", "").replace("\u00a0", " "))
+    text = text.replace("\ufeff", "").replace("\u00a0", " ")
+    return re.sub(r"\x1b\[[\d;]*[mK]", "", text) if "\x1b" in text else text
 
 
 def decoded(data: bytes) -> str:

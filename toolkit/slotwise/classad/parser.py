@@ -1,6 +1,7 @@
 """ClassAd text to syntax trees."""
 
 import re
+from contextlib import suppress
 from functools import cache, lru_cache
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
@@ -35,6 +36,8 @@ _OPERATOR_NAMES = {"is": "=?=", "isnt": "=!="}
 _TIME_READERS = {"abstime": read_absolute_time, "reltime": read_seconds}
 """In HTCondor too, `relTime("1:30")` is a real, though `relTime(90)` is a time."""
 _NO_UNIT = "Write the number without a unit: memory is in MiB"
+_LANDMARK = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[(\[{]|[)\]}]|&&|\|\||=\?=|\?|/[/*]|"|'""", re.DOTALL)
+"""What decides where a clause ends."""
 
 
 class NestingError(InputError):
@@ -66,16 +69,20 @@ def _shallow(tree: Expr) -> Expr:
     return tree
 
 
+def _chain(operator: str, operands: tuple[Expr, ...]) -> Expr:
+    return _shallow(chained(operator, [term for operand in operands for term in terms(operator, operand)]))
+
+
 @v_args(inline=True)
 class _Builder(Transformer[Token, Expr]):
     def conditional(self, *operands: Expr) -> Expr:
         return _shallow(Apply("ifthenelse", operands))
 
     def any_of(self, *operands: Expr) -> Expr:
-        return _shallow(chained("||", terms("||", Apply("||", operands))))
+        return _chain("||", operands)
 
     def all_of(self, *operands: Expr) -> Expr:
-        return _shallow(chained("&&", terms("&&", Apply("&&", operands))))
+        return _chain("&&", operands)
 
     def infix(self, left: Expr, operator: Token, right: Expr) -> Expr:
         return _shallow(apply(_OPERATOR_NAMES.get(operator.lower(), "".join(operator.split())), left, right))
@@ -150,18 +157,49 @@ def parse(text: str, version: tuple[int, ...] | None = None) -> Expr:
     """
     if len(text) > MAX_TEXT_LENGTH:
         raise InputError(f"the expression is longer than {MAX_TEXT_LENGTH:,} characters", "Shorten it")
-    source = from_long_form(text) if version else text
+    source, version = from_long_form(text) if version else text, version or _RECORDED_VERSION
+    try:
+        # A site has thousands of Requirements, made of few distinct clauses. A fault is told of the whole text.
+        if chain := _clauses(source):
+            with suppress(InputError):
+                return _chain(chain[0], tuple(_parsed(clause.strip(), version) for clause in chain[1]))
+        return _parsed(source, version)
+    except UnicodeError:
+        raise InputError(f"{excerpt(text)} holds a broken character", "Type it again") from None
+
+
+def _clauses(text: str) -> tuple[str, list[str]] | None:
+    """The operator and its operands, if the text is plainly a chain of || or of &&."""
+    cuts: dict[str, list[int]] = {"||": [], "&&": []}
+    level = 0
+    for found in _LANDMARK.finditer(text):
+        mark = found[0]
+        if mark in "([{":
+            level += 1
+        elif mark in ")]}":
+            level -= 1
+        elif mark in ("//", "/*", '"', "'") or (mark == "?" and not level):
+            return None
+        elif mark in cuts and not level:
+            cuts[mark].append(found.end())
+    for operator, starts in cuts.items():
+        if starts:
+            ends = [start - len(operator) for start in starts]
+            return operator, [text[start:end] for start, end in zip([0, *starts], [*ends, len(text)], strict=True)]
+    return None
+
+
+@lru_cache(maxsize=16384)
+def _parsed(source: str, version: tuple[int, ...]) -> Expr:
     try:
         reading = _parser().parse_interactive(source)
         for token in reading.iter_parse():
-            _fit_to_release(token, version or _RECORDED_VERSION)
+            _fit_to_release(token, version)
             if len(reading.parser_state.state_stack) > _MAX_OPEN_TOKENS:
                 raise NestingError
         return reading.feed_eof()
     except UnexpectedInput as error:
         raise _syntax_error(source, error) from None
-    except UnicodeError:
-        raise InputError(f"{excerpt(text)} holds a broken character", "Type it again") from None
 
 
 def _fit_to_release(token: Token, version: tuple[int, ...]) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
-from slotwise.classad.tree import Attribute, Expr, Literal, nodes
+from slotwise.classad.tree import Attribute, Expr, Literal, apply, names_in_scope
 from slotwise.errors import InputError, Place
 
 MAX_ADS, MAX_NAMES = 50_000_000, 20_000
@@ -239,7 +239,8 @@ class Ads:
 
 
 def names_read_by(trees: Iterable[Expr]) -> set[str]:
-    return {node.name.lower() for tree in trees for node in nodes(tree) if isinstance(node, Attribute)}
+    """They are walked as one list, so that what they share is seen once."""
+    return names_in_scope([apply("{}", *trees)])
 
 
 def _narrowed(numbers: Array) -> Array:

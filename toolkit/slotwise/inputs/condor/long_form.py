@@ -5,6 +5,7 @@ Most lines of a history are the same from job to job. So lines are hashed first,
 
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +20,30 @@ from slotwise.inputs.pasted import NOISE, body_start
 NAME = r"[A-Za-z_][\w.]*"
 _END_OF_AD = re.compile(r"(?s:.*)\n(?:[ \t]*|\*\*\*.*)\n")
 _ONCE_IN_AN_AD = r"(?i)procid|name"
+_PIECES_AHEAD = 2
 
 
 def read_long(blocks: Iterable[str], file: str, ads: Ads) -> None:
+    """While one piece is split on a second thread, the one before is stored and the next is read."""
     line, ending = 1, _Ending()
-    for text, is_last in _whole_ads(blocks, file):
+
+    def split(text: str, *, is_last: bool) -> Batch:
+        nonlocal line
         start = body_start(text) if line == 1 else 0
         line += text.count("\n", 0, start)
         batch, line_count = _batch(text[start:], file, line)
         ending.check(batch, file, is_open=is_last)
-        ads.add(file, batch)
         line += line_count
+        return batch
+
+    with ThreadPoolExecutor(1) as splitter:
+        pending = []
+        for text, is_last in _whole_ads(blocks, file):
+            pending.append(splitter.submit(split, text, is_last=is_last))
+            if len(pending) > _PIECES_AHEAD:
+                ads.add(file, pending.pop(0).result())
+        for each in pending:
+            ads.add(file, each.result())
 
 
 def _whole_ads(blocks: Iterable[str], file: str) -> Iterator[tuple[str, bool]]:
