@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from slotwise.classad.evaluator import value_of
@@ -25,7 +26,7 @@ from slotwise.rules.limits import Verdict
 from slotwise.rules.placement import Placement
 from slotwise.rules.schedd.periodic import Periodic, Rule
 
-_MOST_STARTS = 100
+_MOST_STARTS, _MOST_ANSWERS = 100, 16_384
 _SUBMITTED_S, _WAIT_S, _LONGEST_HOLD_S = 10**9, 60, 366 * 86400
 _AGE_S = apply("-", var.NOW_S, var.ENTERED_S)
 _PAST = frozenset([var.USAGE_KIB, var.STARTS, var.HOLDS, var.LAST_HOLD_CODE, var.LAST_SLOT_MIB])
@@ -222,24 +223,13 @@ class _Job:
         return math.inf, {}
 
     def _first_s(self, test: Expr, from_s: int, until_s: int, shown: Known) -> float:
-        """How far ahead the test first holds. Strides grow, so one that holds only within a stride is missed."""
-        fixed = self.state | shown
-        test = reduced(test, {each: fixed.get(each, UNDEFINED) for each in variables(test) - {var.NOW_S}})
-
-        def holds(ahead_s: int) -> bool:
-            return as_truth(value_of(test, variables={var.NOW_S: self.now_s + ahead_s})) is True
-
-        if holds(from_s):
-            return from_s
-        quiet_s, stride_s = from_s, 32
-        while quiet_s < until_s and not isinstance(test, Literal):
-            if holds(later_s := min(quiet_s + stride_s, until_s)):
-                return quiet_s + bisect_left(range(quiet_s, later_s), True, key=holds)
-            quiet_s, stride_s = later_s, 2 * stride_s
-        return math.inf
+        return _ahead_s(_reduced(test, self._read(variables(test) - {var.NOW_S}, shown)), self.now_s, from_s, until_s)
 
     def _value(self, tree: Expr, shown: Known | None = None) -> Value:
-        return value_of(tree, variables=self.state | (shown or {}))
+        return _value_of(tree, self._read(variables(tree), shown or {}))
+
+    def _read(self, names: frozenset[Variable], shown: Known) -> "_Read":
+        return _Read({each: shown.get(each, self.state.get(each, UNDEFINED)) for each in names})
 
     def _holds(self, tree: Expr, shown: Known) -> bool:
         return as_truth(self._value(tree, shown)) is True
@@ -247,3 +237,44 @@ class _Job:
     def _number(self, tree: Expr, shown: Known | None = None) -> float:
         value = self._value(tree, shown)
         return value if isinstance(value, int | float) else 0
+
+
+class _Read:
+    """The values that a tree reads, as a key. Jobs on a site's many kinds of slots ask mostly the same questions."""
+
+    def __init__(self, values: Known) -> None:
+        self.values = values
+        self._key = repr([*values.values()]), *values  # Python holds 1, 1.0 and True equal.
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Read) and self._key == other._key
+
+
+@lru_cache(maxsize=_MOST_ANSWERS)
+def _value_of(tree: Expr, read: _Read) -> Value:
+    return value_of(tree, variables=read.values)
+
+
+@lru_cache(maxsize=_MOST_ANSWERS)
+def _reduced(tree: Expr, read: _Read) -> Expr:
+    return reduced(tree, read.values)
+
+
+@lru_cache(maxsize=_MOST_ANSWERS)
+def _ahead_s(test: Expr, now_s: int, from_s: int, until_s: int) -> float:
+    """How far ahead the test first holds. Strides grow, so one that holds only within a stride is missed."""
+
+    def holds(ahead_s: int) -> bool:
+        return as_truth(value_of(test, variables={var.NOW_S: now_s + ahead_s})) is True
+
+    if holds(from_s):
+        return from_s
+    quiet_s, stride_s = from_s, 32
+    while quiet_s < until_s and not isinstance(test, Literal):
+        if holds(later_s := min(quiet_s + stride_s, until_s)):
+            return quiet_s + bisect_left(range(quiet_s, later_s), True, key=holds)
+        quiet_s, stride_s = later_s, 2 * stride_s
+    return math.inf

@@ -139,8 +139,10 @@ class Config:
         return None if flaw and self.is_mere_macro(name) else flaw
 
     def is_mere_macro(self, name: str) -> bool:
+        if not ((knob := knob_named(name := canonical(name))) and knob.may_be_macro):
+            return False
         tables = (self.general_table(role, classes)[0] for role in ROLES for classes in self._cases.values())
-        return any(is_mere_macro(canonical(name), table) for table in tables)
+        return any(is_mere_macro(name, table) for table in tables)
 
     def number(self, name: str, if_unset: float) -> float:
         text = self._valid_text(name)

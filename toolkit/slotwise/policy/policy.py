@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from slotwise.errors import InputError, excerpt
 from slotwise.policy import changes
@@ -252,8 +253,15 @@ class Policy:
         >>> stock.diff(stock.updated(CLAIM_WORKLIFE=0))
         {'CLAIM_WORKLIFE': ('1200', '0')}
         """
-        names = sorted({*KNOBS, *self.config.settings, *other.config.settings})
-        return changes.changed_knobs(self._by_case(other), other._by_case(self), names)
+        if other not in self._differences:
+            names = sorted({*KNOBS, *self.config.settings, *other.config.settings})
+            self._differences[other] = changes.changed_knobs(self._by_case(other), other._by_case(self), names)
+        return dict(self._differences[other])
+
+    @cached_property
+    def _differences(self) -> "WeakKeyDictionary[Policy, dict[str, tuple[str | None, str | None]]]":
+        """A study asks for one `diff` several times, and it takes as long as there are classes."""
+        return WeakKeyDictionary()
 
     def differs_in(self, knob: str, other: "Policy") -> bool:
         """Whether `diff` would list the knob, without expanding all the others."""
