@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,12 @@ _FEW_THREADS = {"MALLOC_ARENA_MAX": "1", "RAYON_NUM_THREADS": "1", "TOKIO_WORKER
 _ROOM_BYTES = 2**29
 """For the libraries that a report loads, and its threads."""
 _WANT_OF_ROOM = re.compile(r"allocate memory|failed to map segment|start new thread")
+_ENTRY = "globalThis.embed = vegaEmbed;"
+_BUNDLER = f"""
+import sys, vl_convert
+sys.stdout.buffer.write(vl_convert.javascript_bundle({_ENTRY!r}, vl_version=sys.argv[1]).encode())
+"""
+_bundles: "dict[str, Future[subprocess.CompletedProcess[bytes]]]" = {}
 _Drawn = TypeVar("_Drawn")
 
 
@@ -77,15 +84,19 @@ def _apart_if_capped(draw: Callable[..., _Drawn], *arguments: Any) -> _Drawn:
     cap_bytes = _cap_bytes()
     if cap_bytes is None:
         return draw(*arguments)
-    child = subprocess.run(
-        [sys.executable, "-P", "-c", f"import {__name__} as drawing; drawing.serve()"],
-        input=pickle.dumps((draw, arguments)),
-        capture_output=True,
-        env={**os.environ, **_FEW_THREADS, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-    )
+    child = _python(f"import {__name__} as drawing; drawing.serve()", given=pickle.dumps((draw, arguments)))
     if child.returncode:
         raise _too_little(cap_bytes) from RuntimeError(child.stderr.decode(errors="replace"))
     return pickle.loads(child.stdout)
+
+
+def _python(code: str, *arguments: str, given: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+    return subprocess.run(
+        [sys.executable, "-P", "-c", code, *arguments],
+        input=given,
+        capture_output=True,
+        env={**os.environ, **_FEW_THREADS, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
 
 
 def serve() -> None:
@@ -97,11 +108,24 @@ def serve() -> None:
     pickle.dump(draw(*arguments), sys.stdout.buffer)
 
 
+def expect_charts() -> None:
+    """Has Vega bundled on another core meanwhile. That takes a second, in which vl-convert lets no thread run."""
+    if _cap_bytes() is None:
+        from slotwise.views.charts.panel import VEGA_LITE_VERSION
+
+        if VEGA_LITE_VERSION not in _bundles:
+            _bundles[VEGA_LITE_VERSION] = ThreadPoolExecutor(1).submit(_python, _BUNDLER, VEGA_LITE_VERSION)
+
+
 @cache
 def _vega(vega_lite_version: str) -> str:
-    import vl_convert
+    ahead = _bundles.get(vega_lite_version)
+    if ahead and not ahead.result().returncode:
+        bundle = ahead.result().stdout.decode()
+    else:
+        import vl_convert
 
-    bundle = vl_convert.javascript_bundle("globalThis.embed = vegaEmbed;", vl_version=vega_lite_version)
+        bundle = vl_convert.javascript_bundle(_ENTRY, vl_version=vega_lite_version)
     return f"{(_HERE / 'no_browser.js').read_text(encoding='utf-8')}\n(() => {{{bundle}}})(); null"
 
 

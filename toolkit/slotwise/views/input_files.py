@@ -1,6 +1,9 @@
 """What each input of a result has to do with the files that it was read from."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,18 @@ from slotwise.policy.policy import Policy
 from slotwise.policy.statements import POOL, Scope
 from slotwise.saving import as_path, files_named
 from slotwise.studies.site.read import policy_again
+
+_unchanged: ContextVar[dict[ReadFile, bool]] = ContextVar("unchanged")
+
+
+@contextmanager
+def each_summed_once() -> Iterator[None]:
+    """The config, the machines and the jobs of a site all ask after its history, which can hold gigabytes."""
+    token = _unchanged.set({})
+    try:
+        yield
+    finally:
+        _unchanged.reset(token)
 
 
 @dataclass(frozen=True)
@@ -100,10 +115,13 @@ def _sample_config(name: str) -> str:
 
 def _is_unchanged(file: ReadFile) -> bool:
     """A pipe is never opened again."""
-    try:
-        return file.path == os.devnull or (Path(file.path).is_file() and checksummed(Path(file.path)) == file)
-    except OSError:
-        return False
+    known, path = _unchanged.get({}), Path(file.path)
+    if file not in known:
+        try:
+            known[file] = file.path == os.devnull or (path.is_file() and checksummed(path) == file)
+        except OSError:
+            known[file] = False
+    return known[file]
 
 
 def _is_site_unchanged(path: str, files: list[ReadFile]) -> bool:

@@ -36,6 +36,7 @@ def provenance(
     return [*blocks, *_how_to_make_it(command, file_name, keeps_names=disguised is None)]
 
 
+@input_files.each_summed_once()
 def _found(inputs: Inputs, study: str) -> dict[str, Provenance]:
     """By the option that gives each."""
     found = {"study": input_files.of_file(inputs.saved_study)} if inputs.saved_study else {}

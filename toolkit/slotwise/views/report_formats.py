@@ -10,7 +10,10 @@ import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.results import Result
+from slotwise.studies.compare import Comparison
+from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.views.document import Math, Page
+from slotwise.views.drawing import expect_charts
 from slotwise.views.html import STYLE, as_image, blocks_as_html
 from slotwise.views.pdf import as_pdf, math_svg
 from slotwise.views.privacy.results import Naming, Pseudonyms
@@ -26,6 +29,8 @@ _BODY = (
 
 
 def in_format(kind: str, result: Result, file: Path, keep_names: bool, table: str | None) -> bytes:
+    if kind in ("html", "pdf") and isinstance(result, Comparison | Recommendation):
+        expect_charts()
     naming = Naming() if keep_names else Pseudonyms(result.inputs)
     if kind in ("html", "pdf"):
         page = report_contents(result, file.name if keep_names else f"report{file.suffix}", naming)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from slotwise.results import as_plain
 
+VEGA_LITE_VERSION = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
 ROWS = alt.NamedData("rows")
 INK = "#2B3138"
 BASELINE_COLOUR = "#8A939D"
@@ -52,7 +53,9 @@ def standalone(chart: Any, panel: Panel, width: int = 680) -> Any:
         subtitleColor="#5B6570",
         subtitleFontSize=11,
     )
-    return chart.properties(width=width, title=title, datasets={"rows": as_plain(panel.rows)}, background="white")
+    chart = chart.properties(width=width, title=title, background="white")
+    chart.datasets = {"rows": as_plain(panel.rows)}  # `properties` would hold each row against the schema.
+    return chart
 
 
 def finished(chart: Any, height: int | alt.Step) -> Any:

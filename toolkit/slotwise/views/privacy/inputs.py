@@ -189,9 +189,12 @@ class Renaming:
 
 def with_cells(cells: pd.Series, change: Callable[[Any], Any]) -> pd.Series:
     """Each distinct cell is changed once, and empty ones stay empty."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        codes, distinct = cells.factorize()
+        changed = pd.array([change(cell) for cell in distinct.tolist()], cells.dtype)
+        return pd.Series(changed.take(codes, allow_fill=True), cells.index, name=cells.name)
     cells = _as_scalars(cells)
-    changed = cells.astype(object).map({cell: change(cell) for cell in cells.dropna().unique()})
-    return changed.astype(cells.dtype) if isinstance(cells.dtype, pd.StringDtype) else changed
+    return cells.astype(object).map({cell: change(cell) for cell in cells.dropna().unique()})
 
 
 def _as_scalars(cells: pd.Series) -> pd.Series:
