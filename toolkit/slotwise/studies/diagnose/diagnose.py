@@ -182,7 +182,9 @@ def _outcome(gains: Gains, gain: Gain, had_queue: bool) -> str:
     saves_jobs = gains.rescues(gain) or gain.figures.get(KILLS, np.inf) < gains.figures[KILLS] / 2
     if gain.core_hours >= gains.least and gain.core_hours > gain.noise and (had_queue or saves_jobs):
         return PROPOSED
-    return RELIEVES if gains.relieves(gain) else TOO_LITTLE
+    if gains.relieves(gain):
+        return RELIEVES
+    return "the noise is as large" if had_queue and gain.core_hours >= gains.least else TOO_LITTLE
 
 
 def _only_together(gains: Gains, found: list[Found]) -> list[Found]:

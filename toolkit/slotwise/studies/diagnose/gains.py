@@ -23,8 +23,8 @@ from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
 from slotwise.studies.diagnose.levers import Change, Lever
 
-SEEDS = 5
-"""The mean of any five of a comparison's ten seeds lies within its band."""
+SEEDS = 10
+"""Those of a comparison. The mean of any five of them lies within its band."""
 LEAST_GAIN = 0.02
 """Of the pool's core-hours."""
 IDLE_WHILE_WAITING = ("stranded", "fragment", "scheduling", "withheld")
@@ -154,25 +154,27 @@ class Gains:
         )
 
     def in_full(self, gain: Gain) -> Gain:
-        """With all the seeds."""
+        """With half of the seeds, and with all if the noise still hides the gain."""
+        gain = self._with_seeds(gain, SEEDS // 2)
+        return self._with_seeds(gain, SEEDS) if self.least <= gain.core_hours <= gain.noise else gain
 
+    def _with_seeds(self, gain: Gain, count: int) -> Gain:
         def work(simulation: Simulation, known: int) -> list[float]:
-            seeds = self._seeds[known:]
+            seeds = self._seeds[known:count]
             return side_by_side(lambda seed: run(simulation, "saturated", self._window, seed).summary[WORK], seeds)
 
         if gain.simulation is None:
             return gain
         self._work_today += work(self._today, len(self._work_today))
         known = len(gain.by_seed)
-        return gain._replace(
-            by_seed=(*gain.by_seed, *np.subtract(work(gain.simulation, known), self._work_today[known:]))
-        )
+        more = np.subtract(work(gain.simulation, known), self._work_today[known:count])
+        return gain._replace(by_seed=(*gain.by_seed, *more))
 
     def as_they_came(self, gain: Gain) -> Gain:
         """With its gain in core-hours that no longer stand idle while jobs wait, or are no longer abandoned."""
 
         def wasted(simulation: Simulation) -> list[float]:
-            runs = side_by_side(lambda seed: run(simulation, "recorded", None, seed), self._seeds)
+            runs = side_by_side(lambda seed: run(simulation, "recorded", None, seed), self._seeds[: SEEDS // 2])
             return [each.amount("cpus", *IDLE_WHILE_WAITING) + each.summary[ABANDONED] for each in runs]
 
         self._wasted_today = self._wasted_today or wasted(self._today)
