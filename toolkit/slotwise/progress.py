@@ -2,13 +2,29 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 Report = Callable[[float], None]
-_PATIENCE_S = 2.0
-_showing, _announcing = threading.Lock(), threading.Lock()
+_PATIENCE_S, _REDRAW_S = 2.0, 0.1
+
+
+@dataclass(eq=False)
+class _Task:
+    label: str
+    is_measured: bool
+    """Whether it will tell how far it is."""
+    share: float | None = None
+    is_announced: bool = False
+
+    def report(self, share: float) -> None:
+        self.share = share
+
+
+_tasks: list[_Task] = []
+"""What the main thread is doing, outermost first."""
+_announcing = threading.Lock()
 
 
 def _is_watched() -> bool:
@@ -18,39 +34,66 @@ def _is_watched() -> bool:
 @contextmanager
 def progress(label: str) -> Iterator[Report]:
     """Yields a function that takes the share done. Within other such work, and on other threads, it shows nothing."""
-    if not (_is_watched() and threading.current_thread() is threading.main_thread() and _showing.acquire(False)):
-        yield lambda _: None
-        return
-    due_s = time.monotonic() + _PATIENCE_S
-    shown: list[Report] = []
+    with _shown(task := _Task(label, is_measured=True)):
+        yield task.report
 
-    def report(share: float) -> None:
-        if not shown and time.monotonic() > due_s:
-            shown.append(stack.enter_context(_bar(label, 1)))
-        for update in shown:
-            update(share)
 
-    with ExitStack() as stack:
-        stack.callback(_showing.release)
-        yield report
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """For work that cannot tell how far it is. A part of it that can takes over the bar meanwhile."""
+    with _shown(_Task(label, is_measured=False)):
+        yield
 
 
 @contextmanager
 def announced(message: str) -> Iterator[None]:
-    """For work that cannot tell how far it is: if it lasts, the message and the time gone by."""
-    is_done = threading.Event()
+    """For a long wait that nobody expects. Where there is no bar, in a pipe too, the message is printed."""
 
-    def show() -> None:
+    def tell(is_done: threading.Event) -> None:
         if not is_done.wait(2 * _PATIENCE_S) and _announcing.acquire(False):
-            with ExitStack() as stack:
-                stack.callback(_announcing.release)
-                if sys.stderr.isatty():
-                    stack.enter_context(_bar(message, None))
-                else:
-                    print(message, file=sys.stderr, flush=True)
-                is_done.wait()
+            print(message, file=sys.stderr, flush=True)
+            is_done.wait()
+            _announcing.release()
 
-    thread = threading.Thread(target=show, daemon=True)
+    task = _Task(message, is_measured=False, is_announced=True)
+    if _is_watched() and _tasks:  # Also for a thread that the main one waits for.
+        with _listed(task):
+            yield
+    else:
+        with _shown(task) if _has_a_bar() else _meanwhile(tell):
+            yield
+
+
+def _has_a_bar() -> bool:
+    return _is_watched() and threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def _shown(task: _Task) -> Iterator[None]:
+    if not _has_a_bar():
+        yield
+    elif _tasks:
+        with _listed(task):
+            yield
+    else:
+        with _listed(task), _meanwhile(_draw):
+            yield
+
+
+@contextmanager
+def _listed(task: _Task) -> Iterator[None]:
+    _tasks.append(task)
+    try:
+        yield
+    finally:
+        _tasks.remove(task)
+
+
+@contextmanager
+def _meanwhile(show: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Runs `show` on a thread, with an event that is set when the work ends."""
+    is_done = threading.Event()
+    thread = threading.Thread(target=show, args=(is_done,), daemon=True)
     thread.start()
     try:
         yield
@@ -59,8 +102,9 @@ def announced(message: str) -> Iterator[None]:
         thread.join()
 
 
-@contextmanager
-def _bar(label: str, total: float | None) -> Iterator[Report]:
+def _draw(is_done: threading.Event) -> None:
+    if is_done.wait(_PATIENCE_S):
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -68,5 +112,10 @@ def _bar(label: str, total: float | None) -> Iterator[Report]:
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
     ) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda share: bar.update(task, completed=share)
+        bar.add_task("", total=None)
+        row = bar.tasks[0]  # `update` cannot take a total away again, and would stop the clock at 100%.
+        while not is_done.is_set():
+            task = max(_tasks[:], key=lambda each: (each.is_announced, each.is_measured))
+            row.description, row.completed = task.label, task.share or 0
+            row.total = None if task.share is None else 1
+            is_done.wait(_REDRAW_S)

@@ -31,6 +31,7 @@ from slotwise.inputs.sheets.spreadsheets import grid_in, read_spreadsheet, table
 from slotwise.inputs.swf import SwfLogs
 from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.inputs.tables import CHECKS, Kind, Origin
+from slotwise.progress import working
 
 ColumnNames = Mapping[str, str] | None
 
@@ -87,12 +88,13 @@ def read_jobs(path: Paths, columns: ColumnNames = None) -> pd.DataFrame:
 def _read(kind: Kind, path: Paths, columns: ColumnNames) -> pd.DataFrame:
     paths = as_paths(path)
     reading = Reading(kind, first_few(paths, 3), columns)
-    with files_read() as files, closing(sources(paths, reading.remarks)) as found:
-        for source, is_named in found:
-            reading.take(source, is_named=is_named)
-    table = reading.table()
-    table.attrs["files"] = list(map(str, paths))
-    TableSource.of(table, paths, files, columns if reading.has_used_columns else None).attach_to(table)
+    with working("Reading"):
+        with files_read() as files, closing(sources(paths, reading.remarks)) as found:
+            for source, is_named in found:
+                reading.take(source, is_named=is_named)
+        table = reading.table()
+        table.attrs["files"] = list(map(str, paths))
+        TableSource.of(table, paths, files, columns if reading.has_used_columns else None).attach_to(table)
     for message in [*reading.remarks.omissions(), *reading.remarks.warnings]:
         warnings.warn(f"{reading.name}: {message}", InputWarning, stacklevel=3)
     return table

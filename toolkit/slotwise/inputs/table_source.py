@@ -63,7 +63,8 @@ def fingerprint(table: pd.DataFrame) -> int:
         if pd.api.types.is_numeric_dtype(cells):
             total = zlib.crc32(np.ascontiguousarray(cells.to_numpy(np.float64, na_value=0)).data, total)
         else:
-            texts = pa.chunked_array(pa.array(cells.astype("str").fillna(""))).combine_chunks().cast(pa.large_string())
+            chunks = pa.chunked_array(pa.array(cells.astype("str").fillna(""))).cast(pa.large_string())
+            texts = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
             ends = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset : texts.offset + len(texts) + 1]
             total = zlib.crc32(texts.buffers()[2][ends[0] : ends[-1]], zlib.crc32((ends - ends[0]).data, total))
     return total

@@ -9,6 +9,7 @@ import pandas as pd
 from slotwise.inputs.notes import left_out_of, notes_of, rows_read_of
 from slotwise.inputs.tables import checked_jobs, checked_machines
 from slotwise.model.history import column_of, doubts
+from slotwise.progress import working
 from slotwise.results import Inputs, Result
 from slotwise.simulation.ledger import SECONDS_PER_AMOUNT
 
@@ -33,6 +34,7 @@ class Profile(Result):
     notes: list[str]
 
 
+@working("Summing up")
 def profile(table: pd.DataFrame) -> Profile:
     """What a table of jobs or of machines holds, and what its reader left out.
 

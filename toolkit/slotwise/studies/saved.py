@@ -31,6 +31,7 @@ from slotwise.policy.statements import (
     Use,
     config_lines,
 )
+from slotwise.progress import working
 from slotwise.results import Scenario, files_behind
 from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.studies.compare import Comparison, compare
@@ -125,6 +126,7 @@ class Study:
         files = files_behind([self.baseline.policy, self.proposal.policy], self._tables)
         write_whole(as_path(path), self.as_bytes(), [*files, *self._opened_from])
 
+    @working("Saving")
     def as_bytes(self) -> bytes:
         index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": self.seed, "seeds": self.seeds}
         index |= {"presume_default": self.presume_default, "assumptions": asdict(self.assumptions)}
@@ -142,6 +144,7 @@ class Study:
         return content.getvalue()
 
     @classmethod
+    @working("Opening")
     def open(cls, path: AnyPath) -> "Study":
         """Read a saved study, also one that an earlier Slotwise wrote.
 

@@ -7,9 +7,11 @@ from slotwise.model.history import other_config
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
+from slotwise.progress import working
 from slotwise.results import Inputs, marked
 
 
+@working("Laying out the slots")
 def slots(policy: Policy, machines: pd.DataFrame, *, baseline: Policy | None = None) -> pd.DataFrame:
     """The slots that the machines advertise when empty.
 

@@ -1,10 +1,14 @@
 """A result as one file to hand on: a web page, a PDF, a workbook or a table."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from slotwise.errors import InputError, Place
+from slotwise.progress import working
 from slotwise.results import Result, as_result
 from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.views.drawing import within_address_space
@@ -41,12 +45,23 @@ def format_of(file: Path) -> str:
     return _FORMATS[file.suffix.lower()]
 
 
+@working("Writing the report")
 def report_bytes(
     result: Result | pd.DataFrame, file: Path, keep_names: bool = False, table: str | None = None
 ) -> bytes:
     kind, result = format_of(file), as_result(result)
-    with within_address_space():
+    with within_address_space(), _old_objects_left_alone():
         # Loading these libraries takes address space too.
         from slotwise.views.report_formats import in_format
 
         return in_format(kind, result, file, keep_names, table)
+
+
+@contextmanager
+def _old_objects_left_alone() -> Iterator[None]:
+    """The garbage collector would spend a fifth of a report's time on the loaded libraries."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from slotwise.progress import working
 from slotwise.saving import AnyPath, as_path, refuse_a_used_folder, write_whole
 from slotwise.studies.advise.advise import Advice
 from slotwise.views.drawing import within_address_space
@@ -16,6 +17,7 @@ TRANSFORM_FILE = "memory-advice.conf"
 _LONGEST_NAME = 64
 
 
+@working("Writing the users' pages")
 def export(advice: Advice, folder: AnyPath) -> list[Path]:
     refuse_a_used_folder(root := as_path(folder))
     users = dict(iter(advice.outcomes.groupby("user")))

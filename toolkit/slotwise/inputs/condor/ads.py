@@ -99,14 +99,16 @@ class Ads:
                 raise InputError(cause, "Choose some with -attributes", Place(file))
         number_of_text = np.array([*number_of_name, -1], np.int16)[names.indices.fill_null(-1).to_numpy()]
         codes_within = np.zeros(len(number_of_text), np.int32)
+        all_rows = _narrowed(np.arange(len(batch.ad_lines)))
         by_name = zip(numbers, _grouped(number_of_text), _grouped(number_of_text[batch.codes]), strict=True)
         for key, texts, entries in by_name:
             codes_within[texts] = np.arange(len(texts))
-            rows = batch.rows[entries]
-            arrays = rows, batch.lines[entries] - batch.ad_lines[rows], codes_within[batch.codes[entries]]
-            self._parts[key].append(_Part(self._count, *map(_narrowed, arrays)))
+            rows, codes = batch.rows[entries], codes_within[batch.codes[entries]]
+            lines_down = _narrowed(batch.lines[entries] - batch.ad_lines[rows])
+            rows = all_rows if np.array_equal(rows, all_rows) else _narrowed(rows)
+            self._parts[key].append(_Part(self._count, rows, lines_down, _narrowed(codes)))
             self._texts[key].append(batch.texts.take(texts))
-        self._values.clear()
+        self.forget_values()
         self._files.append((file, is_evaluated, batch.ad_lines))
         self._count += len(batch.ad_lines)
         if self._count > MAX_ADS:
@@ -130,6 +132,10 @@ class Ads:
         while self._count > count:
             self._count -= len(self._files.pop()[2])
         self.names = {key: name for key, name in self.names.items() if self._parts[key]}
+        self.forget_values()
+
+    def forget_values(self) -> None:
+        """Frees what can be worked out again."""
         self._values.clear()
 
     def values(self, name: str) -> Values:
@@ -206,12 +212,13 @@ class Ads:
 
     def string(self, *names: str) -> pd.Series:
         """For each ad, the first of these attributes that is a string."""
-        found = pd.Series(None, range(len(self)), dtype="str")
-        for name in names:
+        found = pd.Series(dtype="str")
+        for position, name in enumerate(names):
             values, codes = self.values(name), self.codes(name)
             is_plain = matches(values.texts, PLAIN_STRING)
             plain = pc.if_else(is_plain, pc.utf8_slice_codeunits(values.texts, 1, -1), None)
-            found = found.fillna(pd.Series(plain.take(pa.array(codes, mask=codes < 0)), dtype="str"))
+            own = pd.Series(plain.take(pa.array(codes, mask=codes < 0)), dtype="str")
+            found = found.fillna(own) if position else own
             if (is_open := found.isna().to_numpy() & np.append(~is_plain, False)[codes]).any():
                 others = np.full(len(self), None)
                 for rows, value in self._evaluated(name, is_open, {}):
@@ -244,7 +251,12 @@ def names_read_by(trees: Iterable[Expr]) -> set[str]:
 
 
 def _narrowed(numbers: Array) -> Array:
-    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+    """In the least type that holds them. One number, repeated, takes no room."""
+    most = numbers.max(initial=0)
+    dtype = np.min_scalar_type(most)
+    if numbers.min(initial=most) == most:
+        return np.ndarray(numbers.shape, dtype, dtype.type(most).tobytes(), strides=(0,))
+    return numbers.astype(dtype)
 
 
 def _grouped(numbers: Array) -> list[Array]:

@@ -10,6 +10,7 @@ from slotwise.errors import InputError
 from slotwise.figures import counted
 from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy, require_policies
+from slotwise.progress import working
 from slotwise.results import Inputs, Result
 from slotwise.studies.check import changes
 from slotwise.studies.check.arithmetic import arithmetic
@@ -68,6 +69,7 @@ class Findings(Result, Sequence[Finding]):
         return {"findings": self.table}
 
 
+@working("Checking")
 def check(
     policy: Policy,
     machines: pd.DataFrame,

@@ -20,6 +20,7 @@ from slotwise.model.empty_pool import EmptyPool, Trials
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.policy.unmodelled import unmodelled_lines
+from slotwise.progress import working
 from slotwise.results import Inputs
 from slotwise.rules.attributes import UNIVERSES_WITHOUT_SLOTS
 from slotwise.rules.schedd.queueing import reads, take_in
@@ -39,6 +40,7 @@ _SIZES = ("requestmemory", "requestcpus", "requestdisk", "requestgpus", "imagesi
 _FILE_NAME = re.compile(r"[\w~./\\:-]*\.(sub|submit|jdl|jdf|job|cmd|condor|txt)", re.IGNORECASE)
 
 
+@working("Trying the job on each machine")
 def explain(
     policy: Policy,
     machines: pd.DataFrame,
