@@ -27,6 +27,7 @@ from slotwise.model.history import is_recorded
 from slotwise.model.other_changes import other_changes
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
+from slotwise.progress import working
 from slotwise.results import Inputs, Result, Scenario
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.simulation.class_ledger import booking_by_class, class_amounts
@@ -160,6 +161,7 @@ def compare(
     return compare_scenarios(scenarios, seed, seeds, presume_default, assumptions)
 
 
+@working("Comparing")
 def compare_scenarios(
     scenarios: Sequence[Scenario],
     seed: int,
