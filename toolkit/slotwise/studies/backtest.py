@@ -8,10 +8,12 @@ from slotwise.metrics.agreement import SEEDS, Backtest, backtest_of
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
+from slotwise.progress import working
 from slotwise.results import Inputs
 from slotwise.simulation.simulation import prepare
 
 
+@working("Replaying the history")
 def backtest(
     policy: Policy,
     machines: pd.DataFrame,
