@@ -10,6 +10,7 @@ from slotwise.metrics.standing import CONTRADICTED, backtest_if_recorded, footin
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
+from slotwise.progress import working
 from slotwise.results import Inputs
 from slotwise.simulation.demand import DEMANDS
 from slotwise.simulation.simulation import prepare, run
@@ -17,6 +18,7 @@ from slotwise.simulation.simulation import prepare, run
 _OTHER_BASELINE = "The jobs are taken to have run under this policy. If they did not, give theirs as the baseline."
 
 
+@working("Replaying")
 def risk(
     policy: Policy,
     machines: pd.DataFrame,
