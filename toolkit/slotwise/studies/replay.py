@@ -11,11 +11,13 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.history import other_config
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
+from slotwise.progress import working
 from slotwise.simulation.demand import DEMANDS, Window
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import prepare, run
 
 
+@working("Replaying")
 def replay(
     policy: Policy,
     machines: pd.DataFrame,
