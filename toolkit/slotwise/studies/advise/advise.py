@@ -21,6 +21,7 @@ from slotwise.model.request_sizes import BY_RELEASE, NO_RETRY
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
+from slotwise.progress import working
 from slotwise.results import Inputs, Result
 from slotwise.saving import AnyPath
 from slotwise.studies.advise.transform import ATTRIBUTES, is_quotable, obstacle, transform_config
@@ -89,6 +90,7 @@ class Advice(Advised, Result):
         return import_module("slotwise.views.user_pages").export(self, folder)
 
 
+@working("Sizing the requests")
 def advise(
     policy: Policy,
     machines: pd.DataFrame,
