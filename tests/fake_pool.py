@@ -29,10 +29,15 @@ for word; do
     previous=$word
 done
 ads() { if [ -n "$attributes" ]; then grep -iE "^(($(echo "$attributes" | tr , '|')) = |$)" "$1"; else cat "$1"; fi; }
+case "$tool $*" in
+    condor_config_val*-pool*-name*) ;;
+    condor_config_val*-pool*) echo "Error: you must specify -name with -pool" >&2; exit 1 ;;
+esac
 cd "$SITE"
 case "$tool $*" in
     condor_version*) cat condor_version.txt ;;
     condor_status*-schedd*-af\ Name) sed -n 's/^Name = "\(.*\)"/\1/p' status_schedd_long.txt ;;
+    condor_status*-negotiator\ -af\ Name) sed -n 's/^Name = "\(.*\)"/\1/p' status_negotiator_long.txt ;;
     condor_status*-af\ Name) sed -n 's/^Name = "\(.*\)"/\1/p' status_long.txt ;;
     condor_status*-schedd\ -long) cat status_schedd_long.txt ;;
     condor_status*-long) cat status_long.txt ;;

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import slotwise as sw
 from fake_pool import RECORDED_AT_S, SCHEDD, Bindings, with_tools
 from recorded import SITE
+from slotwise.inputs.live import Query, script_for
 from slotwise.inputs.tables import JOB_COLUMNS
 from small_site import slotwise
 
@@ -58,13 +60,22 @@ def test_the_bindings_give_the_site(pool):
     assert all({"Environment", "Args", "Iwd"}.isdisjoint(names) for names in pool.projections)
 
 
-def test_with_neither_it_prints_a_script_that_gives_the_site(monkeypatch, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--pool", "cm.example.org"]])
+def test_with_neither_it_prints_a_script_that_gives_the_site(monkeypatch, tmp_path, options):
     with monkeypatch.context() as bare:
         bare.setenv("PATH", "")
-        result = slotwise(["import", "--out", "the pool; $(x)"])
+        result = slotwise(["import", "--out", "the pool; $(x)", *options])
     assert (result.exit_code, list(tmp_path.glob("work/*"))) == (2, [])
     subprocess.run(["sh"], input=result.stdout, text=True, check=True)
     assert assert_is_the_recorded_site("the pool; $(x)") == sw.read_site(SITE).policy
+
+
+def test_the_script_tells_an_empty_queue_from_a_missing_one(monkeypatch, capsys):
+    (shutil.copytree(SITE, Path("idle").absolute()) / "q_global_long.txt").write_text("")
+    monkeypatch.setenv("SITE", str(Path("idle").absolute()))
+    subprocess.run(["sh"], input=script_for(Query(None, (), 30, 100, ()), Path("pool")), text=True, check=True)
+    assert len(sw.read_site("pool").jobs) == 22
+    assert "Missing" not in capsys.readouterr().out
 
 
 def test_a_daemon_that_gives_no_summary_is_asked_for_a_dump(monkeypatch):
@@ -115,6 +126,13 @@ def test_attributes_that_expressions_read_are_fetched_too(pool, tmp_path):
         row = jobs.set_index("job").loc[f"{job['ClusterId']}.{job['ProcId']}"]
         assert row[["Step", "Project"]].tolist() == [300, "=1+1"]
     assert ",=1+1" not in (tmp_path / "work/pool/jobs.csv").read_text()
+
+
+def test_what_a_replay_or_advice_reads_of_a_job_is_fetched(pool):
+    own = {"AllowedJobDuration": 7, "AllowedExecuteDuration": 5, "JobMaxVacateTime": 3, "JobBatchName": "fit"}
+    pool.jobs[0].update(own)
+    imported()
+    assert sw.read_site("pool").jobs[list(own)].dropna().to_dict("records") == [own]
 
 
 def test_one_old_record_does_not_end_the_history(pool):

@@ -34,6 +34,8 @@ _USUAL = (
     *job_ads.NEEDED,
     *("MaxJobRetirementTime", "PeriodicHoldSubCode", "ExecutableSize", "ExecutableSize_RAW", "TransferInputSizeMB"),
     *("FileSystemDomain", "ServerTime", "MyType", "WantDocker", "WantContainer", "VMPARAM_No_Output_VM"),
+    *("AllowedJobDuration", "AllowedExecuteDuration", "TimerRemove", "JobMaxVacateTime", "KillSigTimeout"),
+    *("JobBatchName", "WantDockerImage"),
     *("JobVMType", "JobVM_VCPUS", "JobVMNetworking", "JobVMNetworkingType", "JobVMCheckpoint", "JobVMHardwareVT"),
 )
 _EXPRESSION = re.compile(r'(?m)^[\w.]+ = (?!(?:"[^\n]*"|[-+\d.eE]+|true|false|undefined)$)(.*)')
@@ -73,6 +75,7 @@ def script_for(query: Query, folder: Path) -> str:
     """For a machine that has HTCondor's tools, and no Slotwise."""
     pool = f" -pool {shlex.quote(query.pool)}" if query.pool else ""
     schedds = shlex.join(query.schedds) or f"$(condor_status{pool} -schedd -af Name)"
+    manager = f'{pool} -name "$(condor_status{pool} -negotiator -af Name | head -n 1)"' if pool else ""
     out = shlex.quote("./pool" if folder == Path() else str(folder if folder.is_absolute() else f"./{folder}"))
     return f"""#!/bin/sh
 # It only reads from the pool, and writes one new folder.
@@ -83,13 +86,13 @@ condor_version > {VERSION}
 condor_status{pool} -long > {STATUS}
 condor_status{pool} -schedd -long > {SCHEDDS}
 condor_userprio{pool} -allusers -long > {USERPRIO}
-condor_config_val{pool} -negotiator -summary > {CONFIGS}
+condor_config_val{manager} -negotiator -summary > {CONFIGS}
 for name in {schedds}; do
     condor_config_val{pool} -name "$name" -schedd -summary >> {CONFIGS}
-    condor_q{pool} -name "$name" -allusers -long >> {QUEUE}
+    condor_q{pool} -name "$name" -allusers -long >> {QUEUE} && echo "# condor_q ends here" >> {QUEUE}
     condor_history{pool} -name "$name" -long -match {query.max_jobs} -constraint "$recent" >> {HISTORY}
 done
-for name in $(condor_status{pool} -af Name | sed 's/^[^@]*@//' | sort -u); do
+for name in $(condor_status{pool} -constraint 'GLIDEIN_Site is undefined' -af Name | sed 's/^[^@]*@//' | sort -u); do
     condor_config_val{pool} -name "$name" -startd -summary >> {CONFIGS}
 done
 """

@@ -80,6 +80,10 @@ class Tools:
 
     def config(self, role: str, name: str, answer: Path) -> None:
         """Older daemons give no summary."""
+        if self._pool and not name:  # The tool refuses -pool without -name.
+            self._run(["condor_status", *self._pool, "-negotiator", "-af", "Name"], answer, _PATIENCE_FOR_CONFIG_S)
+            if not (name := answer.read_text("utf-8", "replace").strip().partition("\n")[0]):
+                raise NoAnswerError("the collector lists no negotiator")
         words = [
             "condor_config_val",
             *self._pool,
