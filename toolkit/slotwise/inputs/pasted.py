@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-_PROMPT = (
-    r"(?:\([\w.-]+\) )?(?:\[[\w.-]+@[^\]\n]*\]|[\w.-]+@[\w.-]+(?::[^\s<>]*| [\w~/.-]+)?|PS [^>\n]*|[A-Z]:\\[^>\n]*"
-    r"|\w*sh-[\d.]+)? ?[$#%>](?: .*|condor_.*)?"
-)
+from slotwise.policy.prompts import PROMPT
+
 _COMMAND = r"(?:(?:[^\s\"={<][^\"={<\n]{0,80})?[$#%>] *)?(?:sudo )?condor_(?:status|history|q)\b(?! *=)(?:.*\\\n)*.*"
-NOISE = re.compile(rf"(?:{_COMMAND}|{_PROMPT}|(?:\*\*\*|-- |#|```).*)[ \t]*$", re.MULTILINE)
+NOISE = re.compile(rf"(?:{_COMMAND}|{PROMPT}|(?:\*\*\*|-- |#|```).*)[ \t]*$", re.MULTILINE)
 """Matches from a line's start to its end."""
 
 _BLANK_LINES = re.compile(r"(?:[ \t]*\n)*+")

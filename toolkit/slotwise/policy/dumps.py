@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from slotwise.policy.knobs import knob_named, unmodelled_topic
+from slotwise.policy.prompts import without_prompts
 from slotwise.policy.roles import DAEMON_OF_ROLE
 
 HEADER = re.compile(
@@ -47,6 +48,7 @@ class Dump:
 
 def dumps_in(text: str, file: str) -> Iterator[Dump]:
     """A loop over machines leaves many in one file. A heading alone is of a command that failed."""
+    text = without_prompts(text)
     headers = list(HEADER.finditer(text))
     ends = [*(each.start() for each in headers[1:]), len(text)]
     for number, (header, end) in enumerate(zip(headers, ends, strict=True), 1):

@@ -13,6 +13,7 @@ from slotwise.errors import NOWHERE, InputError, Place, excerpt
 from slotwise.files import files_read, read_text
 from slotwise.policy.knobs import default_of
 from slotwise.policy.macros import KEPT_DOLLAR, Expansion
+from slotwise.policy.prompts import without_prompts
 from slotwise.policy.releases import Release
 from slotwise.policy.sources import BUILT_IN, ConfigFile, ConfigFolder, Source, folder_in_dump, is_excluded, origins_in
 from slotwise.policy.statements import POOL, Assignment, Failure, Include, Omission, Scope, Statement
@@ -187,8 +188,8 @@ class ConfigReader:
     def _parsed(self, text: str, file: str | None) -> tuple[Statement, ...]:
         self._characters_read += len(text)
         _refuse_beyond_limit(self._characters_read, Place(file) if file else NOWHERE)
-        statements = Parser(text, self._release, file, self._scope).statements()
         is_dump = bool(_DUMP_HEADER.search(text))
+        statements = Parser(without_prompts(text) if is_dump else text, self._release, file, self._scope).statements()
         self._has_text |= bool(statements if is_dump else text.strip())
         if not is_dump:
             _refuse_ads(statements)
