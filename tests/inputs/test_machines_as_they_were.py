@@ -213,6 +213,22 @@ def test_pilots_come_and_go(read):
     assert sw.backtest(STOCK, found, jobs).agrees
 
 
+@pytest.mark.parametrize("visitor", ["glidein_1@w.far.example", "w.far.example"])
+def test_a_borrowed_machine_adds_only_what_ran_on_it(read, visitor):
+    slots = [("Static", 1, 8, 8000)] * 2
+    jobs = history({"a.example.org": (0, 24), visitor: (1, 9)})
+    found = with_presence(read(startd("a.example.org", 16, slots=slots)), jobs)
+    assert stays_h(found) == {visitor: (0.92, 9.08)}
+    assert found[["cpus", "ram_mib"]].to_numpy().tolist() == [[16, 16000], [2, 1800]]  # Two jobs of 900 MiB at once.
+    site = STOCK.updated(SLOT_TYPE_1="cpus=8,mem=8000", NUM_SLOTS_TYPE_1=2)  # That would not fit on it.
+    assert visitor in set(sw.replay(site, found, jobs.assign(request_memory_mib=896)).attempts["machine"])
+
+
+def test_a_host_of_another_pool_that_seldom_ran_a_job_is_not_added(read):
+    machines, seldom = read(startd("a.example.org")), history({"w.far.example": (1, 9)})[::12]
+    assert with_presence(machines, pd.concat([history({"a.example.org": (0, 24)}), seldom])) is machines
+
+
 def replayed_history(machines, seed, load):
     draw, count = np.random.default_rng(seed), int(load * machines["cpus"].sum() * 24 * HOUR / 2400)
     jobs = pd.DataFrame({"submit_s": T0 + np.sort(draw.integers(0, 24 * HOUR, count)), "cpus": 1})

@@ -374,3 +374,23 @@ def test_the_explorer_takes_a_site_or_its_path_and_keeps_it_after_a_refusal(whol
     assert not explorer.error.value
     with pytest.raises(sw.InputError, match="its own machines"):
         sw.explore(whole, whole.machines)
+
+
+@pytest.mark.parametrize("prompt", ["[root@cm ~]# ", "ann@cm:~$ ", "$ ", "PS C:\\Users\\ann> "])
+def test_output_that_was_copied_from_a_terminal_is_read_like_the_saved(whole, prompt):
+    for file in copy("index").iterdir():
+        file.write_text(f"{prompt}the command\n{file.read_text()}{prompt}\n")
+    site = sw.read_site("pool")
+    assert knobs_of(site.policy, site.machines, KNOBS) == knobs_of(whole.policy, whole.machines, KNOBS)
+    assert len(site.jobs) == 30
+    assert sw.Policy.read("pool/config_node02_summary.txt", release="25.7").expand("RESERVED_MEMORY") == "500"
+
+
+@pytest.mark.parametrize(("pilots", "is_open"), [(3, False), (60, True)])
+def test_machines_without_a_config_weigh_by_their_stays(whole, pilots, is_open):
+    """The site has 10 cores for 100 hours, and each pilot adds one for an hour."""
+    own = {"name": [f"p{at}" for at in range(pilots)], "cpus": 1, "ram_mib": 2048, "from_s": 0, "until_s": 3600}
+    machines = pd.concat([whole.machines[["name", "cpus", "ram_mib"]], pd.DataFrame(own)])
+    jobs = pd.DataFrame({"submit_s": [0, 360_000], "runtime_s": 60, "cpus": 1})
+    plan = sw.rollout(whole.policy, whole.policy.updated(CLAIM_WORKLIFE=0), machines, jobs)
+    assert any("`CLAIM_WORKLIFE` is assumed" in caution for caution in plan.cautions) == is_open

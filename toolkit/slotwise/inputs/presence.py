@@ -9,6 +9,7 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.figures import counted, first_few
 from slotwise.inputs.notes import notes_of
+from slotwise.inputs.slot_lists import SlotShape, slot_list
 from slotwise.inputs.table_source import TableSource, fingerprint
 from slotwise.inputs.tables import MAX_MACHINES, checked_jobs, checked_machines
 
@@ -22,6 +23,9 @@ _TELLING_S, _TELLING_JOBS = 900, 3
 _TELLING_STARTS = 10
 """Or the machine misses this many starts, at the share of them that it took at other times."""
 _LONGEST_PAUSES = 10
+_LEAST_BUSY_SHARE = 0.5
+"""A host of another pool that ran our jobs only now and then was not ours in between."""
+_SIZES = ["cpus", "ram_mib", "gpus"]
 _LIMITS = ["concurrency_limits", "submitter_ceiling"]
 """A job with one of these may wait beside an idle machine."""
 _READ_OF_JOBS = [
@@ -208,7 +212,10 @@ class _History:
 
 
 def _departed(table: pd.DataFrame, history: _History) -> pd.DataFrame:
-    """The collector forgets a machine that has left. It is taken to be like the least of the others that would do."""
+    """The collector forgets a machine that has left. It is taken to be like the least of the others that would do.
+
+    One of a kind that the ads lack, as when jobs flock, was borrowed: the pool had only what ran on it.
+    """
     if "cpus_are_advertised" not in table or not table["cpus_are_advertised"].all():
         return pd.DataFrame()
     known = set(startd_key(table["name"]))
@@ -218,9 +225,10 @@ def _departed(table: pd.DataFrame, history: _History) -> pd.DataFrame:
     if len(table) + len(strangers) > MAX_MACHINES or not (is_same_pool or is_pilot.any()):
         return pd.DataFrame()
     by_size = table.sort_values(["cpus", "ram_mib"], kind="stable")
-    sizes = by_size.reindex(columns=["cpus", "ram_mib", "gpus"]).fillna(0)
+    sizes = by_size.reindex(columns=_SIZES).fillna(0)
     sizes["ram_mib"] = np.fmax(sizes["ram_mib"], by_size.get("recorded_memory_mib", np.nan))
     room, are_pilots, found = sizes.to_numpy(), is_pilot[by_size.index].to_numpy(), []
+    domains = set(map(_domain, table["name"]))
     for key, name, was_pilot in zip(
         strangers.index, strangers, strangers.str.match(PILOT_NAME) | is_pilot.all(), strict=True
     ):
@@ -231,14 +239,37 @@ def _departed(table: pd.DataFrame, history: _History) -> pd.DataFrame:
             stay_s = history.joined_s(runs), history.left_s(runs)
         else:
             continue
-        fits = (room >= _most_at_once(runs)).all(axis=1)
+        is_elsewhere = not was_pilot and _domain(name) not in ("", *domains) and "" not in domains
+        if is_elsewhere:
+            stay_s = runs["start_s"].min() - _USUAL_WAIT_S, runs["end_s"].max() + _USUAL_WAIT_S
+            if (runs["end_s"] - runs["start_s"]).sum() < _LEAST_BUSY_SHARE * (stay_s[1] - stay_s[0]):
+                continue
+        fits = (room >= (most := _most_at_once(runs))).all(axis=1)
         alike = fits & (are_pilots == was_pilot)
+        is_borrowed = is_elsewhere or (was_pilot and not are_pilots.any())
         if fits.any():
-            found.append((by_size.index[(alike if alike.any() else fits).argmax()], name, was_pilot, *stay_s))
-    stays = pd.DataFrame(found, columns=["twin", "name", "is_pilot", "from_s", "until_s"])
+            twin = by_size.index[(alike if alike.any() else fits).argmax()]
+            found.append((twin, name, was_pilot, is_borrowed, *stay_s, *most))
+    stays = pd.DataFrame(found, columns=["twin", "name", "is_pilot", "is_borrowed", "from_s", "until_s", *_SIZES])
+    used = stays[_SIZES]
     own = [name for name in table if name in _OF_THE_SNAPSHOT or name.lower() in ("glidein_todie", "glidein_toretire")]
     twins = table.loc[stays.pop("twin")].drop(columns=own).reset_index(drop=True)
-    return twins.assign(**stays, has_left=True)
+    gone = twins.assign(**stays.drop(columns=_SIZES), has_left=True)
+    return _cut_to(gone, used) if gone["is_borrowed"].any() else gone.drop(columns="is_borrowed")
+
+
+def _domain(startd: str) -> str:
+    return startd.lower().rpartition("@")[2].partition(".")[2]
+
+
+def _cut_to(gone: pd.DataFrame, used: pd.DataFrame) -> pd.DataFrame:
+    """Each borrowed machine becomes one partitionable slot, which holds the most that it ran at once."""
+    cpus, gpus = used["cpus"].astype(int), used["gpus"].astype(int)
+    ram_mib = np.ceil(used["ram_mib"].where(used["ram_mib"] > 0, gone["ram_mib"] * cpus / gone["cpus"])).astype(int)
+    slots = [slot_list([SlotShape(True, *sizes)]) for sizes in zip(cpus, ram_mib, gpus, strict=True)]
+    own = {"cpus": cpus, "ram_mib": ram_mib, "gpus": gpus, "recorded_memory_mib": ram_mib, "recorded_slots": slots}
+    cut = gone.assign(**own).drop(columns="shared_ram_mib", errors="ignore")
+    return pd.concat([gone[~gone["is_borrowed"]], cut[gone["is_borrowed"]]]).sort_index()
 
 
 def _most_at_once(runs: dict[str, Array]) -> Array:
@@ -257,9 +288,15 @@ def _notes(table: pd.DataFrame, gone: pd.DataFrame) -> list[str]:
     notes = []
     if len(names := table["name"][table["from_s"].notna() | table["until_s"].notna()]):
         notes.append(f"The ads and the history show {some(names)} to join or leave. Each counts only for its stay.")
-    if len(gone):
+    names, is_borrowed = gone.get("name", pd.Series()), gone.get("is_borrowed", pd.Series(False, gone.index))
+    if is_borrowed.any():
         notes.append(
-            f"The history also ran on {some(gone['name'])} that had left when the slot ads were saved. "
+            f"The history also ran on {some(names[is_borrowed])} of a kind that the slot ads lack, as when jobs flock. "
+            "Each counts for its stay, with only the cores and memory that it ran at once."
+        )
+    if not is_borrowed.all():
+        notes.append(
+            f"The history also ran on {some(names[~is_borrowed])} that had left when the slot ads were saved. "
             "Each counts for its stay, and is taken to be like the smallest other machine that holds its jobs."
         )
     return notes

@@ -47,6 +47,7 @@ MACHINE_COLUMNS = {
     "until_s": _TIME,
     "has_left": Column("flag"),
     "is_pilot": Column("flag"),
+    "is_borrowed": Column("flag"),
     "shared_ram_mib": Column("whole", least=1, most=2**31 - 1),
     "startd_start_s": _TIME,
     "recorded_memory_mib": Column("real"),
@@ -145,7 +146,7 @@ def checked_machines(table: pd.DataFrame, origin: Origin | None = None) -> pd.Da
 def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFrame:
     """A clean copy of a jobs table, which always has `job`, `user`, `request_memory_mib` and `peak_memory_mib`."""
     origin = origin or Origin("the jobs table")
-    jobs = _checked(_with_worded_priority_apart(table), JOB_COLUMNS, origin)
+    jobs = _checked(_with_own_priority_apart(table), JOB_COLUMNS, origin)
     row_numbers = pd.Series(np.arange(len(jobs)), copy=False)
     if "job" not in jobs:
         jobs["job"] = row_numbers
@@ -163,13 +164,23 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
     return _in_order(jobs, JOB_COLUMNS)
 
 
-def _with_worded_priority_apart(table: pd.DataFrame) -> pd.DataFrame:
-    """A `priority` of words, such as high and low, is a site's own attribute and no JobPrio."""
+def _with_own_priority_apart(table: pd.DataFrame) -> pd.DataFrame:
+    """A `priority` of words, flags or fractions, such as high and low, is a site's own attribute and no JobPrio."""
     for name in [name for name in getattr(table, "columns", ()) if native_name(name) == "priority"][:1]:
-        words = table[[name]].iloc[:, 0].dropna()
-        if words.dtype.kind == "O" and len(words) and words.astype(str).str.fullmatch(r"\D+").all():
-            quoted = table[name].map(lambda word: literal_text(str(word).strip()), na_action="ignore")
-            return table.drop(columns=name).assign(Priority_expr=quoted)
+        cells = table[[name]].iloc[:, 0]
+        if cells.dtype.kind not in "Obf":
+            continue
+        distinct = pd.Series(cells.dropna().unique())
+        numbers = pd.to_numeric(distinct, errors="coerce").astype(float)
+        if cells.dtype.kind == "b":
+            texts = cells.astype(str).str.lower()
+        elif numbers.notna().all() and (numbers % 1 > 0).any():
+            texts = cells.astype(str)
+        elif len(distinct) and numbers.isna().all():
+            texts = cells.map(lambda word: literal_text(str(word).strip()), na_action="ignore")
+        else:
+            continue
+        return table.drop(columns=name).assign(Priority_expr=texts)
     return table
 
 

@@ -11,6 +11,7 @@ from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted, listed
 from slotwise.model.pool import Pool
 from slotwise.model.spelling import meant_attribute, misspelt_knobs
+from slotwise.model.stays import Stays
 from slotwise.model.submitted import JOB_POLICY
 from slotwise.policy.advertised import advertised_in, names_read
 from slotwise.policy.config import Config
@@ -77,7 +78,7 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     found += _preemption(before, after, modelled)
     knobs = [name for name in modelled if knob_named(name) and not after.config.is_mere_macro(name)]
     found += _without_config(before, knobs)
-    found += _on_machines_without_config(before, after, today.pool, knobs)
+    found += _on_machines_without_config(today, after, knobs)
     found += _contradicted_slots(today.pool, proposal.pool, modelled)
     return list(dict.fromkeys(found))
 
@@ -232,10 +233,15 @@ def _without_config(today: Policy, knobs: list[str]) -> Iterator[Unsettled]:
             yield Unsettled(knob, NO_CONFIG, clause, how_to_add(role, today))
 
 
-def _on_machines_without_config(today: Policy, proposal: Policy, pool: Pool, knobs: list[str]) -> Iterator[Unsettled]:
-    """A few machines that gave no answer do not decide a verdict."""
+def _on_machines_without_config(simulation: Simulation, proposal: Policy, knobs: list[str]) -> Iterator[Unsettled]:
+    """A few machines that gave no answer, or many that each stayed briefly, do not decide a verdict."""
+    today, pool, jobs = simulation.policy, simulation.pool, simulation.intake.jobs
     hosts = pool.machines[~pool.machines["has_config"]]
-    if not today.execute_classes or hosts["total_cpus"].sum() <= _FEW_CORES * pool.machines["total_cpus"].sum():
+    if not today.execute_classes or hosts.empty:
+        return
+    stays_s = Stays.of(pool).seconds(jobs["submit_s"].min(), (jobs["submit_s"] + jobs["runtime_s"]).max() + 1)
+    core_s = pool.machines["total_cpus"] * stays_s
+    if core_s[hosts.index].sum() <= _FEW_CORES * core_s.sum():
         return
     names = zip(hosts["machine"], pool.classes["name"].to_numpy()[hosts["class_row"]], strict=True)
     kinds = {proposal.classes_of(each) for each in names}

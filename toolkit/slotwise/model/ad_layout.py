@@ -13,7 +13,10 @@ _AGAINST_ROUNDING_DOWN = 0.001
 
 
 def knobs_from_ads(row: dict[str, Any], detected_mib: int, today: Config, proposed: Config) -> dict[str, str]:
-    """Less those that the proposal sets, so that it acts on top of them, as it would in the machine's config.d."""
+    """Less those that the proposal sets, so that it acts on top of them, as it would in the machine's config.d.
+
+    No config of this pool's reaches the slots of a borrowed machine.
+    """
     if pd.isna(row.get("recorded_memory_mib")):
         return {}
     total_mib = int(row["recorded_memory_mib"])
@@ -21,6 +24,9 @@ def knobs_from_ads(row: dict[str, Any], detected_mib: int, today: Config, propos
     if not pd.isna(row.get("recorded_slots")):
         knobs |= {name: "0" for name in names_with("NUM_SLOTS_TYPE_", today) if "." not in name}
         knobs |= _slot_types(slots_in(row["recorded_slots"]), int(row["cpus"]), total_mib)
+    if row.get("is_borrowed"):
+        others = {name: "0" for name in names_with("NUM_SLOTS_TYPE_", proposed) if "." not in name}
+        return others | knobs | {"NUM_CPUS": str(row["cpus"])}
     return {name: text for name, text in knobs.items() if not _is_changed(name, today, proposed)}
 
 

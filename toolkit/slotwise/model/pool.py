@@ -25,7 +25,7 @@ from slotwise.rules.startd import Startd, read_startd
 MAX_SLOTS = 2_000_000
 _MOST_NAMED_CLASSES = 12
 _ROUNDING_SHARE = 0.01
-_RECORDED_LAYOUT = ("recorded_memory_mib", "recorded_slots")
+_RECORDED_LAYOUT = ("recorded_memory_mib", "recorded_slots", "is_borrowed")
 LAID_OUT_BY = ("cpus", "ram_mib", "gpus", "shared_ram_mib", "cpus_are_advertised", "DetectedCpus", *_RECORDED_LAYOUT)
 """With its name, the columns that can decide a machine's slots."""
 
@@ -147,7 +147,7 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
         names = {"name": name, CLASS_FACT: rows[class_row]["name"]}
         memberships.append(policy.classes_of(names.values()))
         today = baseline.classes_of(names.values()) if baseline else memberships[-1]
-        configured.append(has_config(today))
+        configured.append(has_config(today) and not rows[class_row].get("is_borrowed"))
         key = kinds[class_row], memberships[-1], today, configured[-1] or recorded[class_row]
         plan = plans.get(key)
         if plan is None:
@@ -318,7 +318,7 @@ def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:
 
 def _has_config(baseline: Policy, row: dict[str, Any]) -> bool:
     names = [str(row[key]) for key in ("name", CLASS_FACT) if key in row]
-    return _config_test(baseline)(baseline.classes_of(names))
+    return _config_test(baseline)(baseline.classes_of(names)) and not row.get("is_borrowed")
 
 
 def _configs(policy: Policy, baseline: Policy, row: dict[str, Any], has_config: bool) -> list[Config]:
@@ -338,7 +338,7 @@ def _configs(policy: Policy, baseline: Policy, row: dict[str, Any], has_config: 
     known = cores if proposed.text("NUM_CPUS") == today.text("NUM_CPUS") else {}
     if not has_config:
         consulted.append(baseline.resolved(facts | cores))
-        if not _gives_its_ads(consulted[-1], row):
+        if row.get("is_borrowed") or not _gives_its_ads(consulted[-1], row):
             known = known | knobs_from_ads(row, detected_mib, today, proposed)
     return [policy.resolved(facts | known) if known else proposed, *consulted]
 

@@ -120,9 +120,12 @@ def accounting_attributes(jobs: pd.DataFrame) -> dict[str, pd.Series]:
     written = {}
     if "group" in jobs and column_named(jobs, "AccountingGroup") not in jobs:
         group, user = jobs["group"], jobs["user"].where(jobs["group"].notna())
-        written = {"Group": group, "AcctGroup": group, "AcctGroupUser": user, "AccountingGroup": group + "." + user}
+        written = {"AcctGroup": group, "AcctGroupUser": user, "AccountingGroup": group + "." + user}
+        written["Group"] = pd.to_numeric(group) if all(map(str.isdecimal, group.dropna().unique())) else group
     if "priority" in jobs:
         written["JobPrio"] = jobs["priority"].fillna(0).astype(np.int64)
+        if column_named(jobs, "ClusterId") not in jobs:
+            written["Priority"] = jobs["priority"]
     if "concurrency_limits" in jobs:
         written["ConcurrencyLimits"] = jobs["concurrency_limits"]
     return written

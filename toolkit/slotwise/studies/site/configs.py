@@ -198,8 +198,8 @@ class SiteConfigs:
     def _add_lookalikes(self, classes: Sequence[MachineClass]) -> None:
         """A machine with no config joins the one class whose config gives it the slots that it advertises."""
         table = self._machines
-        is_pilot = table["is_pilot"].fillna(False).astype(bool) if "is_pilot" in table else False
-        rest = table[~(table["name"].isin([name for each in classes for name in each.machines]) | is_pilot)]
+        is_visitor = table.filter(["is_pilot", "is_borrowed"]).any(axis="columns")
+        rest = table[~(table["name"].isin([name for each in classes for name in each.machines]) | is_visitor)]
         if rest.empty:
             return
         hardware = dict(zip(table["name"], zip(table["cpus"], table["ram_mib"], strict=True), strict=True))

@@ -23,6 +23,7 @@ from slotwise.policy.releases import version_of
 from slotwise.policy.roles import CONFIG_COMMANDS, missing_roles
 from slotwise.policy.sources import Source
 from slotwise.policy.statements import Scope
+from slotwise.progress import working
 from slotwise.results import Scenario
 from slotwise.saving import AnyPath, as_path
 from slotwise.studies.site.configs import SiteConfigs
@@ -69,6 +70,7 @@ def read_site(folder: AnyPath, release: str | None = None) -> Scenario:
 class Site:
     """A study that needs no jobs can do with a site that has none."""
 
+    @working("Reading")
     def __init__(self, folder: AnyPath, release: str | None = None) -> None:
         self._files = files = SiteFiles(as_path(folder))
         machines = files.table("machines")
@@ -156,7 +158,8 @@ class Site:
         names = {"execute": self.machines["name"].iloc[0], "submit": next(iter(schedds), ""), "manager": ""}
         for role in missing_roles(self.policy):
             yield f"the config of {Scope(role)}", _for(CONFIG_COMMANDS[role], names[role])
-        if machines := self._configs.without_config:
+        gone = set(self.machines["name"][self.machines.filter(["has_left"]).any(axis="columns")])
+        if machines := [name for name in self._configs.without_config if name not in gone]:
             what = f"the config of {counted(len(machines), 'execute machine')} ({first_few(machines, _SHOWN)})"
             yield what, _for(CONFIG_COMMANDS["execute"], machines[0])
         if not files.found[HISTORY]:
