@@ -96,3 +96,13 @@ def test_a_template_that_a_summary_names_is_no_file_to_edit(tmp_path):
     )
     plan = sw.rollout(today, proposal, machine(8, 16384))
     assert plan.edits.empty and "Cap" in plan.files["text"][0]
+
+
+def test_a_machine_that_has_left_is_in_no_batch():
+    pool = pd.DataFrame({"name": ["stays", "left", "leaves", "drained"], "cpus": 4, "ram_mib": 8000})
+    pool = pool.assign(until_s=[None, 500, 5000, 500], recorded_memory_mib=[None, None, None, 8000])
+    history = pd.DataFrame({"submit_s": [0, 1000], "runtime_s": 60, "cpus": 1})
+    for given, planned in ((history, {"stays", "leaves", "drained"}), (None, {"stays", "drained"})):
+        plan = sw.rollout(policy(), policy(MEMORY=9000), pool, given)
+        assert set(plan.batches["machine"]) == planned
+        assert "-name left" not in " ".join(plan.steps["commands"])

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.vm import Array
 from slotwise.model.pool import LAID_OUT_BY, Pool, config_for
+from slotwise.model.stays import Stays
 from slotwise.policy.advertised import advertised_in
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
@@ -74,13 +76,26 @@ def _takes_effect(name: str, role: str) -> str:
     return NEXT_SUBMIT if daemon_of(name) == "SUBMIT" else RECONFIG
 
 
+def gone_by_now(pool: Pool, jobs: pd.DataFrame | None) -> Array:
+    """By machine. One that has slot ads is still there, even if it took no more jobs."""
+    now_s = math.inf if jobs is None else (jobs["submit_s"] + jobs["runtime_s"]).max()
+    has_ads = pool.classes.filter(["recorded_memory_mib"]).notna().any(axis="columns").to_numpy()
+    return pool.has_left | ((Stays.of(pool).until_s < now_s) & ~has_ads[pool.machines["class_row"]])
+
+
 def batches_table(
-    today: Policy, proposal: Policy, pool: Pool, deliveries: Sequence[Delivery], changes: pd.DataFrame, share: float
+    today: Policy,
+    proposal: Policy,
+    pool: Pool,
+    is_gone: Array,
+    deliveries: Sequence[Delivery],
+    changes: pd.DataFrame,
+    share: float,
 ) -> pd.DataFrame:
     """By row of `pool.machines`. A canary of each class, and then classes mixed, so that none is away at once."""
     hosts = pool.machines.assign(label=pool.class_labels, role=_roles(pool, deliveries))
     hosts["takes_effect"] = _effects(today, proposal, pool, deliveries, changes[changes["role"] == "execute"])
-    hosts = hosts[(hosts["takes_effect"] != "") & ~pool.has_left]
+    hosts = hosts[(hosts["takes_effect"] != "") & ~is_gone]
     by_class = hosts.groupby(["label", "role"], sort=False)
     rank, size = by_class.cumcount(), by_class["label"].transform("size")
     canaries = size[rank == 0].nlargest(min(_MOST_CANARIES, max(len(hosts) // 2, 1))).index

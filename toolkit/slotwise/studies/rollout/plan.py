@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted
 from slotwise.metrics.agreement import Backtest
 from slotwise.metrics.never_started import newly_shut_out
 from slotwise.metrics.noise import checked_seed, seeds_from, side_by_side
@@ -15,10 +16,11 @@ from slotwise.metrics.unsettled import named
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
+from slotwise.progress import working
 from slotwise.results import Inputs, Result
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
-from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table
+from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table, gone_by_now
 from slotwise.studies.rollout.deliveries import Delivery, deliveries
 from slotwise.studies.rollout.remarks import cautions_of, notes_of
 from slotwise.studies.rollout.running import Replayed, RunningJobs, running_jobs
@@ -121,6 +123,7 @@ def rollout_of(result: "Comparison") -> Rollout:
     return _planned(inputs, lambda _: result.backtest, [result.baseline, result.proposal] if is_on_same_tables else [])
 
 
+@working("Planning")
 def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], runs: Sequence[Run] = ()) -> Rollout:
     """`runs` are the two policies' replays of the jobs as they came, where those are at hand."""
     baseline, proposal = inputs.policies["baseline"], inputs.policies["config"]
@@ -146,13 +149,16 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], 
     cautions = [*stands_on.cautions, *cautions_of(found, changes)]
     if faults := _faults(found):
         found = []
-    batches = batches_table(today, proposal, after, found, changes, inputs.options["batch_share"])
+    is_gone = gone_by_now(after, replayed.simulation.intake.jobs if replayed else None)
+    batches = batches_table(today, proposal, after, is_gone, found, changes, inputs.options["batch_share"])
     running = running_jobs(proposal, after, found, changes[:0] if faults else changes, batches, stands_on, replayed)
     given = list({each.role: each for each in reversed(found) if not each.is_empty}.values())[::-1]
     verdict = _verdict(faults, given, len(batches), running)
     if stands_on.unsettled and not (faults or (given and running.doubts)):
         verdict += f" The replay leaves a part open: {named(stands_on.unsettled)}."
     notes = [*notes_of(found), *after.notes]
+    if len(batches) and is_gone.any():
+        notes.append(f"The batches leave out {counted(is_gone.sum(), 'machine')} whose stay in the pool has ended.")
     if running.restarts:
         notes.append(
             "The jobs that run on the day may be others. `condor_q -global -allusers -run -constraint "
