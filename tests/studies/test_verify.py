@@ -168,8 +168,11 @@ def test_a_restart_after_the_last_job_is_too_recent_to_judge():
 def test_a_gain_that_does_not_arrive_is_not_as_predicted():
     new = policy(**MORE_MEMORY)
     later = lived(new, 1)
-    result = verified(new, later.assign(recorded_start_s=later["recorded_start_s"] + 4000))
+    later = later.assign(recorded_start_s=later["recorded_start_s"] + 4000)
+    result = verified(new, later, machines=NODES.assign(recorded_memory_mib=32768, startd_start_s=EPOCH_S + DAY_S / 2))
     assert (result.judgement, result.standing) == ("not as predicted", "contradicted")
+    # With no slot ads, nothing shows that the first third of the jobs came after the change.
+    assert "may begin before the change" in verified(new, later).verdict
 
 
 def test_new_machines_get_no_credit_for_the_change():

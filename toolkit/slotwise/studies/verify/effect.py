@@ -13,8 +13,8 @@ from slotwise.metrics.affected_jobs import alone
 from slotwise.model.history import column_of
 from slotwise.model.pool import Pool
 from slotwise.simulation.run import Run
-from slotwise.simulation.simulation import Simulation
-from slotwise.studies.verify.signs import NEW, OLD, TO_DATE_BY_ROOM, UNTOLD, State, room_signs, slot_signs, state_of
+from slotwise.simulation.simulation import Simulation, run
+from slotwise.studies.verify.signs import NEW, OLD, UNTOLD, State, room_signs, slot_signs, state_of
 
 YES, NO, CANNOT_TELL, UNCHANGED = "yes", "no", "cannot tell", "unchanged"
 NEITHER = "neither"
@@ -30,6 +30,8 @@ class Effect:
     """As `Verification.machines`."""
     default: State
     """Of the default request, which is set where jobs are submitted."""
+    shown_from_s: float
+    """From when a typical machine, and the default, are known to be new. NaN if nothing dates that."""
 
     def named(self, answer: str) -> list[str]:
         return self.machines["machine"][self.machines["in_effect"] == answer].tolist()
@@ -61,11 +63,13 @@ def effect_of(
     setups = list(zip(_setups(old), _setups(new), strict=True))
     runs, place_of_machine = _recorded_runs(sides[1].intake.jobs, new)
     by_slot, by_default = _by_slots(sides, runs, setups, place_of_machine, has_no_request)
-    by_room = room_signs(runs, replays, place_of_machine)
-    states = [{place: state_of(own) for place, own in by_slot.groupby("place")}, _room_states(by_room)]
+    twice = [(first, run(side, "recorded", None, first.seed + 1)) for side, first in zip(sides, replays, strict=True)]
+    by_room = room_signs(runs, twice, place_of_machine)
+    sizes, room = {place: state_of(own) for place, own in by_slot.groupby("place")}, _room_states(by_room)
     started_s = column_of(new.classes, "startd_start_s").to_numpy()[new.machines["class_row"]]
+    last_s = runs["time_s"].max()
     rows = [
-        _judged(ads, *(each.get(place, State()) for each in states), up_s, runs["time_s"].max())
+        _judged(ads, sizes.get(place, State()), room.get(place, State()), up_s, last_s)
         if before != after
         else (UNTOLD, UNTOLD, UNCHANGED, np.nan)
         for (before, after), ads, place, up_s in zip(
@@ -74,12 +78,18 @@ def effect_of(
     ]
     table = pd.DataFrame(rows, columns=["by_slot_ads", "by_jobs", "in_effect", "since_s"])
     table = pd.DataFrame({"machine": new.machines["machine"], "cpus": new.machines["total_cpus"]}).join(table)
-    return Effect(table[~new.has_left].reset_index(drop=True), state_of(pd.concat([request_signs, by_default])))
+    default = state_of(pd.concat([request_signs, by_default]))
+    firsts_s = pd.DataFrame(
+        [[each.get(place, State()).first_s for each in (sizes, room)] for place in place_of_machine]
+    )
+    firsts_s["restart"] = np.where(table["by_slot_ads"] == NEW, started_s, np.nan)
+    shown_from_s = np.fmax(firsts_s.min(axis="columns")[table["in_effect"] == YES].median(), default.first_s)
+    return Effect(table[~new.has_left].reset_index(drop=True), default, shown_from_s)
 
 
 def _room_states(signs: pd.DataFrame) -> dict[Any, State]:
     """One machine can stay below its old size for long by chance. A rollout shows on most at once."""
-    states = {place: state_of(own, TO_DATE_BY_ROOM) for place, own in signs.groupby("place")}
+    states = {place: state_of(own) for place, own in signs.groupby("place")}
     are_dated = [not np.isnan(state.since_s) for state in states.values() if state.policy == NEW]
     if 2 * sum(are_dated) > len(are_dated):
         return states

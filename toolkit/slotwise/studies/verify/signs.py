@@ -3,7 +3,7 @@
 A sign has a `time_s` and a `weight`: about 1 for a job that speaks for the new policy, and -1 for the old.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,10 @@ from slotwise.simulation.run import Run
 
 OLD, NEW, UNTOLD = "old", "new", ""
 _ENOUGH, _MAJORITY, _LASTING_SHARE = 4, 2 / 3, 0.1
-_PERIODS = 10
+_PERIODS, _BEYOND_CHANCE = 10, 1.5
 _REUSE_S = 30
 """A claim takes its next job within this time."""
 _ROUNDING, _NEARLY_FULL, _OF_AN_EXCESS = 1.02, 0.7, 4
-TO_DATE_BY_ROOM = 4 * _ENOUGH
-"""A machine can stop short of its size for a good while by chance."""
 
 
 class State(NamedTuple):
@@ -30,14 +28,14 @@ class State(NamedTuple):
     """The first of the signs that show the new policy."""
 
 
-def state_of(signs: pd.DataFrame, to_date: float = _ENOUGH) -> State:
-    """The policy under which the last signs stand. It is dated if the old one's signs before it weigh `to_date`."""
+def state_of(signs: pd.DataFrame) -> State:
+    """The policy under which the last signs stand."""
     ordered = signs.sort_values("time_s", kind="stable")
     weights = ordered["weight"].to_numpy(np.float64)
     new_from, old_from = _turn(weights), _turn(-weights)
     if new_from > old_from:
         first_s = float(ordered["time_s"].iloc[new_from])
-        return State(NEW, first_s if -weights[:new_from].sum() >= to_date else np.nan, first_s)
+        return State(NEW, first_s, first_s)
     if old_from and -weights[old_from:].sum() >= _LASTING_SHARE * np.abs(weights).sum():
         return State(OLD)
     if _clearly(weights):
@@ -80,57 +78,64 @@ def slot_signs(runs: pd.DataFrame, old_mib: pd.Series, new_mib: pd.Series) -> pd
     return signs[(is_old != is_new) & starts["ended_s"].isna()][["place", "time_s", "weight"]]
 
 
-def room_signs(runs: pd.DataFrame, replays: Sequence[Run], place_of_machine: Array) -> pd.DataFrame:
-    """Holding more than the smaller policy offers proves the larger one.
+def room_signs(runs: pd.DataFrame, replays: Sequence[Sequence[Run]], place_of_machine: Array) -> pd.DataFrame:
+    """`replays` has two of the old policy and two of the new. Holding more than the smaller offers proves the larger.
 
     Stopping just short of that speaks for the smaller one, as far as the larger one's replay goes on there.
     """
+    sizes = [own[0].jobs["request_memory_mib"] for own in replays]
+    sizes += [own[0].occupancy.groupby("row")["fitted_memory_mib"].min() for own in replays]
+    runs = runs.assign(least_mib=pd.concat(sizes, axis="columns").min(axis="columns").reindex(runs.index).fillna(0))
     signs = [pd.DataFrame({"place": [], "time_s": [], "weight": []})]
-    for resource, held, replayed in _held(runs, replays, place_of_machine):
+    for resource in ("cpus", "memory_mib"):
         old, new = (
             np.bincount(place_of_machine[slots["machine_row"]], slots[resource], len(place_of_machine))
-            for slots in (each.pool.slots for each in replays)
+            for slots in (own[0].pool.slots for own in replays)
         )
-        smaller, places = np.minimum(old, new), held["place"].to_numpy()
-        for larger, direction, its_replay in ((old, -1, replayed[0]), (new, 1, replayed[1])):
-            is_larger = (larger > _ROUNDING * smaller) & (smaller > 0)
-            if not is_larger.any():
-                continue
-            fill, replayed_fill = (_levels(each) / smaller.clip(1)[each["place"]] for each in (held, its_replay))
-            nearly_full = its_replay.assign(goes_on=replayed_fill > _ROUNDING)[
-                is_larger[its_replay["place"]] & (replayed_fill > _NEARLY_FULL)
-            ]
-            weights = np.where(fill > _ROUNDING, _OF_AN_EXCESS, -_share_going_on(nearly_full, held))
-            signs.append(held.assign(weight=direction * weights)[is_larger[places] & (fill > _NEARLY_FULL)])
+        smaller = np.minimum(old, new)
+        for larger, direction, its_replays in ((old, -1, replays[0]), (new, 1, replays[1])):
+            limits = np.where((larger > _ROUNDING * smaller) & (smaller > 0), smaller, np.inf)
+            if np.isfinite(limits).any():
+                tables = _held(resource, runs, its_replays, place_of_machine)
+                held = _weighed(*(_nearly_full(each, limits) for each in tables))
+                signs.append(held.assign(weight=direction * held["weight"]))
     return pd.concat(signs)[["place", "time_s", "weight"]]
+
+
+def _nearly_full(runs: pd.DataFrame, limits: Array) -> pd.DataFrame:
+    """The starts that bring a place near its limit, in order, and whether each `goes_on` past it."""
+    fill = _levels(runs) / limits[runs["place"]]
+    return runs.assign(goes_on=fill > _ROUNDING)[fill > _NEARLY_FULL].sort_values("time_s", kind="stable")
+
+
+def _weighed(recorded: pd.DataFrame, replayed: pd.DataFrame, control: pd.DataFrame) -> pd.DataFrame:
+    """Some of many machines stop short for long by chance. The `control`, a second replay, shows for how long."""
+    by_chance = control.assign(short=np.where(control["goes_on"], -_OF_AN_EXCESS, _share_going_on(replayed, control)))
+    heaviest = max((_heaviest_run(own.to_numpy()) for _, own in by_chance.groupby("place")["short"]), default=0)
+    short = _share_going_on(replayed, recorded) * _ENOUGH / max(_BEYOND_CHANCE * heaviest, _ENOUGH)
+    return recorded.assign(weight=np.where(recorded["goes_on"], _OF_AN_EXCESS, -short))
 
 
 def _share_going_on(nearly_full: pd.DataFrame, runs: pd.DataFrame) -> Array:
     """For each run, how often the replay passes the smaller size: on its machine, and in the pool at about its time."""
     if nearly_full.empty:
         return np.zeros(len(runs))
-    ordered = nearly_full.sort_values("time_s")
-    around = ordered["goes_on"].rolling(max(len(ordered) // _PERIODS, 1), 1, center=True).mean()
-    there = runs["place"].map(ordered.groupby("place")["goes_on"].mean()).fillna(0)
-    return np.minimum(there.to_numpy(), np.interp(runs["time_s"], ordered["time_s"], around))
+    around = nearly_full["goes_on"].rolling(max(len(nearly_full) // _PERIODS, 1), 1, center=True).mean()
+    there = runs["place"].map(nearly_full.groupby("place")["goes_on"].mean()).fillna(0)
+    return np.minimum(there.to_numpy(), np.interp(runs["time_s"], nearly_full["time_s"], around))
 
 
-def _held(
-    runs: pd.DataFrame, replays: Sequence[Run], place_of_machine: Array
-) -> Iterator[tuple[str, pd.DataFrame, list[pd.DataFrame]]]:
-    """By resource, the recorded runs and each replay's. With no recorded slot, all count the least that a job gets."""
+def _held(resource: str, runs: pd.DataFrame, replays: Sequence[Run], place_of_machine: Array) -> list[pd.DataFrame]:
+    """The recorded runs and each replay's, with their `amount`. An unrecorded slot is the least it can be."""
     attempts = [each.occupancy[each.occupancy["row"].isin(runs.index)] for each in replays]
     attempts = [each.assign(place=place_of_machine[each["machine_row"]], time_s=each["start_s"]) for each in attempts]
-    yield "cpus", runs.assign(amount=runs["cpus"]), [each.assign(amount=each["cpus"]) for each in attempts]
-    sizes = [each.jobs["request_memory_mib"] for each in replays]
-    sizes += [each.groupby("row")["fitted_memory_mib"].min() for each in attempts]
-    least_mib = pd.concat(sizes, axis="columns").min(axis="columns").reindex(runs.index).fillna(0)
-    unrecorded_mib = least_mib.where(runs["slot_mib"].isna())
-    yield (
-        "memory_mib",
-        runs.assign(amount=runs["slot_mib"].fillna(least_mib)),
-        [each.assign(amount=each["row"].map(unrecorded_mib).fillna(each["slot_memory_mib"])) for each in attempts],
-    )
+    if resource == "cpus":
+        return [each.assign(amount=each["cpus"]) for each in (runs, *attempts)]
+    unrecorded_mib = runs["least_mib"].where(runs["slot_mib"].isna())
+    return [
+        runs.assign(amount=runs["slot_mib"].fillna(runs["least_mib"])),
+        *(each.assign(amount=each["row"].map(unrecorded_mib).fillna(each["slot_memory_mib"])) for each in attempts),
+    ]
 
 
 def _levels(runs: pd.DataFrame) -> pd.Series:

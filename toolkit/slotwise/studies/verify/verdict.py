@@ -31,6 +31,8 @@ class Evidence(NamedTuple):
     table: pd.DataFrame
     job_count: int
     """Of those that count."""
+    may_be_earlier: bool
+    """Whether many of them come before the first sign of the change."""
     earlier: Footing
     later: Footing
     """Under the new policy."""
@@ -85,10 +87,12 @@ def _by_figures(evidence: Evidence) -> tuple[str, str]:
     # With no job and no slot ad to show the policy, a figure must also rule the other one out.
     if not is_seen and nearer.get(OLD, set()) & off_new and NEW not in nearer and evidence.under_old.agrees:
         return NOT_IN_EFFECT, "The change is not in effect: the history is that of the old policy."
-    if is_seen and off_new and _WRONG_INPUTS.isdisjoint(backtest.causes):
+    if is_seen and off_new and not evidence.may_be_earlier and _WRONG_INPUTS.isdisjoint(backtest.causes):
         return NOT_AS_PREDICTED, "The change is in effect, but the pool did not do as predicted."
     if not backtest.agrees:
         reason = "the history does not fit the new policy"
+        if evidence.may_be_earlier:
+            reason += ", and may begin before the change (`--since-s` gives its moment)"
     elif evidence.later.unsettled:
         reason = named(evidence.later.unsettled)
     elif not table["differs"].any():

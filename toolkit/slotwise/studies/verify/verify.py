@@ -27,6 +27,7 @@ from slotwise.studies.verify.later_jobs import as_submitted, earlier_end_s, from
 from slotwise.studies.verify.signs import OLD
 from slotwise.studies.verify.verdict import FEWEST_JOBS, NOT_IN_EFFECT, Evidence, figures_table, judged
 
+_UNDATED_SHARE = 0.2
 _NONE_LATER = (
     "The later history has no job that was submitted after the earlier one ends, so all of it is used. "
     "Check that it is the later site, and that it was read after the change."
@@ -144,7 +145,10 @@ def verify(
     table, changes = figures_table(earlier.backtest, *replays.backtests), _changes(old, new)
     has_change = bool(len(changes) or later.unsettled or (effect.machines["in_effect"] != UNCHANGED).any())
     job_count = count_from(from_s)
-    judgement, verdict = judged(Evidence(has_change, effect, table, job_count, earlier, later, replays.backtests[0]))
+    undated = jobs["submit_s"].between(from_s, effect.shown_from_s, "left").sum()
+    may_be_earlier = since_s is None and undated > _UNDATED_SHARE * job_count
+    evidence = Evidence(has_change, effect, table, job_count, may_be_earlier, earlier, later, replays.backtests[0])
+    judgement, verdict = judged(evidence)
     if judgement == NOT_IN_EFFECT and not effect.shows_new:
         later = replace(later, backtest=replays.backtests[0])
     elif not job_count or (job_count < FEWEST_JOBS and from_s == effect.since_s):
