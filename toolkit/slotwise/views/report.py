@@ -14,6 +14,7 @@ from slotwise.saving import AnyPath, as_path, write_whole
 from slotwise.views.drawing import within_address_space
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".csv": "csv"}
+_OBJECTS_A_COLLECTION = 200_000
 
 
 def report(result: Result | pd.DataFrame, path: AnyPath, *, keep_names: bool = False, table: str | None = None) -> Path:
@@ -50,7 +51,7 @@ def report_bytes(
     result: Result | pd.DataFrame, file: Path, keep_names: bool = False, table: str | None = None
 ) -> bytes:
     kind, result = format_of(file), as_result(result)
-    with within_address_space(), _old_objects_left_alone():
+    with within_address_space(), _seldom_collecting():
         # Loading these libraries takes address space too.
         from slotwise.views.report_formats import in_format
 
@@ -58,10 +59,11 @@ def report_bytes(
 
 
 @contextmanager
-def _old_objects_left_alone() -> Iterator[None]:
-    """The garbage collector would spend a fifth of a report's time on the loaded libraries."""
-    gc.freeze()
+def _seldom_collecting() -> Iterator[None]:
+    """The garbage collector would take a seventh of a report's time, and find next to nothing."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     try:
         yield
     finally:
-        gc.unfreeze()
+        gc.set_threshold(*usual)
