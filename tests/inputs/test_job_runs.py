@@ -220,6 +220,36 @@ def test_old_jobs_of_the_queue_enter_as_the_history_begins(read):
     assert jobs.attrs["left_out"] == {"it last ran before the history begins": "3.0"}
 
 
+def ran(cluster, queued_s, start_s, runtime_s=60, schedd="ap1"):
+    times = {"QDate": queued_s, "JobStartDate": start_s, "RemoteWallClockTime": runtime_s}
+    ids = {"ClusterId": cluster, "GlobalJobId": f'"{schedd}#{cluster}.0#{queued_s}"'}
+    return ids | times | {"JobStatus": 4, "EnteredCurrentStatus": start_s + runtime_s}
+
+
+def test_jobs_that_lingered_do_not_stretch_a_history(read):
+    now, old = 10**7, 200
+    history = [ran(10 + at, now + at, now + at) for at in range(300)]
+    held_for_months = ran(1, old, old) | {"JobStatus": 3, "EnteredCurrentStatus": now + 99}
+    jobs = read(*history, held_for_months, ran(2, old, now + 50), ran(3, old, old, now + 70 - old)).set_index("job")
+    assert jobs.loc[["2.0", "3.0"], ["submit_s", "runtime_s"]].to_numpy().tolist() == [[now, 60], [now, 70]]
+    assert jobs.attrs["left_out"] == {"it last ran before the history begins": "1.0"}
+
+
+@pytest.mark.parametrize("runtime_s", [60, 5 * 86400])
+def test_a_whole_history_keeps_its_times(read, runtime_s):
+    submits_s = [10**7 + 7200 * at for at in range(200)]
+    jobs = read(*(ran(at, time_s, time_s, runtime_s) for at, time_s in enumerate(submits_s)))
+    assert (jobs["submit_s"].tolist(), set(jobs["runtime_s"])) == (submits_s, {runtime_s})
+
+
+@pytest.mark.parametrize(("busy_from_day", "is_told"), [(26, True), (0, False)])
+def test_a_busy_schedd_whose_history_is_shorter_is_pointed_out(read, busy_from_day, is_told):
+    quiet = [ran(day, 10**7 + day * 86400, 10**7 + day * 86400, schedd="ap2") for day in range(30)]
+    times_s = range(10**7 + busy_from_day * 86400, 10**7 + 30 * 86400, 3600)
+    notes = read(*quiet, *(ran(at, time_s, time_s) for at, time_s in enumerate(times_s))).attrs["notes"]
+    assert any("1 schedd with much of the work begin 26" in note for note in notes) == is_told
+
+
 def test_a_parallel_job_takes_all_of_its_slots(read):
     parallel = {"JobUniverse": 11, "RequestCpus": 4, "NumJobStarts": 1}
     hosts = {"LastRemoteHost": '"slot1@a"', "RemoteHosts": '"slot1@a,slot1_2@b,slot1_3@b"'}
@@ -266,6 +296,22 @@ def test_a_sites_own_priority_and_group_stay_its_attributes(read):
     table = pd.DataFrame({"submit_s": 0, "runtime_s": 60, "cpus": 1, "priority": ["high", "low"], "group": "cms"})
     for jobs in (ads, table):
         assert sw.replay(site, pool, jobs).jobs["starts"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "test"),
+    [
+        ("priority", [9, 1], "> 3"),
+        ("priority", [0.9, 0.1], "> 0.5"),
+        ("priority", ["p2", "p1"], '== "p2"'),
+        ("priority", [True, False], "=?= true"),
+        ("group", [2, 1], "== 2"),
+    ],
+)
+def test_expressions_read_a_priority_or_a_group_by_its_columns_name(column, cells, test):
+    jobs = pd.DataFrame({"submit_s": 0, "runtime_s": 60, "cpus": 1, column: cells})
+    run = sw.replay(policy(START=f"TARGET.{column} {test}"), machine(8, 16384), jobs)
+    assert run.jobs["starts"].tolist() == [1, 0]
 
 
 def test_an_ad_written_as_a_run_ended_does_not_run_on(read):

@@ -18,7 +18,7 @@ from slotwise.inputs.condor.job_retries import LOGGED_FIRST_REQUEST, RETRY_ATTRI
 from slotwise.inputs.condor.job_runs import RUN_ATTRIBUTES, Runs
 from slotwise.inputs.condor.job_stops import IDLE, RUNNING, STOP_ATTRIBUTES, Stops
 from slotwise.inputs.condor.parallel_jobs import PARALLEL_ATTRIBUTES, one_row_a_slot, rows_that_time
-from slotwise.inputs.condor.queued_jobs import with_usual_runtimes, within_history
+from slotwise.inputs.condor.queued_jobs import remark_on_short_histories, with_usual_runtimes, within_history
 from slotwise.inputs.notes import Remarks
 from slotwise.inputs.overlaps import TWICE
 from slotwise.inputs.tables import EXPRESSION_SUFFIX, JOB_COLUMNS
@@ -73,6 +73,7 @@ def jobs_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, AdOr
     """The usable jobs, in the order in which they could first run."""
     table, runs = _usable_jobs(ads, remarks)
     rows = table.index.to_numpy()
+    ads.forget_values()
     table = table.reset_index(drop=True).assign(**_requests(ads, rows))
     runs.remark_on(rows, remarks)
     own = {name + EXPRESSION_SUFFIX: _periodic(ads, name, rows) for name in PERIODIC}
@@ -110,7 +111,8 @@ def _usable_jobs(ads: Ads, remarks: Remarks) -> tuple[pd.DataFrame, Runs]:
     is_usable = remarks.leave_out_where(table["job"], reasons)
     order = ids.assign(submit_s=table["submit_s"])[is_usable].sort_values(["submit_s", "cluster", "proc", "schedd"])
     table = with_usual_runtimes(table.take(order.index), clusters[order.index], remarks)
-    table = within_history(table, runs.has_left[table.index], remarks)
+    table = within_history(table, runs.left_s()[table.index], remarks)
+    remark_on_short_histories(table, ids["schedd"][table.index], remarks)
     if count := int((was_held & has_run)[table.index].sum()):
         remarks.notes.append(
             f"No ad says when a job was released. For {counted(count, 'job')} held before running, the start stands in."
@@ -235,8 +237,10 @@ def _periodic(ads: Ads, name: str, rows: Array) -> pd.Series:
 
 def _unless_evaluated(ads: Ads, name: str, rows: Array) -> pd.Series:
     """What a condition came to after the run says nothing of the run."""
-    texts = expressions(ads, name, rows)
-    return texts.mask(ads.is_evaluated()[rows] & texts.isin(["true", "false", "undefined", "error"]))
+    texts, is_evaluated = expressions(ads, name, rows), ads.is_evaluated()[rows]
+    if not is_evaluated.any():
+        return texts
+    return texts.mask(is_evaluated & texts.isin(["true", "false", "undefined", "error"]))
 
 
 def _without_deferral(requirements: pd.Series) -> pd.Series:

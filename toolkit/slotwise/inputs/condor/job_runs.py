@@ -65,6 +65,11 @@ class Runs:
         signs = "JobStartDate", "JobCurrentStartDate", "NumJobStarts", "RemoteWallClockTime", "CommittedTime"
         return ~np.isnan(self._ads.positive(*signs, "LastRemoteWallClockTime"))
 
+    def left_s(self) -> Array:
+        """When a job left the queue, as far as its ad tells. NaN if it is still there."""
+        ended_s = np.fmax(self._ads.positive("EnteredCurrentStatus", "CompletionDate"), self._start_s)
+        return np.where(self.has_left, np.fmax(ended_s, self._ads.number("QDate")), np.nan)
+
     def entry_s(self, was_held: Array) -> Array:
         """When a job could first run. An ad loses the time of a release at the start, which then stands in."""
         ads = self._ads
