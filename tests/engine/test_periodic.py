@@ -114,3 +114,20 @@ def test_a_job_that_is_held_and_released_without_running_ends_as_a_loop():
 def test_a_higher_job_priority_goes_first():
     run = sw.replay(policy(), machine(1, 1024), jobs([100] * 3, JobPrio=[0, -1, 5]))
     assert list(run.attempts["job"]) == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("condition", "held_after_s"),
+    [
+        ("AGE > 1000", 1001),
+        ("AGE > 1000 && AGE < 3000", 1001),
+        ("!(AGE < 1000 || AGE > 3000)", 1000),
+        ("AGE % 4000 > 1000", 1001),
+        ("AGE > 9000", None),
+    ],
+)
+def test_a_rule_acts_also_if_it_would_be_false_again_at_the_end(condition, held_after_s):
+    rule = "JobStatus == 2 && " + condition.replace("AGE", "(time() - JobCurrentStartDate)")
+    run = sw.replay(policy(SYSTEM_PERIODIC_HOLD=rule), machine(1, 4000), jobs([100], runtime_s=8500))
+    (attempt,) = run.attempts.itertuples()
+    assert attempt.end_s - attempt.start_s == pytest.approx(held_after_s or 8500)

@@ -46,7 +46,7 @@ def working(label: str) -> Iterator[None]:
 
 
 @contextmanager
-def announced(message: str) -> Iterator[None]:
+def announced(message: str) -> Iterator[Report]:
     """For a long wait that nobody expects. Where there is no bar, in a pipe too, the message is printed."""
 
     def tell(is_done: threading.Event) -> None:
@@ -58,10 +58,10 @@ def announced(message: str) -> Iterator[None]:
     task = _Task(message, is_measured=False, is_announced=True)
     if _is_watched() and _tasks:  # Also for a thread that the main one waits for.
         with _listed(task):
-            yield
+            yield task.report
     else:
         with _shown(task) if _has_a_bar() else _meanwhile(tell):
-            yield
+            yield task.report
 
 
 def _has_a_bar() -> bool:

@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
+from slotwise.classad.linking import as_whole
 
 _PACKAGE = Path(__file__).parents[1]
 _COMPILED = (
+    "classad/linking.py",
     "classad/vm.py",
     "classad/vectorised.py",
     "rules/attributes.py",
@@ -32,4 +33,4 @@ def entry_point(function: Callable[..., Any]) -> Any:
     a class which is gone. It names its cache files after the function, so the name takes a digest of the source.
     """
     function.__qualname__ += f"_{_source_digest()}"
-    return numba.njit(function, cache=True, nogil=True)
+    return as_whole(function, cache=True, nogil=True)

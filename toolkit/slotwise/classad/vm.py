@@ -10,9 +10,9 @@ from enum import IntEnum, auto
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
 
-import numba
 import numpy as np
 
+from slotwise.classad.linking import as_part
 from slotwise.classad.values import INT_MAX, INT_MIN, SMALLEST_REAL_STEP
 
 Array: TypeAlias = Any
@@ -23,7 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 INTEGER, BOOLEAN, REAL, UNDEFINED, ERROR = range(5)
 
 
-_compile = partial(numba.njit, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+_compile = partial(as_part, error_model="numpy", _nrt=False)
 
 
 def compiled(function: _Function) -> _Function:
@@ -34,6 +34,11 @@ def compiled(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """As `compiled`, for a function whose arguments would cost more to pass than its body does to run."""
     return cast(_Function, _compile(function, forceinline=True))
+
+
+def allocating(function: _Function) -> _Function:
+    """As `compiled`, for a function that makes arrays."""
+    return cast(_Function, as_part(function, _nrt=True))
 
 
 class Op(IntEnum):

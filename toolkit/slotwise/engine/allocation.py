@@ -23,7 +23,7 @@ def charge(groups: Array, index: int, weight: float) -> None:
     groups[index].charged += weight
     while index != NONE:
         groups[index].subtree_charged += weight
-        index = np.int64(groups[index].parent)
+        index = np.int64(groups[index].parent)  # type: ignore[assignment]
 
 
 @compiled
@@ -155,7 +155,7 @@ def allowance(state: State, index: int, progress: float) -> float:
             if not above.accepts_surplus:
                 cap = above.config_quota if above.is_static else above.subtree_quota
                 gain = min(gain, max(cap - above.subtree_charged, 0.0))
-            index = np.int64(above.parent)
+            index = np.int64(above.parent)  # type: ignore[assignment]
         weight = gain + group.charged_before
     return np.floor(weight)
 

@@ -38,6 +38,8 @@ def first_action_s(
     if not program.reads_clock:
         retirement_s = number(state, program, _RETIREMENT_S, 0.0) if is_retiring else math.inf
         return retirement_s if retirement_s <= until_s else math.inf
+    if program.stays_true and not is_retiring and not _acts(state, rule, job, slot_index, sizes, until_s, False):
+        return math.inf
     quiet_s, stride_s = from_s, _FIRST_STRIDE_S
     while not _acts(state, rule, job, slot_index, sizes, min(quiet_s + stride_s, until_s), is_retiring):
         if quiet_s + stride_s >= until_s:

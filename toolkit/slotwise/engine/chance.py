@@ -1,15 +1,14 @@
 """Seeded chance, and the sorting whose ties it settles."""
 
-import numba
 import numpy as np
 
-from slotwise.classad.vm import Array, compiled, inlined
+from slotwise.classad.vm import Array, allocating, compiled, inlined
 from slotwise.engine.state import State
 
 _FEW = 128
 
 
-@numba.njit(_nrt=True, no_cpython_wrapper=True)  # type: ignore[untyped-decorator]
+@allocating
 def sort_by(items: Array, keys: Array, count: int) -> None:
     """Stable, so that the seeded order settles ties. The keys stay where they are."""
     if count > _FEW:
@@ -24,7 +23,7 @@ def sort_by(items: Array, keys: Array, count: int) -> None:
         items[index] = order[index]
 
 
-@numba.njit(_nrt=True, no_cpython_wrapper=True)  # type: ignore[untyped-decorator]
+@allocating
 def _radix_order(keys: Array) -> Array:
     """A byte at a time, lowest first, passing over those in which all keys agree."""
     order, spare, differing = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32), 0

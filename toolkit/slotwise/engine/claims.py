@@ -1,6 +1,7 @@
 """Claims on slots, and the attempts that run in them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -209,9 +210,8 @@ def end_attempt(state: State, claim_index: int) -> None:
         is_young = slot.worklife_s < 0 or (slot.worklife_s > 0 and age_s <= slot.worklife_s)
         if is_young and not machine.is_draining and tally.now_s < machine.until_s:
             lane = state.lanes[claim.lane]
-            successor = first_job_for(
-                state, Rule.REUSE.value, lane, np.int64(lane.limit_text), claim.slot, claim.known_size
-            )
+            limits: Any = np.int64(lane.limit_text)
+            successor = first_job_for(state, Rule.REUSE.value, lane, limits, claim.slot, claim.known_size)
     else:
         schedd.take_back(state, state.jobs[attempt.job], claim, attempt.end_s - attempt.start_s)
     if successor != NONE:

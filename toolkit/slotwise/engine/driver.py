@@ -1,12 +1,12 @@
 """Setting up the engine's state, and running it to the end."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from slotwise.classad.bytecode import Image
+from slotwise.classad.linking import reporting_to
 from slotwise.classad.vm import Array
 from slotwise.engine import state as layout
 from slotwise.engine.accounts import Sharing
@@ -18,7 +18,7 @@ from slotwise.stopping import raise_if_stopped
 # Between batches Python can see Ctrl-C. But after each one the replay has to wait for its turn in the interpreter.
 _EFFORT_PER_BATCH = 1_000_000
 _CLAIMS_ENDING_PER_TICK = 2
-_COMPILING = "Compiling the replay. That is done once, and takes about a minute."
+_COMPILING = "Compiling the replay. That is done once, and takes about half a minute."
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,12 @@ def simulate(problem: Problem, rows: Array, settings: Array, start_s: float, ran
     """Replay these rows of the jobs, in this order, from `start_s`. The problem is left as it was."""
     raise_if_stopped()
     state = _initial_state(problem, rows, settings, start_s, random)
-    with nullcontext() if advance.signatures else announced(_COMPILING):
+    if advance.signatures:
         seat_jobs(state)
-        advance(state, 0)
+    else:
+        with announced(_COMPILING) as report, reporting_to(report):
+            seat_jobs(state)
+            advance(state, 0)
     with progress("Replaying") as report:
         while not advance(state, _EFFORT_PER_BATCH):
             raise_if_stopped()
@@ -102,6 +105,7 @@ def _initial_state(
         lane_jobs=np.empty(len(jobs), np.int32),
         trees=np.full(2 * lanes["width"].sum(), EMPTY, np.uint32),
         users=users,
+        next_ranks=np.zeros(len(lanes), np.int64),
         user_lanes=np.zeros(len(lanes), np.int64),
         sharing=_copied(problem.sharing),
         slots=slots,

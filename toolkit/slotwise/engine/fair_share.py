@@ -15,13 +15,17 @@ from slotwise.engine.state import CPUS, DISK, ENDLESS, MATCHED_LANES, MATCHED_SL
 
 
 @compiled
-def _next_job(state: State, user: Array) -> int:
-    """The user's first job that has not been tried in this turn, and that is not known to match nothing."""
+def _first_rank(state: State, lane: Array, from_place: int) -> int:
+    """Of the lane's first job from there on that is not known to match nothing."""
+    place = queues.first_place(state.trees, lane, from_place, lane.ceiling_mib)
+    return ENDLESS if place == NONE else state.lane_jobs[lane.jobs + place]
+
+
+@compiled
+def _next_job(state: State, ranks: Array) -> int:
     first = ENDLESS
-    for position in range(user.lanes, user.lanes + user.waiting_lanes):
-        lane = state.lanes[state.user_lanes[position]]
-        if lane.cursor != NONE:
-            first = min(first, state.lane_jobs[lane.jobs + lane.cursor])
+    for rank in ranks:
+        first = min(first, rank)
     return NONE if first == ENDLESS else job_ranked(state, first)
 
 
@@ -44,7 +48,7 @@ def _accept_match(state: State, job_index: int, slot_index: int, cost: float) ->
     user = state.users[state.lanes[lane_index].user]
     user.charged += cost
     if len(state.sharing.groups) > 1:
-        charge(state.sharing.groups, np.int64(user.group), cost)
+        charge(state.sharing.groups, np.int64(user.group), cost)  # type: ignore[arg-type]
     tally.matches += 1
     if claim_slot(state, job_index, slot_index) and state.slots[slot_index].offers_leftovers:
         state.scratch[MATCHED_SLOTS, tally.opened], state.scratch[MATCHED_LANES, tally.opened] = slot_index, lane_index
@@ -60,14 +64,15 @@ def _take_turn(state: State, user: Array, enough: float, limit: float) -> tuple[
     tally, settings = state.tally[0], state.settings[0]
     if enough <= 0:
         return 0.0, True
-    for position in range(user.lanes, user.lanes + user.waiting_lanes):
-        lane = state.lanes[state.user_lanes[position]]
+    ranks = state.next_ranks[: user.waiting_lanes]
+    for number in range(len(ranks)):
+        lane = state.lanes[state.user_lanes[user.lanes + number]]
         kind = state.lanes[lane.kind]
         lane.ceiling_mib = kind.kind_ceiling_mib if kind.kind_cycle == tally.cycle else ENDLESS
-        lane.cursor = queues.first_place(state.trees, lane, 0, lane.ceiling_mib)
+        lane.cursor, ranks[number] = number, _first_rank(state, lane, 0)
 
     used, limited, to_skip = 0.0, False, 0
-    previous, job_index = (NONE, NONE, NONE, NONE, NONE), _next_job(state, user)
+    previous, job_index = (NONE, NONE, NONE, NONE, NONE), _next_job(state, ranks)
     while job_index != NONE and tally.offers and used < enough:
         job = state.jobs[job_index]
         lane, request = state.lanes[job.lane], _request_of(state, job)
@@ -92,8 +97,8 @@ def _take_turn(state: State, user: Array, enough: float, limit: float) -> tuple[
                 if settings.depth_first:  # The negotiator counts on the schedd to fill the slot with like jobs.
                     to_skip = _jobs_in_slot(lane, job, state.slots[slot_index]) - 1
                 _accept_match(state, job_index, slot_index, cost)
-        lane.cursor = queues.first_place(state.trees, lane, job.place + 1, lane.ceiling_mib)
-        previous, job_index = request, _next_job(state, user)
+        ranks[lane.cursor] = _first_rank(state, lane, job.place + 1)
+        previous, job_index = request, _next_job(state, ranks)
     return used, limited or used >= enough
 
 

@@ -97,7 +97,13 @@ class Fate(IntEnum):
 _SIZES = ("i8", SLOT_RESOURCES)
 
 PROGRAM = record(
-    start="i8", stop="i8", results=("u4", MAX_RESULTS), reads_changing="?", reads_seldom_read="?", reads_clock="?"
+    start="i8",
+    stop="i8",
+    results=("u4", MAX_RESULTS),
+    reads_changing="?",
+    reads_seldom_read="?",
+    reads_clock="?",
+    stays_true="?",  # as time passes, of its first result
 )
 
 JOB = record(  # What never changes is in `columns`, and is read through `engine.job_records`.
@@ -156,7 +162,7 @@ LANE = record(  # One user's jobs that differ, as far as matching goes, only in 
     kind="i4",  # the first lane that differs only in its user and cohort
     requeue_lane="i4",
     position="i4",  # in `user_lanes`, while jobs wait
-    cursor="i4",  # the place of the job to try next
+    cursor="i4",  # its place in `next_ranks`, during its user's turn
     alike="?",  # whether a refusal of one job holds for all that are as large or larger
     reads_size="?",  # whether a smaller job may be accepted where a larger one that fits is refused
     size_binds="?",  # whether a slot must have the job's size; if not, MATCH decides
@@ -382,6 +388,8 @@ class State(NamedTuple):
     trees: Array
     users: Array
     user_lanes: Array
+    next_ranks: Array
+    """During a user's turn, the job to try next in each of their lanes."""
     sharing: Sharing
     slots: Array
     slot_order: Array

@@ -11,6 +11,7 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import (
     FALSE,
     TRUE,
+    Apply,
     Expr,
     Literal,
     Parameter,
@@ -105,7 +106,13 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], te
                 program = compiler.assembler.program(*trees)
                 results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
                 flags = bool(program.reads), not _SELDOM_READ.isdisjoint(program.reads), var.NOW_S in program.reads
-                table[row, column, rule] = (program.start, program.stop, results, *flags)
+                table[row, column, rule] = (
+                    program.start,
+                    program.stop,
+                    results,
+                    *flags,
+                    flags[-1] and _stays_true(trees[0]),
+                )
                 lacking.update(name for tree in trees for name in matching.lacking(tree))
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
@@ -150,6 +157,18 @@ def _integers(config: Config, jobs: Side[JobForm]) -> set[Variable]:
 
     are_whole = config.release.has_request_memory and all(map(is_whole, jobs.forms))
     return {*var.CHANGING[:6], var.STARTS, var.RETRIES, *[var.REQUEST_MEMORY] * are_whole}
+
+
+def _stays_true(rule: Expr) -> bool:
+    """Whether it is certain that a rule which acts at one moment would act at any later one, as a time limit does."""
+    match rule:
+        case Apply("ifthenelse", (condition, Literal(action), otherwise)) if action:
+            return _stays_true(condition) and _stays_true(otherwise)
+        case Apply("=?=", (part, true)) if true == TRUE:
+            return _stays_true(part)
+        case Apply("&&" | "||", parts):
+            return all(map(_stays_true, parts))
+    return never_falls(rule, frozenset([var.NOW_S]))
 
 
 def _reads(tree: Expr, owner: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.columns import Columns
-from slotwise.classad.parameters import shaped
+from slotwise.classad.parameters import Shaped, shaped
 from slotwise.classad.tree import Apply, Expr, Literal, Variable
 from slotwise.classad.values import Scalar
 from slotwise.model.ad_templates import Side
@@ -39,7 +39,7 @@ def merged(side: Side[_Form], owner: str) -> Side[_Form]:
     forms: list[_Form] = []
     numbers: list[int] = []
     for row, (rest, own_trees) in enumerate(parts):
-        own = [shapes[place][tree] for place, tree in own_trees]
+        own: list[Shaped] = [shapes[place][tree] for place, tree in own_trees]
         for each in own:
             for parameter, value in each.values.items():
                 values[parameter][row] = value
