@@ -77,12 +77,14 @@ def alone(simulation: Simulation, policy: Policy | None = None, machines: pd.Dat
     classes = for_good(simulation.pool.classes if machines is None else machines).query("count > 0").assign(count=1)
     if len(classes) > _MOST_CLASSES and not policy.machine_classes:
         classes = classes.groupby([classes["cpus"], classes["ram_mib"] // 1024]).head(1)
-    spaced = simulation.under(policy, classes)
-    spaced.settings["poll_s"] = 0
+    is_prepared = policy is simulation.policy and classes.equals(simulation.pool.classes)
+    spaced = simulation if is_prepared else simulation.under(policy, classes)
+    settings = spaced.settings.copy()
+    settings["poll_s"] = 0
     starting_s = spaced.assumptions.claim_delay_s + spaced.assumptions.start_delay_s
     gaps_s = 3 * spaced.problem.jobs.runtime_s + 3 * (spaced.settings["cycle_s"] + starting_s)
     jobs = spaced.problem.jobs._replace(submit_s=column(np.cumsum(gaps_s) - gaps_s))
-    spaced = replace(spaced, problem=replace(spaced.problem, jobs=jobs))
+    spaced = replace(spaced, settings=settings, problem=replace(spaced.problem, jobs=jobs))
     return run(spaced, "recorded", None, 0).jobs[_TREATMENT]
 
 
