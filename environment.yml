@@ -11,7 +11,7 @@ dependencies:
   - ipywidgets>=8.1.9
   - jupyterlab>=4.6
   - lark>=1.2
-  - numba>=0.68
+  - numba>=0.68,<0.69
   - numpy>=2.0
   - openpyxl>=3.1
   - pandas>=3.0
