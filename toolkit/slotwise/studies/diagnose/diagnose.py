@@ -43,6 +43,7 @@ class Diagnosis(Result):
         "standing",
         "cautions",
         "idle_core_hours",
+        "had_queue",
         "table",
         "demand",
         "overlaps",
@@ -58,6 +59,8 @@ class Diagnosis(Result):
     cautions: list[str]
     idle_core_hours: float
     """Those that stood free while jobs waited, with the jobs as they came. NaN with no jobs."""
+    had_queue: bool
+    """Whether jobs waited for more than the negotiator. True with no jobs, which cannot rule it out."""
     table: pd.DataFrame
     """Largest gain first: cause, lever, config (lines to try, or empty), core_hours and share. `core_hours` is how much
     more work a full queue finishes with that lever alone, and `share` is that as a fraction of the pool's."""
@@ -151,6 +154,7 @@ def diagnosis_of(inputs: Inputs, today: Simulation, ground: Footing, seed: int) 
         ground.standing,
         [*ground.cautions, *sentences.cautions(recorded, history)],
         gains.idle_core_hours,
+        had_queue,
         table[COLUMNS],
         demand,
         [gain.proposal for _, gain in gainers or relievers],
@@ -248,6 +252,7 @@ def _without_jobs(
         UNCHECKED,
         shown.cautions,
         np.nan,
+        True,
         table,
         "saturated",
         shown.proposals,

@@ -40,10 +40,8 @@ def _of_the_pool(today: Run, core_hours: float) -> str:
 
 def idle(today: Run, core_hours: float, had_queue: bool) -> str:
     sentence = f"{amount(core_hours)} core-hours stood idle while jobs waited, {_of_the_pool(today, core_hours)}."
-    if had_queue:
+    if had_queue or loses_jobs(today):
         return sentence
-    if loses_jobs(today):
-        return f"The queue was all but empty: {sentence}"
     return f"The queue was all but empty, so memory is not this pool's problem: only {sentence}"
 
 

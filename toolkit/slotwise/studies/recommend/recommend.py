@@ -134,6 +134,8 @@ def recommend(
         verdict.append(on_advice)
     if pick.edits and (clusters := search.others.clusters.nunique()) < FEW_CLUSTERS:
         cautions.append(f"The margins rest on only {counted(clusters, 'cluster')} of like jobs. Give a longer history.")
+    if pick.edits and not diagnosis.had_queue and diagnosis.table.empty:
+        cautions.append("The queue was all but empty, so the pick finishes more work only once demand grows.")
     chosen = search.policy(pick.edits)
     return Recommendation(
         Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed).called_with(
@@ -205,6 +207,8 @@ def _notes(search: Search, held_out: Search, pick: Candidate, comparison: Compar
 def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:
     if ground.standing == CONTRADICTED:
         return "So nothing is picked: keep today's policy until the replay reproduces the history."
+    if not others:
+        return "Keep today's policy: no lever of config bears on these jobs."
     rest = "the one other is not" if others == 1 else f"none of the {others:,} others is"
     verdict = f"Keep today's policy: {rest} clearly better within the limits."
     return f"{verdict} Some could not be judged: {named(untried)}." if untried else verdict
