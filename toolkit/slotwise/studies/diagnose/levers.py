@@ -309,14 +309,14 @@ def _against_kills(today: Run, history: pd.DataFrame) -> Iterator[Lever]:
 
 
 def _lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
-    config, changes = today.policy.config, []
+    config, queued, changes = today.policy.config, today.intake.jobs, []
     tree, cores = read_groups(config), int(today.pool.slots["cpus"].sum())
-    used = {tree.index_of(name) for name in submitter_names(history).unique()} if len(tree.groups) > 1 else set()
+    used = {tree.index_of(name) for name in submitter_names(queued).unique()} if len(tree.groups) > 1 else set()
     refusing = {each for index in used if tree.is_capped(index) for each in tree.lineage(index)}
     if names := [tree.groups[each].name for each in sorted(refusing) if not tree.groups[each].accepts_surplus]:
         words = f"let {_named(pd.Series(0, names), 'group')} take idle cores beyond the group quota"
         changes.append(Change(words, {f"GROUP_ACCEPT_SURPLUS_{name}": "true" for name in names}))
-    taken = [limits.amounts(text) for text in column_of(history, "concurrency_limits").dropna().unique()]
+    taken = [limits.amounts(text) for text in column_of(queued, "concurrency_limits").dropna().unique()]
     for name, most in pd.DataFrame(taken).max().items():
         if limits.limit_of(config, str(name)) < (enough := int(np.ceil(most * cores))):
             changes.append(Change(f"lift the concurrency limit `{name}`", {f"{name}_LIMIT".upper(): str(enough)}))
