@@ -135,6 +135,13 @@ def test_what_a_replay_or_advice_reads_of_a_job_is_fetched(pool):
     assert sw.read_site("pool").jobs[list(own)].dropna().to_dict("records") == [own]
 
 
+def test_an_anonymous_import_keeps_the_users_factors(pool):
+    for account in pool.accounts:
+        account["PriorityFactor"] = 77.0
+    imported("--anonymize")
+    assert set(sw.read_jobs("pool/jobs.csv")["priority_factor"]) == {77}
+
+
 def test_one_old_record_does_not_end_the_history(pool):
     pool.jobs[1]["EnteredCurrentStatus"] = RECORDED_AT_S - 10 * 86400
     pool.jobs[5]["EnteredCurrentStatus"] = RECORDED_AT_S - int(6.9 * 86400)

@@ -17,9 +17,10 @@ import pandas as pd
 from slotwise.errors import InputError, Place, excerpt
 from slotwise.figures import counted, first_few
 from slotwise.files import sources_in
-from slotwise.inputs.condor import job_ads
+from slotwise.inputs.condor import job_ads, userprio
 from slotwise.inputs.notes import notes_of
 from slotwise.inputs.pool_clients import NoAnswerError, client_for
+from slotwise.inputs.presence import with_presence
 from slotwise.inputs.readers import Reading
 from slotwise.inputs.site_files import SiteFiles
 from slotwise.progress import progress
@@ -67,8 +68,9 @@ def read_pool(query: Query) -> tuple[pd.DataFrame, pd.DataFrame]:
         notes = fetch_site(query, Path(folder))
         files = SiteFiles(Path(folder))
         machines, jobs = files.table("machines"), files.table("jobs")
+    jobs = userprio.with_accounts(jobs, pd.concat(files.accounts)) if files.accounts else jobs
     jobs.attrs["notes"] = [*notes, *notes_of(jobs)]
-    return machines, jobs
+    return with_presence(machines, jobs), jobs
 
 
 def script_for(query: Query, folder: Path) -> str:
