@@ -266,7 +266,7 @@ def test_a_comparison_says_what_changed_in_the_machines_the_jobs_and_the_release
     ("lines", "attribute"),
     [
         ("JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = SET OnExitRemove false", "OnExitRemove"),
-        ('JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = DEFAULT ConcurrencyLimits "matlab"', "ConcurrencyLimits"),
+        ("JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = DEFAULT KeepClaimIdle 600", "KeepClaimIdle"),
         ("SUBMIT_ATTRS = NiceUser\nNiceUser = true", "NiceUser"),
         ("JOB_TRANSFORM_NAMES = a\nJOB_TRANSFORM_a = SET MaxJobRetirementTime 600", None),
         ('SUBMIT_ATTRS = JobDescription, Site\nJobDescription = "a"\nSite = "b"', None),

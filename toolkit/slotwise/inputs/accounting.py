@@ -3,11 +3,14 @@
 import pandas as pd
 
 NICE_GROUP = "nice-user"
+ASSIGNED_SUBMITTER = "assigned_submitter"
+"""A column of queued jobs: whom the site's config charges in place of the job's own group and user."""
 
 
 def submitter_names(jobs: pd.DataFrame) -> pd.Series:
     """`group.user`, or `user`, for each row of a checked table: the name in condor_userprio, less its domain."""
-    return (jobs["group"] + "." + jobs["user"]).fillna(jobs["user"]) if "group" in jobs else jobs["user"]
+    own = (jobs["group"] + "." + jobs["user"]).fillna(jobs["user"]) if "group" in jobs else jobs["user"]
+    return jobs[ASSIGNED_SUBMITTER].fillna(own) if ASSIGNED_SUBMITTER in jobs else own
 
 
 def group_and_user(submitter: pd.Series, stated_user: pd.Series) -> tuple[pd.Series, pd.Series]:

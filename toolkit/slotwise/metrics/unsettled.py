@@ -35,13 +35,12 @@ _WRITING_COMMAND = re.compile(r"\s*(?:(?:eval)?(?:set|default)|delete|(?:copy|re
 _RETIREMENT_ATTRIBUTES = {"maxjobretirementtime", "jobmaxvacatetime", "killsigtimeout"}
 _REPLAYED_ATTRIBUTES = {
     *("requestmemory", "requestcpus", "requestdisk", "requestgpus", "jobvmmemory", "imagesize", "diskusage", "rank"),
-    *("allowedjobduration", "allowedexecuteduration"),
+    *("allowedjobduration", "allowedexecuteduration", "acctgroup", "acctgroupuser", "concurrencylimits"),
     *_RETIREMENT_ATTRIBUTES,
     *map(str.lower, JOB_POLICY),
 }
 _UNREPLAYED_ATTRIBUTES = {
-    "accountinggroup",
-    *(entry.attribute.lower() for entry in COMMANDS.values() if entry.reason != COMMANDS["executable"].reason),
+    entry.attribute.lower() for entry in COMMANDS.values() if entry.reason != COMMANDS["executable"].reason
 } - _REPLAYED_ATTRIBUTES
 """Those that HTCondor acts on, unlike the name of the executable, and a replay does not."""
 _LONGEST_LINE, _MOST_NAMED_LINES = 120, 3

@@ -17,6 +17,13 @@ from slotwise.inputs.tables import EXPRESSION_SUFFIX, is_vm
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.default_users import asked_for_nothing
 from slotwise.model.queue_ads import REQUEST_KEY, UNSET, UNTOUCHED, Pass, QueueAds
+from slotwise.model.queued_accounting import (
+    ACCOUNTING_ATTRIBUTES,
+    has_accounting_expressions,
+    restore_accounting,
+    site_accounting,
+    with_accounting,
+)
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
@@ -72,21 +79,28 @@ def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumpti
     # Recorded jobs have been given the baseline's sizes, or have overruled them.
     now, then = _site_sizes(config).items(), (_site_sizes(earlier) if earlier else {}).items()
     sizes = dict(now - then)
-    for name in sorted({_ASKED[name].name for (name, _), _ in then - now}):
+    dropped = (site_accounting(earlier) if earlier else {}).items() - site_accounting(config).items()
+    for name in sorted({_ASKED[name].name for (name, _), _ in then - now} | dict(dropped).keys()):
         clause = f"history cannot undo the {name} that the baseline's condor_submit gave to jobs"
         rejections.unfollowed.append(("", clause))
         rejections.notes.append(f"The {clause}.")
     gained_cores = np.zeros(len(jobs), bool)
-    if transforms or rules or sizes:
+    if transforms or rules or sizes or has_accounting_expressions(config, jobs):
         ads = QueueAds(config, jobs, assumptions.image_size_kib)
         for (name, is_asked), tree in sizes.items():
             ads.commit(name, ads.code(tree), is_asked or ads.codes(name) == UNSET)
         asked_for_one = (ads.table()[0] if sizes else jobs)["cpus"].to_numpy() == 1
+        restore_accounting(ads, recorded)
+        rejections.lacking |= ads.lacking - ads.names()
         rejections.transform(ads, transforms, recorded, default_request(earlier) if earlier else None)
         passed = read_submit_requirements(earlier)[0] if earlier else []
         for rule in rules:
             rejections.test(ads, rule, used_default | ads.changed_rows(ads.names()) if rule in passed else True)
         jobs, left_out = ads.table()
+        ads.lacking.clear()
+        jobs, unknown = with_accounting(ads, jobs)
+        left_out += unknown
+        rejections.lacking |= ads.lacking - {name.lower() for name in ACCOUNTING_ATTRIBUTES}
         gained_cores = asked_for_one & (jobs["cpus"].to_numpy() > 1)
         rejections.notes += [f"Left out: {clause}." for clause in left_out]
         rejections.unfollowed += [("", clause) for clause in left_out]

@@ -9,9 +9,8 @@ import pandas as pd
 from slotwise.classad.columns import groups
 from slotwise.classad.vm import Array
 from slotwise.figures import counted
-from slotwise.inputs.accounting import submitter_names
-from slotwise.inputs.tables import EXPRESSION_SUFFIX
-from slotwise.model.submitted import accounting_attributes, column_named
+from slotwise.inputs.accounting import ASSIGNED_SUBMITTER, submitter_names
+from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
 from slotwise.rules.negotiator import limits
 from slotwise.rules.negotiator.accountant import is_nice, priority_factor
@@ -39,13 +38,11 @@ class Submitters:
         return names.take(self.table["group"].to_numpy()[self.of_job[rows]])
 
 
-def submitters_of(config: Config, jobs: pd.DataFrame, as_given: pd.DataFrame) -> Submitters:
-    """`jobs` is a checked table after the schedd's transforms, and `as_given` the same before them."""
-    tree, assigned = read_groups(config), _written(jobs, as_given, "AccountingGroup")
-    named_by = [jobs[name] for name in ("user", "group") if name in jobs]
-    kinds, firsts = groups(len(jobs), named_by if assigned is None else [*named_by, assigned])
-    own_names = submitter_names(jobs.iloc[firsts])
-    codes, names = pd.factorize(own_names if assigned is None else assigned.iloc[firsts].fillna(own_names))
+def submitters_of(config: Config, jobs: pd.DataFrame) -> Submitters:
+    """`jobs` is a checked table as the schedd holds it."""
+    tree, assigned = read_groups(config), jobs.get(ASSIGNED_SUBMITTER)
+    kinds, firsts = groups(len(jobs), [jobs[name] for name in ("user", "group", ASSIGNED_SUBMITTER) if name in jobs])
+    codes, names = pd.factorize(submitter_names(jobs.iloc[firsts]))
     of_job = kinds if len(names) == len(firsts) else codes[kinds]
     table = pd.DataFrame({"name": names, "group": [tree.index_of(name) for name in names]})
 
@@ -60,9 +57,9 @@ def submitters_of(config: Config, jobs: pd.DataFrame, as_given: pd.DataFrame) ->
     table["factor"] = recorded("priority_factor").fillna(pd.Series(np.array(factors)[alike]))
     table["ceiling"] = np.floor(recorded("submitter_ceiling")).fillna(math.inf)
     table["priority"] = recorded("submitter_priority").fillna(0).clip(lower=BEST_PRIORITY)
-    texts, limits_of_job = _limits(jobs, as_given)
+    texts, limits_of_job = _limits(jobs)
     schedd_of_job = _schedds(config, jobs)
-    notes = _notes(config, tree, table, jobs, schedd_of_job)
+    notes = _notes(config, tree, table, schedd_of_job)
     return Submitters(tree, table, of_job, texts, limits_of_job, schedd_of_job, notes)
 
 
@@ -75,25 +72,11 @@ def job_priorities(jobs: pd.DataFrame) -> Array | None:
     return own.fillna(plain).fillna(0).to_numpy(np.float64)
 
 
-def _written(jobs: pd.DataFrame, as_given: pd.DataFrame, attribute: str) -> pd.Series | None:
-    """The texts that transforms gave an attribute, with gaps elsewhere. None if they gave it none."""
-    name = column_named(jobs, attribute)
-    if jobs is as_given or name not in jobs:
-        return None
-    texts = jobs[name].astype("str")
-    earlier = as_given.get(name, accounting_attributes(as_given).get(attribute))
-    texts = texts if earlier is None else texts.where(texts != earlier.astype("str"))
-    return texts if texts.notna().any() else None
-
-
-def _limits(jobs: pd.DataFrame, as_given: pd.DataFrame) -> tuple[list[str], Array]:
-    given = next(
-        (jobs[name] for name in ("concurrency_limits", column_named(jobs, "ConcurrencyLimits")) if name in jobs), None
-    )
+def _limits(jobs: pd.DataFrame) -> tuple[list[str], Array]:
+    given = jobs.get("concurrency_limits", jobs.get(column_named(jobs, "ConcurrencyLimits")))
     if given is None:
         return [""], _zeros(len(jobs))
-    written = _written(jobs, as_given, "ConcurrencyLimits")
-    codes, texts = pd.factorize(given if written is None else written.fillna(given))
+    codes, texts = pd.factorize(given)
     numbers, forms = pd.factorize(pd.Series(["", *(limits.normal_form(str(text)) for text in texts)]))
     return list(forms), numbers[codes + 1]
 
@@ -109,7 +92,7 @@ def _zeros(length: int) -> Array:
     return np.broadcast_to(np.int64(0), length)
 
 
-def _notes(config: Config, tree: GroupTree, table: pd.DataFrame, jobs: pd.DataFrame, schedd_of_job: Array) -> list[str]:
+def _notes(config: Config, tree: GroupTree, table: pd.DataFrame, schedd_of_job: Array) -> list[str]:
     notes = []
     if len(tree.groups) > 1 and (table["group"] == ROOT).all():
         notes.append("No job is in a group of GROUP_NAMES, so all share what the groups' quotas leave unused.")
@@ -118,7 +101,4 @@ def _notes(config: Config, tree: GroupTree, table: pd.DataFrame, jobs: pd.DataFr
     if limits.max_jobs_running(config) < math.inf:
         schedds = counted(int(schedd_of_job.max()) + 1, "schedd")
         notes.append(f"{limits.MAX_RUNNING} holds for each schedd, and the jobs are taken to come from {schedds}.")
-    by_expression = column_named(jobs, "ConcurrencyLimits" + EXPRESSION_SUFFIX)
-    if by_expression in jobs and (count := int(jobs[by_expression].notna().sum())):
-        notes.append(f"Concurrency limits that are expressions are not replayed: {counted(count, 'job')} had them.")
     return notes

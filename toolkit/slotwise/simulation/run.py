@@ -81,6 +81,11 @@ class Run(Result):
     _submitters: Submitters
     _state: State
 
+    @property
+    def queued_jobs(self) -> pd.DataFrame:
+        """The jobs table as the schedd holds it, after its transforms."""
+        return self._intake.jobs
+
     @cached_property
     def attempts(self) -> pd.DataFrame:
         """A row for each start. One that the window cuts off is `running`, and ends with the window."""

@@ -102,7 +102,7 @@ def prepare(
     # An older static slot tests no request of its own accord.
     may_lack_cores = intake.gained_cores & (not all(map(slot_checks_memory, pool.startds)))
     programs = compile_rules(config, job_side, slot_side, bool(may_lack_cores.any()))
-    submitters = submitters_of(config, intake.jobs, jobs)
+    submitters = submitters_of(config, intake.jobs)
     shares = encode_shares(config, submitters, intake.jobs["cpus"].to_numpy())
     as_replayed = replace(intake, jobs=with_replayed_runtimes(intake.jobs, assumptions))
     problem = encode(pool, as_replayed, job_side, slot_side, programs, shares, may_lack_cores)

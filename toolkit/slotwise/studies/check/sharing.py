@@ -3,13 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import pandas as pd
+
 from slotwise.errors import NOWHERE
 from slotwise.figures import amount, counted
-from slotwise.inputs.accounting import submitter_names
+from slotwise.inputs.accounting import ASSIGNED_SUBMITTER, group_and_user, submitter_names
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.intake import queued
 from slotwise.model.pool import build_pool
+from slotwise.model.queued_accounting import site_accounting, touch_accounting
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import unprefixed
 from slotwise.rules.negotiator import limits
+from slotwise.rules.schedd.transforms import read_transforms
 from slotwise.studies.check.finding import WARNING, Finding, Untried, finding
 from slotwise.studies.check.quotas import NO_QUOTA, quotas, quoted
 from slotwise.studies.check.shares import Shares
@@ -27,7 +33,19 @@ def sharing(site: Site) -> Iterator[Finding | Untried]:
         return
     needs_the_whole = site.policy.config.text("GROUP_NAMES")
     pool = build_pool(site.policy, site.machines, site.baseline) if needs_the_whole else site.pool
-    yield from traps(Shares(site.policy.config, pool, site.jobs))
+    yield from traps(Shares(site.policy.config, pool, _as_charged(site)))
+
+
+def _as_charged(site: Site) -> pd.DataFrame | None:
+    """The jobs with the groups and limits that the site's config gives them."""
+    config, jobs = site.policy.config, site.jobs
+    if jobs is None or not (site_accounting(config) or touch_accounting(read_transforms(config)[0])):
+        return jobs
+    baseline = site.baseline or (site.policy if "recorded_start_s" in jobs else None)
+    jobs = queued(site.policy, jobs, baseline, Assumptions()).jobs
+    if ASSIGNED_SUBMITTER not in jobs:
+        return jobs
+    return jobs.assign(group=group_and_user(submitter_names(jobs), jobs["user"])[0])
 
 
 def traps(shares: Shares) -> Iterator[Finding | Untried]:

@@ -309,7 +309,7 @@ def _against_kills(today: Run, history: pd.DataFrame) -> Iterator[Lever]:
 
 
 def _lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
-    config, queued, changes = today.policy.config, today.intake.jobs, []
+    config, queued, changes = today.policy.config, today.queued_jobs, []
     tree, cores = read_groups(config), int(today.pool.slots["cpus"].sum())
     used = {tree.index_of(name) for name in submitter_names(queued).unique()} if len(tree.groups) > 1 else set()
     refusing = {each for index in used if tree.is_capped(index) for each in tree.lineage(index)}

@@ -34,6 +34,7 @@ _OF_SLOTS = r"(SLOT(_TYPE_)?\d+_)?"
 _PREEMPTING = re.compile(rf"{_OF_SLOTS}((PREEMPT|WANT_SUSPEND)(_VANILLA)?|WANT_HOLD)")
 _RETIRING = re.compile(rf"{_OF_SLOTS}MAXJOBRETIREMENTTIME")
 """A new MachineMaxVacateTime is not among them: a job keeps the one with which it started."""
+_SHARING = re.compile(r"GROUP_.*|.*PRIO_FACTOR|PRIORITY_HALFLIFE|.*SLOT_WEIGHT|NEGOTIATOR_.*QUOTA.*")
 _STOPPING = re.compile(f"{_PREEMPTING.pattern}|{_RETIRING.pattern}")
 _PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE)\w*(?<!_REASON)(?<!_SUBCODE)")
 _ADDS_TO_JOBS = re.compile(r"(\w+\.)?(SUBMIT_(ATTRS|EXPRS)|JOB_TRANSFORM_\w+)")
@@ -142,6 +143,8 @@ def running_jobs(
     doubts = [f"{_named(unknown)} {'is' if len(unknown) == 1 else 'are'} not modelled"] if unknown else []
     if preempts_for_others(proposal) and (retiring := [name for name in changed if _RETIRING.fullmatch(name)]):
         doubts.append(f"{_named(retiring)} also governs preemption by rank or priority, which is not replayed")
+    if preempts_for_others(proposal) and (sharing := [name for name in changed if _SHARING.fullmatch(name)]):
+        doubts.append(f"with preemption on, a change to {_named(sharing)} can take slots from running jobs")
     open_rules = [each for each in footing.unsettled if each.knob in rules and each.knob not in unknown]
     unread_lines = [each for each in footing.unsettled if not each.knob and each.kind == NOT_MODELLED and not unknown]
     doubts += [each.clause for each in [*open_rules, *unread_lines][:1] if each.clause not in doubts]
