@@ -7,6 +7,7 @@ import pytest
 import slotwise as sw
 from recorded import TRIALS, stock_run, trial_policy
 from slotwise.metrics.ram_risk import chance_of_passing
+from slotwise.views.pages.compare import change
 from tables import jobs, machine, policy
 
 MODIFY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
@@ -147,3 +148,9 @@ class TestRisk:
         history = jobs([2000] * 16, peak_memory_mib=[1900] * 8 + [100] * 8, user=[*"a" * 8, *"b" * 8])
         table = sw.risk(policy(MEMORY=16_384), machine(8, 10_000, count=2), history).table
         assert table["share_high"][0] == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize(("baseline", "shown"), [(2.0, "+150% ±50%"), (0.001, "+3 core-hours ±1 core-hours")])
+def test_a_change_from_next_to_nothing_is_shown_as_an_amount(baseline, shown):
+    row = {"baseline": baseline, "difference": 3.0, "noise": 1.0, "relative": 3.0 / baseline, "change": "more"}
+    assert change(row, "core-hours") == shown

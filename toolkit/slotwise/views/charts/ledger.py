@@ -76,4 +76,4 @@ def ledger_chart(resource: str) -> Any:
         text="label:N", color=alt.condition(is_proposal, alt.value(INK), alt.value("#737C86"))
     )
     room = alt.Chart(ROWS).mark_point(opacity=0, aria=False).encode(x="max(reach):Q")
-    return finished(bars + labels + room, 285)
+    return finished(bars + labels + room, 320)

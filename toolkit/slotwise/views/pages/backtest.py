@@ -44,13 +44,15 @@ def _groups(by_group: pd.DataFrame) -> list[Block]:
             shares = row.recorded_share, row.replayed_share, row.share_tolerance
             agrees = abs(row.recorded_share - row.replayed_share) <= row.share_tolerance
             rows.append(("", "Share of cores", *map(rough_percent, shares), "yes" if agrees else "no"))
-    about = "A share is of the cores that were busy while two groups or more had jobs waiting."
+    about = []
+    if len(rows) > len(shown):
+        about.append("A share is of the cores that were busy while two groups or more had jobs waiting.")
     if len(shown) < len(by_group):
-        about += f" These are the {len(shown)} largest of {len(by_group):,} groups."
+        about.append(f"These are the {len(shown)} largest of {len(by_group):,} groups.")
     return [
         Heading("By group"),
         Table(["group", "", "recorded", "replayed", "may differ by", "agrees"], rows, [2, 3, 4]),
-        Text(about),
+        *map(Text, about),
     ]
 
 

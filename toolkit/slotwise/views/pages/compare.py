@@ -28,6 +28,8 @@ from slotwise.views.pages.standing import standing
 
 _MOST_USERS, _MOST_GROUPS, _MOST_CLASSES = 5, 12, 6
 _LEAST_SHOWN_SHARE = 0.01
+_LARGEST_RELATIVE_CHANGE = 10
+"""A larger one is of a baseline near zero, and says less than the amount."""
 _DEMANDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 METHOD = (
     "Figures are means over {seeds} seeds, and ± is the 99% band of the scheduling noise. Waits and kills are for the "
@@ -53,7 +55,7 @@ def change(row: Any, unit: str = "") -> str:
     if row["change"] == UNCLEAR:
         return "-" if pd.isna(row["difference"]) else UNCLEAR if row["difference"] else "no change"
     sign = "+" if row["difference"] > 0 else "−"
-    if row["baseline"] and unit:
+    if row["baseline"] and unit and abs(row["relative"]) <= _LARGEST_RELATIVE_CHANGE:
         return f"{sign}{rough_percent(abs(row['relative']))} {band(row['noise'] / row['baseline'])}"
     return f"{sign}{in_unit(abs(row['difference']), unit)} ±{in_unit(row['noise'], unit)}"
 
