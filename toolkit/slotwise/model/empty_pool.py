@@ -164,6 +164,14 @@ class EmptyPool:
         ]
         return Trials(distinct, trial_of_slot)
 
+    def tried_on(self, job: Submission, slot_row: int) -> Trial:
+        """On one slot. Where each machine has rules of its own, that is far quicker than on all."""
+        slots = self.pool.slots
+        own = slots[slots["machine_row"] == slots["machine_row"][slot_row]]
+        machine = EmptyPool(self.config, replace(self.pool, slots=own.reset_index(drop=True)))
+        trials = machine.tried(job, in_full=False)
+        return trials.distinct[trials.trial_of_slot[own.index.get_loc(slot_row)]]
+
     def _side(self, trees: list[Expr]) -> Side[SlotForm]:
         trees += filter(None, [self.config.tree(SLOT_CONSTRAINT)])
         key = frozenset(tree for tree in trees if any(isinstance(node, Attribute) for node in nodes(tree)))

@@ -97,8 +97,7 @@ def _slot_sizes_mib(shares: Shares, jobs: pd.DataFrame) -> pd.Series:
     distinct_mib = requests_mib.dropna().unique().astype(np.int64)
 
     def sizes_mib(asked: dict[str, Expr], of_mib: Array) -> Array:
-        trials = shares.empty_pool.tried(queued_ad(shares.config, asked), in_full=False)
-        return trials.distinct[trials.trial_of_slot[largest]].slot_sizes_mib(of_mib)
+        return shares.empty_pool.tried_on(queued_ad(shares.config, asked), largest).slot_sizes_mib(of_mib)
 
     by_request = pd.Series(sizes_mib({"requestmemory": var.REQUEST_MEMORY}, distinct_mib), distinct_mib.astype(float))
     return requests_mib.map(by_request).mask(requests_mib.isna(), sizes_mib({}, np.zeros(1, np.int64))[0])

@@ -20,6 +20,7 @@ from slotwise.model.other_changes import other_changes
 from slotwise.model.pool import build_pool
 from slotwise.policy.knobs import knob_named, needs_restart, unmodelled_topic, unprefixed
 from slotwise.policy.policy import Policy, require_policies
+from slotwise.progress import working
 from slotwise.results import Inputs, Result, Scenario
 from slotwise.simulation.simulation import Simulation, prepare
 from slotwise.studies.verify.effect import CANNOT_TELL, FEW_CORES, NO, UNCHANGED, Effect, effect_of
@@ -79,6 +80,7 @@ class _Replays(NamedTuple):
     effect: Effect
 
 
+@working("Verifying")
 def verify(
     before: Scenario,
     after: Scenario,

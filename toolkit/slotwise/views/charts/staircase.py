@@ -1,6 +1,5 @@
 """Request against slot size, and under it how the jobs' requests are spread."""
 
-from dataclasses import replace
 from typing import Any
 
 import altair as alt
@@ -46,15 +45,14 @@ def shown_range_mib(run: Run) -> int:
 def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
     """The slot that a one-core job gets on an empty machine of the class, by its request."""
     pool, requests_mib = run.pool, np.unique(np.linspace(0, top_mib, _MAX_EVALUATIONS + 1).clip(1).astype(np.int64))
-    slots = pool.slots_of(class_name).reset_index(drop=True)
+    slots = pool.slots_of(class_name)
     if slots.empty:
         return pd.Series(np.nan, requests_mib)
     largest = slots.sort_values(["partitionable", "memory_mib"]).index[-1]
-    config, empty_pool = run.policy.config, EmptyPool(run.policy.config, replace(pool, slots=slots))
+    config, empty_pool = run.policy.config, EmptyPool(run.policy.config, pool)
 
     def sizes_mib(job: Submission, requests_mib: Array) -> Array:
-        trials = empty_pool.tried(job, in_full=False)
-        return trials.distinct[trials.trial_of_slot[largest]].slot_sizes_mib(requests_mib)
+        return empty_pool.tried_on(job, largest).slot_sizes_mib(requests_mib)
 
     if not (job := queued_ad(config, {"requestmemory": REQUEST_MEMORY})).refusals:
         return pd.Series(sizes_mib(job, requests_mib), requests_mib)
