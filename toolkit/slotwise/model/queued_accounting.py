@@ -17,7 +17,12 @@ from slotwise.policy.config import Config
 from slotwise.rules.schedd.transforms import JobAd, Transform
 from slotwise.rules.submit.memory import submit_attributes
 
-ACCOUNTING_ATTRIBUTES = ("AccountingGroup", "ConcurrencyLimits", "JobPrio")
+ACCOUNTING_ATTRIBUTES: dict[str, Expr] = {
+    "AccountingGroup": Attribute("Owner", "my"),
+    "ConcurrencyLimits": Literal(""),
+    "JobPrio": Literal(0),
+}
+"""Each with what stands for it in a job that lacks it."""
 _CHARGES = ("accountinggroup", "acctgroup", "acctgroupuser", "concurrencylimits")
 
 
@@ -53,7 +58,7 @@ def restore_accounting(ads: QueueAds, recorded: Sequence[Transform]) -> None:
 def with_accounting(ads: QueueAds, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """`jobs` is the table of those ads. Also returns a clause on each attribute that has no value before a match."""
     columns, left_out = {}, []
-    for name, if_unset in zip(ACCOUNTING_ATTRIBUTES, (Attribute("Owner", "my"), Literal(""), Literal(0)), strict=True):
+    for name, if_unset in ACCOUNTING_ATTRIBUTES.items():
         rows = ads.computed_rows(name)
         if not rows.any():
             continue
