@@ -48,6 +48,11 @@ def test_a_job_keeps_its_own_group_against_submit_attrs():
     assert len(starts(site, QUEUE.assign(group="a"))) == 20
 
 
+def test_a_jobs_own_expression_counts_where_its_cell_is_empty():
+    queue = QUEUE.assign(AccountingGroup_expr='strcat("b.", Owner)')
+    assert len(starts(policy(SITE), queue)) == 4 and len(starts(policy(SITE), queue.assign(group="a"))) == 20
+
+
 def test_a_priority_can_be_an_expression():
     site = policy("MAX_JOBS_RUNNING = 1\n" + transform("SET JobPrio RequestMemory"))
     assert starts(site, jobs([1024, 3072, 2048], user="ann")) == [1]

@@ -102,10 +102,10 @@ class QueueAds:
         changes = [self._edited[name] != self._original(name) for name in names & set(self._edited)]
         return np.any([np.zeros(len(self.jobs), bool), *changes], axis=0)
 
-    def computed_rows(self, name: str) -> Array:
-        """Marks the jobs for which a transform, SUBMIT_ATTRS or an expression of their own gives the attribute."""
-        rows, texts = self.changed_rows({name.lower()}), column_named(self._attributes, name + EXPRESSION_SUFFIX)
-        return rows | self._attributes[texts].notna().to_numpy() if texts in self._attributes else rows
+    def expression_rows(self, name: str) -> Array:
+        """Marks the jobs that have the attribute from SUBMIT_ATTRS, or as an expression of their own."""
+        texts = self._attributes.get(column_named(self._attributes, name + EXPRESSION_SUFFIX))
+        return np.zeros(len(self.jobs), bool) if texts is None else texts.notna().to_numpy()
 
     def each(self, rows: Array, rule: Callable[[JobAd], _Result]) -> tuple[Array, list[_Result]]:
         """The rule's distinct results on the marked rows, and each row's place among them, or UNTOUCHED."""

@@ -11,6 +11,7 @@ from slotwise.classad.vm import Array
 from slotwise.figures import counted
 from slotwise.inputs.accounting import ASSIGNED_SUBMITTER, submitter_names
 from slotwise.inputs.tables import EXPRESSION_SUFFIX
+from slotwise.model.history import column_of
 from slotwise.model.queue_ads import QueueAds
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
@@ -23,6 +24,7 @@ ACCOUNTING_ATTRIBUTES: dict[str, Expr] = {
     "JobPrio": Literal(0),
 }
 """Each with what stands for it in a job that lacks it."""
+_OWN_COLUMNS = {"AccountingGroup": "group", "ConcurrencyLimits": "concurrency_limits", "JobPrio": "priority"}
 _CHARGES = ("accountinggroup", "acctgroup", "acctgroupuser", "concurrencylimits")
 
 
@@ -59,7 +61,8 @@ def with_accounting(ads: QueueAds, jobs: pd.DataFrame) -> tuple[pd.DataFrame, li
     """`jobs` is the table of those ads. Also returns a clause on each attribute that has no value before a match."""
     columns, left_out = {}, []
     for name, if_unset in ACCOUNTING_ATTRIBUTES.items():
-        rows = ads.computed_rows(name)
+        has_cell = column_of(jobs, _OWN_COLUMNS[name]).notna().to_numpy()
+        rows = ads.changed_rows({name.lower()}) | (ads.expression_rows(name) & ~has_cell)
         if not rows.any():
             continue
         values = _values(ads, rows, name, if_unset).set_axis(jobs.index)
