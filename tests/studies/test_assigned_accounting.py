@@ -1,5 +1,6 @@
 """Groups, limits and priorities that the site's config gives to jobs. The schedd evaluates each in the job's ad."""
 
+import pandas as pd
 import pytest
 
 import slotwise as sw
@@ -89,3 +90,22 @@ def test_a_plan_promises_that_no_job_is_lost_only_without_preemption(change):
     for preempts in (False, True):
         today = policy(SITE + ("PREEMPTION_REQUIREMENTS = true" if preempts else ""))
         assert ("no running job is lost" in sw.rollout(today, today.updated(**change), POOL).verdict) != preempts
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"group": "small"},
+        {"AccountingGroup": "small.ann"},
+        {"accounting_group": "small"},
+        {"accounting_group": "small", "accounting_group_user": "lab"},
+        {"group": "small", "submitter_ceiling": -1},
+    ],
+)
+def test_a_table_made_in_python_names_its_groups_as_htcondor_does(columns):
+    today = sw.Policy.parse("GROUP_NAMES = small\nGROUP_QUOTA_small = 3\nCLAIM_PARTITIONABLE_LEFTOVERS = false", "25.7")
+    machines = pd.DataFrame({"name": ["node"], "count": 8, "cpus": 1, "ram_mib": 4096})
+    history = pd.DataFrame({"submit_s": [0] * 8, "runtime_s": 3600, "cpus": 1, "user": "ann", **columns})
+    run = sw.replay(today, machines, history)
+    assert (run.jobs["wait_s"] < 1800).sum() == 3
+    assert set(run.jobs["group"]) == {"small"}

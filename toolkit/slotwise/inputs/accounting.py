@@ -22,6 +22,21 @@ def group_and_user(submitter: pd.Series, stated_user: pd.Series) -> tuple[pd.Ser
     return parts["group"], parts["user"]
 
 
+def with_groups_of_attributes(jobs: pd.DataFrame) -> pd.DataFrame:
+    """For a table made in Python, which names the group as a job's ad or a submit file does."""
+    columns = {name.lower(): jobs[name].astype("str") for name in jobs if "group" in name.lower()}
+    users = columns.get("accounting_group_user", jobs["user"]).fillna(jobs["user"])
+    if "accountinggroup" in columns:
+        groups, charged = group_and_user(columns["accountinggroup"], users)
+        users = charged.fillna(users)
+    elif (groups := columns.get("accounting_group")) is None:
+        return jobs
+    if groups.isna().all():
+        return jobs
+    has_owner = any(name.lower() == "owner" for name in jobs) or users.equals(jobs["user"])
+    return jobs.assign(group=groups, user=users, **({} if has_owner else {"Owner": jobs["user"]}))
+
+
 def _split(submitter: str, stated_user: str) -> tuple[str | None, str | None]:
     if stated_user and f".{submitter}".endswith(f".{stated_user}"):
         return submitter[: -len(stated_user) - 1] or None, stated_user

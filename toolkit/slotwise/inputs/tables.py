@@ -13,6 +13,7 @@ from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
 from slotwise.classad.values import literal_text
 from slotwise.errors import InputError, Place, excerpt
+from slotwise.inputs.accounting import with_groups_of_attributes
 from slotwise.inputs.slot_lists import slots_in
 from slotwise.rules.submit.memory import request_tree, retry_tree
 
@@ -75,7 +76,7 @@ JOB_COLUMNS = {
     "priority": Column("whole", least=-(2**31), most=2**31 - 1),
     "concurrency_limits": Column("text"),
     "priority_factor": Column("real", least=1, most=2**128),
-    "submitter_ceiling": Column("real"),
+    "submitter_ceiling": Column("real", least=-1),
     "submitter_priority": Column("real"),
     "recorded_start_s": _TIME,
     "recorded_end_s": _TIME,
@@ -154,6 +155,10 @@ def checked_jobs(table: pd.DataFrame, origin: Origin | None = None) -> pd.DataFr
         jobs["job"] = jobs["job"].astype(str).fillna(row_numbers.astype(str))
     codes, users = pd.factorize(jobs["user"]) if "user" in jobs else (np.zeros(len(jobs), np.int64), [])
     jobs["user"] = pd.array([*map(str, users), "user"], "str").take(codes)
+    if "submitter_ceiling" in jobs:  # condor_userprio prints -1 for none.
+        jobs["submitter_ceiling"] = jobs["submitter_ceiling"].where(jobs["submitter_ceiling"] >= 0)
+    if "group" not in jobs:
+        jobs = with_groups_of_attributes(jobs)
     for name in {"group", "concurrency_limits"} & set(jobs):
         jobs[name] = _as_text(jobs[name])
     for name in {"request_memory_mib", "peak_memory_mib"} - set(jobs):

@@ -120,8 +120,6 @@ def _with_times(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
 
 def _with_submitters(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     """`user` is the accounting user where there is one. The owner then stays, as an attribute."""
-    if "submitter_ceiling" in table:  # condor_userprio prints -1 for none.
-        table["submitter_ceiling"] = table["submitter_ceiling"].where(table["submitter_ceiling"] != -1)
     has_loose_group = "group" in table and sheet.fields["group"][0].meaning.rank == EVERYDAY
     if not (has_loose_group or "submitter" in table or "accounting_user" in table):
         return table
