@@ -125,6 +125,17 @@ def test_the_tolerances_let_one_real_run_agree_with_the_mean_of_the_others(name)
         assert groups.table(own, pd.DataFrame(figures).mean().to_frame().T, 5)["agrees"].all()
 
 
+@pytest.mark.parametrize("name", ["default-4096", "default-4096-repeat-1", "default-4096-repeat-2"])
+def test_each_real_run_of_the_noisiest_policy_agrees_with_its_replay(name):
+    """Physics waited 51, 82 and 53 s."""
+    folder = RECORDINGS / "trial-groups"
+    workload = pd.read_csv(folder / "jobs.csv", dtype={"job": str}).drop(columns="submit_s")
+    observed = pd.read_csv(folder / name / "observed.csv", dtype={"job": str})[["job", "submit_s", "start_s"]]
+    history = workload.merge(observed.rename(columns={"start_s": "recorded_start_s"}), on="job")
+    today = sw.Policy.parse((folder / name / "policy.conf").read_text(encoding="utf-8"), "25.7")
+    assert sw.backtest(today, pd.read_csv(folder / "machines.csv"), history).agrees
+
+
 def test_a_killed_job_takes_the_room_in_a_replay_that_it_took():
     history = jobs([1024, 2048], runtime_s=600, peak_memory_mib=1500, recorded_outcome=["killed", "finished"])
     attempts = sw.replay(

@@ -66,7 +66,8 @@ class Groups:
         for code, name in enumerate(self.names):
             wait, share, count = f"wait of {name}", f"share of {name}", int((self._codes == code).sum())
             by_chance_s = np.fmax(3 * replayed[wait].std(), 2 * spread_s / np.sqrt(count))
-            slack_s = max(_OF_ITS_WAIT * recorded[wait], _OF_THE_POOLS_WAIT * mean_s, by_chance_s, cycle_s)
+            longer_s = max(recorded[wait], replayed[wait].mean())
+            slack_s = max(_OF_ITS_WAIT * longer_s, _OF_THE_POOLS_WAIT * mean_s, by_chance_s, cycle_s)
             waits = recorded[wait], replayed[wait].mean(), slack_s
             shares = recorded[share], replayed[share].mean(), np.fmax(_OF_THE_CORES, 3 * replayed[share].std())
             if self._clock[1][-1] < _TELLING_CYCLES * cycle_s:
