@@ -143,12 +143,35 @@ def test_a_contradicted_replay_names_no_cause():
     assert "not counted" in result.verdict and "cause is rounding" not in result.verdict
 
 
-def test_without_peaks_no_slot_is_made_smaller():
-    _, machines, history = planted("default", 0)
-    today = sw.Policy.parse("", "25.7")
-    bare = sw.diagnose(today.updated(JOB_DEFAULT_REQUESTMEMORY=6144), machines, history.drop(columns="peak_memory_mib"))
-    assert not (bare.table["config"] != "").any()
-    assert any("no measured peak" in caution for caution in bare.cautions)
+def test_without_peaks_a_large_default_is_no_reason_to_buy_ram_and_a_smaller_one_is_not_picked():
+    """Four of sixteen cores are at work."""
+    site = policy(JOB_DEFAULT_REQUESTMEMORY=8192), machine(16, 32_768), jobs([np.nan] * 200)
+    result = sw.diagnose(*site)
+    assert list(result.table["cause"]) == [levers.DEFAULT] and "peaks are not measured" in result.verdict
+    assert result.table["share"][0] == pytest.approx(0.75, abs=0.02)
+    assert sw.recommend(*site).config == ""
+
+
+def test_without_peaks_ram_is_to_be_bought_only_if_requests_are_right():
+    result = sw.diagnose(policy(), machine(16, 32_768), jobs([8192] * 200))
+    assert list(result.table["cause"]) == [levers.HARDWARE] and "if jobs need what they ask for" in result.verdict
+
+
+def test_one_job_that_needs_all_of_the_default_does_not_hide_it():
+    history = jobs([np.nan] * 200, peak_memory_mib=[8100, *[1000] * 199], user=["ann", *["ben"] * 199])
+    result = sw.diagnose(policy(JOB_DEFAULT_REQUESTMEMORY=8192), machine(16, 32_768), history)
+    first = result.table.iloc[0]
+    assert (first["cause"], first["config"]) == (levers.DEFAULT, "") and "1,024 MiB and have `ann`" in first["lever"]
+    assert first["share"] == pytest.approx(0.75, abs=0.03)
+
+
+def test_a_cause_that_shows_only_after_the_largest_is_named():
+    """Of sixteen cores two work today, eight with a small default, and all once that is not rounded to 4 GiB."""
+    today = policy(JOB_DEFAULT_REQUESTMEMORY=16_384, **ROUNDED)
+    result = sw.diagnose(today, machine(16, 32_768), jobs([np.nan] * 200, peak_memory_mib=1000))
+    pair = result.overlaps.iloc[0]
+    assert (pair["cause"], pair["other_cause"]) == (levers.DEFAULT, levers.ROUNDING) and "rounding" in result.verdict
+    assert pair["together_core_hours"] / pair["apart_core_hours"] == pytest.approx(14 / 6, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +181,8 @@ def test_without_peaks_no_slot_is_made_smaller():
         (policy(**ROUNDED), 32_768, levers.ROUNDING, 0.5),
         (policy("SLOT_TYPE_1 = cpus=8\nNUM_SLOTS_TYPE_1 = 2"), 32_768, levers.LAYOUT, 0.875),
         (policy(JOB_DEFAULT_REQUESTMEMORY=2048), 8192, levers.HARDWARE, 0.75),
+        (policy(MAX_JOBS_RUNNING=4), 32_768, levers.QUOTAS, 0.75),
+        (policy(JOB_DEFAULT_REQUESTMEMORY=4096, **ROUNDED), 32_768, "the default request and rounding", 0.5),
     ],
 )
 def test_with_no_jobs_the_config_and_the_hardware_speak(today, ram_mib, cause, share):

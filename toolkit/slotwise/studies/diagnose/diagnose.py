@@ -28,6 +28,8 @@ _TRIED_COLUMNS = [*COLUMNS, "noise", *_FIGURES, "outcome"]
 _OVERLAP_COLUMNS = ["cause", "other_cause", "apart_core_hours", "together_core_hours"]
 _USER_COLUMNS = ["user", "jobs", "request_memory_mib", "largest_peak_mib", "freed_gib_hours"]
 _MOST_PAIRED = 3
+_HIDDEN = 5
+"""A cause that shows only after another must return this many times the least gain."""
 SOUND = PROPOSED, RELIEVES = "proposed", "helps only the jobs as they came"
 TOO_LITTLE = "returns too little"
 
@@ -133,7 +135,7 @@ def diagnosis_of(inputs: Inputs, today: Simulation, ground: Footing, seed: int) 
         relievers = [(cause, gains.as_they_came(gain)) for cause, gain in relievers]
         relievers = sorted((each for each in relievers if each[1].core_hours > 0), key=lambda each: -each[1].core_hours)
         report(0.8)
-        overlaps = _overlaps(gains, gainers)
+        overlaps = _overlaps(gains, gainers, found)
     tried = _rows(gains, today.policy, found, gains.pool_core_hours).assign(outcome=pd.Series(outcomes, dtype="str"))
     full = tried[tried["outcome"] == PROPOSED]
     reliefs = _rows(gains, today.policy, relievers, recorded.summary["capacity_core_hours"])
@@ -208,11 +210,25 @@ def _only_together(gains: Gains, found: list[Found]) -> list[Found]:
     return [(cause, gains.in_full(gain)) for cause, gain in sorted(sound, key=lambda each: -each[1].core_hours)[:1]]
 
 
-def _overlaps(gains: Gains, proposed: list[Found]) -> pd.DataFrame:
+def _hidden_by(gains: Gains, largest: Found, others: list[Found]) -> list[tuple[str, str, float, float]]:
+    """A row of the overlaps for the cause that returns most once the largest is cured, and nothing before."""
+    cause, first = largest
+    if gains.pool_core_hours - gains.saturated.summary[WORK] - first.core_hours < _HIDDEN * gains.least:
+        return []
+    others = [each for each in others if each[0] not in cause and each[1].change.is_config and not each[1].objection]
+    joint = side_by_side(lambda each: gains.of(together([first.change, each[1].change]), only_work=True), others)
+    for (other, second), both in sorted(zip(others, joint, strict=True), key=lambda each: -each[1].core_hours)[:1]:
+        apart = first.core_hours + max(second.core_hours, 0)
+        if both.core_hours - apart >= _HIDDEN * gains.least and not gains.of(both.change).objection:
+            return [(cause, other, apart, gains.in_full(both).core_hours)]
+    return []
+
+
+def _overlaps(gains: Gains, proposed: list[Found], found: list[Found]) -> pd.DataFrame:
     best = list({cause: (cause, gain) for cause, gain in reversed(proposed)}.values())
     pairs = list(itertools.combinations(sorted(best, key=lambda each: -each[1].core_hours)[:_MOST_PAIRED], 2))
     joint = side_by_side(lambda pair: gains.of(together(gain.change for _, gain in pair), only_work=True), pairs)
-    rows = []
+    rows = _hidden_by(gains, proposed[0], [each for each in found if each[0] not in dict(best)]) if proposed else []
     for ((cause, first), (other, second)), both in zip(pairs, joint, strict=True):
         if both.simulation:
             rows.append((cause, other, first.core_hours + second.core_hours, gains.in_full(both).core_hours))

@@ -36,6 +36,8 @@ LAYOUT, HARDWARE, RETRIES, QUOTAS = (
 FACTORS = (0.5, 0.65, 0.8, 0.9, 1.1, 1.25, 1.35, 1.5, 1.6, 1.75, 2, 2.25, 2.5, 3, 4)
 """Of the memory that a machine advertises today."""
 LEAST_MEASURED = 0.5
+USUAL_MIB_A_CORE = 2048
+"""Where no peak says otherwise, a larger default is a matter of config, and hardware is not blamed for it."""
 _LEAST_WASTE = 0.01
 _STOCK_WORKLIFE_S, _MOST_NAMED = 1200, 3
 
@@ -83,6 +85,7 @@ def levers(today: Run, history: pd.DataFrame, clusters: pd.Series) -> list[Lever
     over = over_requests(today, history)
     return [
         _default(today, clusters),
+        Lever(DEFAULT, _default_for_most(today), may_be_picked=False),
         _rounding(today),
         _smaller_requests(today, over),
         _overcommit(today, over),
@@ -90,7 +93,7 @@ def levers(today: Run, history: pd.DataFrame, clusters: pd.Series) -> list[Lever
         Lever(LAYOUT, list(layouts(today))),
         Lever(HARDWARE, _more_ram(today)),
         *_against_kills(today, history),
-        Lever(QUOTAS, _lifted_limits(today, history), may_be_picked=False),
+        Lever(QUOTAS, lifted_limits(today, history), may_be_picked=False),
         Lever(QUOTAS, _room_for_vms(today), may_be_picked=False),
     ]
 
@@ -114,10 +117,23 @@ def defaults(today: Run, sizes_mib: Iterable[float]) -> list[Change]:
     ]
 
 
+def least_mib_a_core(today: Run) -> int:
+    """The largest request with which one-core jobs fill every machine."""
+    hosts = today.pool.machines
+    return int((hosts["total_memory_mib"] // hosts["total_cpus"].clip(lower=1)).min() // STEPS_MIB[0] * STEPS_MIB[0])
+
+
+def _provided(condition: str, changes: list[Change]) -> list[Change]:
+    return [each._replace(words=f"{each.words} (if {condition}: their peaks are not measured)") for each in changes]
+
+
 def _default(today: Run, clusters: pd.Series) -> Lever:
-    jobs = today.jobs.query("used_default").dropna(subset="peak_memory_mib")
+    takers = today.jobs.query("used_default")
+    jobs = takers.dropna(subset="peak_memory_mib")
     if jobs.empty:
-        return Lever(DEFAULT, [])
+        size_mib = max(least_mib_a_core(today), USUAL_MIB_A_CORE / 2)
+        is_large = takers["request_memory_mib"].median() > max(size_mib, USUAL_MIB_A_CORE)
+        return Lever(DEFAULT, _provided("its jobs fit that", defaults(today, [size_mib] if is_large else [])))
     peaks_mib = jobs["peak_memory_mib"]
     fitting_mib = peaks_mib[peaks_mib <= jobs["slot_memory_mib"]]
     sizes = [upper_bound(peaks_mib, clusters), peaks_mib.max(), fitting_mib.max()]
@@ -130,6 +146,19 @@ def _default(today: Run, clusters: pd.Series) -> Lever:
         for each in (sizes, peaks_mib.quantile([0.99, 0.95, 0.8]))
     )
     return Lever(DEFAULT, changes or quantiles[:1], tuple(quantiles))
+
+
+def _default_for_most(today: Run) -> list[Change]:
+    """A few jobs that need nearly all of the default would otherwise hide that the rest do not."""
+    jobs = today.jobs.query("used_default and peak_memory_mib <= slot_memory_mib")
+    size_mib, today_mib = _rounded_up(jobs["peak_memory_mib"].quantile(0.98)), jobs["request_memory_mib"].median()
+    if not (size_mib <= today_mib / 2 and jobs["peak_memory_mib"].max() > 2 / 3 * today_mib):
+        return []
+    large = jobs[jobs["peak_memory_mib"] > size_mib]
+    who = _named(large["user"].value_counts(), "user")
+    asking = f"have {who} state a request for the {counted(len(large), 'job')} above that"
+    edit = _asking(np.ceil(large["peak_memory_mib"]))
+    return [together([each, Change(asking, {}, (edit,))]) for each in defaults(today, [size_mib])]
 
 
 def roundings(today: Run, ladders: Iterable[list[int]]) -> list[Change]:
@@ -264,10 +293,13 @@ def layouts(today: Run) -> Iterator[Change]:
 
 
 def _more_ram(today: Run) -> list[Change]:
-    """For what jobs use. One with no measured peak is taken at its word."""
+    """For what jobs use. One with no measured peak is taken at its word, which a default is not."""
     jobs = today.jobs.query("starts > 0")
-    used_mib = jobs["peak_memory_mib"].fillna(jobs["request_memory_mib"]).fillna(0)
-    return ram_of(today, used_mib @ jobs["runtime_s"] / max(jobs["cpus"] @ jobs["runtime_s"], 1e-9))
+    asked_mib = jobs["request_memory_mib"].clip(upper=(USUAL_MIB_A_CORE * jobs["cpus"]).where(jobs["used_default"]))
+    used_mib = jobs["peak_memory_mib"].fillna(asked_mib).fillna(0)
+    changes = ram_of(today, used_mib @ jobs["runtime_s"] / max(jobs["cpus"] @ jobs["runtime_s"], 1e-9))
+    is_measured = jobs["peak_memory_mib"].notna().mean() >= LEAST_MEASURED
+    return changes if is_measured else _provided("jobs need what they ask for", changes)
 
 
 def ram_of(today: Run, mib_a_core: float) -> list[Change]:
@@ -308,7 +340,7 @@ def _against_kills(today: Run, history: pd.DataFrame) -> Iterator[Lever]:
         yield Lever(RETRIES, graces, may_be_picked=False)
 
 
-def _lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
+def lifted_limits(today: Run, history: pd.DataFrame) -> list[Change]:
     config, queued, changes = today.policy.config, today.queued_jobs, []
     tree, cores = read_groups(config), int(today.pool.slots["cpus"].sum())
     used = {tree.index_of(name) for name in submitter_names(queued).unique()} if len(tree.groups) > 1 else set()

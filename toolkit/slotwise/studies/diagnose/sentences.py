@@ -121,7 +121,7 @@ def cautions(today: Run, history: pd.DataFrame) -> Iterator[str]:
     if measured < LEAST_MEASURED:
         yield (
             f"{rough_percent(1 - measured)} of the jobs have no measured peak, and are taken to need what they ask "
-            "for. So what looks like too little RAM may be requests that are too large."
+            "for. So what looks like too little RAM may be requests that are too large, and a smaller slot may kill."
         )
     if bounded := int((column_of(history, "peak_is_lower_bound").eq(True) & (today.jobs["kills"] > 0)).sum()):
         yield f"The peak of {counted(bounded, 'killed job')} is only a lower bound: they may need more than is tried."

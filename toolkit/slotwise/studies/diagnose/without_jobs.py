@@ -1,5 +1,6 @@
 """What the config and the hardware alone show: how many cores one-core jobs that ask for nothing could fill."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.figures import amount, counted, listed, rough_percent
+from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.measures import WORK
 from slotwise.metrics.standing import footing
 from slotwise.model.assumptions import Assumptions
@@ -21,8 +23,6 @@ from slotwise.studies.diagnose import levers
 from slotwise.studies.diagnose.gains import LEAST_GAIN, changed
 
 _DAY_S, _FILLING_S = 86400, 6 * 3600
-_USUAL_MIB_A_CORE = 2048
-"""A larger default is a matter of config, and hardware is not blamed for it."""
 
 
 class Shown(NamedTuple):
@@ -45,12 +45,20 @@ def from_the_config(policy: Policy, machines: pd.DataFrame, seed: int, assumptio
 
     today = prepare(policy, pool, jobs, policy, True, assumptions)
     replay, share = filled(today)
-    found = []
-    for cause, change in _changes(replay) if share < 1 - LEAST_GAIN else []:
+
+    def tried(cause: str, change: levers.Change) -> tuple[str, str, Policy | None, float]:
         simulation = changed(today, jobs, change)
-        if (gain := filled(simulation)[1] - share) >= LEAST_GAIN:
-            found.append((cause, change.words, simulation.policy if change.lines else None, gain))
-    found.sort(key=lambda each: -each[3])
+        return cause, change.words, simulation.policy if change.lines else None, filled(simulation)[1] - share
+
+    changes = list(_changes(replay, jobs)) if share < 1 - LEAST_GAIN else []
+    found = [tried(*each) for each in changes]
+    most = max((each[3] for each in found), default=0) + LEAST_GAIN
+    # One cause can hide another: a smaller default gains nothing while it is rounded up to the old size.
+    for pair in itertools.combinations([each for each in changes if each[1].lines], 2):
+        both = tried(listed([cause for cause, _ in pair]), levers.together(change for _, change in pair))
+        if both[3] >= most:
+            found, most = [*found, both], both[3] + LEAST_GAIN
+    found = sorted((each for each in found if each[3] >= LEAST_GAIN), key=lambda each: -each[3])
     verdict = (
         f"With no jobs, only the config and the hardware show: one-core jobs that ask for nothing could fill "
         f"{rough_percent(share)} of the {counted(cores, 'core')}."
@@ -58,7 +66,7 @@ def from_the_config(policy: Policy, machines: pd.DataFrame, seed: int, assumptio
     cautions = [each for each in footing(today, today, None).cautions if not each.startswith("The history")]
     if found:
         cause, words, _, gain = found[0]
-        verdict += f" The largest cause is {cause}: {words}, and they fill {rough_percent(gain)} more of them."
+        verdict += f" The largest cause is {cause}: {words}, and they fill {rough_percent(share + gain)}."
         cautions.append("What jobs really use is not known, so a smaller slot may get them killed.")
     rows = [
         (cause, words, proposal.to_config(since=policy) if proposal else "", 24 * cores * gain, gain)
@@ -68,14 +76,14 @@ def from_the_config(policy: Policy, machines: pd.DataFrame, seed: int, assumptio
     return Shown(f"{verdict} Give a history for the rest.", cautions, rows, [each[2] for each in found], notes)
 
 
-def _changes(today: Run) -> Iterator[tuple[str, levers.Change]]:
-    hosts, request_mib = today.pool.machines, today.jobs["request_memory_mib"].fillna(0).max()
-    fits_mib = (hosts["total_memory_mib"] // hosts["total_cpus"].clip(lower=1)).min() // 128 * 128
+def _changes(today: Run, jobs: pd.DataFrame) -> Iterator[tuple[str, levers.Change]]:
+    request_mib, fits_mib = today.jobs["request_memory_mib"].fillna(0).max(), levers.least_mib_a_core(today)
     for cause, changes in {
         levers.DEFAULT: levers.defaults(today, [fits_mib] if fits_mib < request_mib else []),
         levers.ROUNDING: levers.roundings(today, [[128]]),
         levers.LAYOUT: list(levers.layouts(today))[-1:],
-        levers.HARDWARE: levers.ram_of(today, min(request_mib, _USUAL_MIB_A_CORE)),
+        levers.HARDWARE: levers.ram_of(today, min(request_mib, levers.USUAL_MIB_A_CORE)),
+        levers.QUOTAS: levers.lifted_limits(today, checked_jobs(jobs))[-1:],
     }.items():
         yield from ((cause, change) for change in changes)
 
