@@ -139,3 +139,15 @@ def test_ladders_are_the_best_of_all(seed):
         return np.array(ladder)[np.searchsorted(ladder, sizes)] @ weights
 
     assert rounded(best_ladder(sizes, weights, rungs)) == pytest.approx(min(map(rounded, ladders)))
+
+
+def test_waits_that_are_short_because_jobs_die_early_do_not_block_the_cure():
+    jobs = stream(0, load=1.5, request_memory_mib=np.nan, peak_memory_mib=between(1000, 1500))
+    result = sw.recommend(policy(JOB_DEFAULT_REQUESTMEMORY=512), POOL, jobs)
+    assert result.comparison.figure("attempts_killed")["proposal"] == 0
+    assert "trade-off" in result.verdict and "longer" in result.verdict
+
+
+def test_where_nothing_is_picked_the_cause_is_still_named():
+    result = sw.recommend(policy(), POOL, history((0.9, 1)))
+    assert result.config == "" and "too little RAM for the cores" in result.verdict

@@ -125,7 +125,7 @@ def recommend(
         pick, comparison, refused = _confirmed(search, held_out, ground, seed)
         contributions, both = _contributions(pick, held_out), with_advice(held_out, pick.edits, advice)
     untried = list(dict.fromkeys(each for candidate in search.tried.values() for each in candidate.unsettled))
-    verdict = [ground.stated(_no_pick(len(search.tried) - 1, ground, untried))]
+    verdict = [ground.stated(_no_pick(len(search.tried) - 1, ground, untried)), *_left_to_do(diagnosis)]
     if pick.edits:
         verdict = [comparison.verdict.replace("The proposal", "The pick", 1), *losers(comparison)]
     cautions = [*comparison.cautions, *(f"Not picked: {each}" for each in untried[:_MOST_CAUTIONS])]
@@ -135,7 +135,7 @@ def recommend(
     if pick.edits and (clusters := search.others.clusters.nunique()) < FEW_CLUSTERS:
         cautions.append(f"The margins rest on only {counted(clusters, 'cluster')} of like jobs. Give a longer history.")
     if pick.edits and not diagnosis.had_queue and diagnosis.table.empty:
-        cautions.append("The queue was all but empty, so the pick finishes more work only once demand grows.")
+        verdict.insert(1, "The queue was all but empty, so the pick finishes more work only once demand grows.")
     chosen = search.policy(pick.edits)
     return Recommendation(
         Inputs.of(policy, machines, jobs, max_risk=limits.max_risk, seed=seed).called_with(
@@ -212,6 +212,14 @@ def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:
     rest = "the one other is not" if others == 1 else f"none of the {others:,} others is"
     verdict = f"Keep today's policy: {rest} clearly better within the limits."
     return f"{verdict} Some could not be judged: {named(untried)}." if untried else verdict
+
+
+def _left_to_do(diagnosis: Diagnosis) -> list[str]:
+    """No pick does not mean that nothing is wrong."""
+    if diagnosis.table.empty or diagnosis.standing == CONTRADICTED:
+        return []
+    first = diagnosis.table.iloc[0]
+    return [f"There is still a cause to weigh yourself, {first['cause']}: {first['lever']}."]
 
 
 def _parts(jobs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -291,13 +299,14 @@ def _confirmed(search: Search, held_out: Search, ground: Footing, seed: int) -> 
             least_risk = 0.9 * candidate.figures[RISK_BOUND]
         else:
             comparison, comparisons = compared(policy, 8), comparisons + 1
-            if not (objection := _objection(comparison, search.limits)):
+            if not (objection := _objection(comparison, held_out)):
                 return candidate, comparison, refused[:_MOST_COMPARED]
         refused.append(f"On the jobs held out, {excerpt(_described(candidate), 160)} {objection}.")
     return search.tried[()], compared(testbed.today, 2), refused[:_MOST_COMPARED]
 
 
-def _objection(comparison: Comparison, limits: Limits) -> str:
+def _objection(comparison: Comparison, held_out: Search) -> str:
+    limits = held_out.limits
     if comparison.risk.is_known and comparison.risk.high > limits.max_risk:
         return f"had a risk of up to {rough_percent(comparison.risk.high)}"
     for name, share, words in (
@@ -310,7 +319,8 @@ def _objection(comparison: Comparison, limits: Limits) -> str:
     if comparison.unknown_kills:
         return "shrank the slots of jobs with no measured peak"
     work = comparison.figure(WORK)
-    is_paid_for = limits != Limits() and work["change"] == MORE and work["counts"] and not comparison.footing.unsettled
+    may_trade = limits != Limits() or held_out.rescues(comparison.figure(ABANDONED)["proposal"])
+    is_paid_for = may_trade and work["change"] == MORE and work["counts"] and not comparison.footing.unsettled
     return "" if comparison.judgement == BETTER or is_paid_for else "was not clearly better"
 
 

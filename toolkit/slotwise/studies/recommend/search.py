@@ -33,7 +33,7 @@ PARTS = 2
 _NEXT_LINE = 0.025
 RISK_BOUND = "risk_with_margin"
 TOO_RISKY, NO_RISK_MARGIN, NO_KILL_MARGIN = "too much risk", "no margin on risk", "no margin on kills"
-_WEIGHT_OF_WAITS = 0.05
+_WEIGHT_OF_WAITS, _RESCUED = 0.05, 0.05
 
 Lines = Mapping[str, str]
 Edits = tuple[tuple[str, str], ...]
@@ -180,7 +180,12 @@ class Search:
                 return words
         if risk_bound > self.limits.max_risk:
             return TOO_RISKY if samples[RISK_HIGH].mean() > self.limits.max_risk else NO_RISK_MARGIN
-        return "longer waits" if samples[WAIT].mean() > 1.25 * today[WAIT].mean() + 3 * today[WAIT].std() else ""
+        is_slower = samples[WAIT].mean() > 1.25 * today[WAIT].mean() + 3 * today[WAIT].std()
+        return "longer waits" if is_slower and not self.rescues(samples[ABANDONED].mean()) else ""
+
+    def rescues(self, abandoned_core_hours: float) -> bool:
+        """Whether much finishes that is abandoned today. Today's waits are then short because jobs die early."""
+        return bool(self._samples_today[ABANDONED].mean() - abandoned_core_hours >= _RESCUED * self._all_work)
 
     @cached_property
     def _slots_today_mib(self) -> pd.Series:
