@@ -28,7 +28,8 @@ class Profile(Result):
     """reason, rows."""
     users: pd.DataFrame
     """Most unused memory first: user, jobs, unused_gib_hours, and for the request under which most of it lies:
-    request_memory_mib, largest_peak_mib, should_request_mib and freed_gib_hours. Empty for machines."""
+    request_memory_mib, largest_peak_mib, should_request_mib and freed_gib_hours. The last two measure the waste, by
+    the largest peak and 15% more, and know nothing of the pool: tell users what `advise` gives. Empty for machines."""
     hardware: pd.DataFrame
     """cpus, ram_gib, machines. Empty for jobs."""
     notes: list[str]

@@ -65,6 +65,8 @@ def _details(result: Diagnosis) -> list[Block]:
         },
         _MOST_USERS,
     )
+    if users:
+        users.append(Text("`advise` says what each of them should ask for.", "aside"))
     others = table_of(
         tried[~tried["lever"].isin(result.table["lever"])],
         {"cause": "cause", "lever": "lever", "core-hours": ("core_hours", signed), "outcome": "outcome"},

@@ -1,7 +1,7 @@
 """What a file holds."""
 
 from slotwise.figures import amount, counted, duration, percent
-from slotwise.studies.profile import HEADROOM, Profile
+from slotwise.studies.profile import Profile
 from slotwise.views.document import Block, Chart, Heading, Page, Text, Tiles, section, table_of
 
 
@@ -36,15 +36,12 @@ def page(result: Profile) -> Page:
                 "unused GiB-hours": ("unused_gib_hours", amount),
                 "asks, MiB": ("request_memory_mib", amount),
                 "largest peak": ("largest_peak_mib", amount),
-                "should ask": ("should_request_mib", amount),
-                "frees GiB-hours": ("freed_gib_hours", amount),
             },
             10,
         )
         method = (
-            f"The last four columns are for the request under which the user leaves most unused. The advice is its "
-            f"largest peak and {HEADROOM - 1:.0%} more. There is none where "
-            f"a job was killed, or came close to its request."
+            "The last two columns are for the request under which the user leaves most unused. "
+            "`advise` says what each user should ask for."
         )
         blocks += [Heading("Who holds most unused memory"), *users, Text(method, "aside")]
         blocks += [Chart("request_against_use", (result.inputs.tables["jobs"],))]
