@@ -151,3 +151,9 @@ def test_waits_that_are_short_because_jobs_die_early_do_not_block_the_cure():
 def test_where_nothing_is_picked_the_cause_is_still_named():
     result = sw.recommend(policy(), POOL, history((0.9, 1)))
     assert result.config == "" and "too little RAM for the cores" in result.verdict
+
+
+def test_no_more_is_overcommitted_than_fills_the_cores():
+    """Sixteen jobs of 4 GiB fit in twice the RAM."""
+    result = sw.recommend(policy(), POOL, history((0.1, 0.2)), space={"MEMORY": [131_072, 98_304, 65_536]})
+    assert result.config == "MEMORY = 65536\n"

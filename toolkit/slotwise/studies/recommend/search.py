@@ -64,6 +64,8 @@ class Candidate(NamedTuple):
     """The limit that it passes, if any."""
     score: float
     unsettled: tuple[Unsettled, ...] = ()
+    unbacked_share: float = 0
+    """How much more than today is advertised beyond the RAM, as a share of the RAM."""
 
 
 class Choices(NamedTuple):
@@ -159,7 +161,8 @@ class Search:
         breach = "an assumption" if open_lines else self._breach(samples, figures[RISK_BOUND])
         if not breach and _may_shrink_slots(edits, simulation):
             breach = self._breach_by_smaller_slots(alone(simulation)["slot_memory_mib"], figures[KILLS])
-        return Candidate(edits, figures, risks, breach, self._score(figures), open_lines)
+        unbacked_share = max(_unbacked_share(simulation) - _unbacked_share(self.testbed.baseline), 0)
+        return Candidate(edits, figures, risks, breach, self._score(figures), open_lines, unbacked_share)
 
     def _with_margin(self, simulation: Simulation, risks: pd.Series) -> pd.Series:
         pool = simulation.pool
@@ -227,8 +230,13 @@ def _worth(candidate: Candidate) -> float:
     if not candidate.edits:
         return 1
     worth = (1 + candidate.score - LEAST_GAIN) / (1 + _NEXT_LINE) ** (len(candidate.edits) - 1)
-    # Of two that gain as much, the one that leaves MEMORY alone is safer.
-    return worth - LEAST_GAIN * max(candidate.score, 0) if "MEMORY" in dict(candidate.edits) else worth
+    # Of two that gain as much, the one that overcommits less is safer.
+    return worth / (1 + LEAST_GAIN * candidate.unbacked_share)
+
+
+def _unbacked_share(simulation: Simulation) -> float:
+    ram_mib = simulation.pool.machines["ram_mib"]
+    return float(np.maximum(simulation.pool.advertised_mib - ram_mib, 0).sum() / ram_mib.sum())
 
 
 def _may_shrink_slots(edits: Edits, simulation: Simulation) -> bool:
