@@ -342,3 +342,12 @@ def test_public_traces_waste_no_more_than_with_one_retry_at_the_maximum(name):
     jobs, cpus, ram_mib = first_allocation.trace(name)
     found = first_allocation.wastes(jobs, "user", cpus, ram_mib)
     assert found["advice"] <= 1.05 * found["first allocation"]
+
+
+def test_advice_says_whose_config_is_assumed_and_why_it_asks_for_more(tmp_path):
+    (tmp_path / "submit.conf").write_text("JOB_DEFAULT_REQUESTMEMORY = 1024\n", encoding="utf-8")
+    today = sw.Policy.read(submit=tmp_path / "submit.conf", release="25.7")
+    history = pd.DataFrame({"submit_s": range(60), "runtime_s": 600, "cpus": 1, "peak_memory_mib": [900, 1500] * 30})
+    result = sw.advise(today, POOL, history)
+    assert "Today 50% of them need more than they ask for." in result.verdict
+    assert any("execute machines was not given" in note for note in result.notes)

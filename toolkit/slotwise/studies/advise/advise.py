@@ -21,13 +21,14 @@ from slotwise.model.request_sizes import BY_RELEASE, NO_RETRY
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
+from slotwise.policy.roles import assumed_configs
 from slotwise.progress import working
 from slotwise.results import Inputs, Result
 from slotwise.saving import AnyPath
 from slotwise.studies.advise.transform import ATTRIBUTES, is_quotable, obstacle, transform_config
 
 _KNOWN_AT_SUBMIT = (*ATTRIBUTES, "concurrency_limits", "requirements_expr", "rank_expr")
-_MOST_GROUPS, _MOST_REPLAYED, _SLIGHT_RISK = 50_000, 20_000, 0.01
+_MOST_GROUPS, _MOST_REPLAYED, _SLIGHT_RISK, _FEW_OUTGROWN = 50_000, 20_000, 0.01, 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +133,7 @@ def advise(
         inputs=Inputs.of(policy, machines, jobs).called_with(by=columns, assumptions=assumptions),
         verdict=f"{clash} {_verdict(found)}".lstrip(),
         clash=clash,
-        notes=[*_notes(found, policy.config, assumed), *doubts(table, pool)],
+        notes=[*_notes(found, policy.config, assumed), *assumed_configs(policy), *doubts(table, pool)],
     )
 
 
@@ -183,8 +184,16 @@ def _verdict(advice: Advised) -> str:
     return (
         f"There is advice for {len(given):,} of {groups}. On their {counted(len(judged), 'later job')}, which it was "
         f"not fitted to, it holds {rough_percent(abs(saved) / today)} {'less' if saved >= 0 else 'more'} memory than "
-        f"today's requests ({amount(abs(saved))} GiB-hours), and {retried} would retry."
+        f"today's requests ({amount(abs(saved))} GiB-hours), and {retried} would retry.{outgrown(judged)}"
     )
+
+
+def outgrown(outcomes: pd.DataFrame) -> str:
+    """Why advice may be to ask for more. A sentence to append, or nothing."""
+    is_outgrown = outcomes.eval("peak_mib > today_mib or (is_lower_bound and peak_mib == today_mib)")
+    if is_outgrown.mean() < _FEW_OUTGROWN:
+        return ""
+    return f" Today {rough_percent(is_outgrown.mean())} of them need more than they ask for."
 
 
 def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[str]:

@@ -57,15 +57,12 @@ def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame
 def sizes_chart(marks: set[str]) -> Any:
     shown = {name: style for name, style in _MARKS.items() if name in marks}
     ticks = alt.Axis(title="MiB", values=[2**power for power in range(25)], format=",", labelOverlap=True)
+    key = alt.Legend(symbolOpacity=1)
     base = alt.Chart(ROWS).encode(
         x=alt.X("mib:Q", scale=alt.Scale(type="log", base=2, nice=False, padding=16), axis=ticks),
         y=alt.Y("group:N", axis=alt.Axis(title=None, labelExpr="slice(datum.value, 7)", labelLimit=240, ticks=False)),
-        color=alt.Color(
-            "mark:N",
-            scale=palette({name: colour for name, (colour, _) in shown.items()}),
-            legend=alt.Legend(symbolOpacity=1),
-        ),
-        shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in shown.items()})),
+        color=alt.Color("mark:N", scale=palette({name: colour for name, (colour, _) in shown.items()}), legend=key),
+        shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in shown.items()}), legend=key),
     )
     peaks = base.transform_filter("isValid(datum.share)").mark_point(filled=True, opacity=0.55)
     sizes = [

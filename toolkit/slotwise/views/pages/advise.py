@@ -4,7 +4,7 @@ import pandas as pd
 
 from slotwise.figures import amount, counted, percent, rough_percent
 from slotwise.model.request_sizes import BY_RELEASE
-from slotwise.studies.advise.advise import Advice
+from slotwise.studies.advise.advise import Advice, outgrown
 from slotwise.views.document import Block, Chart, Code, Heading, Page, ShownColumn, Text, section, table_of
 
 _MOST_ROWS = 1000
@@ -92,4 +92,4 @@ def _own_figures(jobs: pd.DataFrame) -> list[Block]:
     outcome = (
         f"would have held {change}, and {retried:,} would have retried" if retried else f"would have held {change}"
     )
-    return [Text(f"With these lines, your latest {counted(len(later), 'job')} {outcome}.")]
+    return [Text(f"With these lines, your latest {counted(len(later), 'job')} {outcome}.{outgrown(later)}")]
