@@ -12,6 +12,7 @@ from slotwise.views.drawing import chart_svgs
 from slotwise.views.pages.by_type import page_of
 
 STYLE = (Path(__file__).parent / "page.css").read_text(encoding="utf-8")
+_MOST_BOLD_CHARACTERS = 350
 
 
 def escaped(text: object) -> str:
@@ -43,6 +44,8 @@ def _drawn(block: Block, typeset: Callable[[Math], str], charts: Iterator[str]) 
     match block:
         case Heading(text):
             return f"<h4>{with_code(text)}</h4>"
+        case Text(text, "lead") if len(text) > _MOST_BOLD_CHARACTERS:
+            return f'<p class="lead"><span class="long">{with_code(text)}</span></p>'
         case Text(text, style):
             return f'<p class="{style}">{with_code(text)}</p>'
         case Bullets(items):

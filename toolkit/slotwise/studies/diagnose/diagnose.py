@@ -11,6 +11,7 @@ from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.noise import checked_seed, seeds_from, side_by_side
 from slotwise.metrics.standing import UNCHECKED, Footing, backtest_if_recorded, footing
+from slotwise.metrics.unsettled import named
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
@@ -149,7 +150,8 @@ def diagnosis_of(inputs: Inputs, today: Simulation, ground: Footing, seed: int) 
         verdict.append(sentences.not_counted(table))
     else:
         verdict += [*sentences.causes(full, reliefs, withheld, gains, had_queue)]
-        verdict += [*sentences.overlaps(overlaps, gains.least), ground.left_open]
+        verdict += [*sentences.overlaps(overlaps, gains.least)]
+        verdict += [f"Not all of these gains are settled: {named(ground.unsettled)}."] if ground.unsettled else []
     return Diagnosis(
         inputs,
         ground.stated(" ".join(filter(None, verdict))),

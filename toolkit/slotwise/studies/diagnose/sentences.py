@@ -69,10 +69,14 @@ def causes(
     table: pd.DataFrame, reliefs: pd.DataFrame, withheld: pd.DataFrame, gains: Gains, had_queue: bool
 ) -> Iterator[str]:
     if len(table):
-        first, others = table.iloc[0], list(dict.fromkeys(table["cause"]))[1:]
+        first, (start_s, end_s) = table.iloc[0], gains.saturated.window
+        others = [
+            f"{row.cause} ({rough_percent(row.share)})" for row in table.drop_duplicates("cause")[1:].itertuples()
+        ]
         yield (
             f"The {'largest ' if others else ''}cause is {first['cause']}: {first['lever']}, and a full queue finishes "
-            f"{amount(first['core_hours'])} more core-hours, {rough_percent(first['share'])} of the pool's."
+            f"{amount(first['core_hours'])} more core-hours in {duration(end_s - start_s)}, "
+            f"{rough_percent(first['share'])} of the pool's."
         )
         if others:
             yield f"Next {'comes' if len(others) == 1 else 'come'} {listed(others)}."
@@ -108,7 +112,7 @@ def _what_was_lacking(gains: Gains) -> Iterator[str]:
 
 def overlaps(table: pd.DataFrame, least_core_hours: float) -> Iterator[str]:
     for cause, other, apart, joint in table.head(1).itertuples(index=False):
-        opening = f"The gains from {cause} and from {other}"
+        opening = f"The gain from {cause}, and that from {other},"
         if abs(joint - apart) < least_core_hours:
             yield f"{opening} add up."
         else:

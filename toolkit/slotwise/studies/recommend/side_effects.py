@@ -67,9 +67,9 @@ def on_the_advice(table: pd.DataFrame, max_risk: float) -> tuple[str, bool]:
 def losers(comparison: Comparison) -> Iterator[str]:
     """The comparison's own verdict names the accounting groups."""
     sizes = comparison.by_size.query("change == 'more'").iloc[::-1]
-    waits = [f"{row.size} ({duration(row.baseline)} to {duration(row.proposal)})" for row in sizes.itertuples()]
+    waits = [f"{row.size}, from {duration(row.baseline)} to {duration(row.proposal)}" for row in sizes.itertuples()]
     if waits:
-        yield f"Waits grow for jobs of {'; of '.join(waits)}."
+        yield f"Waits grow for jobs of {'; and for those of '.join(waits)}."
     users = comparison.by_user.query("effect == 'loses'")["user"]
     if len(users):
         names = [f"`{name}`" for name in users[:_MOST_NAMED]]

@@ -16,8 +16,10 @@ def page(result: Diagnosis) -> Page:
     return Page("Why cores stand idle", [*standing(result), *causes(result), *_details(result)])
 
 
-def _signed_duration(seconds: float) -> str:
-    return "-" if math.isnan(seconds) else f"{'+' if seconds > 0 else '−'}{duration(abs(seconds))}"
+def signed_duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "-"
+    return f"{'+' if seconds > 0 else '−'}{duration(abs(seconds))}" if seconds else "0"
 
 
 def causes(result: Diagnosis) -> list[Block]:
@@ -33,7 +35,7 @@ def causes(result: Diagnosis) -> list[Block]:
         "of the pool's": ("share", percent),
     }
     if proposed[WAIT].notna().any():
-        columns |= {"mean wait": (WAIT, _signed_duration), "kills": (KILLS, signed)}
+        columns |= {"mean wait": (WAIT, signed_duration), "kills": (KILLS, signed)}
     table = table_of(proposed.assign(gain=gains), columns)
     return [Heading("The causes"), Chart("causes", (result,)), *table, Text(result.notes[0], "aside")]
 

@@ -46,7 +46,7 @@ def reasons(result: Recommendation) -> list[Block]:
         {
             "knob": "knob",
             "finished core-hours": (WORK, signed),
-            "mean wait": (WAIT, lambda seconds: "+" * bool(seconds > 0) + duration(seconds)),
+            "mean wait": (WAIT, diagnose.signed_duration),
             "kills": (KILLS, signed),
             "risk": (RISK_HIGH, "{:+.1%}".format),
         },
