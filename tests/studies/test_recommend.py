@@ -157,3 +157,14 @@ def test_no_more_is_overcommitted_than_fills_the_cores():
     """Sixteen jobs of 4 GiB fit in twice the RAM."""
     result = sw.recommend(policy(), POOL, history((0.1, 0.2)), space={"MEMORY": [131_072, 98_304, 65_536]})
     assert result.config == "MEMORY = 65536\n"
+
+
+@pytest.mark.parametrize(("largest_shares", "is_picked"), [([0.99] * 4, True), ([0.99, 0.9, 0.8, 0.7], False)])
+def test_rounding_is_kept_where_peaks_point_past_the_requests(largest_shares, is_picked):
+    """No job passes its request. Peaks that crowd below it show a ceiling, and those that thin out do not."""
+    jobs = stream(0, 800, request_memory_mib=2176, peak_memory_mib=1000).sort_values("submit_s", ignore_index=True)
+    jobs["ClusterId"] = jobs.index
+    jobs.loc[[500, 550, 600, 650], "peak_memory_mib"] = (2176 * np.array(largest_shares)).round()
+    knob = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
+    today = policy(**{knob: "quantize(RequestMemory, {4096})"})
+    assert bool(sw.recommend(today, POOL, jobs, space={knob: ["quantize(RequestMemory, {128})"]}).config) == is_picked

@@ -42,6 +42,13 @@ def upper_bound(values: pd.Series, clusters: pd.Series) -> float:
     return float((largest[0] + excess * count * (_CHANCE ** (-1 / count) - 1)) ** 2)
 
 
+def likely_end(values: pd.Series, clusters: pd.Series) -> float:
+    """Where values that have a ceiling end. Clusters' maxima crowd below a ceiling, and thin out in a tail."""
+    maxima = values.groupby(clusters).max().dropna()
+    largest = (maxima if len(maxima) >= FEW_CLUSTERS else values).nlargest(4)
+    return float(2 * largest.max() - largest.min())
+
+
 class OtherHistories:
     """The same jobs, in which each cluster uses as much of its request as another like it might have."""
 

@@ -32,6 +32,7 @@ from slotwise.studies.diagnose.levers import LEAST_MEASURED, levers, usable_fact
 from slotwise.studies.recommend.search import (
     LEAST_GAIN,
     MAX_EXHAUSTIVE,
+    NO_REQUEST_MARGIN,
     PARTS,
     RISK_BOUND,
     Candidate,
@@ -297,6 +298,8 @@ def _confirmed(search: Search, held_out: Search, ground: Footing, seed: int) -> 
         if later.figures.get(RISK_BOUND, 0) > search.limits.max_risk:
             objection = f"had a risk of up to {rough_percent(later.figures[RISK_BOUND])}, with the margin"
             least_risk = 0.9 * candidate.figures[RISK_BOUND]
+        elif later.breach == NO_REQUEST_MARGIN:
+            objection = f"left {NO_REQUEST_MARGIN}"
         else:
             comparison, comparisons = compared(policy, 8), comparisons + 1
             if not (objection := _objection(comparison, held_out)):

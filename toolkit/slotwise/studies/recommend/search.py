@@ -14,7 +14,7 @@ from slotwise.classad.tree import UNDEFINED_LITERAL
 from slotwise.errors import InputError
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.affected_jobs import alone
-from slotwise.metrics.margins import OtherHistories, upper_bound
+from slotwise.metrics.margins import OtherHistories, likely_end, upper_bound
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.noise import side_by_side
 from slotwise.metrics.testbed import RISK_HIGH, Testbed
@@ -33,6 +33,8 @@ PARTS = 2
 _NEXT_LINE = 0.025
 RISK_BOUND = "risk_with_margin"
 TOO_RISKY, NO_RISK_MARGIN, NO_KILL_MARGIN = "too much risk", "no margin on risk", "no margin on kills"
+NO_REQUEST_MARGIN = "no margin for jobs that pass their own request"
+_WITHIN_REQUEST = 1.02
 _WEIGHT_OF_WAITS, _RESCUED = 0.05, 0.05
 
 Lines = Mapping[str, str]
@@ -204,11 +206,15 @@ class Search:
         if not _stops_jobs(self.today) or kills < kills_allowed / 2 or (self.limits.more_kills and kills_allowed):
             return ""
         shrunk = shrunk.query("peak_memory_mib <= old_mib")
-        # Users who have always kept within their own requests are taken to go on doing so.
+        own, clusters = shrunk.query("not used_default"), self.others.clusters
+        may_pass = likely_end(own["peak_memory_mib"] / own["request_memory_mib"], clusters) > _WITHIN_REQUEST
+        if may_pass and upper_bound(own["peak_memory_mib"] / own["new_mib"], clusters) > 1:
+            return NO_REQUEST_MARGIN
+        # Otherwise users who have always kept within their own requests are taken to go on doing so.
         loose = jobs.query("not used_default and peak_memory_mib > request_memory_mib")["user"]
         is_kept = ~shrunk["used_default"] & ~shrunk["user"].isin(loose)
         exposed = shrunk[~(is_kept & (shrunk["new_mib"] >= shrunk["request_memory_mib"]))]
-        if len(exposed) and upper_bound(exposed["peak_memory_mib"] / exposed["new_mib"], self.others.clusters) > 1:
+        if len(exposed) and upper_bound(exposed["peak_memory_mib"] / exposed["new_mib"], clusters) > 1:
             return NO_KILL_MARGIN
         return ""
 
