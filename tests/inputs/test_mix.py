@@ -4,14 +4,14 @@ import slotwise as sw
 
 KINDS = [
     {"count": 300, "request_memory_mib": "2GB", "runtime_s": ("1 h", "90 min"), "used_share": 0.25, "user": "ann"},
-    {"count": 100, "cpus": [4, 8], "runtime_s": 60, "peak_memory_mib": (100, 200), "Group": "cms"},
+    {"count": 100, "cpus": [4, 8], "runtime_s": 60, "peak_memory_mib": (100, 200), "Project": "cms"},
 ]
 
 
 def test_each_kind_gets_what_it_describes():
     jobs = sw.mix(KINDS, days=2)
     first, second = jobs[jobs["user"] == "ann"], jobs[jobs["user"] == "user2"]
-    assert (len(first), len(second), set(second["cpus"]), set(second["Group"])) == (300, 100, {4, 8}, {"cms"})
+    assert (len(first), len(second), set(second["cpus"]), set(second["Project"])) == (300, 100, {4, 8}, {"cms"})
     assert first[["cpus", "request_memory_mib", "peak_memory_mib"]].drop_duplicates().to_numpy().tolist() == [
         [1, 2048, 512]
     ]
