@@ -131,6 +131,17 @@ def test_groups_that_take_turns_lose_by_quotas_which_a_full_queue_would_hide():
     assert levers.QUOTAS in result.verdict and "GROUP_ACCEPT_SURPLUS" in repr(result)
 
 
+def test_a_small_gain_for_a_full_queue_does_not_displace_the_quota_that_idles_most_cores():
+    """RAM holds 14 jobs on 16 cores, and the group that has nearly all of the jobs may take one machine of four."""
+    today = policy("GROUP_NAMES = a, b\nGROUP_QUOTA_a = 14\nGROUP_QUOTA_b = 50")
+    history = stream(0, request_memory_mib=2304, peak_memory_mib=2300)
+    history["group"] = np.where(history.index % 20, "a", "b")
+    result = sw.diagnose(today, machine(16, 32_768, count=4), history)
+    assert levers.HARDWARE in set(result.tried.query("outcome == 'proposed'")["cause"])
+    assert (result.table["cause"][0], result.demand) == (levers.QUOTAS, "recorded")
+    assert "GROUP_ACCEPT_SURPLUS" in result.table["config"][0] and result.proposals[0] is not None
+
+
 def test_a_budget_for_vms_is_a_limit():
     result = sw.diagnose(*sw.samples.case("vm-memory"))
     assert result.table["cause"][0] == levers.QUOTAS and "VM_M" in result.table["config"][0]

@@ -68,8 +68,8 @@ class Diagnosis(Result):
     """Largest gain first: cause, lever, config (lines to try, or empty), core_hours and share. `core_hours` is how much
     more work a full queue finishes with that lever alone, and `share` is that as a fraction of the pool's."""
     demand: str
-    """saturated, as above. Where no lever helps a full queue it is recorded, and `core_hours` are those that would no
-    longer stand idle while jobs wait, or be abandoned, with the jobs as they came."""
+    """saturated, as above. Where a full queue hides the main cause it is recorded, and `core_hours` are those that
+    would no longer stand idle while jobs wait, or be abandoned, with the jobs as they came."""
     proposals: list[Policy | None]
     """For each row of the table, today's policy with its lines. None where it has no lines."""
     overlaps: pd.DataFrame
@@ -135,10 +135,14 @@ def diagnosis_of(inputs: Inputs, today: Simulation, ground: Footing, seed: int) 
         )
         relievers = [(cause, gains.as_they_came(gain)) for cause, gain in relievers]
         relievers = sorted((each for each in relievers if each[1].core_hours > 0), key=lambda each: -each[1].core_hours)
+        if _are_outweighed(gains, gainers, relievers):
+            lesser = [(cause, gains.as_they_came(gain)) for cause, gain in gainers]
+            both = (each for each in [*relievers, *lesser] if each[1].core_hours > 0)
+            gainers, relievers = [], sorted(both, key=lambda each: -each[1].core_hours)
         report(0.8)
         overlaps = _overlaps(gains, gainers, found)
     tried = _rows(gains, today.policy, found, gains.pool_core_hours).assign(outcome=pd.Series(outcomes, dtype="str"))
-    full = tried[tried["outcome"] == PROPOSED]
+    full = tried[(tried["outcome"] == PROPOSED) & bool(gainers)]
     reliefs = _rows(gains, today.policy, relievers, recorded.summary["capacity_core_hours"])
     withheld = tried[~tried["outcome"].isin([*SOUND, TOO_LITTLE]) & (tried["core_hours"] >= gains.least)]
     open_lines = [line for _, gain in [*gainers, *relievers] for line in gain.unsettled]
@@ -182,6 +186,17 @@ def _each_alone(gains: Gains, history: pd.DataFrame, had_queue: bool) -> list[Fo
         (lever.cause, gains.in_full(gain) if is_promising(gain) else gain)
         for lever, gain in zip(pulled, side_by_side(gains.best_of, pulled), strict=True)
     ]
+
+
+def _are_outweighed(gains: Gains, gainers: list[Found], relievers: list[Found]) -> bool:
+    """Whether a cause that a full queue hides costs far more than the largest that it shows, by either measure."""
+    if not (gainers and relievers):
+        return False
+    best, half_core_hours = gainers[0][1], relievers[0][1].core_hours / 2
+    half_share = half_core_hours / gains.recorded.summary["capacity_core_hours"]
+    return (
+        half_share > best.core_hours / gains.pool_core_hours and half_core_hours > gains.as_they_came(best).core_hours
+    )
 
 
 def _outcome(gains: Gains, gain: Gain, had_queue: bool) -> str:

@@ -135,7 +135,7 @@ def method(gains: Gains, demand: str) -> str:
     if demand == "recorded":
         return (
             "Each gain is from that lever alone, for the jobs as they came: the core-hours that would no longer stand "
-            "idle while jobs wait, or be abandoned. A full queue mixes the jobs, and hides these causes."
+            "idle while jobs wait, or be abandoned. A full queue mixes the jobs, and hides the main cause."
         )
     start_s, end_s = gains.saturated.window
     return (
