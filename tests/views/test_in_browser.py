@@ -151,6 +151,10 @@ def write_history(path, least_bytes):
 
 def test_from_a_50_mb_upload_to_a_recommendation_and_its_report(page, tmp_path):
     count = write_history(tmp_path / "month.txt", 50 * 2**20)
+    # The recorded slot ads contradict the stock config, so no change of memory would be picked for them.
+    (tmp_path / "three.csv").write_text("name,cpus,ram_mib\nnode01,8,16000\nnode02,8,16000\nnode03,8,32000\n")
+    page.locator(".slotwise-load-machines input[type=file]").set_input_files(tmp_path / "three.csv")
+    expect(page.get_by_text("Inputs:")).to_contain_text("three.csv", timeout=PATIENCE_MS)
     page.locator(".slotwise-load-jobs input[type=file]").set_input_files(tmp_path / "month.txt")
     expect(page.locator(".slotwise-headline")).to_contain_text(f"{count:,} jobs", timeout=2 * PATIENCE_MS)
     press(page, "Recommend")
