@@ -42,6 +42,11 @@ def shaped(trees: Iterable[Expr], owner: str, label: str) -> dict[Expr, Shaped]:
     return found
 
 
+def outline_of(tree: Expr) -> Expr:
+    """The same for trees that differ only in their texts and positive numbers."""
+    return _outlined(tree)[0]
+
+
 def _filled(outline: Expr, fillers: list[Expr]) -> Expr:
     return substituted(outline, lambda each: fillers[int(each.name.split()[0])] if each.owner == _BLANK else each)
 

@@ -1,16 +1,19 @@
 """What becomes of a job that is stopped and comes back, found by trying the rules on a few jobs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from slotwise.classad.binding import bind
 from slotwise.classad.evaluator import value_of
+from slotwise.classad.parameters import outline_of
 from slotwise.classad.tree import UNDEFINED_LITERAL, Literal
 from slotwise.classad.values import Value
 from slotwise.figures import counted, duration
 from slotwise.model.job_life import End, JobRules, Life, follow
 from slotwise.model.submitted import submitted
+from slotwise.policy.policy import CLASS_FACT
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, JobStatus
 from slotwise.rules.attributes import Action
@@ -52,9 +55,17 @@ def retries(site: Site) -> Iterator[Finding | Untried]:
 
 def trials(site: Site) -> list[Trial]:
     """A job with a typed request and one with the default, on the largest slot that has each set of rules."""
-    kinds = {kind.startd: kind for kind in sorted(site.kinds, key=lambda kind: kind.memory_mib)}
+    by_rules = {kind.startd: kind for kind in sorted(site.kinds, key=lambda kind: kind.memory_mib)}
+    kinds = {_likeness(site, kind): kind for kind in by_rules.values()}
     jobs = [plain_job(site, request) for request in (Literal(_TYPED_MIB), default_request(site.policy.config))]
     return [trial for job in jobs for kind in reversed(kinds.values()) for trial in _tried(site, job, kind)]
+
+
+def _likeness(site: Site, kind: SlotKind) -> object:
+    """A rule that reads DETECTED_MEMORY differs a little between like machines, and one of them will do."""
+    shapes = tuple(map(outline_of, kind.startd.trees()))
+    classes = site.policy.classes_of(kind.config.facts.get(name, "") for name in (CLASS_FACT, "FULL_HOSTNAME"))
+    return classes, shapes, kind.startd.partitionable, kind.cpus, round(math.log2(max(kind.memory_mib, 1)) * 8)
 
 
 def _tried(site: Site, job: JobForm, kind: SlotKind) -> Iterator[Trial]:
