@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import slotwise as sw
@@ -47,5 +48,6 @@ def measure(folder: Path, work: list[str]) -> dict[str, float | str]:
 
 
 if __name__ == "__main__":
-    with warnings.catch_warnings(action="ignore"):
-        print(json.dumps(measure(Path(sys.argv[1]), sys.argv[2:])))
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+        measured = measure(Path(sys.argv[1]), sys.argv[2:])
+    print(json.dumps(measured))
