@@ -44,19 +44,27 @@ def submitters_of(config: Config, jobs: pd.DataFrame) -> Submitters:
     kinds, firsts = groups(len(jobs), [jobs[name] for name in ("user", "group", ASSIGNED_SUBMITTER) if name in jobs])
     codes, names = pd.factorize(submitter_names(jobs.iloc[firsts]))
     of_job = kinds if len(names) == len(firsts) else codes[kinds]
-    table = pd.DataFrame({"name": names, "group": [tree.index_of(name) for name in names]})
+    names = names.tolist()
+    group_of = np.array([tree.index_of(name) for name in names])
 
-    def recorded(column: str) -> pd.Series:
+    def recorded(column: str, otherwise: Array | float) -> Array:
         """What condor_userprio said of a submitter does not hold for another whom a transform puts in their place."""
         if column not in jobs:
-            return pd.Series(np.nan, table.index)
-        return (jobs[column] if assigned is None else jobs[column].where(assigned.isna())).groupby(of_job).last()
+            return np.broadcast_to(otherwise, len(names))
+        cells = (jobs[column] if assigned is None else jobs[column].where(assigned.isna())).groupby(of_job).last()
+        return np.where(cells.isna(), otherwise, cells)
 
-    alike, examples = groups(len(table), [table["group"], np.array([is_nice(name) for name in names])])
-    factors = [priority_factor(config, names[row], tree.groups[table["group"][row]]) for row in examples]
-    table["factor"] = recorded("priority_factor").fillna(pd.Series(np.array(factors)[alike]))
-    table["ceiling"] = np.floor(recorded("submitter_ceiling")).fillna(math.inf)
-    table["priority"] = recorded("submitter_priority").fillna(0).clip(lower=BEST_PRIORITY)
+    alike, examples = groups(len(names), [group_of, np.array([is_nice(name) for name in names])])
+    factors = np.array([priority_factor(config, names[row], tree.groups[group_of[row]]) for row in examples], float)
+    table = pd.DataFrame(
+        {
+            "name": names,
+            "group": group_of,
+            "factor": recorded("priority_factor", factors[alike]),
+            "ceiling": np.floor(recorded("submitter_ceiling", math.inf)),
+            "priority": np.maximum(recorded("submitter_priority", 0.0), BEST_PRIORITY),
+        }
+    )
     texts, limits_of_job = _limits(jobs)
     schedd_of_job = _schedds(config, jobs)
     notes = _notes(config, tree, table, schedd_of_job)
