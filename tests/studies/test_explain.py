@@ -222,3 +222,9 @@ def test_the_command(tmp_path):
     assert (refused.exit_code, "job.sub, line 1" in refused.stderr) == (2, True)
     pasted = run("--clause", "TARGET.Memory >= 5")
     assert ("synthetic" in pasted.stderr, "condor_submit adds" in pasted.stdout) == (True, True)
+
+
+def test_an_empty_submit_file_is_refused(tmp_path):
+    (tmp_path / "job.sub").write_text("\n")
+    with pytest.raises(sw.InputError, match="the submit file is empty"):
+        sw.explain(policy(), machine(4, 8192), tmp_path / "job.sub")

@@ -12,7 +12,7 @@ import pandas as pd
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Literal, terms
 from slotwise.classad.unparser import unparse
-from slotwise.errors import InputError, excerpt
+from slotwise.errors import InputError, Place, excerpt
 from slotwise.files import ReadFile, files_read, read_text
 from slotwise.inputs.notes import notes_of
 from slotwise.model.assumptions import Assumptions
@@ -166,6 +166,8 @@ def submit_text_of(given: object) -> tuple[str, str, ReadFile | None]:
     if isinstance(given, os.PathLike):
         with files_read() as files:
             text = read_text(Path(given).expanduser())
+        if not text.strip():
+            raise InputError("the submit file is empty", "Save it again", Place(str(given)))
         return text, str(given), files[0]
     if not isinstance(given, str) or not given.strip():
         raise InputError("there is no submit text", "Give a submit file's text or its Path, or a clause")
