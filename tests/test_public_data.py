@@ -31,7 +31,8 @@ def test_the_logs_memory_is_per_processor(jobs):
 def test_a_sample_of_slots_gives_whole_machines_and_pilots_their_share():
     machines = sw.read_machines(LOG.with_name("ospool_slots_2026.ads")).set_index("name")[["cpus", "ram_mib"]]
     assert len(machines) == 141
-    assert machines.loc["node001.example.org"].tolist() == [8, 16384]  # It has 0 cores and 9,216 MiB left.
+    # It has 0 cores and 9,216 MiB left. Nothing in its ad marks a pilot, so it has its DetectedMemory.
+    assert machines.loc["node001.example.org"].tolist() == [8, 18432]
     assert machines.loc["node004.example.org"].tolist() == [64, 115187]  # Only one dynamic slot is in the file.
     assert machines.loc["node082.example.org"].tolist() == [2, 6144]  # a pilot on a host with 1 TB
 
