@@ -7,6 +7,35 @@ from slotwise.figures import amount, counted, duration, first_few
 from slotwise.simulation.ledger import WASTE_IN_SLOTS
 from slotwise.simulation.run import Run
 
+LINE_WORDS = {
+    "used": "Used by jobs",
+    "unmeasured": "Asked for, use not measured",
+    "over_request": "Asked for and never used",
+    "default": "Given by default, never used",
+    "rounding": "Added by rounding",
+    "oversized_slot": "Slot larger than its job",
+    "lost": "Lost to kills and evictions",
+    "starting": "Reserved while a job starts",
+    "stranded": "Stranded",
+    "fragment": "Too small for any waiting job",
+    "withheld": "Withheld by a quota or limit",
+    "scheduling": "Free until the next cycle",
+    "draining": "Being drained",
+    "idle": "Free, and no job wants it",
+}
+"""What a reader sees for each line of the ledger. The keys are for tables that programs read."""
+LACKED = {
+    "cpus": "cores",
+    "memory": "memory",
+    "disk": "disk",
+    "gpus": "GPUs",
+    "vm_memory": "VM_MEMORY",
+    "vm_count": "VM_MAX_NUMBER",
+}
+WITHHOLDERS = {"quota": "a group's quota", "ceiling": "a user's ceiling", "limit": "a limit on jobs"}
+SIDE_WORDS = {"baseline": "today", "proposal": "proposal"}
+DEMAND_WORDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
+
 # Blues are work, warm colours are waste, and greys are quiet. Every mark is labelled, so colour never stands alone.
 LINE_COLOURS = {
     "used": "#0072B2",
@@ -43,6 +72,15 @@ HEADLINE = [
 ]
 
 
+def line_words(line: str, limited_by: str = "") -> str:
+    """'Asked for and never used', 'Stranded for lack of memory'."""
+    if line == "stranded" and limited_by:
+        return f"Stranded {'by' if limited_by.startswith('vm_') else 'for lack of'} {LACKED[limited_by]}"
+    if line == "withheld" and limited_by:
+        return f"Withheld by {WITHHOLDERS[limited_by]}"
+    return LINE_WORDS[line]
+
+
 def pool_of(run: Run) -> str:
     machines, window_s = counted(int((run.present_s > 0).sum()), "machine"), run.window[1] - run.window[0]
     cores = counted(round(run.summary["capacity_core_hours"] * 3600 / window_s), "core")
@@ -54,7 +92,7 @@ def pool_of(run: Run) -> str:
 def title(run: Run) -> str:
     return (
         f"{counted(run.summary['jobs'], 'job')} on {pool_of(run)}, over {duration(run.window[1] - run.window[0])} "
-        f"(HTCondor {run.policy.release}, {run.demand} demand, seed {run.seed})"
+        f"(HTCondor {run.policy.release}, {DEMAND_WORDS[run.demand]}, seed {run.seed})"
     )
 
 
@@ -92,10 +130,7 @@ def ram_overrun(run: Run) -> str:
 def ledger_rows(run: Run, resource: str) -> list[tuple[str, str, float, float]]:
     """The lines that are not empty: line, label, amount, share."""
     table = run.ledger[(run.ledger["resource"] == resource) & (run.ledger["amount"] > 0)]
-    return [
-        (row.line, f"{row.line} by {row.limited_by}" if row.limited_by else row.line, row.amount, row.share)
-        for row in table.itertuples()
-    ]
+    return [(row.line, line_words(row.line, row.limited_by), row.amount, row.share) for row in table.itertuples()]
 
 
 def unfinished_sentences(run: Run, with_left_out: bool = True) -> list[str]:

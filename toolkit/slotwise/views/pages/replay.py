@@ -1,7 +1,7 @@
 """A replay."""
 
 from slotwise.figures import amount, percent
-from slotwise.simulation.ledger import LINES, UNITS
+from slotwise.simulation.ledger import UNITS
 from slotwise.simulation.run import Run
 from slotwise.views import wording
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, section
@@ -10,11 +10,8 @@ from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, se
 def page(run: Run) -> Page:
     blocks: list[Block] = [Table(["", ""], wording.summary_rows(run), [1]), Chart("ledger", (run,))]
     for resource, unit in UNITS.items():
-        rows = [
-            (label, amount(total), percent(share), LINES[line])
-            for line, label, total, share in wording.ledger_rows(run, resource)
-        ]
-        blocks += [Heading(wording.RESOURCE_NAMES[resource]), Table(["line", unit, "share", ""], rows, [1, 2])]
+        rows = [(words, amount(total), percent(share)) for _, words, total, share in wording.ledger_rows(run, resource)]
+        blocks += [Heading(wording.RESOURCE_NAMES[resource]), Table(["", unit, "of the pool"], rows, [1, 2])]
     return Page(wording.title(run), [*blocks, Text(wording.against_ram(run)), *fine_print(run)])
 
 
