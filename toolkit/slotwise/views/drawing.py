@@ -75,6 +75,11 @@ def chart_svgs(specs: Sequence[Mapping[str, Any]]) -> list[str]:
     return _apart_if_capped(_svgs, specs) if specs else []
 
 
+def chart_as_vega_and_png(spec: Mapping[str, Any], scale: float) -> tuple[dict[str, Any], bytes]:
+    """Takes a Vega-Lite spec."""
+    return _apart_if_capped(_vega_and_png, spec, scale)
+
+
 def typeset_pdf(page: Mapping[str, Any], charts: Mapping[str, Any], pictures: Mapping[str, str]) -> bytes:
     """`page` is the data of report.typ. It names files: Vega-Lite specs in `charts`, and SVG in `pictures`."""
     return _apart_if_capped(_pdf, page, charts, pictures)
@@ -130,20 +135,30 @@ def _vega(vega_lite_version: str) -> str:
 
 
 def _svgs(specs: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [drawn["svg"] for drawn in _drawings(specs)]
+
+
+def _vega_and_png(spec: Mapping[str, Any], scale: float) -> tuple[dict[str, Any], bytes]:
+    import vl_convert
+
+    [drawn] = _drawings([spec])
+    return drawn["vega"], vl_convert.svg_to_png(drawn["svg"], scale)
+
+
+def _drawings(specs: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
     import dukpy
 
     if not specs:
-        return []
+        return
     major, minor, *_ = specs[0]["$schema"].rpartition("/v")[2].split(".")
-    interpreter, svgs = dukpy.JSInterpreter(), []
+    interpreter = dukpy.JSInterpreter()
     interpreter.evaljs(_vega(f"{major}.{minor}"))
     for spec in specs:
         interpreter.evaljs("startDrawing(dukpy.spec)", spec=spec)
         drawn = interpreter.evaljs("drawn")
         if "error" in drawn or "svg" not in drawn:
             raise RuntimeError(f"Vega could not draw a chart: {drawn.get('error')}")
-        svgs.append(drawn["svg"])
-    return svgs
+        yield drawn
 
 
 def _pdf(page: Mapping[str, Any], charts: Mapping[str, Any], pictures: Mapping[str, str]) -> bytes:

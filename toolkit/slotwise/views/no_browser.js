@@ -46,7 +46,10 @@ globalThis.startDrawing = (spec) => {
   globalThis.drawn = {};
   const options = { mode: "vega-lite", renderer: "none", actions: false, defaultStyle: false, tooltip: false };
   embed(inertElement(), spec, options)
-    .then(({ view }) => view.toSVG())
+    .then(({ view, vgSpec }) => {
+      drawn.vega = vgSpec;
+      return view.toSVG();
+    })
     .then(
       (svg) => (drawn.svg = svg),
       (error) => (drawn.error = `${error}\n${error.stack}`),

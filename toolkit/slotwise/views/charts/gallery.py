@@ -29,6 +29,7 @@ from slotwise.views.charts import staircase as stairs
 from slotwise.views.charts.causes import causes_chart, causes_panel
 from slotwise.views.charts.outcome import outcome_chart, outcome_panel
 from slotwise.views.charts.panel import Panel, standalone
+from slotwise.views.notebook import chart_output
 
 __all__ = [
     "advised_sizes",
@@ -40,7 +41,8 @@ __all__ = [
 _MOMENTS, _MACHINES_A_MOMENT = 12, 300
 
 if alt.renderers.active == "default":  # Altair's own choice fetches Vega from the internet.
-    alt.renderers.enable("jupyter", offline=True)
+    alt.renderers.register("slotwise", chart_output)
+    alt.renderers.enable("slotwise")
 
 
 def _sides(result: Run | Comparison) -> tuple[Run | None, Run]:
