@@ -49,6 +49,7 @@ MACHINE_COLUMNS = {
     "has_left": Column("flag"),
     "is_pilot": Column("flag"),
     "is_borrowed": Column("flag"),
+    "config_of": Column("text"),
     "shared_ram_mib": Column("whole", least=1, most=2**31 - 1),
     "startd_start_s": _TIME,
     "recorded_memory_mib": Column("real"),

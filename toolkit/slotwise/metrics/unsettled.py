@@ -242,7 +242,7 @@ def _on_machines_without_config(simulation: Simulation, proposal: Policy, knobs:
     core_s = pool.machines["total_cpus"] * stays_s
     if core_s[hosts.index].sum() <= _FEW_CORES * core_s.sum():
         return
-    names = zip(hosts["machine"], pool.classes["name"].to_numpy()[hosts["class_row"]], strict=True)
+    names = zip(hosts["machine"], pool.config_names[hosts.index], strict=True)
     kinds = {proposal.classes_of(each) for each in names}
     sides = [(today.config.on({}, classes), proposal.config.on({}, classes)) for classes in kinds]
     for knob in (knob for knob in knobs if "execute" in map(ROLE_OF_DAEMON.get, readers_of(knob))):

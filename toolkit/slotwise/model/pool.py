@@ -16,7 +16,7 @@ from slotwise.inputs.slot_lists import SlotShape, slot_list, slots_in
 from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
 from slotwise.model.ad_layout import knobs_from_ads
 from slotwise.policy.config import Config
-from slotwise.policy.policy import CLASS_FACT, Policy, host_facts, require_policies
+from slotwise.policy.policy import CLASS_FACT, Policy, class_name_of, host_facts, require_policies
 from slotwise.policy.roles import missing_roles
 from slotwise.policy.table import CPU_FACTS, NAME_FACTS
 from slotwise.rules.layout import ENDLESS_DISK_KIB, Hardware, Layout, Slot, lay_out
@@ -68,6 +68,12 @@ class Pool:
         return flags.to_numpy()[self.machines["class_row"]]
 
     @cached_property
+    def config_names(self) -> Any:
+        """By machine, the name under which its row gets its config."""
+        named = self.classes.filter(["name", "config_of"]).to_dict("records")
+        return np.array(list(map(class_name_of, named)), object)[self.machines["class_row"]]
+
+    @cached_property
     def largest_classes(self) -> list[str]:
         """The names of the inventory's rows that have machines, those with most cores first."""
         cores = (self.classes["cpus"] * self.classes["count"]).set_axis(self.classes["name"])
@@ -78,7 +84,8 @@ class Pool:
         """Each machine's class. Where the inventory lists machines one by one, they are classed by their hardware."""
         classes = self.classes
         labels = classes["name"]
-        if len(classes) > _MOST_NAMED_CLASSES and (classes["count"] <= 1).all():
+        is_added = classes.get("config_of", pd.Series(None, classes.index)).notna()
+        if (~is_added).sum() > _MOST_NAMED_CLASSES and (is_added | (classes["count"] <= 1)).all():
             gib = (classes["ram_mib"] / 1024).round().astype(np.int64)
             labels = classes["cpus"].astype(str) + " cores, " + gib.astype(str) + " GiB"
         return labels.to_numpy(object)[self.machines["class_row"]]
@@ -144,7 +151,7 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
     has_config, configured, unlike_ads = _config_test(baseline or policy), [], []
     differences: dict[Any, str] = {}
     for name, class_row in zip(hosts["machine"], hosts["class_row"], strict=True):
-        names = {"name": name, CLASS_FACT: rows[class_row]["name"]}
+        names = {"name": name, CLASS_FACT: class_name_of(rows[class_row])}
         memberships.append(policy.classes_of(names.values()))
         today = baseline.classes_of(names.values()) if baseline else memberships[-1]
         configured.append(has_config(today) and not rows[class_row].get("is_borrowed"))
@@ -317,7 +324,7 @@ def config_for(policy: Policy, baseline: Policy, row: dict[str, Any]) -> Config:
 
 
 def _has_config(baseline: Policy, row: dict[str, Any]) -> bool:
-    names = [str(row[key]) for key in ("name", CLASS_FACT) if key in row]
+    names = [str(row["name"]), row.get(CLASS_FACT, class_name_of(row))] if "name" in row else []
     return _config_test(baseline)(baseline.classes_of(names)) and not row.get("is_borrowed")
 
 

@@ -410,6 +410,11 @@ def _class_scope(name: object) -> Scope:
     return Scope("execute", name)
 
 
+def class_name_of(row: Any) -> str:
+    """The name under which a row of the inventory gets its config: that in `config_of`, or else its own."""
+    return row["config_of"] if isinstance(row.get("config_of"), str) else str(row["name"])
+
+
 def host_facts(machine: Any) -> dict[str, str]:
     """What HTCondor would detect on a machine."""
     row = machine.iloc[0] if getattr(machine, "ndim", 1) == 2 and len(machine) == 1 else machine
@@ -419,5 +424,6 @@ def host_facts(machine: Any) -> dict[str, str]:
         raise InputError("this is not one machine", "Give a row or a mapping with `cpus` and `ram_mib`") from None
     if "name" in row:
         name = str(row["name"])
-        facts |= {"FULL_HOSTNAME": name, "HOSTNAME": name.partition(".")[0], CLASS_FACT: str(row.get(CLASS_FACT, name))}
+        facts |= {"FULL_HOSTNAME": name, "HOSTNAME": name.partition(".")[0]}
+        facts[CLASS_FACT] = str(row.get(CLASS_FACT, class_name_of(row)))
     return facts

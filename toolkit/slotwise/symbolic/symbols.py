@@ -22,7 +22,7 @@ from slotwise.errors import InputError
 from slotwise.model.empty_pool import SIZE_COLUMNS
 from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.config import Config
-from slotwise.policy.policy import CLASS_FACT, Policy, host_facts
+from slotwise.policy.policy import CLASS_FACT, Policy, class_name_of, host_facts
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.ads import SlotForm, slot_ad
 from slotwise.rules.startd import MODIFY_MEMORY
@@ -90,7 +90,7 @@ class SymbolicMachine:
 
     @cached_property
     def config(self) -> Config:
-        symbols = {name: name for name in HOST_FACTS} | {CLASS_FACT: str(self._row["name"])}
+        symbols = {name: name for name in HOST_FACTS} | {CLASS_FACT: class_name_of(self._row)}
         return self.policy.resolved(host_facts(self._row) if self.machine else symbols)
 
     @cached_property

@@ -18,7 +18,7 @@ from slotwise.model.empty_pool import EmptyPool
 from slotwise.model.pool import LAID_OUT_BY, Pool, build_pool, config_for, fault_on
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import canonical, daemon_of
-from slotwise.policy.policy import Policy
+from slotwise.policy.policy import Policy, class_name_of
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, job_ad, slot_ad
 from slotwise.rules.clock import as_activated, bind_with_clock, with_dates
@@ -255,5 +255,5 @@ def _distinct_rows(policy: Policy, classes: pd.DataFrame) -> list[dict[Any, Any]
     rows: dict[Any, dict[Any, Any]] = {}
     for row in classes.query("count > 0").assign(count=1).to_dict("records"):
         hardware = tuple(str(row.get(name)) for name in LAID_OUT_BY)
-        rows.setdefault((hardware, policy.classes_of([row["name"]]), reads_names and row["name"]), row)
+        rows.setdefault((hardware, policy.classes_of([row["name"], class_name_of(row)]), reads_names and row["name"]), row)
     return list(rows.values())

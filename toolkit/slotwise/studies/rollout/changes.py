@@ -13,7 +13,7 @@ from slotwise.model.stays import Stays
 from slotwise.policy.advertised import advertised_in
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
-from slotwise.policy.policy import CLASS_FACT, Policy
+from slotwise.policy.policy import CLASS_FACT, Policy, class_name_of
 from slotwise.policy.reach import chosen_in, led_to, macros_in, roles_of
 from slotwise.policy.role_change import DAEMON_LIST, RoleChange, daemons_in
 from slotwise.policy.table import NAME_FACTS
@@ -131,7 +131,7 @@ def _effects(
             if hardware in known:
                 effects[machine_row] = known[hardware]
                 continue
-            row = row | {"name": names[machine_row], CLASS_FACT: row["name"]}
+            row = row | {"name": names[machine_row], CLASS_FACT: class_name_of(row)}
             old, new = (config_for(policy, today, row) for policy in (today, proposal))
             needs = {effect for knob, effect in effect_of.items() if _differs(knob, old, new, row["ram_mib"])}
             if delivery.change.new_templates:

@@ -93,8 +93,8 @@ def deliveries(today: Policy, proposal: Policy, pool: Pool) -> list[Delivery]:
 
 def _hosts(pool: Pool) -> list[dict[str, str]]:
     rows = pool.classes[["name", "cpus", "ram_mib"]].to_dict("records")
-    members = zip(pool.machines["machine"], pool.machines["class_row"], strict=True)
-    return [host_facts(rows[row] | {"name": name, CLASS_FACT: rows[row]["name"]}) for name, row in members]
+    members = zip(pool.machines["machine"], pool.machines["class_row"], pool.config_names, strict=True)
+    return [host_facts(rows[row] | {"name": name, CLASS_FACT: config_name}) for name, row, config_name in members]
 
 
 def _execute_kinds(today: Policy, proposal: Policy, hosts: Sequence[Mapping[str, str]]) -> list[_Kind]:

@@ -37,7 +37,7 @@ from slotwise.views.privacy.sentences import AllowList
 _NATIVE = MACHINE_COLUMNS | JOB_COLUMNS
 _LIST_OF_NAMES = re.compile(r"(?!.*MACHINE_RESOURCE)[\w.]+_NAMES", re.IGNORECASE)
 _KIND_OF_COLUMN = {
-    **dict.fromkeys(["name", "machine", "recorded_machine"], HOST),
+    **dict.fromkeys(["name", "machine", "recorded_machine", "config_of"], HOST),
     **dict.fromkeys(["user", "owner", "acctgroupuser"], USER),
     **dict.fromkeys(["group", "acctgroup"], GROUP),
 }
