@@ -16,7 +16,7 @@ from slotwise.policy import changes
 from slotwise.policy.config import Cases, Config
 from slotwise.policy.knobs import KNOBS, canonical, daemon_of, default_of
 from slotwise.policy.reader import ConfigReader
-from slotwise.policy.releases import Release
+from slotwise.policy.releases import Release, release_in
 from slotwise.policy.role_change import RoleChange
 from slotwise.policy.sources import Source
 from slotwise.policy.statements import POOL, ROLES, Assignment, Scope, Statement, config_text
@@ -47,6 +47,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         Release.named(self.release)
+        object.__setattr__(self, "release", release_in(self.release))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Policy, (self.release, self.statements, self.execute_classes, self.sources, self.class_members)
@@ -70,8 +71,10 @@ class Policy:
         if not isinstance(text, str) or "\0" in text:
             raise InputError(f"{excerpt(text)} is not config text", "Give text, or give a path to Policy.read")
         reader.read_text(text)
-        source = reader.source("", str(release))
-        return cls(str(release), tuple(reader.statements), (), (source,) if source.files or source.is_dump else ())
+        source = reader.source("", release_in(release))
+        return cls(
+            release_in(release), tuple(reader.statements), (), (source,) if source.files or source.is_dump else ()
+        )
 
     @classmethod
     def read(
@@ -118,8 +121,8 @@ class Policy:
             reader = ConfigReader(Release.named(release), scope, [done for done in statements if done.scope == POOL])
             reader.read_path(Path(os.path.expanduser(each)))  # noqa: PTH111 (Path raises for an unknown ~user)
             statements += reader.statements
-            sources.append(reader.source(os.fspath(each), str(release)))
-        return cls(str(release), tuple(statements), tuple(by_class), tuple(sources))
+            sources.append(reader.source(os.fspath(each), release_in(release)))
+        return cls(release_in(release), tuple(statements), tuple(by_class), tuple(sources))
 
     @classmethod
     def of_parts(cls, parts: Iterable[tuple[Scope, str]], release: str, execute_classes: tuple[str, ...]) -> "Policy":

@@ -29,6 +29,29 @@ _LAST_NUMBERS = {
     (25, 14): 1,
 }
 
+_PRINTED = re.compile(r"CondorVersion:\s*(\d{1,3}\.\d{1,3}\.\d{1,3})(?![\w.])")
+# Within double quotes, a shell leaves only the colon of `$CondorVersion:`. The date of the build may follow.
+_TYPED = re.compile(
+    r"(?:(?:HT)?Condor\s+|v|:\s+)?(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)(?:\s+(?:\d{4}-\d\d-|[a-z]{3}\s+\d\d?\s+\d{4}).*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def release_in(text: str | None) -> str:
+    """The bare version, out of one that was typed or out of all that `condor_version` printed."""
+    advice = 'Give the version that `condor_version` prints, as text, such as release="25.7"'
+    if text is None:
+        raise InputError("no HTCondor release was given, and the defaults differ between releases", advice)
+    if isinstance(text, str):  # A float will not do: 25.10 and 25.1 are different releases.
+        printed: list[str] = list(dict.fromkeys(_PRINTED.findall(text)))
+        if len(printed) > 1:
+            raise InputError(f"this text names both HTCondor {printed[0]} and {printed[1]}", "Give one release")
+        if printed:
+            return printed[0]
+        if typed := _TYPED.fullmatch(text.strip()):
+            return typed[1]
+    raise InputError(f"{excerpt(text)} is not an HTCondor version", advice)
+
 
 @cache
 def version_of(text: str) -> tuple[int, ...]:
@@ -41,15 +64,9 @@ class Release:
 
     @classmethod
     def named(cls, text: str | None) -> "Release":
-        advice = 'Give the version that `condor_version` prints, as text, such as release="25.7"'
-        if text is None:
-            raise InputError("no HTCondor release was given, and the defaults differ between releases", advice)
-        # A float will not do: 25.10 and 25.1 are different releases.
-        found = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?", text.strip()) if isinstance(text, str) else None
-        if not found:
-            raise InputError(f"{excerpt(text)} is not an HTCondor version", advice)
-        series = int(found[1]), int(found[2])
-        release = cls((*series, int(found[3] or _LAST_NUMBERS.get(series, 0))))
+        text = release_in(text)
+        major, minor, *last = version_of(text)
+        release = cls((major, minor, last[0] if last else _LAST_NUMBERS.get((major, minor), 0)))
         if release.version < OLDEST:
             raise InputError(f"Slotwise does not model HTCondor {text}", "Use 6.7 or a later release")
         return release
@@ -112,6 +129,13 @@ class Release:
     def static_slots_check_requests(self) -> bool:
         """Whether a static slot's own Requirements compare a job's requests with its size."""
         return self.version >= (25, 0)
+
+    @property
+    def carved_slots_test_requirements(self) -> bool:
+        """Whether the startd holds a job's own Requirements against the slot that it has carved for it.
+
+        It did so as it chose a starter: `Starter::satisfies`, which HTCONDOR-1010 removed."""
+        return self.version < (9, 8)
 
     @property
     def has_memory_retries(self) -> bool:

@@ -101,6 +101,7 @@ def check(
     found = _tried(site, list(_found(site)))
     if upgrade_to is not None:
         later = Site(policy.under(upgrade_to), machines, history, None)
+        upgrade_to = later.policy.release
         known = {(each.code, each.knob) for each in found}
         changed = list(upgrade(site, later))
         under_later = _tried(later, [*changed, *_found(later)])

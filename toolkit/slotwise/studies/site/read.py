@@ -19,7 +19,7 @@ from slotwise.inputs.site_files import HISTORY, QUEUE, QUEUE_COMMAND, SLOTS, USE
 from slotwise.inputs.table_source import TableSource
 from slotwise.inputs.tables import Kind
 from slotwise.policy.policy import Policy
-from slotwise.policy.releases import version_of
+from slotwise.policy.releases import release_in, version_of
 from slotwise.policy.roles import CONFIG_COMMANDS, missing_roles
 from slotwise.policy.sources import Source
 from slotwise.policy.statements import Scope
@@ -82,7 +82,7 @@ class Site:
                 raise
             self._jobs = error
         self._releases = _releases(files, machines)
-        release = release or next(iter(self._releases), None)
+        release = release_in(release) if release else next(iter(self._releases), None)
         if release is None:
             advice = "Add what `condor_version` prints, or give the release, such as 25.7"
             raise InputError("no file states the HTCondor release", advice, Place(str(files.path)))
