@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from slotwise.classad.ad import Ad
 from slotwise.classad.binding import bind
-from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, holds, if_then_else
+from slotwise.classad.tree import TRUE, Apply, Attribute, Expr, Literal, all_of, apply, holds, if_then_else, terms
 from slotwise.policy.releases import Release
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import SlotForm, claimed_ad, slot_ad
 from slotwise.rules.consumption import asking_what_it_consumes, consumed, sufficiency
-from slotwise.rules.matching import slot_accepts
+from slotwise.rules.matching import is_taken_as_true, requests_fit, slot_accepts
 from slotwise.rules.startd import MODIFIED_REQUESTS, Startd
 
 
@@ -44,6 +44,27 @@ def carve(form: SlotForm, job: Ad) -> Carving:
     started = asking_what_it_consumes(startd, job, carved) if startd.consumption else job
     granted = all_of(*conditions, slot_accepts(replace(startd, consumption=()), started, carved))
     return Carving(granted, cpus, memory_mib, disk_kib)
+
+
+def retested(form: SlotForm, job: Ad, requirements: Expr, carving: Carving) -> dict[Expr, Expr]:
+    """The clauses of a job's Requirements that may fail on its new slot, each as written and as bound to that slot."""
+    if not (form.startd.partitionable and form.startd.release.carved_slots_test_requirements):
+        return {}
+    slot = slot_ad(form)
+    # Disk stays that of the parent, since these releases round it up to a share of a total that we lack.
+    carved = claimed_ad(form, (carving.cpus, carving.memory_mib, var.DISK, gpus_of(job, slot)))
+    settled, found = requests_fit(job, slot), {}
+    for clause in terms("&&", requirements):
+        on_parent, on_carved = bind(clause, job, slot), bind(clause, job, carved)
+        if on_parent not in (on_carved, *settled) and not is_taken_as_true(on_parent, job, slot):
+            found[clause] = on_carved
+    return found
+
+
+def with_requirements(form: SlotForm, job: Ad, requirements: Expr, carving: Carving) -> Carving:
+    """Before 9.8 the startd also refuses a job whose own Requirements fail on the slot that it has carved."""
+    clauses = retested(form, job, requirements, carving).values()
+    return carving._replace(granted=all_of(carving.granted, *map(holds, clauses))) if clauses else carving
 
 
 def claim_is_accepted(startd: Startd, job: Ad, slot: Ad) -> Expr:

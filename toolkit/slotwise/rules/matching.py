@@ -14,6 +14,7 @@ _WITHIN_LIMITS = parse(
     "TARGET.RequestCpus <= MY.Cpus && TARGET.RequestDisk <= MY.Disk && TARGET.RequestMemory <= MY.Memory"
 )
 _ENOUGH_MEMORY = parse("TARGET.Memory >= MY.RequestMemory")
+_REQUESTS_FIT = tuple(parse(f"TARGET.{name} >= MY.Request{name}") for name in ("Memory", "Cpus", "GPUs"))
 GPUS_IF_ANY = parse("MY.GPUs >= (TARGET.RequestGPUs ?: 0)")
 OWN_LIMITS = tuple(parse(f"MY.{name} >= TARGET.Request{name}") for name in ("Memory", "Cpus", "Disk", "GPUs"))
 """What a slot that checks requests tests of its own accord."""
@@ -60,6 +61,11 @@ def slot_checks_memory(startd: Startd) -> bool:
 
 def enough_memory(job: Ad, slot: Ad) -> Expr:
     return bind(_ENOUGH_MEMORY, job, slot)
+
+
+def requests_fit(job: Ad, slot: Ad) -> list[Expr]:
+    """The clauses by which condor_submit asks for room for the job's requests."""
+    return [bind(tree, job, slot) for tree in _REQUESTS_FIT]
 
 
 def is_taken_as_true(clause: Expr, job: Ad, slot: Ad) -> bool:

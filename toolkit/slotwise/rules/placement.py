@@ -13,7 +13,7 @@ from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, job_ad, slot_ad
-from slotwise.rules.carving import Carving, carve, claim_is_accepted, gpus_of
+from slotwise.rules.carving import Carving, carve, claim_is_accepted, gpus_of, with_requirements
 from slotwise.rules.limits import Verdict, judge
 
 SLOT_CONSTRAINT = "NEGOTIATOR_SLOT_CONSTRAINT"
@@ -76,7 +76,7 @@ class Placement:
 
     @cached_property
     def carving(self) -> Carving:
-        return carve(self.form, self.queued)
+        return with_requirements(self.form, self.queued, self.job_form.requirements, carve(self.form, self.queued))
 
     @property
     def taken(self) -> dict[Variable, Expr]:

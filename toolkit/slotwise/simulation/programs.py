@@ -33,6 +33,7 @@ from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
 from slotwise.rules.ads import JobForm, JobStatus, SlotForm, claimed_ad, job_ad, slot_ad
+from slotwise.rules.carving import Carving, with_requirements
 from slotwise.rules.consumption import consumed, sufficiency
 from slotwise.rules.defrag import Defrag, read_defrag
 from slotwise.rules.placement import Placement
@@ -198,7 +199,7 @@ class _Compiler:
     def rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> _Rules:
         """The rules that a replay will ask for. Those of a mechanism that is switched off are left out."""
         slot_form = self._with_draining_start(slot_form)
-        # Jobs differ most in their Requirements, which only a match reads.
+        # Jobs differ most in their Requirements, which only a match and the carved slot read.
         if (key := (replace(form, requirements=TRUE), slot_form, size_binds)) not in self._apart_from_matching:
             self._apart_from_matching[key] = self._other_rules(*key)
         placement, rules = self._apart_from_matching[key]
@@ -211,6 +212,7 @@ class _Compiler:
             Rule.MATCH: (all_of(*match),),
             Rule.COULD_MATCH: _on_empty_slot(match, slot_form, job, slot),
             Rule.REUSE: (all_of(*reuse),),
+            Rule.CARVE: with_requirements(slot_form, job, form.requirements, Carving(*rules[Rule.CARVE])),
         }
 
     def _other_rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> tuple[Placement, _Rules]:
