@@ -93,6 +93,21 @@ def test_a_smaller_slot_for_a_job_with_no_peak_is_an_unknown_kill():
     assert "cannot be known" in result.verdict
 
 
+def test_with_no_limit_a_smaller_slot_kills_nothing_but_may_crowd_the_machine():
+    old, pc = policy(release="7.4"), machine(2, 2048)
+    reserve = sw.compare(old, old.updated(RESERVED_MEMORY=512), pc, jobs([None] * 8), seeds=2)
+    assert (reserve.unknown_kills, reserve.judgement) == (0, "no clear change")
+
+    unlimited = policy(CGROUP_MEMORY_LIMIT_POLICY="none")
+    roomy, node = unlimited.updated(JOB_DEFAULT_REQUESTMEMORY=8192), machine(8, 16384)
+    crowded = sw.compare(roomy, unlimited, node, jobs([None] * 60), seeds=2)
+    assert (crowded.unknown_kills, crowded.judgement) == (0, "mixed")
+    assert "60 jobs with no measured peak and no limit may together need more RAM" in crowded.verdict
+
+    evicting = policy("use POLICY : Hold_If_Memory_Exceeded", "9.0")
+    assert sw.compare(evicting, evicting.updated(RESERVED_MEMORY=512), pc, jobs([None] * 8), seeds=2).unknown_kills == 8
+
+
 def test_the_other_reading_of_the_default_is_given():
     result = sw.compare(policy(), policy(JOB_DEFAULT_REQUESTMEMORY=8192), POOL, jobs([128] * 60), seeds=2)
     assert any("typed" in note for note in result.notes)

@@ -18,7 +18,8 @@ from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, run
 
 _MOST_CLASSES = 50
-_TREATMENT = ["request_memory_mib", "slot_memory_mib", "starts", "kills", "finished"]
+_STOPS = ["starts", "kills", "finished"]
+_TREATMENT = ["request_memory_mib", "slot_memory_mib", *_STOPS]
 CANNOT_TELL = "this history cannot tell"
 
 
@@ -71,7 +72,12 @@ def _treated_otherwise(
     return differing_jobs(before.jobs, after.jobs) if len(before.jobs) == len(after.jobs) else len(after.jobs)
 
 
-def alone(simulation: Simulation, policy: Policy | None = None, machines: pd.DataFrame | None = None) -> pd.DataFrame:
+def alone(
+    simulation: Simulation,
+    policy: Policy | None = None,
+    machines: pd.DataFrame | None = None,
+    peaks_mib: pd.Series | None = None,
+) -> pd.DataFrame:
     """For each row of the jobs: its request, slot, starts, kills, and whether it finishes."""
     policy = policy or simulation.policy
     classes = for_good(simulation.pool.classes if machines is None else machines).query("count > 0").assign(count=1)
@@ -84,8 +90,18 @@ def alone(simulation: Simulation, policy: Policy | None = None, machines: pd.Dat
     starting_s = spaced.assumptions.claim_delay_s + spaced.assumptions.start_delay_s
     gaps_s = 3 * spaced.problem.jobs.runtime_s + 3 * (spaced.settings["cycle_s"] + starting_s)
     jobs = spaced.problem.jobs._replace(submit_s=column(np.cumsum(gaps_s) - gaps_s))
+    if peaks_mib is not None:
+        jobs = jobs._replace(peak_mib=column(peaks_mib))
     spaced = replace(spaced, settings=settings, problem=replace(spaced.problem, jobs=jobs))
     return run(spaced, "recorded", None, 0).jobs[_TREATMENT]
+
+
+def stopped_at(simulation: Simulation, peaks_mib: pd.Series, by_itself: pd.DataFrame) -> pd.Series:
+    """For each job, whether a limit would stop it at this peak. `by_itself` is the simulation's `alone`."""
+    jobs = simulation.intake.jobs
+    peaks_mib = peaks_mib.reindex(range(len(jobs))).fillna(jobs["peak_memory_mib"].reset_index(drop=True))
+    grown = alone(simulation, peaks_mib=peaks_mib)
+    return (grown[_STOPS] != by_itself[_STOPS]).any(axis="columns")
 
 
 def differing_jobs(first: pd.DataFrame, second: pd.DataFrame) -> int:

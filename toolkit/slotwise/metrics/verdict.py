@@ -40,6 +40,8 @@ class Evidence(NamedTuple):
     never_started: str
     """A clause on the jobs that only the proposal never starts, or nothing."""
     unknown_kills: int
+    unknown_overruns: int
+    """Jobs with no measured peak and no limit, whose slots shrink so far that their machines could run out of RAM."""
     unsettled: Sequence[Unsettled]
     touches_no_job: bool
     by_group: pd.DataFrame
@@ -99,6 +101,9 @@ def _judged_as_a_whole(evidence: Evidence) -> tuple[str, str]:
         gains.clear()
     if evidence.unknown_kills:
         losses.append(f"{counted(evidence.unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
+    if evidence.unknown_overruns:
+        jobs = counted(evidence.unknown_overruns, "job")
+        losses.append(f"{jobs} with no measured peak and no limit may together need more RAM than a machine has")
     risk_sign = _risk_sign(before, after)
     # Machines that hold fewer jobs are safer, so that is a gain only where we know how much work they do.
     is_safer = risk_sign < 0 and table["counts"][WORK] and not evidence.never_started

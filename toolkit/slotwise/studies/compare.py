@@ -10,7 +10,7 @@ import pandas as pd
 from slotwise.errors import InputError
 from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
-from slotwise.metrics.affected_jobs import alone, touched
+from slotwise.metrics.affected_jobs import alone, stopped_at, touched
 from slotwise.metrics.agreement import Backtest, Figures, replayed_figures
 from slotwise.metrics.by_group import by_group, group_figures, group_labels
 from slotwise.metrics.group_agreement import OTHER_SHARES
@@ -61,7 +61,7 @@ class Comparison(Result):
     other_changes: list[str]
     """What differs in the machines, the jobs and the release."""
     unknown_kills: int
-    """Jobs with no measured peak whose slot shrinks."""
+    """Jobs with no measured peak whose slot shrinks, and that a limit would stop if they filled their old one."""
     ledger: pd.DataFrame
     """By demand, resource and line."""
     by_class: pd.DataFrame
@@ -209,12 +209,17 @@ def compare_scenarios(
     table["counts"] &= ~table.index.isin(ground.contradicted_figures)
     changes_work = table["change"][WORK] != UNCLEAR
     knobs = touched(sides[0], sides[1], firsts[0], firsts[1], after_alone, ground.unsettled, changes_work)
-    unknown_kills = 0 if slots_mib is None else int((unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).sum())
+    unknown_kills, unknown_overruns = 0, 0
+    if slots_mib is not None and (shrinks := unmeasured & (after_alone["slot_memory_mib"] < slots_mib)).any():
+        unknown_kills = int((shrinks & stopped_at(sides[1], slots_mib.where(shrinks), after_alone)).sum())
+        if not new_risk.is_known and _core_hours_lost_to_ram(after) > _core_hours_lost_to_ram(before):
+            unknown_overruns = int(shrinks.sum()) - unknown_kills
     others = other_changes(*scenarios)
     touches_no_job = not others and bool(today.diff(scenarios[1].policy)) and not (knobs["jobs"].any() or changes_work)
     groups = by_group(_by_seed(before, "groups"), _by_seed(after, "groups"), labels[0], _uncounted_by_group(ground))
+    unknown = unknown_kills, unknown_overruns
     judgement, verdict = judged(
-        Evidence(table, old_risk, new_risk, shut_out.clause, unknown_kills, ground.unsettled, touches_no_job, groups)
+        Evidence(table, old_risk, new_risk, shut_out.clause, *unknown, ground.unsettled, touches_no_job, groups)
     )
     cautions = [*ground.cautions, *shut_out.cautions]
     notes = [*cautions, *_other_reading(sides[1], firsts[1])]
@@ -244,6 +249,11 @@ def compare_scenarios(
 
 def _by_seed(samples: list[_Sample], part: str) -> pd.DataFrame:
     return pd.DataFrame([getattr(sample, part) for sample in samples]).reset_index(drop=True)
+
+
+def _core_hours_lost_to_ram(samples: list[_Sample]) -> float:
+    """If each job with no measured peak fills the slot that it has today."""
+    return float(sum(table["lost_high_core_hours"].sum() for each in samples for table in each.overruns))
 
 
 def _by_class(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
