@@ -28,6 +28,7 @@ from slotwise.results import Scenario
 from slotwise.saving import AnyPath, as_path
 from slotwise.studies.site.configs import SiteConfigs
 
+NO_RELEASE = "no file states the HTCondor release"
 _SHOWN, _SHOWN_CLASSES = 3, 12
 _MOST_KEPT = 8
 _policies_read: dict[tuple[Source, str], Policy] = {}
@@ -85,7 +86,7 @@ class Site:
         release = release_in(release) if release else next(iter(self._releases), None)
         if release is None:
             advice = "Add what `condor_version` prints, or give the release, such as 25.7"
-            raise InputError("no file states the HTCondor release", advice, Place(str(files.path)))
+            raise InputError(NO_RELEASE, advice, Place(str(files.path)))
         jobs = None if isinstance(self._jobs, InputError) else self._jobs
         self._jobs_by_schedd = _jobs_by_schedd(files, jobs)
         machines = machines if jobs is None else with_presence(machines, jobs)
