@@ -27,7 +27,9 @@ def _single(name: str, text: str, panel: str = "Inputs") -> Any:
 _OUTPUT_MARKS = WRITTEN, REPORTED, FILLED = "a file", "a report", "a folder"
 """For the annotation of a path that is an output. Any other path is an input."""
 
-SeedOption = Annotated[int, typer.Option(help="Sets the cycle's phase, and settles ties.")]
+SeedOption = Annotated[
+    int, typer.Option(help="The random seed. It sets when negotiation cycles fall, and settles ties.")
+]
 SeedsOption = Annotated[int, typer.Option(help="How many seeds each figure is a mean of.")]
 AssumeOption = Annotated[
     list[str] | None,
@@ -66,8 +68,8 @@ _OPTIONS = {
     "settings": _repeated(
         "--set",
         "KNOB=TEXT",
-        "Change a knob, or on one class execute:CLASS:KNOB; quote it if it has spaces. Where there is a baseline, "
-        "that is then the config without it.",
+        "A config line to try, in quotes if it has spaces. Can be repeated. For one class of machines, write "
+        "execute:CLASS:KNOB=TEXT. A comparison takes the config without these lines as today's.",
     ),
     "baseline_files": _repeated("--baseline", "[ROLE=]PATH", "Today's config, under which the inputs were recorded."),
     "settings_today": _repeated("--set-today", "KNOB=TEXT", "Like --set, for a line that is in force already."),

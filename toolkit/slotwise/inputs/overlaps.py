@@ -29,7 +29,7 @@ def joined_jobs(tables: list[pd.DataFrame], remarks: Remarks) -> pd.DataFrame:
     is_alike = keys.iloc[np.lexsort((-widths, is_open))].duplicated().sort_index()
     is_known = jobs["job"].notna() | (jobs["submit_s"] > SINCE_1970_S)
     if count := int((is_alike & ~is_known).sum()):
-        remarks.warn(f"With no names or dates to tell by, {counted(count, 'job')} alike in two files count twice.")
+        remarks.warn(f"Two files have {counted(count, 'job')} alike, with no names or dates. Such jobs count twice.")
     names = jobs["job"].fillna("row " + jobs.index.to_series().astype(str))
     jobs = jobs[remarks.leave_out_where(names, {TWICE: (is_alike & is_known).to_numpy()})]
     return jobs.drop(columns="job") if all(is_by_row) else jobs

@@ -287,7 +287,9 @@ def _notes(table: pd.DataFrame, gone: pd.DataFrame) -> list[str]:
 
     notes = []
     if len(names := table["name"][table["from_s"].notna() | table["until_s"].notna()]):
-        notes.append(f"The ads and the history show {some(names)} to join or leave. Each counts only for its stay.")
+        notes.append(
+            f"The ads and the history show that {some(names)} joined or left. Each counts only while it is in the pool."
+        )
     names, is_borrowed = gone.get("name", pd.Series()), gone.get("is_borrowed", pd.Series(False, gone.index))
     if is_borrowed.any():
         notes.append(

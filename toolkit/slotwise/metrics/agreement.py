@@ -174,7 +174,7 @@ def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str], j
     if agrees:
         loose = table["figure"][(table["tolerance"] >= table["recorded"]) & (table["recorded"] > 0)].tolist()
         weaknesses = [f"it has only {counted(job_count, 'job')}"] * (job_count < FEW_JOBS)
-        weaknesses += [f"{listed(loose)} could be twice as large and still agree"] * bool(loose)
+        weaknesses += [f"the replay's {listed(loose)} could be twice as large and still agree"] * bool(loose)
         weak = f" That is a weak test: {', and '.join(weaknesses)}." if weaknesses else ""
         return f"The replay agrees with the history, in {listed(table['figure'].tolist())}.{weak}"
     return disagreement("The replay does not agree with the history", table, causes)
@@ -183,7 +183,10 @@ def _verdict(agrees: bool | None, table: pd.DataFrame, causes: dict[str, str], j
 def _on_carried_kills(count: int) -> str:
     if not count:
         return ""
-    return f" No ad has the requests that led to {counted(count, 'kill')}, so the replay takes those as recorded."
+    return (
+        f" The replay copies {counted(count, 'kill')} from the history, because retries have overwritten the requests "
+        "that led to them."
+    )
 
 
 def disagreement(lead: str, table: pd.DataFrame, causes: Mapping[str, str]) -> str:

@@ -94,6 +94,7 @@ def other_shares(by_group: pd.DataFrame, *, counts_waits: bool) -> str | None:
         ours, theirs = (in_unit(first[f"{side}_wait_s"], "s") for side in ("replayed", "recorded"))
         gap = f"waits {ours}"
     return (
-        f"The replay differs for {first_few(list(off['group']), 3)}. There {first['group']} {gap}, against {theirs} "
-        "recorded. Give the manager's config and `condor_userprio -long`, for the quotas, limits and priorities."
+        f"The replay differs for {first_few(list(off['group']), 3)}. In the replay {first['group']} {gap}, against "
+        f"{theirs} recorded. Give the manager's config and `condor_userprio -long`, for the quotas, limits and "
+        "priorities."
     )

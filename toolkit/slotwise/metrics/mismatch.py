@@ -45,9 +45,13 @@ def likely_causes(replay: Run, history: pd.DataFrame, is_higher: Mapping[str, bo
         )
     if "kills" in is_higher:
         causes["another memory limit"] = (
-            "The replay kills jobs that ran to their end: the limit was not enforced, as where cgroups do not work."
+            "The replay kills jobs that really ran to their end, so the limit was not enforced. Check that cgroups "
+            "work."
             if is_higher["kills"]
-            else "The history has more kills: a limit that the policy lacks, or machines that ran out of RAM."
+            else (
+                "The history has more kills than the replay. The pool has a limit that this config lacks, or "
+                "machines ran out of RAM."
+            )
         )
     # A few jobs that cannot start do not explain the figures of all the others.
     if not causes or (list(causes) == [CANNOT_START] and rows.mean() < _CLEAR_SHARE / 2):
@@ -81,8 +85,8 @@ def _other_quantum(replay: Run, history: pd.DataFrame) -> str | None:
         return None
     rule = f"a step of {best:,} MiB" if best > 1 else "no rounding"
     return (
-        f"{MODIFY_MEMORY} gives {rough_percent(ours)} of the jobs the slot that they really got, and {rule} gives "
-        f"{rough_percent(fits[best])} of them theirs."
+        f"{MODIFY_MEMORY} explains the recorded slots of {rough_percent(ours)} of the jobs. But {rule} explains those "
+        f"of {rough_percent(fits[best])}."
     )
 
 
@@ -112,8 +116,9 @@ def _from_directions(replay: Run, history: pd.DataFrame, is_higher: Mapping[str,
                 "They were down or closed to these jobs, or ran jobs that the history lacks."
             )
         causes["missing jobs"] = (
-            "Jobs waited where the replay has room for them. Other jobs held that room: from another schedd, still "
-            "running, or rotated out of the history. Or a limit held them back that the replay leaves out."
+            "Jobs waited where the replay has room for them. The history may lack the jobs that held that room: "
+            "those from another schedd, those still running, or those rotated out. Or the pool has a limit that the "
+            "replay leaves out."
         )
     elif is_higher.get("wait") or is_higher.get("busy cores") is False:
         causes["a larger pool"] = "Jobs started where the replay has no room: machines or memory are missing."

@@ -16,7 +16,7 @@ from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, run
 
 COUNTED_AS_TODAY = (
-    "Jobs that would no longer start count in the other figures as they do today, so that their absence is no gain."
+    "Jobs that would no longer start leave room for others. The other figures do not count that as a gain."
 )
 _FLATTERED_COSTS = [WAIT, "p95_wait_s", KILLS, "jobs_held", "wasted_gib_hours", "stranded_core_hours"]
 

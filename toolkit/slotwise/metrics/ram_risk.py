@@ -57,11 +57,11 @@ def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], recorded: Run, groun
     table = table.astype({"machines": np.int64})
     measured = float(recorded.jobs["peak_memory_mib"].notna().mean())
     notes = [
-        "At the high end, the jobs on a machine are all at their peaks. At the low end each is at its peak for "
-        f"{assumptions.time_at_peak:.0%} of its run, independently of the others, and otherwise uses "
-        f"{assumptions.use_off_peak:.0%} of it.",
-        "A job whose start takes a machine past its RAM stands for the one that the kernel kills: with its whole run "
-        "lost at the high end, and half of it at the low end. The system's own use of memory is not counted.",
+        "The risk is a range. At its high end, the jobs on a machine are all at their peaks. At its low end each job "
+        f"is at its peak for {assumptions.time_at_peak:.0%} of its run, independently of the others, and otherwise "
+        f"uses {assumptions.use_off_peak:.0%} of it.",
+        "When a job's start takes a machine past its RAM, the kernel is taken to kill that job. The high end counts "
+        "its whole run as lost, and the low end half. The system's own use of memory is not counted.",
     ]
     if not measured:
         table[_FIGURES] = np.nan

@@ -95,14 +95,14 @@ def footing(today: Simulation, proposal: Simulation, backtest: Backtest | None) 
 def _on_sharing(today: Policy, proposal: Policy) -> Iterator[str]:
     if knobs := dict.fromkeys([*preempting_knobs(today), *([] if proposal is today else preempting_knobs(proposal))]):
         yield (
-            f"Preemption is switched on by {listed([f'`{knob}`' for knob in knobs])}, and the replay preempts no job "
-            "for another. Really, favoured users and groups wait less, and the others lose work."
+            f"Preemption is switched on by {listed([f'`{knob}`' for knob in knobs])}, but the replay preempts no job "
+            "for another. On the real pool, favoured users and groups wait less, and the others lose work."
         )
     factors = (name for name in {**today.config.settings, **proposal.config.settings} if "PRIO_FACTOR" in name)
     if proposal is not today and any(today.differs_in(name, proposal) for name in factors):
         yield (
-            "The accountant keeps the priority factor of each submitter that it has seen, so a new one in the config "
-            "reaches only new submitters. Give the others theirs with `condor_userprio -setfactor`."
+            "A new priority factor in the config reaches only new submitters, because the accountant keeps the "
+            "factors of those that it has seen. Change those with `condor_userprio -setfactor`."
         )
 
 

@@ -65,7 +65,7 @@ def unsettled(today: Simulation, proposal: Simulation) -> list[Unsettled]:
     changes, misspelt = before.diff(after), misspelt_knobs(after)
     found = [_not_modelled(each, misspelt) for each in unmodelled_changes(before, after, changes)]
     found += [
-        Unsettled(knob, NOT_MODELLED, clause, "Give the jobs as they were submitted, or try the change on a few")
+        Unsettled(knob, NOT_MODELLED, clause, "Give the jobs as they were submitted, or try the change on a few jobs")
         for knob, clause in proposal.intake.unfollowed
         if (knob, clause) not in today.intake.unfollowed
     ]

@@ -37,9 +37,9 @@ class Assumptions:
         return [
             f"A job that outgrows its limit does so after {self.limit_passed_at:.0%} of its run time, and starts over "
             "if it runs again.",
-            "Against physical RAM, the peaks of jobs that share a machine are taken to coincide, and a job with no "
-            "measured peak to fill its slot.",
-            f"A job with no ImageSize starts at {self.image_size_kib:,} KiB. One that is restarted "
-            f"{self.max_futile_restarts} times in vain counts as looping.",
+            "For the risk of running out of RAM, all jobs on a machine are taken to peak at once. A job with no "
+            "measured peak is taken to fill its slot.",
+            f"A job with no ImageSize starts at {self.image_size_kib:,} KiB. A job that restarts "
+            f"{self.max_futile_restarts} times with no larger request counts as looping.",
             f"Making a claim takes {self.claim_delay_s:g} s, and starting a job in it {self.start_delay_s:g} s.",
         ]

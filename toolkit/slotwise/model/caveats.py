@@ -20,11 +20,13 @@ def caveats(config: Config, pool: Pool, jobs: pd.DataFrame) -> list[str]:
     if bounded := int(jobs["peak_is_lower_bound"].sum()) if "peak_is_lower_bound" in jobs else 0:
         found.append(f"For {counted(bounded, 'job')} the peak is only a lower bound: a larger slot may not be enough.")
     if "recorded_outcome" in jobs and (count := int((jobs["recorded_outcome"] == "killed").sum())):
-        found.append(f"For {counted(count, 'job')} that ended killed, the run time is taken as that up to the limit.")
+        found.append(
+            f"For {counted(count, 'job')} that ended killed, the history has only the run time up to the kill."
+        )
     if count := marked("recorded_earlier_kills"):
         found.append(
-            f"The history lacks the request at which {counted(count, 'job')} had been killed. The replay starts from a "
-            "later one, counts no such kill, and adds its time to the run."
+            f"For {counted(count, 'job')}, a retry has overwritten the request that was too small. The replay starts "
+            "from a later request. It adds the killed run's time to the job, and counts no kill."
         )
     if marked("retry_request_memory") and not config.release.has_memory_retries:
         found.append("This release has no retry_request_memory, so the jobs' retries are ignored.")

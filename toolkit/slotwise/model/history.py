@@ -65,7 +65,7 @@ def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
     """A sentence for each way in which a checked table is a poor guide to a pool's future."""
     found, span_s = [], float(np.ptp(jobs["submit_s"].to_numpy()))
     if len(jobs) < FEW_JOBS:
-        found.append(f"The history is sparse: {counted(len(jobs), 'job')} say little of a pool.")
+        found.append(f"The history is sparse: {counted(len(jobs), 'job')} cannot show how a pool behaves.")
     if len(jobs) > 1 and np.ptp(jobs["submit_s"].quantile([0.05, 0.95]).to_numpy()) < jobs["runtime_s"].median():
         found.append(
             f"The history is one burst: it was submitted within {duration(span_s)}, so its waits are not typical."

@@ -194,8 +194,8 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
         and policy.differs_in("NUM_CPUS", Policy(policy.release))
     ):
         notes.append(
-            "NUM_CPUS is not applied to cores that were read from slot ads, which have been through it already. "
-            "If it is new, give today's policy as the baseline."
+            "NUM_CPUS is not applied again: the cores in the slot ads already include it. If that line is new, give "
+            "today's policy as the baseline."
         )
     notes += _unmatched(policy, hosts["machine"], memberships)
     notes += _from_ads(hosts, classes)
@@ -261,8 +261,8 @@ def _from_ads(hosts: pd.DataFrame, classes: pd.DataFrame) -> list[str]:
     if len(changed := taken[taken["unlike_ads"] != ""]):
         notes.append(
             f"Slotwise cannot tell for sure what this policy does to {counted(len(changed), 'machine')} with no "
-            f"config, such as {changed['machine'].iloc[0]}: slot ads do not show whether a size is fixed or a share, "
-            "nor whether MEMORY or RESERVED_MEMORY made it."
+            f"config, such as {changed['machine'].iloc[0]}. Slot ads do not show whether a size is fixed or a share. "
+            "Nor do they tell MEMORY from RESERVED_MEMORY."
         )
     return notes
 

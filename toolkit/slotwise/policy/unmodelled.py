@@ -69,8 +69,9 @@ def _of_release(policy: Policy) -> Iterator[str]:
         if any(default_of(name, each) != default_of(name, release) for each in read_under)
     ]:
         yield (
-            f"The dump shows the default of its own release for {listed(names)}, so that of {policy.release} is taken. "
-            "If your files set such a knob, give them, or the output of `condor_config_val -summary`."
+            f"The dump shows the default of its own release for {listed(names)}, so Slotwise takes the default of "
+            f"{policy.release}. If your own files set that value, give those files, or the output of "
+            "`condor_config_val -summary`."
         )
 
 

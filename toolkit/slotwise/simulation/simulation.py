@@ -153,11 +153,14 @@ def run(simulation: Simulation, demand: str, window: Window | None, seed: int) -
         cause = f"no machine is in the pool between {window[0]:,.0f} s and {window[1]:,.0f} s"
         raise InputError(cause, "Give from_s, until_s and any window on the clock of submit_s")
     if absent := int((stays_s == 0).sum()):
-        notes += (f"The {demand} run counts nothing of {counted(absent, 'machine')} not in the pool in its span.",)
+        notes += (f"The {demand} run leaves out {counted(absent, 'machine')} not in the pool while it is measured.",)
     if demand == "saturated" and (state.jobs["fate"] == Fate.PASSED_OVER).any():
         notes += ("The backlog filled up with jobs that never match, and the pool ran dry: its throughput is too low.",)
     if state.tally["unskipped"][0] > _FEW_DRAWS * len(state.jobs):
-        notes += ("Jobs that a quota, ceiling or limit holds back crowd the backlog: its throughput may be too low.",)
+        notes += (
+            "The backlog is crowded with jobs that a quota, ceiling or limit holds back, so the throughput may be "
+            "too low.",
+        )
     return Run(
         replace(simulation.inputs, options={"demand": demand, "seed": seed}, arguments=arguments),
         simulation.policy,

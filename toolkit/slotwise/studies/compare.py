@@ -369,6 +369,7 @@ def _other_reading(proposal: Simulation, first: Run) -> list[str]:
     changes = [f"the mean wait from {presumed_wait} to {wait}"] * (wait != presumed_wait)
     changes += [f"the kills from {presumed_kills} to {kills}"] * (kills != presumed_kills)
     return [
-        f"If the {counted(users.presumed.sum(), 'job')} that asked for exactly {users.number_mib:,} MiB had it typed "
-        f"in, the new default passes them by. In one replay that changes {listed(changes) or 'no wait and no kill'}."
+        f"Users may have typed today's default, {users.number_mib:,} MiB, for {counted(users.presumed.sum(), 'job')}. "
+        "Such jobs would not get the new default. In one replay that changes "
+        f"{listed(changes) or 'no wait and no kill'}."
     ]

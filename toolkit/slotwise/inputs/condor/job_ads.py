@@ -115,7 +115,8 @@ def _usable_jobs(ads: Ads, remarks: Remarks) -> tuple[pd.DataFrame, Runs]:
     remark_on_short_histories(table, ids["schedd"][table.index], remarks)
     if count := int((was_held & has_run)[table.index].sum()):
         remarks.notes.append(
-            f"No ad says when a job was released. For {counted(count, 'job')} held before running, the start stands in."
+            f"No ad says when a job was released. For {counted(count, 'job')} held before running, the start is taken "
+            "as the release."
         )
     return one_row_a_slot(table, ads, remarks), runs
 
@@ -219,13 +220,17 @@ def _as_submitted(request_mib: Array, ads: Ads, runs: Runs, remarks: Remarks) ->
     follows_usage = is_evaluated & (request_mib == ads.number("MemoryUsage", where=is_evaluated))
     passes_slot = is_evaluated & ~follows_usage & (request_mib > runs.slot_mib)
     remarks.warn(
-        "-af and condor_adstash give RequestMemory as it read after the run, which for an expression is not what the "
-        "job asked for. `condor_history -long` keeps the expression."
+        "-af and condor_adstash evaluate RequestMemory after the run. If it was an expression, the job may have "
+        "asked for another size. `condor_history -long` keeps the expression."
     )
     if count := int(follows_usage.sum()):
-        remarks.notes.append(f"For {counted(count, 'job')} it equals MemoryUsage, and is taken as the default.")
+        remarks.notes.append(
+            f"For {counted(count, 'job')} RequestMemory equals MemoryUsage, and is taken as the default."
+        )
     if count := int(passes_slot.sum()):
-        remarks.notes.append(f"For {counted(count, 'job')} it is above the slot's size, which stands in for it.")
+        remarks.notes.append(
+            f"For {counted(count, 'job')} RequestMemory is above the slot's size, which stands in for it."
+        )
     return np.select([follows_usage, passes_slot], [np.nan, runs.slot_mib], request_mib)
 
 

@@ -113,8 +113,8 @@ class Runs:
     def remark_on(self, rows: Array, remarks: Remarks) -> None:
         if count := int((~np.isnan(self.peak_mib) & ~self.has_raw_peak)[rows].sum()):
             remarks.warn(
-                f"Without ResidentSetSize_RAW, the peaks of {counted(count, 'job')} are as the schedd rounded them: "
-                "up, by as much as half."
+                f"Without ResidentSetSize_RAW, the peaks of {counted(count, 'job')} may be too high: the schedd "
+                "rounded them up by as much as half."
             )
         if count := int((self.status[rows] == RUNNING).sum()):
-            remarks.warn(f"For {counted(count, 'job')} still running, the run time and the peak are those so far.")
+            remarks.warn(f"For {counted(count, 'job')} still running, Slotwise uses the run time and the peak so far.")

@@ -61,8 +61,8 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
     ram_mib, is_shared = _ram_mib(ads, firsts, cpus, total_mib, is_pilot)
     if count := int((np.isnan(detected_mib) | is_pilot).sum()):
         remarks.warn(
-            f"For {counted(count, 'machine')}, pilots or without DetectedMemory, RAM is taken from TotalMemory, "
-            "which a policy may already have changed."
+            f"RAM is taken from TotalMemory for {counted(count, 'machine')}: pilots, or machines without "
+            "DetectedMemory. A policy may already have changed that figure."
         )
     if count := int(is_shared.sum()):
         remarks.notes.append(
@@ -75,7 +75,10 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
             "Slotwise starts from the RAM and applies the policy that you give it."
         )
     if count := int(np.isnan(ads.positive("TotalCpus")[rows]).sum()):
-        remarks.warn(f"Without TotalCpus, the slots of {counted(count, 'machine')} are added up. None may be missing.")
+        remarks.warn(
+            f"Without TotalCpus, the slots of {counted(count, 'machine')} are added up. Check that the file has all "
+            "of the slots."
+        )
     started_s = ads.positive("DaemonStartTime")[rows]
     hardware = {
         "name": firsts["startd"].to_numpy(),

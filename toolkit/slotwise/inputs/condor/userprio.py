@@ -83,7 +83,10 @@ def with_accounts(jobs: pd.DataFrame, accounts: pd.DataFrame, half_life_s: float
         nearest = nearest[-nearest["gap_s"] <= _MOST_HALF_LIVES * half_life_s].set_index("submitter")
         columns["submitter_priority"] = _priorities_at_start(jobs, submitters, nearest, half_life_s)
         if len(nearest):
-            notes.append("Each submitter starts with the usage that condor_userprio shows, less what the history adds.")
+            notes.append(
+                "Each submitter starts with the usage that condor_userprio shows. The history's own jobs are taken "
+                "out of it, so that they count once."
+            )
         else:
             notes.append(
                 f"condor_userprio ran {duration(gap_s)} from the history's start, which is too far to tell the usage "

@@ -190,6 +190,8 @@ def _one_row_a_job(table: pd.DataFrame, remarks: Remarks) -> pd.DataFrame:
 def _note_weak_figures(sheet: Sheet, remarks: Remarks) -> None:
     sources = {field: columns[0].header.lower() for field, columns in sheet.fields.items()}
     if sources.get("peak_memory_mib") in ("memoryusage", "residentsetsize"):
-        remarks.warn("Without ResidentSetSize_RAW, the peaks are as the schedd rounded them: up, by as much as half.")
+        remarks.warn(
+            "Without ResidentSetSize_RAW, the peaks may be too high: the schedd rounded them up by as much as half."
+        )
     if sources.get("runtime_s") == "remotewallclocktime":
         remarks.notes.append("Without CommittedTime, a job's run time includes its attempts that were cut short.")

@@ -182,9 +182,9 @@ def _verdict(advice: Advised) -> str:
     saved, today = judged["saved_gib_hours"].sum(), judged["today_gib_hours"].sum()
     retried = f"{rough_percent(judged['is_retried'].mean())} of them" if judged["is_retried"].any() else "none of them"
     return (
-        f"There is advice for {len(given):,} of {groups}. On their {counted(len(judged), 'later job')}, which it was "
-        f"not fitted to, it holds {rough_percent(abs(saved) / today)} {'less' if saved >= 0 else 'more'} memory than "
-        f"today's requests ({amount(abs(saved))} GiB-hours), and {retried} would retry.{outgrown(judged)}"
+        f"There is advice for {len(given):,} of {groups}. It was tested on {counted(len(judged), 'later job')} that "
+        f"it was not fitted to. There it holds {rough_percent(abs(saved) / today)} {'less' if saved >= 0 else 'more'} "
+        f"memory than today's requests ({amount(abs(saved))} GiB-hours), and {retried} would retry.{outgrown(judged)}"
     )
 
 
@@ -200,8 +200,9 @@ def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[st
     enforcement, notes = advice.enforcement, []
     if enforcement.retry == NO_RETRY:
         notes.append(
-            "One request must fit all of a group's jobs. Retries would allow a smaller one, but need every machine to "
-            "hold a job that outgrows its slot, as `CGROUP_MEMORY_LIMIT_POLICY` does, and no rule against a new start."
+            "One request must fit all of a group's jobs. Retries would allow a smaller one. For those, every machine "
+            "must put a job on hold when it outgrows its slot, as `CGROUP_MEMORY_LIMIT_POLICY` does. And no rule may "
+            "forbid a new start."
         )
     else:
         notes.append(f"A killed attempt is counted as {assumptions.limit_passed_at:.0%} of the job's run time.")
@@ -215,7 +216,8 @@ def _notes(advice: Advised, config: Config, assumptions: Assumptions) -> list[st
         notes.append(f"The pool can stop a job above {enforcement.usable_share:.0%} of its slot. Sizes allow for that.")
     if bounds := int(advice.outcomes["is_lower_bound"].sum()):
         notes.append(
-            f"The peak is only a lower bound for {counted(bounds, 'job')}. The need is put at 1 to 4 times it."
+            f"The peak is only a lower bound for {counted(bounds, 'job')}. Such a job is taken to need 1 to 4 times "
+            "its peak."
         )
     if reason := obstacle(advice, config):
         notes.append(reason)

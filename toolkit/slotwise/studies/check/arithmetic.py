@@ -43,7 +43,7 @@ def _without_a_value(expression: Expression) -> Iterator[Finding]:
     knob = expression.knob
     if expression.lacking or expression.written == UNDEFINED_LITERAL or knob.startswith("SYSTEM_PERIODIC_RELEASE"):
         return
-    for usage_kib, state in ((None, "whose usage has not been reported yet"), (1000 * 1024, "that has used 1,000")):
+    for usage_kib, state in ((None, "whose usage has not been reported yet"), (1000 * 1024, "that has used 1,000 MiB")):
         value = expression.value(2048, usage_kib)
         if not isinstance(value, int | float) and (
             value is not UNDEFINED or is_of_type(knob, "size") or var.USAGE_KIB in variables(expression.bound)

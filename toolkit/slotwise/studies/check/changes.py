@@ -20,7 +20,7 @@ def restarts(site: Site) -> Iterator[Finding]:
             )
             fix = "Run `condor_restart -peaceful -startd`. `slotwise rollout` plans it."
             yield found_in(
-                site.any_config, name, "needs-restart", "The startd reads it only when it starts.", example, fix
+                site.any_config, name, "needs-restart", "The startd reads this knob only when it starts.", example, fix
             )
 
 

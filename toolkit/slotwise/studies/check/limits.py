@@ -43,11 +43,11 @@ _SIZES = {var.USAGE_KIB, var.REQUEST_MEMORY, var.MEMORY}
 def limits(site: Site) -> Iterator[Finding]:
     untested = untested_knobs(site.policy.config)
     for knob, reason in untested.items():
-        fix = "Give it a place in that list." if "_NAMES" in reason else "Set the interval above 0."
+        fix = "Add the rule's name to that list." if "_NAMES" in reason else "Set the interval above 0."
         if "VACATE" in knob:
             fix = "Evict with the startd's PREEMPT, or let a job transform set PeriodicVacate."
-        example = "A job for which it is true is left alone."
-        yield found_in(site.policy.config, knob, "never-acts", f"It is never tested: {reason}.", example, fix)
+        example = "A job that meets the rule is left alone."
+        yield found_in(site.policy.config, knob, "never-acts", f"This rule is never tested: {reason}.", example, fix)
     on_memory = [each for each in site.expressions if is_on_memory(each) and each.knob not in untested]
     for expression in on_memory:
         yield from _judged(site, expression)
@@ -102,7 +102,7 @@ def _judged(site: Site, expression: Expression) -> Iterator[Finding]:
         example = f"{job} is stopped if it uses little, and left alone if it uses 1 TiB."
         yield found(
             "inverted-limit",
-            "It is true for jobs that are within their memory.",
+            "This rule stops the jobs that are within their memory.",
             example,
             "Turn the test round, as in `MemoryUsage > Memory`.",
         )
@@ -112,11 +112,11 @@ def _judged(site: Site, expression: Expression) -> Iterator[Finding]:
         is_relative = threshold_mib(expression, 4 * _REQUEST_MIB) != limit_mib
         if not TINY_MIB / 2 < limit_mib < 100 * (_REQUEST_MIB if is_relative else max(site.largest_slot_mib, 8192)):
             fix = "MemoryUsage, RequestMemory and Memory are in MiB. ResidentSetSize and ImageSize are in KiB."
-            yield found("wrong-units", "It compares figures in different units.", example, fix)
+            yield found("wrong-units", "This rule compares figures in different units.", example, fix)
         elif _has_decimal_factor(expression.bound):
             yield found(
                 "wrong-units",
-                "It converts between KiB and MiB by 1000.",
+                "This rule converts between KiB and MiB by 1000.",
                 example,
                 "A MiB is 1024 KiB.",
                 severity=WARNING,
@@ -141,13 +141,13 @@ def _gated(site: Site, expression: Expression) -> Iterator[Finding]:
         cause, fix = "WANT_HOLD is asked only once PREEMPT is true.", "Give PREEMPT the same test."
     elif knob == "WANT_HOLD":
         cause = "WANT_HOLD is asked only once PREEMPT has acted, and PREEMPT does not act on such a job."
-        fix = "Add `use POLICY : Hold_If_Memory_Exceeded`, which sets all that it takes."
+        fix = "Add `use POLICY : Hold_If_Memory_Exceeded`, which sets all the knobs that a hold needs."
     elif knob == "PREEMPT" and config.text("PREEMPT_VANILLA"):
         cause, fix = "PREEMPT_VANILLA takes its place for vanilla jobs.", "Give PREEMPT_VANILLA the same test."
     else:
         cause = "While WANT_SUSPEND is true, PREEMPT is tested only on a suspended job."
         fix = "Make WANT_SUSPEND false for such a job, as `use POLICY : Hold_If_Memory_Exceeded` does."
-    example = f"The startd leaves a job alone that asks for {_REQUEST_MIB:,} MiB and uses over {limit_mib:,.0f}."
+    example = f"A job asks for {_REQUEST_MIB:,} MiB and uses over {limit_mib:,.0f}. The startd leaves it alone."
     yield found_in(config, knob, "never-acts", cause, example, fix)
 
 
@@ -168,13 +168,13 @@ def _rounded(site: Site, expression: Expression) -> Iterator[Finding]:
         example = f"A job that has used 1,960 MiB shows 2,198 while it is {state}."
         if not expression.lacking:
             example = (
-                f"A job that asks for {_REQUEST_MIB:,} MiB is caught while {state} if it has used over "
-                f"{rounded_mib:,.0f} MiB, and not {exact_mib:,.0f}."
+                f"A job that asks for {_REQUEST_MIB:,} MiB should be caught above {exact_mib:,.0f}. While {state}, it "
+                f"is caught above {rounded_mib:,.0f} MiB."
             )
         fix = "Test ResidentSetSize_RAW, which is in KiB."
         if limit_mib(JobStatus.RUNNING, False):
-            fix = "Put it in brackets, and add `&& JobStatus == 2`: a running job is tested on its exact usage."
-        message = f"It also tests {state} jobs, whose usage the schedd has rounded up by as much as half."
+            fix = "Put the rule in brackets, and add `&& JobStatus == 2`. A running job is tested on its exact usage."
+        message = f"This rule also tests {state} jobs, whose usage the schedd has rounded up by as much as half."
         yield found_in(expression.config, expression.knob, "rounded-usage", message, example, fix, about=USAGE_WORDS)
         return
 

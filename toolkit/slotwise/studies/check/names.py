@@ -51,13 +51,13 @@ def names(site: Site) -> Iterator[Finding | Untried]:
                 omission.place,
                 message,
                 f"The line is {excerpt(omission.line)}.",
-                "Judge its effect yourself.",
+                "Results leave this line out, so judge its effect yourself.",
             )
 
 
 def _in_other_role(config: Config, omission: Omitted) -> Finding | Untried:
     knob, machines = omission.knob, omission.reason.removeprefix(OTHER_ROLE)
-    message, example = f"Here it has no effect: {omission.reason}.", f"{excerpt(omission.line)} is never read."
+    message, example = f"The line has no effect here: {omission.reason}.", f"{excerpt(omission.line)} is never read."
     found = finding("wrong-role", knob, omission.place, message, example, f"Move it to the config of {machines}.")
     if any(own := config.place(knob)) and config.raw(knob) != default_of(knob, config.release):
         return replace(found, severity=WARNING, fix=f"Take it out. The line that counts is at {own}.")
@@ -142,7 +142,7 @@ def _in_expression(expression: Expression) -> Iterator[Finding | Untried]:
             continue
         if name in other:
             right = f"{'MY' if node.scope == 'target' else 'TARGET'}.{node.name}"
-            message = f"`{unparse(node)}` is sought in the ad that lacks it."
+            message = f"`{unparse(node)}` looks in the wrong ad: the attribute is in the other one."
             yield respelt("wrong-ad", node.name, message, f"Write `{right}`.", unparse(node), right)
         elif name in MEMORY_ATTRIBUTES:
             fix = (
@@ -164,4 +164,4 @@ def _in_expression(expression: Expression) -> Iterator[Finding | Untried]:
             )
         elif expression.is_limit and "mem" in name:
             message = f"The inputs lack `{node.name}`, so this limit is checked without it."
-            yield found("unknown-name", node.name, message, "Give jobs that have it.", NOTE)
+            yield found("unknown-name", node.name, message, "Give a history whose jobs have that attribute.", NOTE)

@@ -63,9 +63,11 @@ def _unread_lines(shares: Shares) -> Iterator[Finding]:
         elif group and group.is_static and family == "GROUP_QUOTA_DYNAMIC_":
             example = f"`{group.name}` has {amount(group.config_quota)}, whatever this line says."
             fix = f"Take out one of the two, or write `{group.quota_knob} =`."
-            yield shares.finding(name, "never-acts", "A static quota goes before a dynamic one.", example, fix)
+            yield shares.finding(
+                name, "never-acts", "This group also has a static quota, which overrules the dynamic one.", example, fix
+            )
         elif group and family == "GROUP_PRIO_FACTOR_" and not group.autoregroups:
-            message = "A group's factor orders submitters, and moves nothing between quotas."
+            message = "A group's priority factor only orders its own submitters. It does not change the group's share."
             example, fix = f"`{group.name}` gets the same share without it.", "To favour the group, raise its quota."
             yield shares.finding(name, "never-acts", message, example, fix, severity=NOTE)
 
@@ -110,7 +112,7 @@ def _without_quota(shares: Shares) -> Iterator[Finding]:
         culprit, indices = pairs[0][0], [index for _, index in pairs]
         name, jobs = groups[culprit].name, shares.job_counts[indices].sum()
         message = f"No job of {_named(shares, indices)} ever starts"
-        message += f", and the history has {counted(jobs, 'job')} there." if jobs and not shares.is_one_job else "."
+        message += f". The history has {counted(jobs, 'job')} there." if jobs and not shares.is_one_job else "."
         example = f"`{name}` has no quota, and no surplus reaches it."
         if knob != _NAMES:
             example = f"The quota of `{name}` comes to {amount(shares.quotas[culprit].subtree)}, and is rounded down."
@@ -130,7 +132,10 @@ def _above_the_whole(shares: Shares) -> Iterator[Finding | Untried]:
         if shares.tree.allows_oversubscription and 0 < whole < static_sum - _SLACK:
             knob = groups[max(static, key=lambda each: groups[each].config_quota)].quota_knob
             message = f"Static quotas add up to {amount(static_sum)}, and {owner} has {amount(whole)}."
-            example = f"They are not scaled down: of {_named(shares, static)}, the first in a cycle takes its fill."
+            example = (
+                f"They are not scaled down. Whichever of {_named(shares, static)} goes first in a cycle takes its "
+                "whole quota."
+            )
             fix = f"Write `{_OVERSUBSCRIPTION} = false`, which scales them, or use dynamic quotas."
             found = shares.finding(knob, "quotas-above-pool", message, example, fix)
             yield Untried(found, remedies.setting(_OVERSUBSCRIPTION, "false"))
@@ -170,7 +175,7 @@ def _leftovers(shares: Shares) -> Iterator[Finding]:
     heaviest = shares.slot_weights[offers & (slots["partitionable"] > 0)].max(initial=0)
     if small := [index for index in shares.concerned if 1 <= shares.quotas[index].cap < math.floor(heaviest)]:
         message = f"The schedd fills a matched machine, whatever the quota of {_named(shares, small)}."
-        example = f"A quota of {amount(shares.quotas[small[0]].cap)} can hold a machine of {amount(heaviest)}."
+        example = f"A quota of {amount(shares.quotas[small[0]].cap)} can hold a machine of weight {amount(heaviest)}."
         fix = "For a hard cap, write `CLAIM_PARTITIONABLE_LEFTOVERS = false`. Machines then fill more slowly."
         yield shares.finding(
             shares.tree.groups[small[0]].quota_knob or _NAMES, "passed-by-leftovers", message, example, fix

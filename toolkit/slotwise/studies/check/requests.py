@@ -63,7 +63,7 @@ def _default(site: Site) -> Iterator[Finding | Untried]:
             or later > 100_000 > first
         ):
             example = f"A job that asks for nothing gets {first:,.0f} MiB" + (
-                "." if first == later else f", and {later:,.0f} once it has used 1,000."
+                "." if first == later else f", and {later:,.0f} once it has used 1,000 MiB."
             )
             yield found_in(
                 config,
@@ -112,9 +112,14 @@ def _default_too_small(site: Site, trial: Trial) -> Iterator[Finding | Untried]:
             f"nothing use more than their slot of {slot_mib:,} MiB."
         )
         enough_mib = int(np.ceil(peaks_mib.quantile(0.95) / 128) * 128)
-        message, fix = "Jobs that take the default are killed.", f"{enough_mib:,} would hold 95% of them."
+        message, fix = (
+            "Jobs that take the default are killed.",
+            f"Set the default to {enough_mib}, which would hold 95% of those jobs.",
+        )
         found = found_in(site.policy.config, DEFAULT_REQUEST, "default-too-small", message, example, fix)
-        instead = replace(found, fix="No default that the machines can give holds 95% of them. Have users ask.")
+        instead = replace(
+            found, fix="No default that the machines can give holds 95% of those jobs. Have users set request_memory."
+        )
         yield Untried(found, remedies.setting(DEFAULT_REQUEST, f"{enough_mib}"), instead)
 
 
@@ -140,7 +145,12 @@ def _carving(site: Site, expression: Expression) -> Iterator[Finding]:
     if isinstance(typical, int | float) and typical > 16 * site.largest_slot_mib:
         example = f"A request of 1,000 MiB becomes {typical:,.0f}, which fits no machine."
         yield found_in(
-            config, knob, "wrong-units", "Its result is taken as MiB.", example, "Write the step in MiB, with no unit."
+            config,
+            knob,
+            "wrong-units",
+            "HTCondor takes the formula's result as MiB.",
+            example,
+            "Write the step in MiB, with no unit.",
         )
     following = substituted(size, lambda _: apply("+", REQUEST, Literal(1)))
     is_ignored = apply("=?=", edited_request(result, UNDEFINED_LITERAL, kind.startd.release), UNDEFINED_LITERAL)
@@ -179,7 +189,7 @@ def _texts(code: str, request: Value, values: dict[str, Value], machine: str) ->
             "List the steps in rising order, and check the thresholds.",
         )
     fix = "Make it an integer for every request. Before 24.0 a real number is ignored too."
-    return "For some requests HTCondor silently ignores it.", f"{gets} {values['result']}.", fix
+    return "For some requests HTCondor silently ignores this formula.", f"{gets} {values['result']}.", fix
 
 
 def _transforms(site: Site) -> Iterator[Finding]:
@@ -234,6 +244,6 @@ def _typed_sizes(site: Site) -> Iterator[Finding]:
             "wrong-units",
             message,
             example,
-            "Set it to warn or error.",
+            "Set SUBMIT_REQUEST_MISSING_UNITS to warn or error.",
             severity=WARNING,
         )

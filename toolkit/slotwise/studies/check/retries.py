@@ -102,13 +102,13 @@ def _eviction_loop(knob: str, trial: Trial) -> Finding | Untried:
     if knob == "PREEMPT" and config.text("PREEMPT_VANILLA"):
         knob = "PREEMPT_VANILLA"
     if not knob.startswith("PREEMPT"):
-        fix = "Put it in brackets, and add `&& NumJobStarts < 4`."
+        fix = "Put the rule in brackets, and add `&& NumJobStarts < 4`."
         return found_in(config, knob, "retry-never-ends", "A job is evicted again and again.", example, fix)
     if not trial.is_for_memory:
         message = "A job that saves no checkpoint is evicted again and again."
-        fix = "Hold it, as `use POLICY : Hold_If_Runtime_Exceeds` does."
+        fix = "Hold such a job, as `use POLICY : Hold_If_Runtime_Exceeds` does."
         return found_in(config, knob, "retry-never-ends", message, example, fix)
-    message, fix = "A job over its memory runs again and again.", f"Hold it: `{_HOLD_TEMPLATE}`."
+    message, fix = "A job over its memory runs again and again.", f"Hold such a job: `{_HOLD_TEMPLATE}`."
     found = found_in(config, knob, "retry-never-ends", message, example, fix, about=USAGE_WORDS)
     return Untried(found, remedies.adding(_HOLD_TEMPLATE), replace(found, fix="Give WANT_HOLD the same test."))
 
@@ -120,8 +120,8 @@ def _release_loop(site: Site, knob: str, trial: Trial) -> Finding | Untried:
         f"and is still released after {counted(len(life.releases), 'hold')}."
     )
     bound = "NumJobStarts < 4" if len(life.requests_mib) >= len(life.stops) else "NumHolds < 10"
-    fix = f"Put it in brackets, and add `&& {bound}`."
-    found = found_in(config, knob, "retry-never-ends", "Nothing ends the retries in good time.", example, fix)
+    fix = f"Put the rule in brackets, and add `&& {bound}`."
+    found = found_in(config, knob, "retry-never-ends", "This rule releases a job again and again.", example, fix)
     return Untried(found, remedies.setting(knob, f"({text}) && {bound}")) if (text := config.raw(knob)) else found
 
 
@@ -165,7 +165,7 @@ def _grows_without_limit(site: Site) -> Iterator[Finding]:
             f"A job that is evicted at {site.largest_slot_mib + 1:,} MiB needs a slot "
             f"of that size, and the largest has {site.largest_slot_mib:,}."
         )
-        message = "What a job needs of a slot follows its usage, and no limit keeps that within the slots."
+        message = "A job's request grows with its usage, and no limit stops it from outgrowing every slot."
         if limit_mib is None or (knob in on_memory and threshold_mib(on_memory[knob], 2 * _TYPED_MIB) == limit_mib):
             yield found_in(
                 kind.config,

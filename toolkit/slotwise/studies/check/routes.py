@@ -41,7 +41,9 @@ def routes(site: Site) -> Iterator[Finding]:
     found, faults = read_routes(config)
     for knob, error in faults.items():
         example = f"{error.cause[0].upper()}{error.cause[1:]}."
-        yield finding("unreadable", knob, error.place, "The job router passes over it.", example, f"{error.next_step}.")
+        yield finding(
+            "unreadable", knob, error.place, "The job router ignores this route.", example, f"{error.next_step}."
+        )
     for knob in [] if reads_old_route_knobs(config) else old_route_knobs(config):
         message = f"HTCondor {site.policy.release} does not read routes that are written as ClassAds."
         fix = "Rewrite each as JOB_ROUTER_ROUTE_<name>, and list it in JOB_ROUTER_ROUTE_NAMES."
@@ -91,7 +93,10 @@ def _on_plain_jobs(site: Site, route: Route) -> Iterator[Finding]:
         yield _at(setter, "wrong-units", "RequestMemory is in MiB.", f"{outcome} {request:,}.", IN_MIB)
     elif request == small.request:
         example = f"{outcome} {request:,}, and so does one that comes with {_SMALL_MIB:,}."
-        fix = "If the job's own request should count, fall back on RequestMemory. A history shows only what left."
+        fix = (
+            "If the job's own request should count, fall back on RequestMemory. A history shows only the request "
+            "after routing."
+        )
         yield _at(setter, "request-overwritten", "The route replaces whatever the job asked for.", example, fix)
 
 

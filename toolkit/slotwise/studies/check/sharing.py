@@ -69,10 +69,10 @@ def _ceilings(shares: Shares) -> Iterator[Finding]:
         ceiling = ceilings[is_low].iloc[0] // 1
         message = f"A ceiling keeps all jobs of {quoted(list(names.unique()))} off an empty pool."
         example = (
-            f"That of `{names.iloc[0]}` is {amount(ceiling)}, and the lightest empty slot weighs {amount(lightest)}. "
-            "They get in only while others' jobs have made a slot light enough."
+            f"The ceiling of `{names.iloc[0]}` is {amount(ceiling)}, and the lightest empty slot weighs "
+            f"{amount(lightest)}. Their jobs start only while other jobs have left some slot light enough."
             if ceiling
-            else f"That of `{names.iloc[0]}` is 0, which means that none may run."
+            else f"The ceiling of `{names.iloc[0]}` is 0, which means that none may run."
         )
         fix = f"Raise it to {amount(lightest)} or more with `condor_userprio -setceiling`, or use a concurrency limit."
         yield finding(LOW_CEILING, "submitter_ceiling", NOWHERE, message, example, fix)
@@ -92,13 +92,13 @@ def _concurrency_limits(shares: Shares) -> Iterator[Finding]:
     for name, jobs in too_much.most_common():
         knob, size = limits.limit_knob(config, name), limits.limit_of(config, name)
         message = f"A job that asks for more of `{name}` than there is never starts"
-        message += "." if shares.is_one_job else f", and the history has {counted(jobs, 'job')} that would."
+        message += "." if shares.is_one_job else f". The history has {counted(jobs, 'job')} like that."
         example = f"The limit is {amount(size)}, and a job asks for {amount(most[name])}."
         fix = f"Raise the limit to {amount(most[name])} or more, or lower the count in `concurrency_limits`."
         yield shares.finding(knob, SMALL_LIMIT, message, example, fix)
     if undeclared := [name for name in named if not is_declared(config, name)]:
         message = f"No line gives {quoted(undeclared)} a size, so any number of such jobs can run."
-        example = "They still get no leftovers, and start one to a machine in each cycle."
+        example = "Naming a limit still slows them: only one starts on each machine in a cycle."
         fix = "Give the limit a size on the central manager, or take it out of `concurrency_limits`."
         yield finding("undeclared-limit", "CONCURRENCY_LIMIT_DEFAULT", NOWHERE, message, example, fix)
     if len(named) > len(undeclared) and not config.boolean(_RECYCLING):

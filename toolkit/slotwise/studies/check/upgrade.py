@@ -40,7 +40,7 @@ def _values(site: Site, later: Site) -> Iterator[Finding | Untried]:
         is_printed = name in config.settings and config.raw(name) != later.policy.config.raw(name)
         is_printed = is_printed and later.policy.config.raw(name) == (default_of(name, later.any_config.release) or "")
         is_set = name in config.settings and not is_printed
-        message = f"HTCondor {release} {'reads it differently' if is_set else 'has another default'}."
+        message = f"HTCondor {release} {'reads this line differently' if is_set else 'has another default'}."
         example = f"It goes from {shown(old)} to {shown(new)}"
         example += ", unless your files set what the dump shows." if is_printed else "."
         fix = "Set it yourself, or compare the two releases on your jobs."
@@ -89,8 +89,14 @@ def _readings(site: Site, later: Site) -> Iterator[Finding]:
     is_now_read = new.release.modified_request_may_be_real and not old.release.modified_request_may_be_real
     for each in (each for each in site.expressions if each.knob == MODIFY_MEMORY and is_now_read):
         if isinstance(size := each.value(_SLOT_MIB), float):
-            message = f"Today it is ignored where it gives a real number, and HTCondor {later.policy.release} uses it."
-            example = f"A request of {_SLOT_MIB:,} MiB gets a slot of just that today, and then one of {int(size):,}."
+            message = (
+                f"Today's release ignores this formula where it gives a real number. HTCondor {later.policy.release} "
+                "uses it."
+            )
+            example = (
+                f"A request of {_SLOT_MIB:,} MiB gets a slot of that size today. After the upgrade it gets "
+                f"{int(size):,}."
+            )
             yield found_in(
                 each.config, each.knob, _BEHAVIOUR, message, example, "Compare the two releases on your jobs."
             )
@@ -104,12 +110,12 @@ def _holds(site: Site, later: Site) -> Iterator[Finding]:
     for knob in (name for name in config.settings if is_of_type(name, *EXPRESSION_TYPES)):
         rule = config.tree(knob) if "holdreason" in (config.description(knob) or "").lower() else None
         if rule and _after_hold(rule, *before) != _after_hold(rule, *after):
-            message = f"It tests a hold's codes, and HTCondor {later.policy.release} gives others."
+            message = f"This rule tests a hold's codes, and HTCondor {later.policy.release} gives other codes."
             example = (
-                f"A job that outgrows its slot is held with code {before[0]} and subcode {before[1]} today, "
-                f"and then with code {after[0]} and subcode {after[1]}."
+                f"A job that outgrows its slot is held with code {before[0]} and subcode {before[1]} today. After the "
+                f"upgrade it is held with code {after[0]} and subcode {after[1]}."
             )
-            yield found_in(config, knob, _BEHAVIOUR, message, example, "Let it take both.", about="HoldReason")
+            yield found_in(config, knob, _BEHAVIOUR, message, example, "Make the rule accept both.", about="HoldReason")
 
 
 def _memory_hold(site: Site) -> tuple[int, int] | None:
@@ -152,7 +158,9 @@ def _matching(site: Site, later: Site) -> Iterator[Finding]:
         yield found_in(old, knob, _BEHAVIOUR, message, example, "Compare the two releases on your jobs.", severity=NOTE)
     if old.release.memory_clause_reads_image_size and not new.release.memory_clause_reads_image_size:
         message = f"HTCondor {release} matches a job by its RequestMemory, and no longer by its ImageSize."
-        example = "A job that has grown past every slot stays idle today, and then starts where its request fits."
+        example = (
+            "A job that has grown past every slot stays idle today. After the upgrade it starts where its request fits."
+        )
         yield found_in(
             old, DEFAULT_REQUEST, _BEHAVIOUR, message, example, "Have users set request_memory.", severity=NOTE
         )

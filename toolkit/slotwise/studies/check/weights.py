@@ -49,7 +49,9 @@ def _without_demand(shares: Shares) -> Iterator[Finding]:
         weight = value_of(counted_as, variables=a_job(math.ceil(mib)) | {var.REQUEST_CPUS: int(cpus)})
         if isinstance(weight, int | float) and weight < 1:
             knob = "SCHEDD_SLOT_WEIGHT" if config.text("SCHEDD_SLOT_WEIGHT") else "SLOT_WEIGHT"
-            message = "The schedd rounds an idle job's weight down, and a group whose demand is 0 gets nothing."
+            message = (
+                "The schedd rounds an idle job's weight down. A group whose idle jobs all count as 0 gets nothing."
+            )
             example = (
                 f"A job of {counted(int(cpus), 'core')} and {mib:,.0f} MiB weighs {amount(weight)}, so it counts as 0."
             )
@@ -80,12 +82,12 @@ def _blind_to_memory(shares: Shares) -> Iterator[Finding | Untried]:
     if needs.sum() > 1:
         index = int(heavy.idxmax() if len(heavy) else (needs / parts).idxmax())
         formula = f"max({{Cpus, Memory / {round(pool_mib / cores)}.0}})"
-        message = "Quotas count cores, and memory runs out first, so a group within its quota can shut the others out."
+        message = "Quotas count cores, but memory runs out first. So a group within its quota can shut the others out."
         example = (
             f"With its {rough_percent(parts[index])} of the cores, `{shares.tree.groups[index].name}` would hold "
             f"{rough_percent(min(needs[index], 1))} of the memory, at {amount(mib_per_core[index])} MiB a core."
         )
-        fix = f"Write `SLOT_WEIGHT = {formula}` on the execute and submit machines, and compare the two."
+        fix = f"Write `SLOT_WEIGHT = {formula}` on the execute and submit machines. Try it with `compare` first."
         found = shares.finding("SLOT_WEIGHT", "quota-ignores-memory", message, example, fix, "" if len(heavy) else NOTE)
         yield Untried(found, remedies.setting("SLOT_WEIGHT", formula))
 

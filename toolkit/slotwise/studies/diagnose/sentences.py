@@ -39,7 +39,9 @@ def _of_the_pool(today: Run, core_hours: float) -> str:
 
 
 def idle(today: Run, core_hours: float, had_queue: bool) -> str:
-    sentence = f"{amount(core_hours)} core-hours stood idle while jobs waited, {_of_the_pool(today, core_hours)}."
+    sentence = (
+        f"{amount(core_hours)} core-hours stood idle while jobs waited, {_of_the_pool(today, core_hours)} capacity."
+    )
     if had_queue or loses_jobs(today):
         return sentence
     return f"The queue was all but empty, so memory is not this pool's problem: only {sentence}"
@@ -54,7 +56,7 @@ def lost(today: Run) -> Iterator[str]:
     }
     least = _WORTH_SAYING * today.summary["capacity_core_hours"]
     if parts := [f"{amount(core_hours)} {place}" for place, core_hours in places.items() if core_hours >= least]:
-        yield f"More were lost: {listed(parts)}."
+        yield f"More core-hours were lost: {listed(parts)}."
     elif today.summary[KILLS]:
         yield f"Kills ended {counted(today.summary[KILLS], 'attempt')}."
     yield sentence_on(today, "never start")
@@ -74,9 +76,9 @@ def causes(
             f"{row.cause} ({rough_percent(row.share)})" for row in table.drop_duplicates("cause")[1:].itertuples()
         ]
         yield (
-            f"The {'largest ' if others else ''}cause is {first['cause']}: {first['lever']}, and a full queue finishes "
-            f"{amount(first['core_hours'])} more core-hours in {duration(end_s - start_s)}, "
-            f"{rough_percent(first['share'])} of the pool's."
+            f"The {'largest ' if others else ''}cause is {first['cause']}. The cure is to {first['lever']}. With it, "
+            f"a full queue finishes {amount(first['core_hours'])} more core-hours in {duration(end_s - start_s)}, "
+            f"{rough_percent(first['share'])} of the pool's capacity."
         )
         if others:
             yield f"Next {'comes' if len(others) == 1 else 'come'} {listed(others)}."
@@ -90,10 +92,10 @@ def causes(
         if -row[ABANDONED] > row["core_hours"] / 2:
             gain = f"{amount(-row[ABANDONED])} core-hours of abandoned work finish"
         opening = "The jobs as they came also suffer from" if len(table) else "The cause is"
-        yield f"{opening} {row['cause']}: {row['lever']}, and {gain}. A full queue would gain little by that."
+        yield f"{opening} {row['cause']}. If you {row['lever']}, {gain}. A full queue would gain little by that."
     if had_queue and len(withheld) and (table.empty or withheld["share"].iloc[0] > table["share"].iloc[0]):
         row = withheld.iloc[0]
-        yield f"To {row['lever']} would return {rough_percent(row['share'])}, but {row['outcome']}."
+        yield f"You could {row['lever']}. That would return {rough_percent(row['share'])}, but {row['outcome']}."
 
 
 def _what_was_lacking(gains: Gains) -> Iterator[str]:
@@ -112,9 +114,9 @@ def _what_was_lacking(gains: Gains) -> Iterator[str]:
 
 def overlaps(table: pd.DataFrame, least_core_hours: float) -> Iterator[str]:
     for cause, other, apart, joint in table.head(1).itertuples(index=False):
-        opening = f"The gain from {cause}, and that from {other},"
+        opening = f"The cures for {cause} and for {other}"
         if abs(joint - apart) < least_core_hours:
-            yield f"{opening} add up."
+            yield f"{opening} have gains that add up."
         else:
             kind = "overlap" if joint < apart else "feed each other"
             yield f"{opening} {kind}: together they return {amount(joint)} core-hours, not {amount(apart)}."
@@ -125,21 +127,27 @@ def cautions(today: Run, history: pd.DataFrame) -> Iterator[str]:
     if measured < LEAST_MEASURED:
         yield (
             f"{rough_percent(1 - measured)} of the jobs have no measured peak, and are taken to need what they ask "
-            "for. So what looks like too little RAM may be requests that are too large, and a smaller slot may kill."
+            "for. If they need less, the pool is not as short of RAM as it looks. If they do need it, a smaller slot "
+            "would kill them."
         )
     if bounded := int((column_of(history, "peak_is_lower_bound").eq(True) & (today.jobs["kills"] > 0)).sum()):
-        yield f"The peak of {counted(bounded, 'killed job')} is only a lower bound: they may need more than is tried."
+        yield (
+            f"The peak of {counted(bounded, 'killed job')} is only a lower bound. A larger request may still be too "
+            "small."
+        )
 
 
 def method(gains: Gains, demand: str) -> str:
     if demand == "recorded":
         return (
-            "Each gain is from that lever alone, for the jobs as they came: the core-hours that would no longer stand "
-            "idle while jobs wait, or be abandoned. A full queue mixes the jobs, and hides the main cause."
+            "Each gain is from that lever alone, for the jobs as they came. It counts the core-hours that would no "
+            "longer stand idle or be abandoned. A full queue is not used here, because it mixes the jobs and hides "
+            "the main cause."
         )
     start_s, end_s = gains.saturated.window
     return (
-        f"Each gain is from that lever alone, for a full queue: the same jobs, drawn again and again for "
-        f"{duration(end_s - start_s)}, in which the pool has {amount(gains.pool_core_hours)} core-hours. A queue that "
-        "runs dry gets the gain as shorter waits. Gains do not add up where they spend the same memory."
+        "Each gain is from that lever alone, for a full queue: your jobs are submitted again and again for "
+        f"{duration(end_s - start_s)}. In that time the pool offers {amount(gains.pool_core_hours)} core-hours. If "
+        "your queue is not always full, the gain comes as shorter waits. Gains do not add up where they spend the "
+        "same memory."
     )

@@ -91,7 +91,10 @@ def _weight_step(shares: Shares, trials: Trials) -> list[Step]:
     pool_mib = shares.at_its_largest(shares.pool.slots["memory_mib"].to_numpy())
     fair = float(trial.carved[var.MEMORY]) / pool_mib * shares.pool_weight  # type: ignore[arg-type]
     if fair > HEAVY * weight:
-        outcome += f" By its part of the memory it would be {amount(fair)}, so quotas do not protect memory from it."
+        outcome += (
+            f" If memory were charged, it would count as {amount(fair)}. So quotas do not protect memory from such "
+            "jobs."
+        )
     return [Step(_STAGE, outcome, Source.knob(shares.config, "SLOT_WEIGHT"))]
 
 

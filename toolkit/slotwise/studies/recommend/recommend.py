@@ -191,7 +191,10 @@ def _choices(search: Search, diagnosis: Diagnosis) -> list[Choices]:
 
 def _notes(search: Search, held_out: Search, pick: Candidate, comparison: Comparison, refused: list[str]) -> list[str]:
     tuning, later = len(search.history), len(held_out.history)
-    notes = [f"It was tuned on {counted(tuning, 'job')}, and is reported on the {later:,} after them.", *refused]
+    notes = [
+        f"The search was tuned on {counted(tuning, 'job')}. The figures are for the {later:,} after them.",
+        *refused,
+    ]
     if pick.edits and comparison.risk.is_known:
         bound = max(each.tried[pick.edits].figures[RISK_BOUND] for each in (search, held_out))
         notes.append(f"With a margin for other clusters and days, the pick's risk is {rough_percent(bound)}.")
@@ -209,7 +212,7 @@ def _no_pick(others: int, ground: Footing, untried: list[Unsettled]) -> str:
     if ground.standing == CONTRADICTED:
         return "So nothing is picked: keep today's policy until the replay reproduces the history."
     if not others:
-        return "Keep today's policy: no lever of config bears on these jobs."
+        return "Keep today's policy: no config change that Slotwise tries would affect these jobs."
     rest = "the one other is not" if others == 1 else f"none of the {others:,} others is"
     verdict = f"Keep today's policy: {rest} clearly better within the limits."
     return f"{verdict} Some could not be judged: {named(untried)}." if untried else verdict
@@ -220,7 +223,7 @@ def _left_to_do(diagnosis: Diagnosis) -> list[str]:
     if diagnosis.table.empty or diagnosis.standing == CONTRADICTED:
         return []
     first = diagnosis.table.iloc[0]
-    return [f"There is still a cause to weigh yourself, {first['cause']}: {first['lever']}."]
+    return [f"One cause is left for you to weigh: {first['cause']}. Its cure is to {first['lever']}."]
 
 
 def _parts(jobs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -37,11 +37,18 @@ def notes_of(deliveries: Sequence[Delivery]) -> list[str]:
             )
         paths = [each.edited_file if each.appended else "", folder.path if each.text else ""]
         if relative := [path for path in paths if path and not path.startswith("/")]:
-            found.append(f"For {_some(relative)}, put in the machines' own path: `condor_config_val -config` tells.")
+            found.append(
+                f"For {_some(relative)}, put in the machines' own path. `condor_config_val -config` prints it."
+            )
         if each.text and not folder.path:
-            found.append(f"The plan takes config.d to be {USUAL_FOLDER}. `condor_config_val LOCAL_CONFIG_DIR` tells.")
+            found.append(
+                f"The plan takes config.d to be {USUAL_FOLDER}. Check that with `condor_config_val LOCAL_CONFIG_DIR`."
+            )
         if each.text and not folder.is_listed:
-            found.append("Not every file in config.d is known. `condor_config_val -config` must list the new one last.")
+            found.append(
+                "Not every file in config.d is known. Check that `condor_config_val -config` lists the plan's file "
+                "last."
+            )
     return list(dict.fromkeys(found))
 
 

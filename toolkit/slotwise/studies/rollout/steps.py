@@ -32,8 +32,8 @@ class Step(NamedTuple):
 
 _VERIFY = Step(
     "Verify",
-    "If the change stays, read the site again after a week or so of jobs. Set it beside the folder that `slotwise "
-    "import --out before` wrote before the first step, to see where the change is in effect and whether it worked.",
+    "If the change stays, save the site again after about a week. Then `verify` says where the change is in effect, "
+    "and whether it worked. For `before`, give the folder that `slotwise import` wrote before the first step.",
     "slotwise import --out after\nslotwise verify before after",
 )
 
@@ -126,8 +126,8 @@ def _check(changes: pd.DataFrame, canaries: pd.DataFrame) -> Step:
     restarted, others = (canaries[canaries["takes_effect"] == effect] for effect in (RESTART, RECONFIG))
     if len(restarted):
         sentences.append(
-            "A startd takes no new job until its jobs have ended and it has restarted. Until then, `condor_config_val "
-            "-startd` shows the old text, or after a reconfig the new text though the slots are the old ones. So ask "
+            "A startd takes no new job until its jobs have ended and it has restarted. `condor_config_val -startd` "
+            "cannot tell you when: after a reconfig it shows the new text, though the slots are the old ones. So ask "
             "the slots."
         )
         if (changes["takes_effect"][~is_for_vms] == RESTART).any():
@@ -209,7 +209,8 @@ def _way_back(deliveries: Sequence[Delivery], changes: pd.DataFrame, stops_jobs:
             script = f"/^# Begin {marker}$/,/^# End {marker}$/d"
             commands.append(f"sed -i --follow-symlinks {_quoted(script)} {_quoted(each.edited_file)}")
     sentences = [
-        "Take back any later plan first. Then take this one's lines away, as below, and any that you repeated."
+        "Take back any later plan first. Then remove this plan's lines, as below. If you copied a line into another "
+        "file, remove that too."
     ]
     if (changes["takes_effect"] != NEXT_SUBMIT).any():
         sentences.append("Run each restart or reconfig above again, the last step first.")

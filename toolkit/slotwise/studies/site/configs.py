@@ -217,9 +217,9 @@ class SiteConfigs:
                 joined.append(name)
         if joined:
             self._note(
-                f"The site has no config of {counted(len(joined), 'machine')}, such as {joined[0]}. Each is taken to "
-                f"have that of others, which gives it the slots that it advertises. `{CONFIG_COMMANDS['execute']}` "
-                "prints a machine's own."
+                f"The site has no config of {counted(len(joined), 'machine')}, such as {joined[0]}. Each gets the "
+                "config of other machines, because that config gives it the slots that it advertises. "
+                f"`{CONFIG_COMMANDS['execute']}` prints a machine's own."
             )
 
     def _fitting(self, dump: Dump, machines: pd.DataFrame) -> list[str]:
