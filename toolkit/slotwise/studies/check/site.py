@@ -255,5 +255,6 @@ def _distinct_rows(policy: Policy, classes: pd.DataFrame) -> list[dict[Any, Any]
     rows: dict[Any, dict[Any, Any]] = {}
     for row in classes.query("count > 0").assign(count=1).to_dict("records"):
         hardware = tuple(str(row.get(name)) for name in LAID_OUT_BY)
-        rows.setdefault((hardware, policy.classes_of([row["name"], class_name_of(row)]), reads_names and row["name"]), row)
+        configured_as = policy.classes_of([row["name"], class_name_of(row)])
+        rows.setdefault((hardware, configured_as, reads_names and row["name"]), row)
     return list(rows.values())
