@@ -30,6 +30,8 @@ TWINS = [
     ("unreadable", MODIFY + "quantize(RequestMemory, {128}", MODIFY + "quantize(RequestMemory, {128})"),
     ("unreadable", "VM_MEMORY = RAM / 2", "VM_MEMORY = $(DETECTED_MEMORY) / 2"),
     ("unreadable", "SYSTEM_PERIODIC_HOLD = MemoryUsage >", "SYSTEM_PERIODIC_HOLD = false"),
+    ("wrong-machine", DEFAULT + "$(DETECTED_MEMORY) / $(DETECTED_CPUS)", DEFAULT + "1900 * RequestCpus"),
+    ("wrong-machine", REMOVE + "RequestMemory > $(DETECTED_MEMORY)", REMOVE + "RequestMemory > 64000"),
     ("wrong-units", DEFAULT + "2", DEFAULT + "2GB"),
     ("wrong-units", DEFAULT + "2097152", DEFAULT + "2048"),
     ("wrong-units", DEFAULT + "ResidentSetSize ?: 1024", DEFAULT + "MemoryUsage ?: 1024"),
@@ -276,3 +278,12 @@ def test_stock_configs_are_sound(release):
 def test_a_real_dump_has_only_its_overcommit():
     found = sw.check(sw.Policy.read(SAMPLES / "condor_config_val_dump.txt", release="25.7"), POOL[1:])
     assert [(each.code, each.severity) for each in found] == [("overcommit", "warning")]
+
+
+def test_a_default_that_reads_the_detected_memory_is_no_syntax_error():
+    """condor_submit 25.7.2, on a host with 24105 MiB and 2 cores, queues `RequestMemory = 24105 / 2 * RequestCpus`."""
+    proposal = policy(DEFAULT + "$(DETECTED_MEMORY) / $(DETECTED_CPUS) * RequestCpus")
+    [found] = sw.check(proposal, POOL)
+    assert "on the submit machine, so it gets that machine's RAM" in found.message
+    with pytest.raises(sw.InputError, match="on the submit machine"):
+        sw.explain(proposal, POOL, "queue")

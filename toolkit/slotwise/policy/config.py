@@ -24,7 +24,7 @@ from slotwise.policy.macros import Expansion
 from slotwise.policy.reach import is_mere_macro, read_by, roles_of
 from slotwise.policy.releases import Release
 from slotwise.policy.statements import ROLES, Statement
-from slotwise.policy.table import NAME_FACTS, UNDECIDED, MacroTable, Setting, readable
+from slotwise.policy.table import CPU_FACTS, NAME_FACTS, UNDECIDED, MacroTable, Setting, readable
 from slotwise.policy.values import Flaw, advice_on_number, flaw_in
 
 Cases = Mapping[str, frozenset[str]]
@@ -32,6 +32,15 @@ Cases = Mapping[str, frozenset[str]]
 
 _Reading = TypeVar("_Reading")
 _ANY_MACHINE: Cases = {"": frozenset()}
+HARDWARE_MACRO = re.compile(rf"\$\(({'|'.join(['DETECTED_MEMORY', *CPU_FACTS])})\)", re.IGNORECASE)
+_HOSTS = {"submit": "the submit machine", "manager": "the central manager"}
+
+
+def hardware_read(name: str, macro: str, daemon: str | None = None) -> str | None:
+    """Whose RAM or cores a macro such as $(DETECTED_MEMORY) gives a knob. None for a knob of the execute machines."""
+    host = _HOSTS.get(ROLE_OF_DAEMON.get(daemon or daemon_of(name), ""))
+    hardware = "RAM" if "MEMORY" in macro.upper() else "cores"
+    return host and f"{name} reads {macro} on {host}, so it gets that machine's {hardware}, not an execute machine's"
 
 
 class Config:
@@ -173,9 +182,16 @@ class Config:
         try:
             return None if text is None else parse(text, version=self.release.version)
         except InputError as error:
+            self.require_known_hardware(name, daemon)
             if (flaw := self.flaw(name, daemon)) and flaw.taken_as == "":
                 return None
             raise error.within(name, self.place(name, daemon)) from None
+
+    def require_known_hardware(self, name: str, daemon: str | None = None) -> None:
+        """HTCondor fills in $(DETECTED_MEMORY) on any host, but an inventory lists only the execute machines."""
+        macro = HARDWARE_MACRO.search(self.text(name, daemon) or "")
+        if macro and (cause := hardware_read(name, macro[0], daemon)):
+            raise InputError(cause, f"Write a number in place of {macro[0]}", self.place(name, daemon))
 
     def fault(self, name: str, cause: str, next_step: str) -> InputError:
         return InputError(f"{name} = {excerpt(self.text(name))} {cause}", next_step, self.place(name))
@@ -215,6 +231,7 @@ class Config:
         if (flaw := self.flaw(name, daemon)) is None:
             return self.text(name, daemon) or self._if_empty(name, daemon)
         if flaw.taken_as is None:
+            self.require_known_hardware(name, daemon)
             raise self.fault(name, f"{flaw.cause}, so {flaw.effect}", flaw.next_step)
         return flaw.taken_as or None
 

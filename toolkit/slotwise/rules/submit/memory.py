@@ -89,6 +89,7 @@ def default_knob(config: Config) -> str | None:
 
 def default_line(config: Config) -> str | None:
     """The default request's text, if condor_submit reads it as it would a request_memory line."""
+    config.require_known_hardware(DEFAULT_REQUEST, SUBMIT)
     if (flaw := config.flaw(DEFAULT_REQUEST, SUBMIT)) and flaw.is_readable:
         raise config.fault(DEFAULT_REQUEST, flaw.cause, flaw.next_step)
     is_a_line = config.release.default_request_takes_units and default_knob(config) == DEFAULT_REQUEST

@@ -57,6 +57,7 @@ def set_requests(config: Config, file: SubmitFile, job: Submission) -> None:
         command = file.command(_PREFIX + resource, attribute)
         if command is None and attribute.lower() not in job.ad and _gets_defaults(config, job):
             built_in = None if _takes_units(config) else {"Cpus": "1", "Disk": "DiskUsage"}.get(resource)
+            config.require_known_hardware(knob, SUBMIT)
             text = built_in or config.text(knob, SUBMIT)
             command = Command(knob, text, config.place(knob)) if text else None
         if command and _set_request(config, file, job, attribute, command, KIB if resource == "Disk" else None):

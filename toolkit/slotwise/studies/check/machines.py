@@ -19,6 +19,7 @@ from slotwise.rules.vm_formulas import as_meant, for_all_cores, is_per_core
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import IN_MIB, WARNING, Finding, Untried, finding
 from slotwise.studies.check.site import Site, found_in
+from slotwise.studies.check.values import other_hosts_hardware
 
 STARTS_NOTHING = "starts-nothing"
 TINY_MIB = 64
@@ -196,6 +197,7 @@ def faults(site: Site) -> Iterator[Finding]:
                 sentence.partition(": ")[2],
                 "Mend the expression.",
             )
+    reading_hardware = {each.knob for each in other_hosts_hardware(site.policy.config)}
     for error in site.faults:
         config = site.any_config
         knobs = [name for name in re.findall(r"\b[A-Z][A-Z_\d]{3,}\b", error.cause) if name in config.settings]
@@ -203,7 +205,7 @@ def faults(site: Site) -> Iterator[Finding]:
             name for name, setting in config.settings.items() if any(error.place) and setting.place == error.place
         ]
         knob = knobs[0] if knobs else "SLOT_TYPE_1"
-        if knob in flaws(config):  # The test of values has said more about it.
+        if knob in flaws(config) or knob in reading_hardware:  # The test of values has said more about it.
             continue
         is_layout = "SLOT" in knob and re.search("fit|left|no core", error.cause)
         has_unit = re.search(r"\d *[KMGT]i?B?\b", config.description(knob) or "", re.IGNORECASE)

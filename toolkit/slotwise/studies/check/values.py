@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from slotwise.errors import InputError, excerpt
-from slotwise.policy.config import Config
+from slotwise.policy.config import HARDWARE_MACRO, Config, hardware_read
 from slotwise.policy.knobs import bears_on, daemon_of, knob_named
 from slotwise.policy.releases import version_of
 from slotwise.policy.statements import APPENDING_SINCE, as_appended, flattened
@@ -15,7 +15,7 @@ from slotwise.rules.schedd.transforms import read_transform
 from slotwise.rules.submit.memory import SCHEDD, names_in
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import ERROR, IN_MIB, WARNING, Finding, Untried, finding
-from slotwise.studies.check.site import Site, found_in
+from slotwise.studies.check.site import Site, found_in, macros_behind
 
 _UNIT = re.compile(r"\d *[KMGT]i?B?\b", re.IGNORECASE)
 
@@ -25,6 +25,7 @@ def values(site: Site) -> Iterator[Finding | Untried]:
         for name, flaw in flaws(config).items():
             yield _of_flaw(config, name, flaw)
     yield from _ignored_transforms(site.policy.config)
+    yield from other_hosts_hardware(site.policy.config)
     if site.any_config.release.version < version_of(APPENDING_SINCE):
         yield from _appended_too_early(site)
 
@@ -50,6 +51,21 @@ def _of_flaw(config: Config, name: str, flaw: Flaw) -> Finding | Untried:
         return found
     mended = replace(found, fix=f"Write `{found.knob} = {meant}`." + (f" {fix}" if "#" in raw else ""))
     return Untried(mended, remedies.revaluing(meant, config.place(found.knob, daemon_of(name))), found)
+
+
+def other_hosts_hardware(config: Config) -> Iterator[Finding]:
+    for knob in config.settings:
+        if not knob_named(knob) or knob == "MAX_JOBS_RUNNING":  # That one is meant to grow with the schedd's RAM.
+            continue
+        if not hardware_read(knob, ""):
+            continue
+        macro = HARDWARE_MACRO.search(
+            " ".join(config.raw(n, daemon_of(knob)) or "" for n in macros_behind(config, knob))
+        )
+        if macro:
+            example = "HTCondor accepts the line, and uses one value for all execute machines, large and small."
+            fix = f"Write a number in place of {macro[0]}."
+            yield found_in(config, knob, "wrong-machine", f"{hardware_read(knob, macro[0])}.", example, fix)
 
 
 def _ignored_transforms(config: Config) -> Iterator[Finding]:
