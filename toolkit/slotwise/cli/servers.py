@@ -1,33 +1,40 @@
 """Starting JupyterLab and Voila on loopback, with nothing that reaches for the internet."""
 
+import json
 import os
 import secrets
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import typer
+from jupyterlab_server.workspaces_handler import WorkspacesManager
 
 import slotwise as sw
 from slotwise.bundled import NOTEBOOKS
 from slotwise.saving import write_if_absent
 
 _JUPYTER = NOTEBOOKS / ".jupyter"
+_NO_SIDE_BAR = {"data": {"layout-restorer:data": {"left": {"collapsed": True}}}, "metadata": {"id": "default"}}
 
 
 def serve_lab(folder: Path, port: int | None, browser: bool) -> None:
     first = next((path for path in sorted(folder.glob("01-*.ipynb"))), folder / "explorer.ipynb")
     write_if_absent(first, (NOTEBOOKS / "explorer.ipynb").read_bytes())
     # JupyterLab refuses to start as root, as in a container, unless it is told to.
-    options = ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    options = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     options += [
         "--ip=127.0.0.1",
         f"--ServerApp.root_dir={folder.resolve()}",
         f"--LabApp.default_url=/lab/tree/{first.name}",
     ]
-    _serve("jupyterlab", options, port, browser, {})
+    # The explorer needs the whole width of a laptop's screen, whatever layout JupyterLab last had.
+    with tempfile.TemporaryDirectory(prefix="slotwise-") as workspaces:
+        WorkspacesManager(workspaces).save("default", json.dumps(_NO_SIDE_BAR))
+        _serve("jupyterlab", options, port, browser, {"JUPYTERLAB_WORKSPACES_DIR": workspaces})
 
 
 def serve_app(study: Path | None, site: Path | None, port: int | None, browser: bool) -> None:
@@ -44,11 +51,12 @@ def serve_app(study: Path | None, site: Path | None, port: int | None, browser: 
 
 
 def _serve(module: str, options: list[str], port: int | None, browser: bool, environment: dict[str, str]) -> None:
-    # A first compile shows here, and not as a page that hangs.
-    sw.replay(sw.samples.policy(), sw.samples.machines(), sw.samples.jobs().head(1)).amount("cpus")
     for name in ("JUPYTER_CONFIG_PATH", "JUPYTER_PATH"):
         environment[name] = os.pathsep.join(filter(None, [os.environ.get(name), str(_JUPYTER)]))
-    options += [f"--port={port}"] * (port is not None) + ["--no-browser"] * (not browser)
+    if port is not None:
+        options.append(f"--port={port}")
+    if not browser:
+        options.append("--no-browser")
     with subprocess.Popen([sys.executable, "-m", module, *options], env=os.environ | environment) as server:
         signal.signal(signal.SIGTERM, lambda *_: server.terminate())
         while server.poll() is None:
