@@ -108,9 +108,9 @@ def test_the_overcommit_slider_changes_the_factor_that_it_shows(explorer, typed,
 
 def test_the_charts_hold_the_runs_figures(explorer):
     explorer.knobs.controls[MODIFY].slider.value = 2048
-    ledger = {(row["policy"], row["line"]): row["amount"] for row in rows(explorer, "memory")}
-    assert ledger["proposal", "over_request"] == pytest.approx(60 * (5200 - 100) / 1024)
-    assert ledger["baseline", "default"] == pytest.approx(8 * (128 - 100) / 1024)
+    ledger = {row["line"]: row for row in rows(explorer, "memory")}
+    assert ledger["over_request"]["proposal"] == pytest.approx(60 * (5200 - 100) / 1024)
+    assert ledger["over_request"]["today"] == pytest.approx(60 * (5200 - 100) / 1024)
     assert {row["slot_mib"] for row in rows(explorer, "staircase") if row["series"] == "proposal"} == {2048, 4096, 6144}
     assert sum(row["jobs"] for row in rows(explorer, "requests")) == len(JOBS)
     assert sum(row["mib"] for row in rows(explorer, "machines")) == 2 * 97_500

@@ -23,6 +23,7 @@ from slotwise.metrics.standing import backtest_if_recorded, footing
 from slotwise.metrics.testbed import RISK_HIGH, RISK_LOW, Testbed
 from slotwise.metrics.unsettled import unsettled
 from slotwise.model.assumptions import Assumptions
+from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.knobs import canonical, knob_named, unprefixed
 from slotwise.policy.policy import Policy
 from slotwise.progress import progress
@@ -141,6 +142,12 @@ def _verdict(table: pd.DataFrame, points_that_shut_out: int) -> str:
     return " ".join(sentences)
 
 
+def overcommit_factor(pool: Pool) -> float:
+    """MEMORY over RAM, for all machines together."""
+    totals = pool.machines[["total_memory_mib", "reserved_mib", "ram_mib"]].sum()
+    return round(float((totals["total_memory_mib"] + totals["reserved_mib"]) / totals["ram_mib"]), 2)
+
+
 def overcommit_sweep(
     policy: Policy,
     machines: pd.DataFrame,
@@ -150,8 +157,11 @@ def overcommit_sweep(
     seed: int = 0,
     assumptions: Assumptions | None = None,
 ) -> pd.DataFrame:
-    """A sweep's table, with MEMORY at each `factor` times the RAM."""
-    factors = sorted(set(factors or _FACTORS))
+    """A sweep's table, with MEMORY at each `factor` times the RAM. The usual factors reach to the policy's own."""
+    if not factors:
+        own = overcommit_factor(build_pool(policy, machines, baseline))
+        factors = _FACTORS if _FACTORS[0] <= own <= _FACTORS[-1] else (*_FACTORS, own)
+    factors = sorted(set(factors))
     memory = [f"{factor} * $(DETECTED_MEMORY)" for factor in factors]
     table = sweep(
         policy, machines, jobs, MEMORY=memory, baseline=baseline, seed=seed, seeds=2, assumptions=assumptions

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from slotwise.figures import amount, counted, duration, first_few
 from slotwise.simulation.ledger import WASTE_IN_SLOTS
 from slotwise.simulation.run import Run
+from slotwise.studies.sweep import overcommit_factor
 
 LINE_WORDS = {
     "used": "Used by jobs",
@@ -13,7 +14,7 @@ LINE_WORDS = {
     "over_request": "Asked for and never used",
     "default": "Given by default, never used",
     "rounding": "Added by rounding",
-    "oversized_slot": "Slot larger than its job",
+    "oversized_slot": "In slots larger than their jobs",
     "lost": "Lost to kills and evictions",
     "starting": "Reserved while a job starts",
     "stranded": "Stranded",
@@ -24,6 +25,12 @@ LINE_WORDS = {
     "idle": "Free, and no job wants it",
 }
 """What a reader sees for each line of the ledger. The keys are for tables that programs read."""
+LINE_GROUPS = {
+    "At work": ("used", "unmeasured"),
+    "Wasted in slots": WASTE_IN_SLOTS,
+    "Free while jobs wait": ("stranded", "fragment", "withheld", "scheduling"),
+    "The rest": ("starting", "draining", "idle"),
+}
 LACKED = {
     "cpus": "cores",
     "memory": "memory",
@@ -36,19 +43,19 @@ WITHHOLDERS = {"quota": "a group's quota", "ceiling": "a user's ceiling", "limit
 SIDE_WORDS = {"baseline": "today", "proposal": "proposal"}
 DEMAND_WORDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 
-# Blues are work, warm colours are waste, and greys are quiet. Every mark is labelled, so colour never stands alone.
+# Blues are work, warm colours are waste, and greys are quiet. Each reads on a white ground and on a dark one.
 LINE_COLOURS = {
-    "used": "#0072B2",
+    "used": "#1479B8",
     "unmeasured": "#56B4E9",
     "over_request": "#E69F00",
     "default": "#E3C216",
     "rounding": "#CC79A7",
-    "oversized_slot": "#8E6BBF",
-    "lost": "#882255",
+    "oversized_slot": "#A070C8",
+    "lost": "#C0396B",
     "starting": "#8FD3BE",
     "stranded": "#D55E00",
     "fragment": "#A9744F",
-    "withheld": "#332288",
+    "withheld": "#5A62D6",
     "scheduling": "#009E73",
     "draining": "#667788",
     "idle": "#AEB5BD",
@@ -79,6 +86,10 @@ def line_words(line: str, limited_by: str = "") -> str:
     if line == "withheld" and limited_by:
         return f"Withheld by {WITHHOLDERS[limited_by]}"
     return LINE_WORDS[line]
+
+
+def in_a_sentence(words: str) -> str:
+    return words[:1].lower() + words[1:]
 
 
 def pool_of(run: Run) -> str:
@@ -121,10 +132,13 @@ def against_ram(run: Run) -> str:
 
 def ram_overrun(run: Run) -> str:
     hours, worst_mib = run.summary["peaks_above_ram_machine_hours"], run.summary["peaks_above_ram_worst_mib"]
+    at = f"With MEMORY at {overcommit_factor(run.pool):g} times the RAM"
+    if not hours and run.queued_jobs["peak_memory_mib"].isna().all():
+        return f"{at}, and no job's peak measured, the risk of running out of it cannot be known."
     if not hours:
-        return "Peaks never pass a machine's RAM."
+        return f"{at}, jobs' peaks never pass a machine's RAM in this replay."
     extent = f"{amount(hours)} machine-hours, by up to {amount(worst_mib)} MiB"
-    return f"Peaks pass RAM for {extent}. {run.summary['physical_ram']}"
+    return f"{at}, jobs' peaks pass it for {extent}. {run.summary['physical_ram']}"
 
 
 def ledger_rows(run: Run, resource: str) -> list[tuple[str, str, float, float]]:

@@ -9,7 +9,7 @@ import pandas as pd
 from slotwise.figures import counted, rough_percent
 from slotwise.model.advised_jobs import steps_of
 from slotwise.views import wording
-from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
+from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette, tips
 from slotwise.views.pages.advise import group_labels
 
 _MOST_GROUPS = 12
@@ -38,20 +38,21 @@ def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame
         )
         counts = own.groupby([bins, "is_lower_bound"]).size()
         marks = [
-            (_BOUND if is_bound else _PEAK, mib, count / counts.max()) for (mib, is_bound), count in counts.items()
+            (_BOUND if is_bound else _PEAK, mib, count / counts.max(), count)
+            for (mib, is_bound), count in counts.items()
         ]
-        marks += [(_TODAY, mib, None) for mib in own["today_mib"].clip(lower=1).value_counts().index[:3]]
+        marks += [(_TODAY, mib, None, None) for mib in own["today_mib"].clip(lower=1).value_counts().index[:3]]
         if not group["reason"]:
             first_mib, *retries_mib = steps_of(group["request_memory_mib"], group["retry_request_memory"])
-            marks += [(_FIRST, first_mib, None), *((_RETRY, mib, None) for mib in retries_mib)]
+            marks += [(_FIRST, first_mib, None, None), *((_RETRY, mib, None, None) for mib in retries_mib)]
         # The number keeps two groups apart whose labels are cut to the same text.
-        rows += [(f"{len(rows):06} {label[:_LONGEST_LABEL]}", *mark) for mark in marks]
+        rows += [(f"{len(rows):06} {label[:_LONGEST_LABEL]}", label, *mark) for mark in marks]
     used = (measured["peak_mib"] / measured["today_mib"].clip(lower=1)).median()
     title = f"The median job uses {rough_percent(used)} of today's request" if used > 0 else "The jobs' peaks"
     caption = (
         f"{counted(len(measured), 'job')} in {counted(len(shown), 'group')}. A larger circle is more of a group's jobs."
     )
-    return Panel(pd.DataFrame(rows, columns=["group", "mark", "mib", "share"]), title, caption)
+    return Panel(pd.DataFrame(rows, columns=["group", "label", "mark", "mib", "share", "jobs"]), title, caption)
 
 
 def sizes_chart(marks: set[str]) -> Any:
@@ -63,6 +64,7 @@ def sizes_chart(marks: set[str]) -> Any:
         y=alt.Y("group:N", axis=alt.Axis(title=None, labelExpr="slice(datum.value, 7)", labelLimit=240, ticks=False)),
         color=alt.Color("mark:N", scale=palette({name: colour for name, (colour, _) in shown.items()}), legend=key),
         shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in shown.items()}), legend=key),
+        tooltip=tips(label="title", mark="Request", mib="MiB|,"),
     )
     peaks = base.transform_filter("isValid(datum.share)").mark_point(filled=True, opacity=0.55)
     sizes = [
@@ -72,4 +74,5 @@ def sizes_chart(marks: set[str]) -> Any:
         for names, offset in (([_TODAY], -11), ([_FIRST, _RETRY], 11))
     ]
     area = alt.Size("share:Q", scale=alt.Scale(domain=[0, 1], range=[10, 200]), legend=None)
-    return finished(alt.layer(peaks.encode(size=area), *sizes), alt.Step(46))
+    peaks = peaks.encode(size=area, tooltip=tips(label="title", mib="Peak, about MiB|,", jobs="Jobs|,"))
+    return finished(alt.layer(peaks, *sizes), alt.Step(46))

@@ -8,9 +8,21 @@ import numpy as np
 from slotwise.figures import amount, rough_percent
 from slotwise.metrics.standing import CONTRADICTED
 from slotwise.studies.diagnose.diagnose import Diagnosis
-from slotwise.views.charts.panel import BASELINE_COLOUR, INK, POLICY_COLOURS, ROWS, Panel, finished, palette
+from slotwise.views.charts.panel import (
+    BASELINE_COLOUR,
+    BY_PLACE,
+    INK,
+    PROPOSAL_COLOUR,
+    ROWS,
+    Panel,
+    bar_length,
+    finished,
+    legend_of,
+    palette,
+    tips,
+)
 
-_KINDS = {"a change of config": POLICY_COLOURS["proposal"], "a change by users, or a purchase": BASELINE_COLOUR}
+_KINDS = {"a change of config": PROPOSAL_COLOUR, "a change by users, or a purchase": BASELINE_COLOUR}
 
 _MEASURES = {"saturated": "More finished work with a full queue", "recorded": "Less waste with the jobs as they came"}
 
@@ -21,15 +33,14 @@ def causes_panel(result: Diagnosis) -> Panel:
         place=range(len(table)),
         kind=np.where(table["config"] != "", *_KINDS),
         label=[f"{rough_percent(row.share)}, {amount(row.core_hours)} core-hours" for row in table.itertuples()],
-        reach=1.4 * table["share"].max(),
     )
     rows["bar"] = rows["place"].astype(str) + " " + rows["cause"].astype(str)
-    title = "No lever returns anything"
+    title = "No change that was tried gains anything"
     if result.standing == CONTRADICTED:
-        title = "What each lever returns, in a replay that the history contradicts"
+        title = "What each cure gains, in a replay that the history contradicts"
     elif len(table):
         title = f"The largest gain is from {table['cause'][0]}: {rough_percent(table['share'][0])} of the pool"
-    return Panel(rows, title, f"{_MEASURES[result.demand]}, for each lever alone.")
+    return Panel(rows, title, f"{_MEASURES[result.demand]}, for each cure alone.")
 
 
 def causes_chart() -> Any:
@@ -37,11 +48,10 @@ def causes_chart() -> Any:
         ticks=False, labelPadding=5, labelLimit=260, labelExpr="slice(datum.label, indexof(datum.label, ' '))"
     )
     base = alt.Chart(ROWS).encode(
-        x=alt.X("share:Q", axis=None, scale=alt.Scale(nice=False)),
-        y=alt.Y("bar:N", sort=None, title=None, axis=axis),
-        tooltip=["cause:N", "lever:N", alt.Tooltip("label:N", title="gain")],
+        x=bar_length("share", 150),
+        y=alt.Y("bar:N", sort=BY_PLACE, title=None, axis=axis),
+        tooltip=tips(cause="Cause", lever="Cure", label="Gain"),
     )
-    bars = base.mark_bar().encode(color=alt.Color("kind:N", scale=palette(_KINDS)))
+    bars = base.mark_bar().encode(color=alt.Color("kind:N", scale=palette(_KINDS), legend=legend_of("kind", _KINDS)))
     labels = base.mark_text(align="left", dx=4, fontSize=10, color=INK).encode(text="label:N")
-    room = alt.Chart(ROWS).mark_point(opacity=0, aria=False).encode(x="max(reach):Q")
-    return finished(bars + labels + room, alt.Step(22))
+    return finished(bars + labels, alt.Step(22))

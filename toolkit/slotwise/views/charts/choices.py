@@ -8,16 +8,35 @@ import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
-from slotwise.figures import in_unit, rough_percent
+from slotwise.figures import duration, in_unit, rough_percent, signed
 from slotwise.metrics.measures import FIGURES, WAIT, WORK
 from slotwise.metrics.testbed import RISK_HIGH, RISK_LOW
 from slotwise.metrics.verdict import SMALL_RISK
+from slotwise.model.pool import Pool
 from slotwise.studies.recommend.recommend import Recommendation
-from slotwise.studies.sweep import Sweep
+from slotwise.studies.sweep import Sweep, overcommit_factor
 from slotwise.views import wording
-from slotwise.views.charts.panel import BASELINE_COLOUR, INK, ROWS, Panel, aligned_axis, finished, palette, standalone
+from slotwise.views.charts.panel import (
+    ALONE,
+    BASELINE_COLOUR,
+    INK,
+    MUTED,
+    PROPOSAL,
+    ROWS,
+    TODAY,
+    WHOLE_TICKS,
+    Panel,
+    aligned_axis,
+    finished,
+    marks_at,
+    palette,
+    standalone,
+    tips,
+    value_marks,
+)
 
 _BLUE, _RED = wording.LINE_COLOURS["used"], wording.LINE_COLOURS["lost"]
+_RISK_PX = 210
 _KINDS = {
     "the pick": wording.LINE_COLOURS["scheduling"],
     "today": INK,
@@ -36,88 +55,108 @@ def _short(values: pd.Series) -> pd.Series:
     return pd.Series([each[places[0]] for each in parts], texts.index) if is_one_number else texts
 
 
+def _is_today(result: Sweep, knob: str) -> pd.Series:
+    policies = result.inputs.policies
+    today = policies.get("baseline", policies["config"])
+    texts = result.table[knob]
+    return texts.map({text: not today.diff(today.overridden({knob: text})) for text in texts.unique().tolist()})
+
+
 def sweep_chart(result: Sweep, figure: str) -> Any:
     """A line for one knob, and a heat map for two. With more, each cell shows the best over the others."""
     if figure not in FIGURES:
         raise InputError(f"there is no figure {excerpt(figure)}", f"Choose from {', '.join(FIGURES)}")
     (label, unit, *_), sign = FIGURES[figure], FIGURES[figure].good_sign or -1
-    knobs = sorted(result.knobs, key=lambda knob: result.table[knob].nunique() < 2)[:2]
-    table = pd.DataFrame({axis: _short(result.table[knob]) for axis, knob in zip("xy", knobs, strict=False)})
-    axes = list(table)
+    knobs = dict(zip("xy", sorted(result.knobs, key=lambda knob: result.table[knob].nunique() < 2), strict=False))
+    table = pd.DataFrame({axis: _short(result.table[knob]) for axis, knob in knobs.items()})
     table = table.assign(value=result.table[figure], noise=result.table[f"{figure}_noise"].fillna(0)).dropna()
-    table = table.loc[(sign * table["value"]).groupby([table[axis] for axis in axes], sort=False).idxmax()]
+    table = table.loc[(sign * table["value"]).groupby([table[axis] for axis in knobs], sort=False).idxmax()]
     title = "No point has this figure"
     if len(table):
         best = table.loc[(sign * table["value"]).idxmax()]
-        at = " and ".join(f"{knob} at {best[axis]}" for axis, knob in zip(axes, knobs, strict=True))
+        at = " and ".join(f"{knob} at {best[axis]}" for axis, knob in knobs.items())
         title = f"{label}: the {'highest' if sign > 0 else 'lowest'} is {in_unit(best['value'], unit)}, with {at}"
-    value_title, x = (
-        ", ".join(filter(None, [label, unit])),
-        alt.X("x:N", sort=None, axis=alt.Axis(title=knobs[0], labelAngle=0, labelOverlap=True)),
+        if table["value"].nunique() == 1 < len(table):
+            title = f"{label}: {in_unit(best['value'], unit)} at every point"
+    for axis, knob in knobs.items():
+        table[axis] = table[axis].mask(_is_today(result, knob), table[axis] + " (today)")
+    table = table.assign(
+        shown=[in_unit(each, unit) for each in table["value"]],
+        band=[f"±{in_unit(each, unit)}" for each in table["noise"]],
     )
-    tooltip: list[Any] = [
-        *(f"{axis}:N" for axis in axes),
-        alt.Tooltip("value:Q", format=",.0f"),
-        alt.Tooltip("noise:Q", format=",.0f"),
-    ]
-    if len(axes) == 1:
+    base = alt.Chart(ROWS).encode(
+        x=alt.X("x:N", sort=None, axis=alt.Axis(title=knobs["x"], labelAngle=0, labelOverlap=True)),
+        tooltip=tips(**knobs, shown=label, band="Noise"),
+    )
+    value_title = ", ".join(filter(None, [label, unit]))
+    if len(knobs) == 1:
         table = table.assign(low=(table["value"] - table["noise"]).clip(lower=0), high=table["value"] + table["noise"])
-        base = alt.Chart(ROWS).encode(x=x, tooltip=tooltip)
+        ticks = {"format": "~s"} if unit else {"labelExpr": WHOLE_TICKS}
         band = base.mark_area(opacity=0.15, color=_BLUE).encode(
-            y=alt.Y("low:Q", axis=aligned_axis(value_title, tickCount=5, format="~s")), y2="high:Q"
+            y=alt.Y("low:Q", axis=aligned_axis(value_title, tickCount=5, **ticks)), y2="high:Q"
         )
         line = base.mark_line(color=_BLUE, point=alt.OverlayMarkDef(color=_BLUE)).encode(y="value:Q")
         return standalone(finished(band + line, 200), Panel(table, title, "The band is the noise."))
-    base = alt.Chart(ROWS).encode(
-        x=x, y=alt.Y("y:N", sort=None, axis=alt.Axis(title=knobs[1], titleFontSize=9)), tooltip=tooltip
-    )
+    base = base.encode(y=alt.Y("y:N", sort=None, axis=alt.Axis(title=knobs["y"], titleFontSize=9)))
     cells = base.mark_rect().encode(
         color=alt.Color("value:Q", scale=alt.Scale(range=["#F2F7FB", "#7DB8DC"]), legend=None)
     )
-    labels = base.mark_text(fontSize=10, color=INK).encode(text=alt.Text("value:Q", format=",.3~s"))
-    is_readable = table["x"].nunique() <= 14 and table["y"].nunique() <= 20
-    caption = f"{value_title}." + " Each cell is the best over the other knobs." * (len(result.knobs) > 2)
+    table["cell"] = table["shown"].str.removesuffix("" if unit == "s" else f" {unit}")
+    labels = base.mark_text(fontSize=10, color=INK).encode(text="cell:N")
+    is_readable = table["x"].nunique() <= 10 and table["y"].nunique() <= 20
+    caption = f"{label if unit == 's' else value_title}."
+    if len(result.knobs) > 2:
+        caption += " Each cell is the best over the other knobs."
     return standalone(finished(cells + labels if is_readable else cells, 260), Panel(table, title, caption))
 
 
-def risk_panel(table: pd.DataFrame) -> Panel:
-    """Takes a row for each `factor`, with a sweep's figures."""
-    rows = table[["factor", RISK_LOW, RISK_HIGH]].assign(gain=table[WORK] / table[WORK].iloc[0] - 1).dropna()
+def risk_panel(table: pd.DataFrame, today: Pool | None = None, proposal: Pool | None = None) -> Panel:
+    """Takes a row for each `factor`, with a sweep's figures. The pools' own factors are marked."""
+    rows = table[["factor", RISK_LOW, RISK_HIGH, WORK]].dropna()
     if rows.empty:
         return Panel(rows.assign(label=""), "Without usage figures, the risk cannot be known")
+    rows["gain"] = (rows[WORK] / rows[WORK].iloc[0] - 1).replace(np.inf, np.nan)
+    first, worst = rows.iloc[0], rows.loc[rows[RISK_HIGH].idxmax()]
     safe = rows[rows[RISK_HIGH].cummax() <= SMALL_RISK]
-    title = f"Even at a factor of {rows['factor'].iloc[0]:g}, machines may run out of RAM"
+    title = f"Even at a factor of {first['factor']:g} the risk is {rough_percent(first[RISK_HIGH])}"
     if len(safe):
-        title = (
-            f"Up to a factor of {safe['factor'].iloc[-1]:g} the risk stays under {SMALL_RISK:.0%}, "
-            f"with {rough_percent(max(safe['gain'].iloc[-1], 0))} more work than at {rows['factor'].iloc[0]:g}"
-        )
+        title = f"Up to a factor of {safe['factor'].iloc[-1]:g} the risk stays within {SMALL_RISK:.0%}"
+    if worst[RISK_HIGH] > max(SMALL_RISK, first[RISK_HIGH]):
+        title += f"; at {worst['factor']:g} it reaches {rough_percent(worst[RISK_HIGH])}"
     caption = (
-        "From peaks that are independent (lower edge) to peaks that coincide. Labels: the change in finished work."
+        "The time that the worst class is out of RAM, from peaks that are independent (lower edge) to peaks that "
+        f"coincide. Labels: finished work against a factor of {first['factor']:g}."
     )
-    return Panel(rows.assign(label=rows["gain"].map("{:+.0%}".format)), title, caption)
+    pools = {TODAY: today, PROPOSAL: proposal} if today else {ALONE: proposal}
+    factors = {name: overcommit_factor(pool) for name, pool in pools.items() if pool}
+    labels = [f"{signed(100 * gain)}% work" if pd.notna(gain) else "" for gain in rows["gain"].iloc[1:]]
+    marks = marks_at(factors, "factor", "factor{side}: {value:g}")
+    return Panel(pd.concat([rows.assign(label=["", *labels]), marks]), title, caption)
 
 
 def risk_chart() -> Any:
-    base = alt.Chart(ROWS).encode(
-        x=alt.X(
-            "factor:Q",
-            scale=alt.Scale(zero=False, nice=False, padding=40),
-            axis=alt.Axis(title="MEMORY over RAM", tickCount=8),
-        ),
-        tooltip=["factor:Q", *(alt.Tooltip(f"{name}:Q", format=".1%") for name in (RISK_LOW, RISK_HIGH, "gain"))],
+    titles = {RISK_LOW: "If peaks are independent|.1%", RISK_HIGH: "If peaks coincide|.1%"}
+    base = (
+        alt.Chart(ROWS)
+        .transform_filter("!isValid(datum.mark)")
+        .encode(
+            x=alt.X(
+                "factor:Q",
+                scale=alt.Scale(zero=False, nice=False, padding=30),
+                axis=alt.Axis(title="Overcommit factor: MEMORY over RAM", tickCount=8),
+            ),
+            y=alt.Y(
+                f"{RISK_HIGH}:Q",
+                scale=alt.Scale(domain={"unionWith": [0, 0.02]}, range=[_RISK_PX, 44], nice=False),
+                axis=aligned_axis("Time out of RAM", format=".1~%", tickCount=4),
+            ),
+            tooltip=tips(factor="Factor|~g", **titles, gain="Finished work|+.1%"),
+        )
     )
-    y = alt.Y(
-        f"{RISK_HIGH}:Q",
-        scale=alt.Scale(domain={"unionWith": [0, 0.02]}, padding=16, nice=False),
-        axis=aligned_axis("Time out of RAM", format=".1~%", tickCount=5),
-    )
-    band = base.mark_area(color=_RED, opacity=0.2).encode(y=y, y2=f"{RISK_LOW}:Q")
-    line = base.mark_line(color=_RED, point=alt.OverlayMarkDef(color=_RED)).encode(y=y)
-    return finished(
-        band + line + base.mark_text(dx=-6, dy=-11, align="right", fontSize=10, color=INK).encode(y=y, text="label:N"),
-        190,
-    )
+    band = base.mark_area(color=_RED, opacity=0.2).encode(y2=f"{RISK_LOW}:Q")
+    line = base.mark_line(color=_RED, point=alt.OverlayMarkDef(color=_RED))
+    labels = base.mark_text(dx=-3, dy=-9, align="right", fontSize=10, color=MUTED).encode(text="label:N")
+    return finished(band + line + labels + value_marks("factor"), _RISK_PX)
 
 
 def trade_off_panel(result: Recommendation) -> Panel:
@@ -129,17 +168,21 @@ def trade_off_panel(result: Recommendation) -> Panel:
         "past a limit",
     )
     rows = table[["changes", "breach", RISK_HIGH]].assign(
-        gain=table[WORK] / max(today[WORK], 1e-9) - 1, wait_min=(table[WAIT] / 60).clip(lower=0.01), kind=kinds
+        gain=table[WORK] / max(today[WORK], 1e-9) - 1,
+        wait_min=(table[WAIT] / 60).clip(lower=0.01),
+        kind=kinds,
+        wait=table[WAIT].map(duration),
     )
     gain = rows["gain"][table["is_pick"]].iloc[0]
-    title = f"Of {len(table):,} policies, " + (
-        "none clearly beats today's" if today["is_pick"] else f"the pick changes finished work by {gain:+.0%}"
+    title = f"Of {len(table):,} {'policy' if len(table) == 1 else 'policies'}, " + (
+        "none clearly beats today's" if today["is_pick"] else f"the pick changes finished work by {signed(100 * gain)}%"
     )
     order = rows["kind"].map(list(_KINDS).index)
     return Panel(
         rows.loc[order.sort_values(ascending=False).index],
         title,
-        "On the tuning jobs. Up and to the left is better. The limits are on risk, kills and abandoned work.",
+        "On the jobs that the search tuned on. Up and to the left is better. "
+        "The limits are on risk, kills and abandoned work.",
     )
 
 
@@ -161,13 +204,13 @@ def trade_off_chart() -> Any:
                 "kind:N", scale=alt.Scale(domain=list(_KINDS), range=["diamond", "square", "circle", "cross"])
             ),
             size=alt.Size("kind:N", scale=alt.Scale(domain=list(_KINDS), range=[200, 110, 45, 45])),
-            tooltip=[
-                "changes:N",
-                "breach:N",
-                alt.Tooltip("gain:Q", format="+.1%"),
-                alt.Tooltip("wait_min:Q", format=".3~r"),
-                alt.Tooltip(f"{RISK_HIGH}:Q", format=".1%"),
-            ],
+            tooltip=tips(
+                changes="Changes",
+                breach="Ruled out by",
+                gain="Finished work|+.1%",
+                wait="Mean wait",
+                **{RISK_HIGH: "Risk|.1%"},
+            ),
         ),
         230,
     )

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
+from slotwise.figures import first_few
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.agreement import Backtest
 from slotwise.metrics.measures import WORK
+from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.simulation.ledger import UNITS
 from slotwise.simulation.run import Run
@@ -58,7 +60,7 @@ def _checked(resource: str) -> str:
 
 
 def ledger(result: Run | Comparison, resource: str = "memory") -> Any:
-    """Where the memory, or the cores, went under recorded demand.
+    """Where the memory, or the cores, went with the jobs as they came. For a comparison, what the proposal moves.
 
     Args:
         result: a replay, or a comparison.
@@ -72,10 +74,11 @@ def ledger(result: Run | Comparison, resource: str = "memory") -> Any:
     >>> run = sw.replay(today, machines, jobs)
     >>> chart = sw.charts.ledger(run, "cpus")
     """
-    before, after = (run and ledgers.amounts_of(run) for run in _sides(result))
-    if isinstance(result, Comparison):
+    today, proposal = _sides(result)
+    before, after = today and ledgers.amounts_of(today), ledgers.amounts_of(proposal)
+    if isinstance(result, Comparison) and before is not None:
         means = result.ledger.set_index(["demand", "resource", "line"]).loc["recorded"]
-        before, after = means["baseline"], means["proposal"]
+        before[:], after[:] = means["baseline"][before.index], means["proposal"][after.index]
     return standalone(ledgers.ledger_chart(_checked(resource)), ledgers.ledger_panel(before, after, resource))
 
 
@@ -170,14 +173,16 @@ def staircase(
             None, result.sizes_mib(up_to_mib or 4096), str((result.machine or {}).get("name", "machine"))
         )
         return standalone(stairs.staircase_chart(False, False), panel)
-    name = machine_class or _sides(result)[1].pool.largest_classes[0]
+    names = [name for run in reversed(_sides(result)) if run for name in run.pool.largest_classes]
+    if (name := machine_class or names[0]) not in names:
+        raise InputError(f"there is no machine class {excerpt(name)}", f"Choose from {first_few(names, 6)}")
     return labelled_staircase(result, name, name, up_to_mib)
 
 
 def labelled_staircase(result: Run | Comparison, machine_class: str, label: str, up_to_mib: int | None = None) -> Any:
     """This chart runs the policy's rules, so a report gives it the real result, and the class's pseudonym."""
     before, after = _sides(result)
-    top_mib = up_to_mib or stairs.shown_range_mib(after)
+    top_mib = up_to_mib or max(stairs.shown_range_mib(run) for run in (before, after) if run)
     old, new = (run and stairs.staircase(run, machine_class, top_mib) for run in (before, after))
     return standalone(stairs.staircase_chart(False, before is not None), stairs.staircase_panel(old, new, label))
 
@@ -235,7 +240,8 @@ def risk_against_overcommit(
     >>> today, machines, jobs = sw.samples.case("overcommit-restart")
     >>> chart = sw.charts.risk_against_overcommit(today, machines, jobs, [1, 2])
     """
-    return standalone(choices.risk_chart(), choices.risk_panel(overcommit_sweep(policy, machines, jobs, factors)))
+    table = overcommit_sweep(policy, machines, jobs, factors)
+    return standalone(choices.risk_chart(), choices.risk_panel(table, proposal=build_pool(policy, machines)))
 
 
 def causes(result: Diagnosis) -> Any:

@@ -1,79 +1,171 @@
-"""The ledger of one resource, baseline beside proposal."""
+"""Where one resource of the pool goes, and what a proposal moves.
+
+Both sides are shares of today's pool. Against its own, a proposal that only advertises more would seem to cut waste.
+"""
 
 from typing import Any
 
 import altair as alt
 import pandas as pd
 
-from slotwise import figures
-from slotwise.simulation.ledger import LINES, UNITS
+from slotwise.figures import amount, rough_percent
+from slotwise.simulation.ledger import LINES, UNITS, WASTE_IN_SLOTS
 from slotwise.simulation.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette
+from slotwise.views.charts.panel import INK, MUTED, PROPOSAL, ROWS, TODAY, Panel, finished, sides_of, tips
 
-_NOT_OF_CORES = {"unmeasured", "over_request", "default"}
-_NOT_WASTE = ("used", "unmeasured", "idle", "scheduling", "starting", "withheld")
-_POLICIES = ["baseline", "proposal"]
-_ROOM_FOR_LABELS = 1.6
-_LEAST_SHOWN_SHARE = 0.001
+_LOSSES = (*WASTE_IN_SLOTS, "stranded", "fragment", "withheld", "scheduling", "draining")
+_LEAST_SHOWN, _LEAST_MOVE = 0.001, 0.005
+_LEAST_OTHER_SIZE = 0.02
+_SOLE_CAUSE = 0.99
+_BETTER, _WORSE = "#12916A", "#D9541E"
+_ROW_PX, _SIDE_PX, _WORDS_PX, _FIGURES_PX = 16, 56, 178, 84
+_Amounts = dict[str, dict[str, float]]
+"""By side and line."""
 
 
 def amounts_of(run: Run) -> pd.Series:
-    """By resource and line."""
-    return run.ledger.groupby(["resource", "line"], sort=False)["amount"].sum()
+    """By resource and line. Its `attrs` have the replay's span, and the amounts by what they were limited by."""
+    table = run.ledger
+    amounts = table.groupby(["resource", "line"], sort=False)["amount"].sum()
+    keys = zip(table["resource"], table["line"], table["limited_by"], strict=True)
+    by_cause = {key: each for key, each in zip(keys, table["amount"], strict=True) if key[2]}
+    amounts.attrs = {"span_s": run.window[1] - run.window[0], "by_cause": by_cause}
+    return amounts
 
 
 def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str) -> Panel:
     """Takes results of `amounts_of`."""
-    sides = {
-        name: side[resource] for name, side in zip(_POLICIES, (baseline, proposal), strict=True) if side is not None
-    }
-    hidden = _NOT_OF_CORES if resource == "cpus" else set()
-    hidden = hidden | {line for line in ("draining", "withheld") if not any(side.get(line) for side in sides.values())}
-    if all(side["starting"] < _LEAST_SHOWN_SHARE * side.sum() for side in sides.values()):
-        hidden = {*hidden, "starting"}
-    rows = [
-        (policy, line, side[line], figures.amount(side[line]), figures.percent(side[line] / side.sum()), meaning)
-        for policy, side in sides.items()
-        for line, meaning in LINES.items()
-        if line not in hidden
+    given = sides_of(baseline, proposal)
+    sides = {name: {key[1]: each for key, each in side.items() if key[0] == resource} for name, side in given.items()}
+    before, *_ = sides.values()
+    pool, unit = sum(before.values()), UNITS[resource]
+    shares = {name: {line: each / pool for line, each in side.items()} for name, side in sides.items()}
+    words = {line: wording.line_words(line, _sole_cause(list(given.values()), resource, line)) for line in LINES}
+    rows = _strips(shares, words) + _lines(shares, words)
+    for row in rows:
+        row["amounts"] = " → ".join(amount(share * pool) for share in row.pop("shares"))
+        row |= {side: amounts[row["line"]] for side, amounts in sides.items() if "length" in row}
+    caption = f"Shares of the {amount(pool)} {unit} that the pool offers."
+    if baseline is not None and len(sides) > 1:
+        total, longer = sum(shares[PROPOSAL].values()), proposal.attrs["span_s"] / baseline.attrs["span_s"]
+        caption = f"Shares of today's {amount(pool)} {unit}; | marks today.{_other_size(total, longer)}"
+    finding = _finding(shares, words, "are" if resource == "cpus" else "is")
+    return Panel(pd.DataFrame(rows), f"{wording.RESOURCE_NAMES[resource]}: {finding}", caption)
+
+
+def _sole_cause(sides: list[pd.Series], resource: str, line: str) -> str:
+    causes: dict[str, float] = {}
+    for side in sides:
+        for (*key, cause), each in side.attrs["by_cause"].items():
+            if key == [resource, line]:
+                causes[cause] = causes.get(cause, 0) + each
+    return next((cause for cause, each in causes.items() if each >= _SOLE_CAUSE * sum(causes.values())), "")
+
+
+def _has_moved(before: float, after: float) -> bool:
+    return abs(after - before) >= _LEAST_MOVE and rough_percent(before) != rough_percent(after)
+
+
+def _finding(shares: _Amounts, words: dict[str, str], verb: str) -> str:
+    """The loss that moves most; or the largest, if no move is much beside it."""
+    after = list(shares.values())[-1]
+    before = shares.get(TODAY, after)
+    largest = max(_LOSSES, key=after.__getitem__)
+    moves = {line: abs(after[line] - before[line]) for line in _LOSSES if _has_moved(before[line], after[line])}
+    line = max(moves, key=moves.__getitem__) if max(moves.values(), default=0) > after[largest] / 10 else largest
+    if line not in moves and after[line] < _LEAST_SHOWN:
+        return f"{'next to none' if after[line] else 'none'} {verb} wasted"
+    finding = f"{rough_percent(after[line])} {verb} {wording.in_a_sentence(words[line])}"
+    if line not in moves:
+        return finding
+    return f"{finding}, {'up' if after[line] > before[line] else 'down'} from {rough_percent(before[line])}"
+
+
+def _other_size(total: float, longer: float) -> str:
+    if abs(total - 1) < _LEAST_OTHER_SIZE:
+        return ""
+    reasons = [
+        more if ratio > 1 else less
+        for ratio, more, less in [(total / longer, "offers more", "offers less"), (longer, "ends later", "ends sooner")]
+        if abs(ratio - 1) >= _LEAST_OTHER_SIZE / 4
     ]
-    table = pd.DataFrame(rows, columns=["policy", "line", "amount", "label", "share", "meaning"])
-    table["reach"] = _ROOM_FOR_LABELS * table["amount"].max()
-    waste, name = sides["proposal"].drop(list(_NOT_WASTE), errors="ignore"), wording.RESOURCE_NAMES[resource]
-    title = f"{name}: most waste is {waste.idxmax()}"
-    if sides["proposal"]["scheduling"] > waste.max():
-        title = f"{name}: scheduling apart, most waste is {waste.idxmax()}"
-    if waste.sum() <= 0.002 * sides["proposal"].sum():
-        title = f"{name}: {'next to none' if waste.any() else 'none'} is wasted"
-    if (share := sides["proposal"].get("withheld", 0) / sides["proposal"].sum()) > max(
-        waste.max() / sides["proposal"].sum(), 0.002
-    ):
-        title = f"{name}: a quota, ceiling or limit withholds {figures.rough_percent(share)}"
-    return Panel(table, title, UNITS[resource] + (". Pale bars are the baseline." if baseline is not None else ""))
+    return f" The proposal {' and '.join(reasons)}, so its shares sum to {total:.0%}."
+
+
+def _strips(shares: _Amounts, words: dict[str, str]) -> list[dict[str, Any]]:
+    """Each side's whole pool as one bar."""
+    longest, rows = max(sum(side.values()) for side in shares.values()), []
+    for place, (name, side) in enumerate(shares.items()):
+        rows.append({"place": place, "words": name if len(shares) > 1 else "the pool", "ink": MUTED, "shares": []})
+        left = 0.0
+        for line in (line for lines in wording.LINE_GROUPS.values() for line in lines if side[line]):
+            right = left + side[line] / longest
+            piece = {"left": left, "right": right, "colour": wording.LINE_COLOURS[line], "shares": [side[line]]}
+            rows.append({"place": place, "tip": words[line], "share": rough_percent(side[line]), **piece})
+            left = right
+    return rows
+
+
+def _lines(shares: _Amounts, words: dict[str, str]) -> list[dict[str, Any]]:
+    """A heading for each group, over a bar for each of its lines that is not empty."""
+    by_line = {line: [side[line] for side in shares.values()] for line in LINES}
+    longest, rows = max(map(max, by_line.values())), []
+    for group, lines in wording.LINE_GROUPS.items():
+        shown = [line for line in lines if max(by_line[line]) >= _LEAST_SHOWN]
+        if shown:
+            totals = [sum(side[line] for line in lines) for side in shares.values()]
+            rows.append(_row(group, totals, lines[0] in _LOSSES) | {"weight": "bold"})
+        for line in shown:
+            bar = {"line": line, "length": by_line[line][-1] / longest, "colour": wording.LINE_COLOURS[line]}
+            tick = {"tick": by_line[line][0] / longest} if TODAY in shares else {}
+            rows.append(_row(words[line], by_line[line], line in _LOSSES) | bar | tick | {"indent": 8})
+    return [row | {"place": place} for place, row in enumerate(rows, len(shares))]
+
+
+def _row(words: str, shares: list[float], is_a_loss: bool) -> dict[str, Any]:
+    before, after = shares[0], shares[-1]
+    share = " → ".join(map(rough_percent, shares))
+    row = {"words": words, "tip": words, "ink": INK, "shares": shares, "share": share}
+    if not _has_moved(before, after):
+        return row | {"figure": rough_percent(after), "figure_ink": INK}
+    return row | {"figure": share, "figure_ink": (_WORSE if after > before else _BETTER) if is_a_loss else INK}
 
 
 def ledger_chart(resource: str) -> Any:
-    base = alt.Chart(ROWS).encode(
-        x=alt.X("amount:Q", axis=None, scale=alt.Scale(nice=False)),
-        y=alt.Y(
-            "line:N",
-            sort=list(LINES),
-            title=None,
-            axis=alt.Axis(ticks=False, labelPadding=5),
-            scale=alt.Scale(paddingInner=0.16),
+    """Positions are worked out in pixels, so that a repaint has no axis or legend to lay out."""
+
+    def having(field: str) -> Any:
+        return (
+            alt.Chart(ROWS)
+            .transform_filter(f"isValid(datum.{field})")
+            .encode(y=alt.Y("place:O", axis=None), tooltip=tips(tip="title", share="Share", amounts=UNITS[resource]))
+        )
+
+    def along(field: str, left_px: int, right_px: int) -> alt.ExprRef:
+        return alt.ExprRef(f"{left_px} + datum.{field} * (width - {left_px + right_px})")
+
+    colour, weight = alt.ExprRef("datum.colour"), alt.ExprRef("datum.weight || 'normal'")
+    in_strip = {end: along(field, _SIDE_PX, 0) for end, field in (("x", "left"), ("x2", "right"))}
+    text = {"fontSize": 11, "fontWeight": weight}
+    bar: dict[str, Any] = {"x": _WORDS_PX, "color": colour, "height": _ROW_PX - 6, "aria": False}
+    layers = [
+        having("left").mark_bar(**in_strip, color=colour, height=_ROW_PX - 5, aria=False),
+        having("tick").mark_bar(x2=along("tick", _WORDS_PX, _FIGURES_PX), opacity=0.25, **bar),
+        having("length").mark_bar(x2=along("length", _WORDS_PX, _FIGURES_PX), **bar),
+        having("tick").mark_tick(
+            x=along("tick", _WORDS_PX, _FIGURES_PX),
+            orient="vertical",
+            color=INK,
+            size=_ROW_PX - 2,
+            thickness=1.5,
+            aria=False,
         ),
-        yOffset=alt.YOffset("policy:N", sort=_POLICIES),
-        tooltip=["policy:N", "line:N", alt.Tooltip("label:N", title=UNITS[resource]), "share:N", "meaning:N"],
-    )
-    is_proposal = alt.datum.policy == "proposal"
-    colours = palette(wording.LINE_COLOURS)
-    bars = base.mark_bar().encode(
-        color=alt.Color("line:N", scale=colours, legend=None),
-        opacity=alt.condition(is_proposal, alt.value(1), alt.value(0.35)),
-    )
-    labels = base.mark_text(align="left", dx=4, fontSize=10).encode(
-        text="label:N", color=alt.condition(is_proposal, alt.value(INK), alt.value("#737C86"))
-    )
-    room = alt.Chart(ROWS).mark_point(opacity=0, aria=False).encode(x="max(reach):Q")
-    return finished(bars + labels + room, 320)
+        having("words")
+        .mark_text(x=alt.ExprRef("datum.indent || 0"), align="left", color=alt.ExprRef("datum.ink"), **text)
+        .encode(text="words:N"),
+        having("figure")
+        .mark_text(x="width", align="right", color=alt.ExprRef("datum.figure_ink"), **text)
+        .encode(text="figure:N"),
+    ]
+    return finished(alt.layer(*layers), alt.Step(_ROW_PX))

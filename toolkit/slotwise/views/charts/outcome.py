@@ -8,10 +8,11 @@ import pandas as pd
 from slotwise.figures import in_unit, listed
 from slotwise.studies.verify.signs import NEW, OLD
 from slotwise.studies.verify.verify import Verification
-from slotwise.views.charts.panel import BASELINE_COLOUR, INK, POLICY_COLOURS, ROWS, Panel, finished, palette
+from slotwise.views.charts.panel import BASELINE_COLOUR, INK, PROPOSAL_COLOUR, ROWS, Panel, finished, palette, tips
+from slotwise.views.pages.backtest import LABELS
 
 _SOURCES = {"old_policy": "old policy, replayed", "new_policy": "new policy, replayed", "recorded": "recorded"}
-_COLOURS = dict(zip(_SOURCES.values(), (BASELINE_COLOUR, POLICY_COLOURS["proposal"], "#E69F00"), strict=True))
+_COLOURS = dict(zip(_SOURCES.values(), (BASELINE_COLOUR, PROPOSAL_COLOUR, "#E69F00"), strict=True))
 
 
 def outcome_panel(result: Verification) -> Panel:
@@ -21,7 +22,7 @@ def outcome_panel(result: Verification) -> Panel:
         for column, source in _SOURCES.items():
             noise = row["noise"] if column == "recorded" else 0
             ends = [max(row[column] + each, 0) / longest for each in (0, -noise, noise)]
-            rows.append((row["figure"], source, in_unit(row[column], row["unit"]), *ends))
+            rows.append((LABELS[row["figure"]], source, in_unit(row[column], row["unit"]), *ends))
     nearer = [
         f"to the {policy} policy in {listed(figures)}"
         for policy in (NEW, OLD)
@@ -39,11 +40,11 @@ def outcome_panel(result: Verification) -> Panel:
 
 def outcome_chart() -> Any:
     base = alt.Chart(ROWS).encode(
-        y=alt.Y("figure:N", sort=None, title=None, axis=alt.Axis(ticks=False, labelPadding=5)),
+        y=alt.Y("figure:N", sort=None, title=None, axis=alt.Axis(ticks=False, labelPadding=5, labelLimit=240)),
         yOffset=alt.YOffset("source:N", sort=list(_COLOURS)),
-        tooltip=["figure:N", "source:N", alt.Tooltip("label:N", title="value")],
+        tooltip=tips(figure="title", source="From", label="Value"),
     )
-    length = alt.X("length:Q", axis=None, scale=alt.Scale(domain=[0, 1.15], nice=False))
+    length = alt.X("length:Q", axis=None, scale=alt.Scale(domain=[0, 1], range=[0, alt.ExprRef("width - 70")]))
     bars = base.mark_bar().encode(x=length, color=alt.Color("source:N", scale=palette(_COLOURS)))
     noise = base.mark_rule(color=INK).encode(x="low:Q", x2="high:Q")
     labels = base.mark_text(align="left", dx=4, fontSize=10, color=INK).encode(x="high:Q", text="label:N")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from slotwise.figures import counted, rough_percent
 from slotwise.views import wording
-from slotwise.views.charts.panel import BASELINE_COLOUR, ROWS, Panel, aligned_axis, finished, palette
+from slotwise.views.charts.panel import BASELINE_COLOUR, ROWS, Panel, aligned_axis, finished, palette, tips
 
 _BINS_PER_DOUBLING = 4
 _WITHIN, _ABOVE = "within the request", "above the request"
@@ -31,12 +31,16 @@ def usage_panel(jobs: pd.DataFrame) -> Panel:
     )
     ends = np.array([binned.min(axis=None), binned.max(axis=None)])
     diagonal = pd.DataFrame({"request_mib": ends, "peak_mib": ends})
-    title = (
-        f"The median job uses {rough_percent(np.median(peak / request))} of its request, "
-        f"and {rough_percent(np.mean(peak > request))} of the jobs exceed theirs"
+    above = np.mean(peak > request)
+    title = f"The median job uses {rough_percent(np.median(peak / request))} of its request, " + (
+        f"and {rough_percent(above)} of the jobs use more than theirs"
+        if above
+        else "and no job uses more than it asks for"
     )
     return Panel(
-        pd.concat([table, diagonal]), title, f"{counted(len(known), 'job')}. On the line, use equals the request."
+        pd.concat([table, diagonal]),
+        title,
+        f"{counted(len(known), 'job')}. On the line, use equals the request. A larger circle is more jobs.",
     )
 
 
@@ -57,7 +61,7 @@ def usage_chart() -> Any:
         + points.encode(
             size=alt.Size("jobs:Q", scale=alt.Scale(range=[8, 320]), legend=None),
             color=alt.Color("side:N", scale=palette(_COLOURS)),
-            tooltip=[alt.Tooltip(f"{name}:Q", format=",") for name in ("request_mib", "peak_mib", "jobs")],
+            tooltip=tips(request_mib="Request, about MiB|,", peak_mib="Peak, about MiB|,", jobs="Jobs|,"),
         ),
         240,
     )

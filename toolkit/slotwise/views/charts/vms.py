@@ -1,53 +1,48 @@
-"""VMs that fit on a machine of each class, baseline beside proposal."""
+"""VMs that fit on a machine of each class, today beside the proposal."""
 
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
-from slotwise.figures import counted
-from slotwise.views.charts.panel import INK, POLICY_COLOURS, ROWS, Panel, finished, palette
+from slotwise.figures import counted, listed
+from slotwise.views import wording
+from slotwise.views.charts.panel import TODAY, Panel, bar_length, bars_by_side, sides_of, tips
 
 _MAX_CLASSES = 12
-_ROOM_FOR_LABELS = 3.2
 
 
 def vms_panel(baseline: pd.DataFrame | None, proposal: pd.DataFrame, vm_memory_mib: int) -> Panel:
-    """Takes two results of `vms` for one inventory."""
-    shown = proposal["count"].nlargest(_MAX_CLASSES).index.sort_values()
-    sides = {name: side for name, side in zip(POLICY_COLOURS, (baseline, proposal), strict=True) if side is not None}
-    table = pd.concat([side.loc[shown].assign(policy=name) for name, side in sides.items()])
-    table["label"] = [
-        f"{row.vms_that_fit:,}, limited by {row.limited_by}; host keeps {row.host_memory_left_mib:,} MiB"
-        for row in table.itertuples()
+    """Takes results of `vms`. A class may be on one side only."""
+    sides = sides_of(baseline, proposal)
+    rows = pd.concat([pd.DataFrame(side).assign(side=name) for name, side in sides.items()], ignore_index=True)
+    counts = rows.groupby("name", sort=False)["count"].max()
+    shown = counts.index[counts.index.isin(counts.nlargest(_MAX_CLASSES).index)]
+    rows = rows.assign(place=shown.get_indexer(rows["name"])).query("place >= 0")
+    rows["limited_by"] = [
+        listed([wording.LACKED.get(each, each) for each in limits.split(", ")]) for limits in rows["limited_by"]
     ]
-    table["reach"] = _ROOM_FOR_LABELS * max(table["vms_that_fit"].max(), 1)
-    totals = {name: int(side["vms_that_fit"] @ side["count"]) for name, side in sides.items()}
-    title = f"The pool has room for {counted(totals['proposal'], 'VM')} of {vm_memory_mib:,} MiB"
-    title += f" (baseline: {totals['baseline']:,})" if "baseline" in totals else ""
+    rows["label"] = [f"{row.vms_that_fit:,}, limited by {row.limited_by}" for row in rows.itertuples()]
+    title = f"The pool has room for {counted(_in_all(proposal), 'VM')} of {vm_memory_mib:,} MiB"
+    if TODAY in sides:
+        title += f" (today: {_in_all(sides[TODAY]):,})"
     caption = "VMs on one machine. VM_MEMORY is the budget for all of them together."
-    if len(shown) < len(proposal):
-        caption += f" These are {len(shown)} of the {len(proposal):,} classes."
-    return Panel(table, title, caption)
+    if len(shown) < len(counts):
+        caption += f" These are {len(shown)} of the {len(counts):,} classes."
+    return Panel(rows, title, caption)
+
+
+def _in_all(table: pd.DataFrame) -> int:
+    return int(table["vms_that_fit"] @ table["count"])
 
 
 def vms_chart(has_baseline: bool = True) -> Any:
-    base = alt.Chart(ROWS).encode(
-        x=alt.X("vms_that_fit:Q", axis=None, scale=alt.Scale(nice=False)),
-        y=alt.Y("name:N", sort=None, title=None, axis=alt.Axis(ticks=False, labelPadding=5, labelLimit=130)),
-        yOffset=alt.YOffset("policy:N", sort=list(POLICY_COLOURS)),
-        tooltip=[
-            "name:N",
-            "policy:N",
-            "vms_that_fit:Q",
-            "vm_memory_left_mib:Q",
-            "host_memory_left_mib:Q",
-            "limited_by:N",
-        ],
+    tooltip = tips(
+        name="Class",
+        **({"side": "Policy"} if has_baseline else {}),
+        count="Machines|,",
+        vms_that_fit="VMs on each|,",
+        limited_by="Limited by",
+        vm_memory_left_mib="Left of VM_MEMORY, MiB|,",
+        host_memory_left_mib="RAM left for the host, MiB|,",
     )
-    bars = base.mark_bar().encode(
-        color=alt.Color("policy:N", scale=palette(POLICY_COLOURS), legend=alt.Undefined if has_baseline else None)
-    )
-    labels = base.mark_text(align="left", dx=4, fontSize=10, color=INK).encode(text="label:N")
-    room = alt.Chart(ROWS).mark_point(opacity=0, aria=False).encode(x="max(reach):Q")
-    return finished(bars + labels + room, alt.Step(12 if has_baseline else 18))
+    return bars_by_side(bar_length("vms_that_fit", 330), tooltip, has_baseline)

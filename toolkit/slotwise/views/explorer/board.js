@@ -1,4 +1,5 @@
-// Draws each chart once, and from then on only swaps its rows. vegaEmbed comes from the bundle around this file.
+// Embeds each chart when it is first shown, and from then on only swaps its rows.
+// vegaEmbed comes from the bundle around this file.
 
 function element(parent, tag, className) {
   const child = parent.appendChild(document.createElement(tag));
@@ -6,45 +7,55 @@ function element(parent, tag, className) {
   return child;
 }
 
-async function embedPanel(board, name, spec) {
+function addPanel(board, name, spec) {
   const box = element(board, "div", `slotwise-panel slotwise-${name} tex2jax_ignore mathjax_ignore`);
   box.hidden = true;
   const title = element(box, "div", "slotwise-title");
   const caption = element(box, "div", "slotwise-caption");
   const canvas = element(box, "div", "slotwise-chart");
-  const { view, finalize } = await vegaEmbed(canvas, structuredClone(spec), { renderer: "svg", actions: false });
+  let embedded, rows, drawnRows, drawnWidth;
 
-  // Changes go one after another, because Vega cannot take new rows while it draws.
+  async function draw() {
+    const width = box.clientWidth;
+    if (!width || rows === "[]" || (rows === drawnRows && width === drawnWidth)) return;
+    const hasNewRows = rows !== drawnRows;
+    [drawnRows, drawnWidth] = [rows, width];
+    if (!embedded) {
+      const filled = { ...structuredClone(spec), width, datasets: { ...spec.datasets, rows: JSON.parse(rows) } };
+      embedded = await vegaEmbed(canvas, filled, { renderer: "svg", actions: false });
+      return;
+    }
+    if (hasNewRows) embedded.view.data("rows", JSON.parse(rows));
+    await embedded.view.width(width).resize().runAsync();
+  }
+
+  // Vega cannot take new rows while it draws. Each turn draws the latest, so a burst of changes is drawn once.
   let drawing = Promise.resolve();
-  const redraw = (change) => {
-    drawing = drawing.then(() => change().resize().runAsync());
-  };
-  const observer = new ResizeObserver(() => box.clientWidth && redraw(() => view.width(box.clientWidth)));
+  const redraw = () => (drawing = drawing.then(draw).catch(reportError));
+  const observer = new ResizeObserver(redraw);
   observer.observe(box);
 
-  let shownRows;
   return {
     show(panels) {
       const panel = panels[name];
       box.hidden = !panel;
       if (!panel) return;
-      canvas.style.visibility = panel.rows === "[]" ? "hidden" : "";
+      rows = panel.rows;
+      canvas.style.display = rows === "[]" ? "none" : "";
       title.textContent = panel.title;
       caption.textContent = panel.caption;
-      if (panel.rows !== shownRows) redraw(() => view.width(box.clientWidth).data("rows", JSON.parse(panel.rows)));
-      shownRows = panel.rows;
-      return drawing;
+      return redraw();
     },
     close() {
       observer.disconnect();
-      finalize();
+      drawing.then(() => embedded?.finalize());
     },
   };
 }
 
-async function render({ model, el }) {
+function render({ model, el }) {
   const board = element(el, "div", "slotwise-board");
-  const panels = await Promise.all(Object.entries(model.get("specs")).map((entry) => embedPanel(board, ...entry)));
+  const panels = Object.entries(model.get("specs")).map((entry) => addPanel(board, ...entry));
   let pending = 0;
   const show = async () => {
     board.ariaBusy = String(++pending > 0);

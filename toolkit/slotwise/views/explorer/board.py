@@ -23,7 +23,7 @@ def _script() -> str:
 
 
 class Board(anywidget.AnyWidget):
-    _css = STYLE + (_HERE / "explorer.css").read_text(encoding="utf-8")
+    _css = STYLE + "".join((_HERE / name).read_text(encoding="utf-8") for name in ("explorer.css", "board.css"))
     specs = traitlets.Dict().tag(sync=True)
     panels = traitlets.Dict().tag(sync=True)
 
