@@ -46,7 +46,7 @@ def machines(site: Site) -> Iterator[Finding | Untried]:
             for cpus in (2, 8)
         )
         example = f"With 16,384 MiB, all VMs together get {few:,} MiB on 2 cores, and {many:,} on 8."
-        message = "It is one budget for all of a machine's VMs, but it falls as cores are added."
+        message = "VM_MEMORY is one budget for all of a machine's VMs, but this formula divides it by the cores."
         budget = for_all_cores(meant)
         found = found_in(config, "VM_MEMORY", "vm-memory-per-core", message, example, f"Write `VM_MEMORY = {budget}`.")
         instead = replace(found, fix="Write one budget for the whole machine, with no division by its cores.")
@@ -74,14 +74,14 @@ def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding
             config,
             "RESERVED_MEMORY",
             "wrong-units",
-            f"It reserves {reserved_mib:,} MiB.",
+            f"RESERVED_MEMORY is in MiB, so this line reserves {reserved_mib:,} MiB.",
             example,
             IN_MIB,
             severity=WARNING,
         )
     if not ram_mib / UNIT_FACTOR < memory_mib < ram_mib * UNIT_FACTOR:
         yield found_in(
-            config, "MEMORY", "wrong-units", "MEMORY is in MiB, and this is far from the RAM.", example, IN_MIB
+            config, "MEMORY", "wrong-units", "MEMORY is in MiB, and this value is far from the RAM.", example, IN_MIB
         )
     elif memory_mib - reserved_mib > ram_mib:
         # A factor scales with the RAM. A rounding or a fixed figure does not.
@@ -129,11 +129,12 @@ def _slot_types(config: Config) -> Iterator[Finding]:
     for knob in (name for name in config.settings if re.fullmatch(r"SLOT_TYPE_\d+", name)):
         if item := run_together(text := config.description(knob) or "", config.release):
             separator = "line breaks" if "\n" in text else "commas"
-            message = f"Where a slot type has {separator}, only they part its items."
+            message = f"This slot type has {separator}, so HTCondor splits it only there."
             example = (
-                f"{excerpt(item)} is one item: it sets one resource, and a % or / anywhere in it makes that a share."
+                f"{excerpt(item)} is one item, which sets one resource. A % or / anywhere in it makes its amount a "
+                "share."
             )
-            fix = f"Part all its items by {separator}."
+            fix = f"Separate all its items with {separator}."
             yield found_in(config, knob, "slot-type-separators", message, example, fix)
         if item := arithmetic_in(config.description(knob) or ""):
             message = "A slot type is no ClassAd expression: it takes a number, a share or a fraction of the machine."
@@ -193,7 +194,7 @@ def faults(site: Site) -> Iterator[Finding]:
                 kind.config,
                 knob,
                 "unreadable",
-                "HTCondor silently ignores it.",
+                "HTCondor silently ignores this line.",
                 sentence.partition(": ")[2],
                 "Mend the expression.",
             )
@@ -212,4 +213,4 @@ def faults(site: Site) -> Iterator[Finding]:
         code = "layout-does-not-fit" if is_layout else "wrong-units" if has_unit and "MEMORY" in knob else "unreadable"
         fix = IN_MIB if code == "wrong-units" else f"{error.next_step}."
         example = f"{error.cause[0].upper()}{error.cause[1:]}."
-        yield finding(code, knob, error.place, "HTCondor cannot work with this.", example, fix)
+        yield finding(code, knob, error.place, "HTCondor cannot use this line.", example, fix)

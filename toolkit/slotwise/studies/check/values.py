@@ -43,7 +43,7 @@ def _of_flaw(config: Config, name: str, flaw: Flaw) -> Finding | Untried:
         code, fix = "wrong-units", IN_MIB
     # Only where the daemon goes on, and memory is not at stake, can it wait.
     severity = WARNING if flaw.is_readable and flaw.taken_as and not bears_on(name, "memory") else ERROR
-    message, example = f"It takes {allowed_by(knob)}.", f"{excerpt(text)} {flaw.cause}, so {flaw.effect}."
+    message, example = f"The value must be {allowed_by(knob)}.", f"{excerpt(text)} {flaw.cause}, so {flaw.effect}."
     found = found_in(config, name, code, message, example, fix, about="#", severity=severity)
     raw = (config.raw(found.knob, daemon_of(name)) or "").strip()
     meant = as_meant(name, raw, config.release)
