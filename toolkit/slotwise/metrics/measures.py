@@ -19,6 +19,7 @@ class Figure(NamedTuple):
     """1 if more is better, -1 if less is, and 0 if it only explains."""
 
 
+DEMAND_WORDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 WORK, WAIT, KILLS, ABANDONED = "finished_core_hours", "mean_wait_s", "attempts_killed", "abandoned_core_hours"
 NEVER_STARTED = "jobs_never_started"
 FIGURES = {

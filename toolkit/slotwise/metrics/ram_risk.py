@@ -13,6 +13,7 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.figures import amount_range, percent_range, rough_percent
+from slotwise.metrics.measures import DEMAND_WORDS
 from slotwise.metrics.never_started import sentence_on
 from slotwise.metrics.standing import Footing
 from slotwise.model.assumptions import Assumptions
@@ -88,7 +89,7 @@ def _reading(table: pd.DataFrame, low: float, high: float) -> str:
     lost = table[table["demand"] == worst["demand"]][_ENDS].sum()
     return (
         f"Machines would be out of RAM for {percent_range(low, high)} of the time "
-        f"({worst['class']}, {worst['demand']} demand), and the pool would lose "
+        f"({worst['class']}, with {DEMAND_WORDS[worst['demand']]}), and the pool would lose "
         f"{amount_range(lost['lost_low_core_hours'], lost['lost_high_core_hours'])} core-hours to that."
     )
 

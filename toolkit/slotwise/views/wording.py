@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from slotwise.figures import amount, counted, duration, first_few
+from slotwise.metrics.measures import DEMAND_WORDS as DEMAND_WORDS
 from slotwise.simulation.ledger import WASTE_IN_SLOTS
 from slotwise.simulation.run import Run
 from slotwise.studies.sweep import overcommit_factor
@@ -41,7 +42,6 @@ LACKED = {
 }
 WITHHOLDERS = {"quota": "a group's quota", "ceiling": "a user's ceiling", "limit": "a limit on jobs"}
 SIDE_WORDS = {"baseline": "today", "proposal": "proposal"}
-DEMAND_WORDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 
 # Blues are work, warm colours are waste, and greys are quiet. Each reads on a white ground and on a dark one.
 LINE_COLOURS = {
