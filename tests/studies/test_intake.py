@@ -27,7 +27,7 @@ def table(requests, **columns):
 
 
 def intake(its_policy, jobs, baseline=None):
-    result = queued(its_policy, jobs, baseline, sw.Assumptions())
+    result = queued(its_policy.config, jobs, baseline and baseline.config, sw.Assumptions())
     checked_jobs(result.jobs)
     return result
 

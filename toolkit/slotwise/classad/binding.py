@@ -1,6 +1,8 @@
 """Settling what each name in an expression refers to, for one pair of ads."""
 
+from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 
 from slotwise.classad.ad import Ad
 from slotwise.classad.evaluator import value_of
@@ -27,6 +29,8 @@ ABSENT = "absent"
 """The owner of what neither ad can tell: a missing attribute, the clock, chance, a site's map files."""
 
 _MAX_BOUND_DEPTH = MAX_DEPTH + 40
+_LookUps = dict[tuple[int, str], Expr | None]
+"""By side and name, in the order of asking."""
 
 
 def bind(tree: Expr, my: Ad, target: Ad) -> Expr:
@@ -34,13 +38,35 @@ def bind(tree: Expr, my: Ad, target: Ad) -> Expr:
 
     Variables in the ads stay. Binding a bound tree changes nothing, so an ad may hold one.
     """
+    if isinstance(tree, Literal | Variable):
+        return tree
+    binder, earlier = _Binder(my, target), _latest_bindings(tree)
+    for looked_up, bound in tuple(earlier):
+        if binder.would_find(looked_up):
+            return bound
     try:
-        bound = _Binder(my, target).bound(tree, 0)
+        bound = binder.bound(tree, 0)
     except RecursionError:
         raise too_deep() from None
     if depth(bound) > _MAX_BOUND_DEPTH:
         raise too_deep()
+    if not binder.read_whole_ads:
+        earlier.appendleft((binder.looked_up, bound))
     return bound
+
+
+@lru_cache(maxsize=20_000)
+def _latest_bindings(_tree: Expr) -> deque[tuple[_LookUps, Expr]]:
+    """Most pairs of ads agree on the few attributes that one tree reads."""
+    return deque(maxlen=8)
+
+
+@lru_cache(maxsize=50_000)
+def _is_bound(tree: Expr) -> bool:
+    if not isinstance(tree, Apply):
+        return isinstance(tree, Literal | Variable)
+    is_plain = tree.name not in SCOPE_READERS and not reads_the_outside(tree.name, len(tree.operands))
+    return tree.name == CLOSURE or (is_plain and all(map(_is_bound, tree.operands)))
 
 
 def _parsed(text: object) -> Expr:
@@ -55,9 +81,14 @@ class _Binder:
         self.ads = my, target
         self.done: dict[tuple[int, Expr], Expr] = {}
         self.open: set[tuple[int, str]] = set()
+        self.looked_up: _LookUps = {}
+        self.read_whole_ads = False
+
+    def would_find(self, looked_up: _LookUps) -> bool:
+        return all(self.ads[side].get(name) is found for (side, name), found in looked_up.items())
 
     def bound(self, tree: Expr, side: int) -> Expr:
-        if isinstance(tree, Literal | Variable):
+        if _is_bound(tree):
             return tree
         if (side, tree) not in self.done:
             if isinstance(tree, Attribute):
@@ -69,8 +100,6 @@ class _Binder:
         return self.done[side, tree]
 
     def _applied(self, tree: Apply, side: int) -> Expr:
-        if tree.name == CLOSURE:
-            return tree
         if reads_the_outside(tree.name, len(tree.operands)):
             return Variable(ABSENT, f"{tree.name}()")
         if tree.name == "eval" and len(tree.operands) == 1:
@@ -88,20 +117,23 @@ class _Binder:
     def _definition(self, attribute: Attribute, side: int) -> Expr:
         name = attribute.name.lower()
         searched = {"my": [side], "target": [1 - side], "": [side, 1 - side]}[attribute.scope]
-        home = next((candidate for candidate in searched if name in self.ads[candidate]), None)
-        if home is None:
+        for home in searched:
+            found = self.looked_up[home, name] = self.ads[home].get(name)
+            if found is not None:
+                break
+        else:
             return self._closed(attribute, side) if name in AD_NAMES else Variable(ABSENT, attribute.name)
         key = home, name
         if key in self.open:
             return ERROR_LITERAL
         self.open.add(key)
-        definition = self.bound(self.ads[home][name], home)
+        definition = self.bound(found, home)
         self.open.remove(key)
         return definition
 
     def _closed(self, tree: Expr, side: int) -> Expr:
         """For a tree whose names are settled only as it runs: the tree, with as much of the ads as it may read."""
-        ads = self.ads[side], self.ads[1 - side]
+        ads, self.read_whole_ads = (self.ads[side], self.ads[1 - side]), True
         reached = list(self._reached(tree))
         names = {name.lower() for node in reached if (name := _name_read(node))}
         defined = {name.lower() for node in reached if isinstance(node, Record) for name, _ in node.fields}

@@ -66,6 +66,8 @@ class Assembler:
         self._operands: dict[int, tuple[int, ...]] = {}
         self._tables: list[Array] = [np.zeros((1, 2), np.int64)]
         self._cell_count = 1
+        self._row_keys: dict[frozenset[Variable], int] = {frozenset(): 0}
+        self._column_keys = dict(self._row_keys)
         self._code: list[tuple[int, ...]] = []
         self._programs: dict[tuple[Expr, ...], Program] = {}
 
@@ -92,8 +94,8 @@ class Assembler:
             np.array(self._code, vm.INSTRUCTION),
             np.array(self._registers, vm.REGISTER),
             np.concatenate(self._tables),
-            self._rows.key_matrix(),
-            self._columns.key_matrix(),
+            self._rows.key_matrix(self._row_keys),
+            self._columns.key_matrix(self._column_keys),
         )
 
     def _required_register(self, tree: Expr) -> int:
@@ -119,7 +121,7 @@ class Assembler:
 
     def _new_register(self, tree: Expr) -> int | None:
         read = variables(tree)
-        if not self._changes(tree) and not any(v in self._rows.columns or v in self._columns.columns for v in read):
+        if not self._changes(tree) and not (self._rows.ours(read) or self._columns.ours(read)):
             value = tagged(value_of(tree))
             return None if value is None else self._constant(value)
         for side in (self._rows, self._columns):
@@ -217,11 +219,13 @@ class Assembler:
     def _table(self, read: frozenset[Variable], cells: Array) -> int:
         if len(cells) and (cells == cells[0]).all():
             return self._constant((int(cells[0, 0]), int(cells[0, 1])))
-        offset, width = self._cell_count, int(self._columns.keys(read).max(initial=0)) + 1
+        offset, width = self._cell_count, max(self._columns.distinct_count(read), 1)
         self._tables.append(cells)
         self._cell_count += len(cells)
         tag = int(cells[0, 0]) if len(cells) and (cells[:, 0] == cells[0, 0]).all() else None
-        return self._instruction(Op.LOAD, tag, offset, self._rows.key_set(read), self._columns.key_set(read), width)
+        row_keys = self._row_keys.setdefault(self._rows.ours(read), len(self._row_keys))
+        column_keys = self._column_keys.setdefault(self._columns.ours(read), len(self._column_keys))
+        return self._instruction(Op.LOAD, tag, offset, row_keys, column_keys, width)
 
     def _constant(self, value: Tagged) -> int:
         self._registers.append(value)

@@ -1,6 +1,6 @@
 """The attributes that stay fixed while compiled code runs, held as columns of a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,50 +61,56 @@ class Columns:
 
     def __init__(self, length: int, columns: Mapping[Variable, pd.Series]) -> None:
         self.length, self.columns = length, columns
-        self.key_sets: dict[frozenset[Variable], int] = {}
-        self._groups: list[tuple[Array, Array]] = []
-        self.key_set(frozenset())
+        self._groups: dict[frozenset[Variable], tuple[Array, Array]] = {}
+        self._distinct: dict[frozenset[Variable], list[dict[Variable, Value]]] = {}
+        self._numbers: dict[Variable, Array] = {}
+        self._variables = frozenset(columns)
 
-    def key_set(self, variables: frozenset[Variable]) -> int:
-        """The number of the grouping of rows by those of the variables that are ours."""
-        ours = frozenset(variable for variable in variables if variable in self.columns)
-        if ours not in self.key_sets:
-            self.key_sets[ours] = len(self._groups)
-            self._groups.append(groups(self.length, [self._comparable(variable) for variable in ours]))
-        return self.key_sets[ours]
+    def ours(self, variables: frozenset[Variable]) -> frozenset[Variable]:
+        return variables & self._variables
 
     def keys(self, variables: frozenset[Variable]) -> Array:
         """For each row, a number that it shares with the rows that agree on the variables."""
-        return self._groups[self.key_set(variables)][0]
+        return self._grouped(variables)[0]
 
     def distinct_count(self, variables: frozenset[Variable]) -> int:
-        return len(self._groups[self.key_set(variables)][1])
+        return len(self._grouped(variables)[1])
 
-    def key_matrix(self) -> Array:
-        matrix = np.zeros((len(self._groups), self.length), np.int32)  # Pages that stay zero take no memory.
-        for row, (keys, firsts) in zip(matrix, self._groups, strict=True):
-            if len(firsts) > 1:
-                row[:] = keys
+    def key_matrix(self, key_sets: Collection[frozenset[Variable]]) -> Array:
+        matrix = np.zeros((len(key_sets), self.length), np.int32)  # Pages that stay zero take no memory.
+        for row, variables in zip(matrix, key_sets, strict=True):
+            if self.distinct_count(variables) > 1:
+                row[:] = self.keys(variables)
         return matrix
 
     def distinct(self, variables: frozenset[Variable]) -> list[dict[Variable, Value]]:
         """The values of the variables, once for each key."""
-        rows = self._groups[self.key_set(variables)][1]
-        ours = [variable for variable in variables if variable in self.columns]
-        cells = [[_value(cell) for cell in self.columns[variable].iloc[rows].tolist()] for variable in ours]
-        return [dict(zip(ours, values, strict=True)) for values in zip(*cells, strict=True)] if ours else [{}]
+        if (ours := self.ours(variables)) not in self._distinct:
+            rows = self._grouped(ours)[1]
+            cells = [[_value(cell) for cell in self.columns[each].array.take(rows).tolist()] for each in ours]
+            found = [dict(zip(ours, values, strict=True)) for values in zip(*cells, strict=True)]
+            self._distinct[ours] = found if ours else [{}]
+        return self._distinct[ours]
 
     def is_numeric(self, variable: Variable) -> bool:
         return self.columns[variable].dtype.kind in "biuf"
 
     def distinct_numbers(self, variable: Variable) -> Array:
         """A numeric column in tagged form, once for each key."""
-        values = self.columns[variable].iloc[self._groups[self.key_set(frozenset([variable]))][1]]
-        if values.dtype.kind == "f":
-            tag, bits = vm.REAL, values.to_numpy(np.float64, na_value=0).view(np.int64)
-        else:
-            tag, bits = vm.BOOLEAN if values.dtype.kind == "b" else vm.INTEGER, values.to_numpy(np.int64, na_value=0)
-        return np.column_stack([np.where(values.isna(), vm.UNDEFINED, tag), bits])
+        if variable not in self._numbers:
+            values = self.columns[variable].array.take(self._grouped(frozenset([variable]))[1])
+            if values.dtype.kind == "f":
+                tag, bits = vm.REAL, values.to_numpy(np.float64, na_value=0).view(np.int64)
+            else:
+                tag = vm.BOOLEAN if values.dtype.kind == "b" else vm.INTEGER
+                bits = values.to_numpy(np.int64, na_value=0)
+            self._numbers[variable] = np.column_stack([np.where(values.isna(), vm.UNDEFINED, tag), bits])
+        return self._numbers[variable]
+
+    def _grouped(self, variables: frozenset[Variable]) -> tuple[Array, Array]:
+        if (ours := self.ours(variables)) not in self._groups:
+            self._groups[ours] = groups(self.length, [self._comparable(variable) for variable in ours])
+        return self._groups[ours]
 
     def _comparable(self, variable: Variable) -> pd.Series:
         column = self.columns[variable]

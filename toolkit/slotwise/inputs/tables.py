@@ -207,11 +207,11 @@ def attributes_of(
     table: pd.DataFrame, native: dict[str, Column], unless_given: Mapping[str, Any], always: Mapping[str, Any]
 ) -> pd.DataFrame:
     """A table's ClassAd attributes, together with those that Slotwise works out. Names match in any letter case."""
-    given = {name: table[name] for name in table if name not in native}
-    columns = {
-        name.lower(): (name, cells) for source in (unless_given, given, always) for name, cells in source.items()
-    }
-    return pd.DataFrame(dict(columns.values()), copy=False)
+    overruled = {*map(str.lower, always)}
+    given = [name for name in table.columns.tolist() if name not in native and name.lower() not in overruled]
+    known = {*map(str.lower, given), *overruled}
+    worked_out = {name: cells for name, cells in unless_given.items() if name.lower() not in known} | dict(always)
+    return pd.concat([table[given], pd.DataFrame(worked_out, table.index, copy=False)], axis="columns")
 
 
 def _in_order(table: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:

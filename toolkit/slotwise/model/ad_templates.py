@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,15 @@ from slotwise.classad.tree import Apply, Attribute, Expr, Literal, Variable, nod
 from slotwise.classad.vm import Array
 from slotwise.inputs.tables import EXPRESSION_SUFFIX
 from slotwise.model.assumptions import Assumptions
+from slotwise.model.memo import Memo
 from slotwise.model.pool import Pool
 from slotwise.model.submitted import (
     JOB_POLICY,
+    Lines,
     Submitted,
+    distinct_lines,
     job_attributes,
-    submitted,
+    submitted_as,
     submitted_image_kib,
     whole_if_gappy,
     whole_numbers,
@@ -50,46 +53,61 @@ class Side(Generic[_Form]):
     """Whether some expression calls a function such as eval, to which a literal is more than its value."""
 
 
-@dataclass(frozen=True)
 class _Attributes:
-    """A table's attributes, by lower-case name."""
+    """A table's attributes. `values` and `expressions` give the names of their columns by lower-case name."""
 
-    owner: str
-    values: dict[str, pd.Series]
-    expressions: dict[str, pd.Series]
+    def __init__(self, owner: str, table: pd.DataFrame) -> None:
+        self.owner, self.table, columns = owner, table, table.columns.tolist()
+        self.values = {name.lower(): name for name in columns if not name.endswith(EXPRESSION_SUFFIX)}
+        texts = (name for name in columns if name.endswith(EXPRESSION_SUFFIX))
+        self.expressions = {name.removesuffix(EXPRESSION_SUFFIX).lower(): name for name in texts}
+        self.names = frozenset([*self.values, *self.expressions])
+        self._names_behind: dict[str, frozenset[str]] = {}
 
-    @classmethod
-    def of(cls, owner: str, table: pd.DataFrame) -> "_Attributes":
-        values = {name.lower(): table[name] for name in table if not name.endswith(EXPRESSION_SUFFIX)}
-        texts = {name[: -len(EXPRESSION_SUFFIX)].lower(): table[name] for name in table if name.lower() not in values}
-        return cls(owner, values, texts)
+    def names_behind(self, name: str) -> frozenset[str]:
+        """Those in an attribute's expressions."""
+        if name in self.expressions and name not in self._names_behind:
+            self._names_behind[name] = _names_in_all(map(parse, self.table[self.expressions[name]].dropna().unique()))
+        return self._names_behind.get(name, frozenset())
 
-    def names(self) -> set[str]:
-        return {*self.values, *self.expressions}
+    def columns(self, read: frozenset[str]) -> dict[Variable, pd.Series]:
+        return {self._variable(name): whole_if_gappy(self._cells(name)) for name in read & self.values.keys()}
 
-    def columns(self, read: set[str]) -> dict[Variable, pd.Series]:
-        return {self._variable(name): whole_if_gappy(self.values[name]) for name in read & set(self.values)}
-
-    def distinctions(self, read: set[str], other: "_Attributes") -> list[pd.Series]:
+    def distinctions(self, read: frozenset[str], others: frozenset[str]) -> list[pd.Series]:
         """What sets forms apart: an expression's text, and a gap through which a name falls to the other ad."""
-        gaps = [self.values[name].isna() for name in read & set(self.values) & other.names()]
-        return [self.expressions[name] for name in read & set(self.expressions)] + gaps
+        gaps = [self._cells(name).isna() for name in read & others & self.values.keys()]
+        return [self.table[self.expressions[name]] for name in read & self.expressions.keys()] + gaps
 
-    def ads(self, rows: Array, read: set[str], other: "_Attributes") -> list[tuple[tuple[str, Expr], ...]]:
-        ads: list[list[tuple[str, Expr]]] = [[] for _ in rows]
-        for name in sorted(read & self.names()):
-            texts = self.expressions[name].iloc[rows].tolist() if name in self.expressions else [None] * len(rows)
-            has_value = np.full(len(rows), name not in other.names())
-            if name in self.values:
-                has_value |= self.values[name].iloc[rows].notna().to_numpy()
-            variable = self._variable(name)
-            for ad, text, is_variable in zip(ads, texts, has_value.tolist(), strict=True):
-                if isinstance(text, str) or is_variable:
-                    ad.append((name, parse(text) if isinstance(text, str) else variable))
-        return list(map(tuple, ads))
+    def ads(self, rows: Array, read: frozenset[str], others: frozenset[str]) -> list[tuple[tuple[str, Expr], ...]]:
+        entries: list[list[tuple[str, Expr] | None]] = []
+        for name in sorted(read):
+            of_value = name, self._variable(name)
+            has_value = np.full(len(rows), name not in others)
+            if name in self.values and name in others:
+                has_value = self._cells(name).notna().to_numpy()[rows]
+            own: list[tuple[str, Expr] | None] = [
+                of_value if is_variable else None for is_variable in has_value.tolist()
+            ]
+            if name in self.expressions:
+                texts = self.table[self.expressions[name]].array.take(rows).tolist()
+                of_text = {text: (name, parse(text)) for text in set(texts) if isinstance(text, str)}
+                own = [of_text.get(text, entry) for text, entry in zip(texts, own, strict=True)]
+            entries.append(own)
+        return [tuple(filter(None, ad)) for ad in zip(*entries, [None] * len(rows), strict=True)]
+
+    def _cells(self, name: str) -> pd.Series:
+        return self.table[self.values[name]]
 
     def _variable(self, name: str) -> Variable:
-        return Variable(self.owner, str((self.values | self.expressions)[name].name))
+        return Variable(self.owner, self.expressions.get(name) or self.values[name])
+
+
+class _PlainForms(NamedTuple):
+    """The jobs' forms, so far without attributes."""
+
+    forms: list[JobForm]
+    form_of_row: Array
+    read: frozenset[str]
 
 
 @lru_cache(maxsize=50_000)
@@ -105,51 +123,73 @@ def _names_in(tree: Expr) -> frozenset[str]:
     return frozenset(found)
 
 
+def _names_in_all(trees: Iterable[Expr]) -> frozenset[str]:
+    return frozenset().union(*map(_names_in, set(trees)))
+
+
 def describe(
-    config: Config, pool: Pool, jobs: pd.DataFrame, assumptions: Assumptions, also_read: Iterable[Expr] = ()
+    config: Config,
+    pool: Pool,
+    jobs: pd.DataFrame,
+    assumptions: Assumptions,
+    also_read: Iterable[Expr] = (),
+    memo: Memo | None = None,
 ) -> tuple[Side[JobForm], Side[SlotForm]]:
     """The jobs and slots as the rules see them. `config` is that of the submit and central machines."""
-    job_side = _Attributes.of(var.JOB, job_attributes(config, jobs))
-    slot_side = _Attributes.of(var.SLOT, pool.slot_attributes)
-    kind_of_job, kinds = submitted(config, jobs)
-    plain_forms = [_job_form(kind) for kind in kinds]
+    memo = memo or Memo()
+    of_jobs, of_slots = memo(_attributes_of_jobs, config, jobs), _Attributes(var.SLOT, pool.slot_attributes)
+    plain = memo(_plain_forms, config, memo(distinct_lines, jobs))
     trees = [config.tree(f"NEGOTIATOR_{when}_JOB_RANK") for when in ("PRE", "POST")]
     trees += [*periodic.system_trees(config), *defrag.trees(config), *map(Attribute, ("TotalMemory", *JOB_POLICY))]
     trees += [tree for startd in pool.startds for tree in startd.trees()]
-    trees += [tree for form in plain_forms for tree in (form.request, form.requirements, form.rank, form.retry)]
-    read = _names_read(filter(None, [*trees, *also_read]), (job_side, slot_side))
-
-    # Texts that differ may still give one form, as a recorded Requirements and a plain one do.
-    form_of_kind = pd.factorize(pd.Series(plain_forms, dtype=object))[0]
-    job_forms, first_jobs = groups(len(jobs), [form_of_kind[kind_of_job], *job_side.distinctions(read, slot_side)])
-    slot_forms, first_slots = groups(len(pool.slots), [pool.slots["startd"], *slot_side.distinctions(read, job_side)])
-    job_ads, slot_ads = job_side.ads(first_jobs, read, slot_side), slot_side.ads(first_slots, read, job_side)
-    plain = [plain_forms[kind] for kind in kind_of_job[first_jobs]]
-    startds = [pool.startds[number] for number in pool.slots["startd"].to_numpy()[first_slots]]
+    read = new = plain.read | _names_in_all(filter(None, [*trees, *also_read]))
+    while new := frozenset().union(*(side.names_behind(name) for side in (of_jobs, of_slots) for name in new)) - read:
+        read |= new
+    own, shared = read & of_jobs.names, read & of_jobs.names & of_slots.names
+    reads_source_text = _SOURCE_TEXT in read
     return (
-        Side(
-            [replace(form, attributes=ad) for form, ad in zip(plain, job_ads, strict=True)],
-            job_forms,
-            Columns(len(jobs), job_side.columns(read) | _request_columns(jobs, assumptions)),
-            _SOURCE_TEXT in read,
-        ),
-        Side(
-            list(map(SlotForm, startds, slot_ads)),
-            slot_forms,
-            Columns(len(pool.slots), slot_side.columns(read)),
-            _SOURCE_TEXT in read,
-        ),
+        memo(_job_side, jobs, of_jobs, plain, own, shared, reads_source_text, assumptions),
+        _slot_side(pool, of_slots, read & of_slots.names, shared, reads_source_text),
     )
 
 
-def _names_read(trees: Iterable[Expr], sides: tuple[_Attributes, ...]) -> set[str]:
-    """The names in the trees, and in the attributes that those lead to."""
-    read: set[str] = set()
-    while new := set().union(*map(_names_in, set(trees))) - read:
-        read |= new
-        texts = [side.expressions[name] for side in sides for name in new & set(side.expressions)]
-        trees = [parse(text) for column in texts for text in column.dropna().unique()]
-    return read
+def _attributes_of_jobs(config: Config, jobs: pd.DataFrame) -> _Attributes:
+    return _Attributes(var.JOB, job_attributes(config, jobs))
+
+
+def _plain_forms(config: Config, lines: Lines) -> _PlainForms:
+    # Texts that differ may still give one form, as a recorded Requirements and a plain one do.
+    numbers: dict[JobForm, int] = {}
+    form_of_kind = [numbers.setdefault(_job_form(submitted_as(config, each)), len(numbers)) for each in lines.distinct]
+    trees = (tree for form in numbers for tree in (form.request, form.requirements, form.rank, form.retry))
+    return _PlainForms(list(numbers), np.array(form_of_kind)[lines.of_job], _names_in_all(trees))
+
+
+def _job_side(
+    jobs: pd.DataFrame,
+    attributes: _Attributes,
+    plain: _PlainForms,
+    read: frozenset[str],
+    shared: frozenset[str],
+    reads_source_text: bool,
+    assumptions: Assumptions,
+) -> Side[JobForm]:
+    """Slots have the `shared` attributes too."""
+    form_of_row, firsts = groups(len(jobs), [plain.form_of_row, *attributes.distinctions(read, shared)])
+    ads, numbers = attributes.ads(firsts, read, shared), plain.form_of_row[firsts].tolist()
+    forms = [replace(plain.forms[number], attributes=ad) for number, ad in zip(numbers, ads, strict=True)]
+    columns = Columns(len(jobs), attributes.columns(read) | _request_columns(jobs, assumptions))
+    return Side(forms, form_of_row, columns, reads_source_text)
+
+
+def _slot_side(
+    pool: Pool, attributes: _Attributes, read: frozenset[str], shared: frozenset[str], reads_source_text: bool
+) -> Side[SlotForm]:
+    startd_of_slot = pool.slots["startd"].to_numpy()
+    form_of_row, firsts = groups(len(pool.slots), [startd_of_slot, *attributes.distinctions(read, shared)])
+    startds = [pool.startds[number] for number in startd_of_slot[firsts]]
+    forms = list(map(SlotForm, startds, attributes.ads(firsts, read, shared)))
+    return Side(forms, form_of_row, Columns(len(pool.slots), attributes.columns(read)), reads_source_text)
 
 
 def _job_form(kind: Submitted) -> JobForm:

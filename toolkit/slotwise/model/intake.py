@@ -26,7 +26,6 @@ from slotwise.model.queued_accounting import (
 )
 from slotwise.model.submitted import column_named
 from slotwise.policy.config import Config
-from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
 from slotwise.rules.attributes import UNIVERSES
 from slotwise.rules.schedd.admission import Admission, SubmitRequirement, read_submit_requirements
@@ -57,12 +56,11 @@ class Intake:
     """Marks the jobs that asked for one core, and got more in the schedd. Their Requirements do not test cores."""
 
 
-def queued(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None, assumptions: Assumptions) -> Intake:
+def queued(config: Config, jobs: pd.DataFrame, earlier: Config | None, assumptions: Assumptions) -> Intake:
     """`jobs` is a checked table, in which default users ask for nothing.
 
-    With no baseline the jobs stand as submitted. Otherwise they have been through the baseline's intake already.
+    The jobs have been through the intake of the baseline's `earlier` config. With none they stand as submitted.
     """
-    config, earlier = policy.config, None if baseline is None else baseline.config
     used_default = asked_for_nothing(jobs).to_numpy()
     jobs = jobs if earlier is None else _without_additions(jobs, earlier, config)
     (transforms, ignored_transforms), (rules, ignored_rules) = read_transforms(config), read_submit_requirements(config)
@@ -203,7 +201,7 @@ def _site_sizes(config: Config) -> dict[tuple[str, bool], Expr]:
     plain, asking = submitted_ad(config, {}).ad, submitted_ad(config, _ASKED).ad
     forced = {(name, True): asking[name] for name in _ASKED if asking[name] != _ASKED[name]}
     # A table always has cores, and its forms have the default for memory. The stock disk needs the input files.
-    has_disk = "JOB_DEFAULT_REQUESTDISK" in config.settings and isinstance(plain.get("requestdisk"), Literal)
+    has_disk = config.is_set("JOB_DEFAULT_REQUESTDISK", SUBMIT) and isinstance(plain.get("requestdisk"), Literal)
     names = ("requestgpus", "requestdisk") if has_disk else ("requestgpus",)
     return {(name, False): plain[name] for name in names if name in plain} | forced
 

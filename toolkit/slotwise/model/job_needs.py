@@ -28,7 +28,7 @@ def is_advisable(jobs: pd.DataFrame) -> Array:
 
 def job_needs(policy: Policy, jobs: pd.DataFrame, assumptions: Assumptions) -> pd.DataFrame:
     """For each row of a checked table. `need_mib` is the peak, or a guess above one that is only a lower bound."""
-    in_queue = queued(policy, jobs, policy if "recorded_start_s" in jobs else None, assumptions).jobs
+    in_queue = queued(policy.config, jobs, policy.config if "recorded_start_s" in jobs else None, assumptions).jobs
     ads = QueueAds(policy.config, in_queue, assumptions.image_size_kib)
     places, requests_mib = ads.each(np.ones(len(jobs), bool), _first_request_mib)
     kinds, written = submitted(policy.config, in_queue)

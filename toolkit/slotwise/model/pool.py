@@ -145,7 +145,7 @@ def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None =
     plans: dict[Any, _Plan] = {}
     startds: dict[Startd, int] = {}
     plan_of_host, memberships, slot_count = [], [], 0
-    rows = classes.to_dict("records")
+    rows = classes.filter(["name", "disk_kib", *LAID_OUT_BY]).to_dict("records")
     kinds = [(_hardware(row), row.get("cpus_are_advertised"), row.get("DetectedCpus")) for row in rows]
     recorded = [tuple(str(row.get(name)) for name in _RECORDED_LAYOUT) for row in rows]
     has_config, configured, unlike_ads = _config_test(baseline or policy), [], []
@@ -302,7 +302,7 @@ def _plan(
             hardware = hardware._replace(disk_kib=hardware.disk_kib + 1024 * consulted[0].integer("RESERVED_DISK"))
         layout = lay_out(config, hardware)
         types = dict.fromkeys((slot.slot_type, slot.partitionable) for slot in layout.slots)
-        numbers = {key: startds.setdefault(config.read_once(read_startd, *key), len(startds)) for key in types}
+        numbers = {key: startds.setdefault(read_startd(config, *key), len(startds)) for key in types}
     except InputError as error:
         raise error.within(f"on {row['name']}") from None
     plan = layout, [numbers[slot.slot_type, slot.partitionable] for slot in layout.slots]

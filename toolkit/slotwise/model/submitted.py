@@ -47,8 +47,20 @@ class Submitted(NamedTuple):
     universe: Universe
 
 
+class Lines(NamedTuple):
+    """What the users' submit files say, but for their numbers."""
+
+    of_job: Array
+    distinct: list[dict[str, Any]]
+
+
 def submitted(config: Config, jobs: pd.DataFrame) -> tuple[Array, list[Submitted]]:
     """For each row of a checked table, its place in the list."""
+    lines = distinct_lines(jobs)
+    return lines.of_job, [submitted_as(config, each) for each in lines.distinct]
+
+
+def distinct_lines(jobs: pd.DataFrame) -> Lines:
     spellings = {name.lower(): name for name in jobs}
     read = (*JOB_EXPRESSIONS, AS_QUEUED, _INCREASE, _MAXIMUM, "jobuniverse", "jobvmtype")
     cells = {name: jobs[spellings[name]] for name in read if name in spellings}
@@ -57,11 +69,10 @@ def submitted(config: Config, jobs: pd.DataFrame) -> tuple[Array, list[Submitted
         cells["first_mib"] = jobs["request_memory_mib"].where(cells[_INCREASE].notna())
     kinds, first_rows = groups(len(jobs), list(cells.values()))
     rows = zip(*(column.iloc[first_rows].tolist() for column in cells.values()), strict=True)
-    given = ({name: cell for name, cell in zip(cells, row, strict=True) if pd.notna(cell)} for row in rows)
-    return kinds, [_submitted(config, row) for row in given]
+    return Lines(kinds, [{name: cell for name, cell in zip(cells, row, strict=True) if pd.notna(cell)} for row in rows])
 
 
-def _submitted(config: Config, row: Mapping[str, Any]) -> Submitted:
+def submitted_as(config: Config, row: Mapping[str, Any]) -> Submitted:
     number = UNIVERSES["vm"] if row["is_vm"] else row.get("jobuniverse", UNIVERSES["vanilla"])
     universe = Universe(number if row["is_vm"] or number != UNIVERSES["vm"] else 0, str(row.get("jobvmtype", "")))
     line = row.get("request_memory_expr")

@@ -111,6 +111,11 @@ class Config:
         name = canonical(name)
         return self._decided(name, self._view(daemon or daemon_of(name), name)[0].raw(name))
 
+    def is_set(self, name: str, daemon: str) -> bool:
+        """Whether some line sets it for that daemon."""
+        table = self.table(daemon)
+        return table.setting(name, table.prefixes) is not None
+
     def place(self, name: str, daemon: str | None = None) -> Place:
         name = canonical(name)
         table = self._view(daemon or daemon_of(name), name)[0]

@@ -1,7 +1,8 @@
 """The knobs that govern one type of slot, as syntax trees."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import FALSE, TRUE, UNDEFINED_LITERAL, Attribute, Expr, Literal, apply, if_then_else
@@ -65,13 +66,33 @@ class Startd:
 
 
 def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
-    def own(knob: str) -> str:
-        specific = f"SLOT_TYPE_{slot_type}_{knob}"
-        return specific if config.text(specific, "STARTD") else knob
+    """`config` is on a machine. What most often reads its hardware is read apart, so that machines share the rest."""
+    start, advertised = config.read_once(_start, slot_type), config.read_once(_advertised, slot_type)
+    return replace(config.read_once(_other_knobs, slot_type, partitionable), start=start, advertised=advertised)
 
-    def tree(knob: str, if_unset: Expr = UNDEFINED_LITERAL) -> Expr:
-        return config.tree(own(knob), "STARTD") or if_unset
 
+def _own(config: Config, slot_type: int, knob: str) -> str:
+    specific = f"SLOT_TYPE_{slot_type}_{knob}"
+    return specific if config.text(specific, "STARTD") else knob
+
+
+def _own_tree(config: Config, slot_type: int, knob: str, if_unset: Expr = UNDEFINED_LITERAL) -> Expr:
+    return config.tree(_own(config, slot_type, knob), "STARTD") or if_unset
+
+
+def _start(config: Config, slot_type: int) -> Expr:
+    return with_clauses(config, slot_type, _own_tree(config, slot_type, "START", TRUE))
+
+
+def _advertised(config: Config, slot_type: int) -> tuple[tuple[str, Expr], ...]:
+    names = _listed(config, "STARTD_ATTRS", "STARTD_EXPRS", f"SLOT_TYPE_{slot_type}_STARTD_ATTRS")
+    are_set = (name for name in names if config.text(_own(config, slot_type, name), "STARTD"))
+    advertised = {name.lower(): _own_tree(config, slot_type, name) for name in are_set}
+    return tuple((_of_the_hypervisor(config) | _with_single_slots(config, names, advertised)).items())
+
+
+def _other_knobs(config: Config, slot_type: int, partitionable: bool) -> Startd:
+    own, tree = partial(_own, config, slot_type), partial(_own_tree, config, slot_type)
     modify, ignored = [], []
     for request in MODIFIED_REQUESTS:
         knob = own(f"MODIFY_REQUEST_EXPR_{request.upper()}")
@@ -81,16 +102,14 @@ def read_startd(config: Config, slot_type: int, partitionable: bool) -> Startd:
         except InputError as error:
             modify.append(UNDEFINED_LITERAL)
             ignored.append(f"HTCondor silently ignores {knob}, and so does this result: {error}")
-    names = _listed(config, "STARTD_ATTRS", "STARTD_EXPRS", f"SLOT_TYPE_{slot_type}_STARTD_ATTRS")
-    advertised = {name.lower(): tree(name) for name in names if config.text(own(name), "STARTD")}
     consumes = partitionable and config.boolean(own("CONSUMPTION_POLICY"))
     consumption = (tree(f"CONSUMPTION_{request.removeprefix('Request').upper()}") for request in MODIFIED_REQUESTS)
     eviction = {knob.lower(): tree(knob) for knob in EVICTION_KNOBS}
     return Startd(
         release=config.release,
         partitionable=partitionable,
-        advertised=tuple((_of_the_hypervisor(config) | _with_single_slots(config, names, advertised)).items()),
-        start=with_clauses(config, slot_type, tree("START", TRUE)),
+        advertised=(),
+        start=TRUE,
         modify=tuple(modify),
         must_modify=config.boolean("MUST_MODIFY_REQUEST_EXPRS"),
         consumption=tuple(consumption) if consumes else (),

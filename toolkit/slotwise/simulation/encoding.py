@@ -10,13 +10,14 @@ from slotwise.classad.vm import Array
 from slotwise.engine import state
 from slotwise.engine.driver import Problem
 from slotwise.model.ad_templates import Side
+from slotwise.model.assumptions import Assumptions
 from slotwise.model.intake import Intake
+from slotwise.model.killed_runs import with_replayed_runtimes
 from slotwise.model.pool import Pool
 from slotwise.model.stays import Stays
 from slotwise.model.submitters import job_priorities
 from slotwise.rules import attributes as var
 from slotwise.rules.ads import JobForm, SlotForm
-from slotwise.simulation.lanes import lanes_of
 from slotwise.simulation.programs import Programs
 from slotwise.simulation.sharing import Shares
 
@@ -25,20 +26,12 @@ _SAME_MOMENT_S = 2
 
 
 def encode(
-    pool: Pool,
-    intake: Intake,
-    job_side: Side[JobForm],
-    slot_side: Side[SlotForm],
-    programs: Programs,
-    shares: Shares,
-    may_lack_cores: Array,
+    pool: Pool, slot_side: Side[SlotForm], programs: Programs, shares: Shares, jobs: state.JobColumns, lanes: Array
 ) -> Problem:
-    lanes, lane_of_job = lanes_of(intake.jobs, job_side, programs.traits, shares.members, may_lack_cores)
     slots, machines = _slot_records(pool, slot_side), _machine_records(pool)
     told_apart = frozenset().union(*(traits.matching_reads | traits.request_reads for traits in programs.traits))
     kinds = [slots["form"], slot_side.columns.keys(told_apart), *slots["size"].T]
     spells = _spells(machines[slots["machine"]], *groups(len(slots), kinds))
-    jobs = _job_columns(intake, job_side, lane_of_job, machines["until_s"])
     return Problem(programs.image, programs.table, jobs, lanes, shares.users, shares.sharing, slots, spells, machines)
 
 
@@ -56,15 +49,20 @@ def _spells(hosts: Array, kind_of_slot: Array, first_slots: Array) -> Array:
     return spells[np.argsort(-spells["until_s"], kind="stable")]
 
 
-def _evicted_after_s(jobs: pd.DataFrame, departures_s: Array) -> Array:
+def departures_s(pool: Pool) -> list[float]:
+    """The moments at which machines leave, in order."""
+    return list(np.unique(Stays.of(pool).until_s))
+
+
+def _evicted_after_s(jobs: pd.DataFrame, leaving_s: list[float]) -> Array:
     """A recorded eviction that came as a machine left is not repeated: that machine evicts what runs there instead."""
     if "evicted_after_s" not in jobs:
         return np.array([np.inf])
     after_s = jobs["evicted_after_s"].fillna(np.inf).to_numpy()
     if "recorded_start_s" not in jobs:
         return after_s
-    evicted_s, departures_s = jobs["recorded_start_s"].to_numpy() + after_s, np.sort(departures_s)
-    before, after = (departures_s.searchsorted(evicted_s + slack_s) for slack_s in (-_SAME_MOMENT_S, _SAME_MOMENT_S))
+    evicted_s = jobs["recorded_start_s"].to_numpy() + after_s
+    before, after = (np.searchsorted(leaving_s, evicted_s + slack_s) for slack_s in (-_SAME_MOMENT_S, _SAME_MOMENT_S))
     return np.where(before < after, np.inf, after_s)
 
 
@@ -77,15 +75,17 @@ def needed_peak_mib(jobs: pd.DataFrame) -> Array:
     return np.where(jobs["peak_is_lower_bound"], np.fmax(peak, slot_mib.to_numpy() + 1), peak)
 
 
-def _job_columns(intake: Intake, side: Side[JobForm], lane_of_job: Array, departures_s: Array) -> state.JobColumns:
-    jobs, precedence = intake.jobs, np.zeros(1, np.int64)
+def encode_jobs(
+    intake: Intake, side: Side[JobForm], lane_of_job: Array, leaving_s: list[float], assumptions: Assumptions
+) -> state.JobColumns:
+    jobs, precedence = with_replayed_runtimes(intake.jobs, assumptions), np.zeros(1, np.int64)
     if (priorities := job_priorities(jobs)) is not None:
         precedence = np.unique(-priorities, return_inverse=True)[1] if np.ptp(priorities) else precedence
     disk_kib = side.columns.columns[var.REQUEST_DISK]
     return state.JobColumns(
         submit_s=column(jobs["submit_s"]),
         runtime_s=column(jobs["runtime_s"]),
-        evicted_after_s=column(_evicted_after_s(jobs, departures_s)),
+        evicted_after_s=column(_evicted_after_s(jobs, leaving_s)),
         peak_mib=column(needed_peak_mib(jobs)),
         request_mib=column(jobs["request_memory_mib"]),
         disk_kib=column(disk_kib if "request_disk_kib" in jobs else disk_kib[:1], np.int64),

@@ -1,6 +1,7 @@
 """Sorting jobs into lanes: one user's jobs that matching tells apart only by their size."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,10 +31,15 @@ _REQUEST = frozenset([var.REQUEST_MEMORY])
 _SETTLED = Variable(var.JOB, "a test that the lane settles")
 
 
+class Lanes(NamedTuple):
+    records: Array
+    of_job: Array
+
+
 def lanes_of(
-    jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits], members: Membership, may_lack_cores: Array
-) -> tuple[Array, Array]:
-    """The lanes, and each job's. Where matching reads what a job has been through, those that have run get another."""
+    jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits], members: Membership, may_lack_cores: Array | None
+) -> Lanes:
+    """Where matching reads what a job has been through, those that have run get another lane."""
     reads = frozenset().union(
         *(each.matching_reads | (frozenset() if each.alike else each.request_reads) for each in traits)
     )
@@ -47,7 +53,7 @@ def lanes_of(
     # In real histories every job has a disk request of its own, and a lane for each would be slow.
     is_banded = disk_keys.max() >= _MAX_DISK_SIZES and var.REQUEST_DISK not in reads
     keys += [np.log2(np.maximum(disk_kib, 1)).astype(np.int64) if is_banded else disk_keys, side.form_of_row]
-    if may_lack_cores.any():
+    if may_lack_cores is not None:
         keys.append(may_lack_cores.astype(np.int64))
     request_keys, reads_size = _request_keys(jobs, side, traits)
     keys += request_keys
@@ -61,7 +67,9 @@ def lanes_of(
     lanes["limit_text"], lanes["schedd"] = members.limit_text[lanes["cohort"]], members.schedd[lanes["cohort"]]
     for resource, request in _NEEDS.items():
         lanes["needs"][:, resource] = side.columns.columns[request].array.take(rows).to_numpy(np.int64, na_value=0)
-    lanes["least_cpus"] = np.where(may_lack_cores[rows], 1, lanes["needs"][:, state.CPUS])
+    lanes["least_cpus"] = lanes["needs"][:, state.CPUS]
+    if may_lack_cores is not None:
+        lanes["least_cpus"][may_lack_cores[rows]] = 1
     lanes["needs"][:, state.VM_COUNT] = lanes["needs"][:, state.VM_MEMORY] > 0
     least_kib, most_kib = disk_kib[first_jobs[first_lanes]], disk_kib[first_jobs[first_lanes]]
     if is_banded:
@@ -76,7 +84,7 @@ def lanes_of(
     fresh = slice(len(first_jobs))
     lanes["alike"][fresh], lanes["kind"][fresh] = True, first_lanes[kind_of_lane]
     lanes["requeue_lane"][with_twin] = len(first_jobs) + np.arange(len(with_twin))
-    return lanes, lane_of_job
+    return Lanes(lanes, lane_of_job)
 
 
 def _request_keys(jobs: pd.DataFrame, side: Side[JobForm], traits: list[FormTraits]) -> tuple[list[Array], Array]:

@@ -1,6 +1,7 @@
 """The rules for each pair of a job form and a slot form, compiled for the engine."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -99,22 +100,10 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], te
     table = np.zeros((len(jobs.forms), len(slots.forms), len(Rule)), PROGRAM)
     traits = [FormTraits(size_binds=_size_binds(form, slots.forms)) for form in jobs.forms]
     negotiator_ranks: list[set[tuple[Expr, Expr]]] = [set() for _ in slots.forms]
-    lacking: set[str] = set()
     for row, (job_form, its_traits) in enumerate(zip(jobs.forms, traits, strict=True)):
         for column, slot_form in enumerate(slots.forms):
             rules = compiler.rules(job_form, slot_form, its_traits.size_binds)
-            for rule, trees in rules.items():
-                program = compiler.assembler.program(*trees)
-                results = (*program.results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
-                flags = bool(program.reads), not _SELDOM_READ.isdisjoint(program.reads), var.NOW_S in program.reads
-                table[row, column, rule] = (
-                    program.start,
-                    program.stop,
-                    results,
-                    *flags,
-                    flags[-1] and _stays_true(trees[0]),
-                )
-                lacking.update(name for tree in trees for name in matching.lacking(tree))
+            table[row, column, list(rules)] = list(map(compiler.record, rules.values()))
             before, own, after = rules[Rule.RANK]
             negotiator_ranks[column].add((before, after))
             its_traits.ranks_slots |= bool(variables(own))
@@ -138,7 +127,7 @@ def compile_rules(config: Config, jobs: Side[JobForm], slots: Side[SlotForm], te
         compiler.periodic,
         compiler.defrag,
         compiler.notes(),
-        frozenset(lacking | compiler.taken_as_true),
+        frozenset(compiler.lacking | compiler.taken_as_true),
         frozenset(compiler.taken_as_true),
     )
 
@@ -160,6 +149,7 @@ def _integers(config: Config, jobs: Side[JobForm]) -> set[Variable]:
     return {*var.CHANGING[:6], var.STARTS, var.RETRIES, *[var.REQUEST_MEMORY] * are_whole}
 
 
+@lru_cache(maxsize=1000)
 def _stays_true(rule: Expr) -> bool:
     """Whether it is certain that a rule which acts at one moment would act at any later one, as a time limit does."""
     match rule:
@@ -182,6 +172,8 @@ def _size_binds(form: JobForm, slot_forms: list[SlotForm]) -> bool:
     leaves_it_to_the_slot = SLOT_HOLDS_REQUEST not in terms("&&", form.requirements)
     if leaves_it_to_the_slot and not all(matching.slot_checks_memory(slot.startd) for slot in slot_forms):
         return False
+    if isinstance(form.request, Literal | Variable):
+        return not _reads(form.request, var.SLOT)
     job = job_ad(form, None)
     return not any(_reads(bind(form.request, job, slot_ad(slot)), var.SLOT) for slot in slot_forms)
 
@@ -191,7 +183,9 @@ class _Compiler:
         self._left_to_engine = matching.SIZE_CLAUSES - {_ENOUGH_CORES} if tests_cores else matching.SIZE_CLAUSES
         self.config, self.assembler = config, assembler
         self.periodic, self.defrag = Periodic(config), read_defrag(config)
+        self.lacking: set[str] = set()
         self.taken_as_true: set[str] = set()
+        self._records: dict[tuple[Expr, ...], tuple[object, ...]] = {}
         self._assumed: dict[str, None] = {}
         self._apart_from_matching: dict[tuple[JobForm, SlotForm, bool], tuple[Placement, _Rules]] = {}
         self._undefined: dict[str, set[str]] = {}
@@ -214,6 +208,16 @@ class _Compiler:
             Rule.REUSE: (all_of(*reuse),),
             Rule.CARVE: with_requirements(slot_form, job, form.requirements, Carving(*rules[Rule.CARVE])),
         }
+
+    def record(self, trees: tuple[Expr, ...]) -> tuple[object, ...]:
+        """One rule, compiled, with the fields of PROGRAM."""
+        if trees not in self._records:
+            start, stop, results, changing = self.assembler.program(*trees)
+            flags = bool(changing), not _SELDOM_READ.isdisjoint(changing), var.NOW_S in changing
+            results = (*results, *[0] * MAX_RESULTS)[:MAX_RESULTS]
+            self._records[trees] = start, stop, results, *flags, flags[-1] and _stays_true(trees[0])
+            self.lacking.update(name for tree in trees for name in matching.lacking(tree))
+        return self._records[trees]
 
     def _other_rules(self, form: JobForm, slot_form: SlotForm, size_binds: bool) -> tuple[Placement, _Rules]:
         startd, request = slot_form.startd, self._request(form, slot_form)

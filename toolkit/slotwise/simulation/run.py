@@ -84,7 +84,7 @@ class Run(Result):
     @property
     def queued_jobs(self) -> pd.DataFrame:
         """The jobs table as the schedd holds it, after its transforms."""
-        return self._intake.jobs
+        return self._intake.jobs.copy()  # Later replays share it.
 
     @cached_property
     def attempts(self) -> pd.DataFrame:

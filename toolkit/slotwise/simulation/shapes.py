@@ -15,6 +15,7 @@ from slotwise.classad.tree import Apply, Expr, Literal, Variable
 from slotwise.classad.values import Scalar
 from slotwise.model.ad_templates import Side
 from slotwise.rules.ads import JobForm, SlotForm
+from slotwise.rules.attributes import JOB
 from slotwise.rules.startd import Startd
 
 _Form = TypeVar("_Form", JobForm, SlotForm)
@@ -28,7 +29,7 @@ def merged(side: Side[_Form], owner: str) -> Side[_Form]:
     """The same ads in fewer forms. What told the forms apart is in columns."""
     if len(side.forms) == 1 or side.reads_source_text:
         return side
-    parts = [_taken_apart(form) for form in side.forms]
+    parts = list(map(_job_taken_apart if owner == JOB else _taken_apart, side.forms))
     trees: dict[_Place, set[Expr]] = defaultdict(set)
     for _, own_trees in parts:
         for place, tree in own_trees:
@@ -55,9 +56,8 @@ def merged(side: Side[_Form], owner: str) -> Side[_Form]:
     )
 
 
-@lru_cache(maxsize=50_000)
 def _taken_apart(form: JobForm | SlotForm) -> tuple[object, list[tuple[_Place, Expr]]]:
-    """The form without its trees, and those trees. Most forms are the same from one policy to the next."""
+    """The form without its trees, and those trees."""
     trees: list[tuple[_Place, Expr]] = []
 
     def taken(place: _Place, tree: Expr) -> Expr:
@@ -65,6 +65,10 @@ def _taken_apart(form: JobForm | SlotForm) -> tuple[object, list[tuple[_Place, E
         return _TAKEN
 
     return _with_trees(form, "", taken), trees
+
+
+_job_taken_apart = lru_cache(maxsize=20_000)(_taken_apart)
+"""Most jobs' forms are the same from one policy to the next."""
 
 
 def _with_trees(part: Any, place: _Place, changed: Callable[[_Place, Expr], Expr]) -> Any:

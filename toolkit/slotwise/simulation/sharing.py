@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from slotwise.classad.binding import ABSENT
 from slotwise.classad.bytecode import Assembler
@@ -39,12 +40,11 @@ class Shares(NamedTuple):
     """What the groups' sort keys and the jobs' demand read, and do not get."""
 
 
-def encode_shares(config: Config, submitters: Submitters, cpus: Array) -> Shares:
-    """`cpus` is by job."""
+def encode_shares(config: Config, submitters: Submitters, jobs: pd.DataFrame) -> Shares:
     tree, users = submitters.tree, np.zeros(len(submitters.table), accounts.USER)
     for field in ("priority", "factor", "ceiling", "group"):
         users[field] = submitters.table[field]
-    cohorts, counters, takes, members = _cohorts(config, submitters, users, cpus)
+    cohorts, counters, takes, members = _cohorts(config, submitters, users, jobs["cpus"].to_numpy())
     terms, records = np.zeros(1, accounts.TERMS), _group_records(tree, users)
     terms["considers_preemption"] = config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION")
     terms["has_barriers"] = len(records) > 1 or len(takes) > 0 or np.isfinite(users["ceiling"]).any()

@@ -12,13 +12,12 @@ from slotwise.engine.state import SETTINGS, Fate
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
 from slotwise.inputs.notes import notes_of
-from slotwise.inputs.tables import checked_jobs
 from slotwise.model.ad_templates import describe
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.caveats import caveats
 from slotwise.model.default_users import find_default_users, without_requests
 from slotwise.model.intake import Intake, queued
-from slotwise.model.killed_runs import with_replayed_runtimes
+from slotwise.model.memo import checked_with_memo
 from slotwise.model.pool import Pool, build_pool
 from slotwise.model.stays import Stays
 from slotwise.model.submitters import Submitters, submitters_of
@@ -29,7 +28,8 @@ from slotwise.results import Inputs
 from slotwise.rules.attributes import JOB, SLOT
 from slotwise.rules.matching import slot_checks_memory
 from slotwise.simulation.demand import DEMANDS, Window
-from slotwise.simulation.encoding import encode
+from slotwise.simulation.encoding import departures_s, encode, encode_jobs
+from slotwise.simulation.lanes import lanes_of
 from slotwise.simulation.programs import Programs, compile_rules
 from slotwise.simulation.run import Run
 from slotwise.simulation.shapes import merged
@@ -79,7 +79,7 @@ def prepare(
     raise_if_stopped()
     inputs = Inputs.of(policy, pool.classes, jobs if isinstance(jobs, pd.DataFrame) else None, baseline=baseline)
     inputs = inputs.called_with(presume_default=presume_default, assumptions=assumptions)
-    assumptions, jobs = assumptions or Assumptions(), checked_jobs(jobs)
+    assumptions, (jobs, memo) = assumptions or Assumptions(), checked_with_memo(jobs)
     if not pool.slots["cpus"].any():
         raise InputError(f"the policy leaves the pool no usable slot. {pool.notes[0][:-1]}", "Mend the slot layout")
     config, notes = (
@@ -88,24 +88,20 @@ def prepare(
     )
     baseline = baseline or (policy if "recorded_start_s" in jobs else None)
     if baseline:
-        users = find_default_users(jobs, baseline)
-        jobs = without_requests(jobs, users.certain | (users.presumed & presume_default))
-        if presume_default and users.presumed.any():
-            notes.append(
-                f"Taken to have used the default: {counted(users.presumed.sum(), 'job')} that asked for exactly "
-                f"{users.number_mib:,} MiB."
-            )
+        jobs, presumed = memo(_as_submitted, jobs, baseline, presume_default)
+        notes += presumed
 
-    intake = queued(policy, jobs, baseline, assumptions)
-    job_side, slot_side = describe(config, pool, intake.jobs, assumptions)
-    job_side, slot_side = merged(job_side, JOB), merged(slot_side, SLOT)
+    intake = memo(queued, config, jobs, baseline.config if baseline else None, assumptions)
+    job_side, slot_side = describe(config, pool, intake.jobs, assumptions, memo=memo)
+    job_side, slot_side = memo(merged, job_side, JOB), merged(slot_side, SLOT)
     # An older static slot tests no request of its own accord.
-    may_lack_cores = intake.gained_cores & (not all(map(slot_checks_memory, pool.startds)))
-    programs = compile_rules(config, job_side, slot_side, bool(may_lack_cores.any()))
-    submitters = submitters_of(config, intake.jobs)
-    shares = encode_shares(config, submitters, intake.jobs["cpus"].to_numpy())
-    as_replayed = replace(intake, jobs=with_replayed_runtimes(intake.jobs, assumptions))
-    problem = encode(pool, as_replayed, job_side, slot_side, programs, shares, may_lack_cores)
+    may_lack_cores = intake.gained_cores if not all(map(slot_checks_memory, pool.startds)) else None
+    programs = compile_rules(config, job_side, slot_side, may_lack_cores is not None and bool(may_lack_cores.any()))
+    submitters = memo(submitters_of, config, intake.jobs)
+    shares = memo(encode_shares, config, submitters, intake.jobs)
+    lanes = memo(lanes_of, intake.jobs, job_side, programs.traits, shares.members, may_lack_cores)
+    job_columns = memo(encode_jobs, intake, job_side, lanes.of_job, departures_s(pool), assumptions)
+    problem = encode(pool, slot_side, programs, shares, job_columns, lanes.records)
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs), *submitters.notes]
     settings = _settings(config, assumptions, programs, problem)
     return Simulation(
@@ -122,6 +118,17 @@ def prepare(
         programs.lacking | intake.lacking | shares.lacking,
         programs.taken_as_true,
     )
+
+
+def _as_submitted(jobs: pd.DataFrame, baseline: Policy, presume_default: bool) -> tuple[pd.DataFrame, list[str]]:
+    """The jobs without the requests that the baseline's default gave them, and a note on those that are presumed."""
+    users, notes = find_default_users(jobs, baseline), []
+    if presume_default and users.presumed.any():
+        notes.append(
+            f"Taken to have used the default: {counted(users.presumed.sum(), 'job')} that asked for exactly "
+            f"{users.number_mib:,} MiB."
+        )
+    return without_requests(jobs, users.certain | (users.presumed & presume_default)), notes
 
 
 def _settings(config: Config, assumptions: Assumptions, programs: Programs, problem: Problem) -> Array:

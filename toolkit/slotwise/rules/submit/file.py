@@ -111,8 +111,7 @@ class _Queue(NamedTuple):
 
 def stated(config: Config, name: str) -> str | None:
     """What the access point finds out for itself, such as its ARCH, if a line or a dump tells it."""
-    table = config.table(SUBMIT)
-    return config.text(name, SUBMIT) if table.setting(name, table.prefixes) else None
+    return config.text(name, SUBMIT) if config.is_set(name, SUBMIT) else None
 
 
 def read_submit_file(

@@ -1,6 +1,7 @@
 """What condor_submit and the schedd make of a job's memory: its request, its retries and its recorded usage."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from slotwise.classad.evaluator import value_of
@@ -181,11 +182,15 @@ def rounded_by_schedd(config: Config, attribute: str, raw: Expr) -> Expr:
     setting = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]+)?)\s*%|([0-9])", text.strip())
     if not setting:
         raise InputError(f"{knob} = {excerpt(text)} is not understood", "Write 25%, or a digit", config.place(knob))
-    step: Expr = Literal(10 ** int(setting[2] or 0))
-    if setting[1]:
+    return _rounded(raw, setting[1], int(setting[2] or 0), config.release.round_exact_multiples_up)
+
+
+@lru_cache(maxsize=1000)
+def _rounded(raw: Expr, percent: str | None, digits: int, raises_multiples: bool) -> Expr:
+    step: Expr = Literal(10**digits)
+    if percent:
         limits = Apply("{}", tuple(Literal(5 * 10**power) for power in range(12)))
         magnitude = apply("/", apply("quantize", apply("+", raw, Literal(1)), limits), Literal(5))
-        step = apply("/", apply("*", magnitude, Literal(float(setting[1]))), Literal(100))
-    goes_past = config.release.round_exact_multiples_up and int(setting[2] or 0) > 0
-    least = apply("+", raw, Literal(1)) if goes_past else raw
+        step = apply("/", apply("*", magnitude, Literal(float(percent))), Literal(100))
+    least = apply("+", raw, Literal(1)) if raises_multiples and digits else raw
     return if_then_else(apply("isundefined", raw), raw, apply("int", apply("quantize", least, step)))

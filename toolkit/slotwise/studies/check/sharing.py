@@ -42,7 +42,7 @@ def _as_charged(site: Site) -> pd.DataFrame | None:
     if jobs is None or not (site_accounting(config) or touch_accounting(read_transforms(config)[0])):
         return jobs
     baseline = site.baseline or (site.policy if "recorded_start_s" in jobs else None)
-    jobs = queued(site.policy, jobs, baseline, Assumptions()).jobs
+    jobs = queued(site.policy.config, jobs, baseline.config if baseline else None, Assumptions()).jobs
     if ASSIGNED_SUBMITTER not in jobs:
         return jobs
     return jobs.assign(group=group_and_user(submitter_names(jobs), jobs["user"])[0])
