@@ -74,6 +74,8 @@ class Formula(Result):
     submit_file: ReadFile | None = None
     inventory: pd.DataFrame | None = None
     """The table whose first row is the machine, if the command was given one."""
+    baseline: Policy | None = None
+    """The policy under which the machine's slot ads were saved."""
 
     def on(self, machine: Any) -> "Formula":
         """Fill in the hardware.
@@ -185,6 +187,33 @@ class Formula(Result):
         >>> slot.same_as(by_hand).verdict
         'proved'
         """
+        first, second = (each._built(Open.ALL)[1] for each in self._beside(other))
+        same = apply("||", apply("=?=", first, second), holds(apply("==", first, second)))
+        return prove("the two are the same", same, {"this": first, "the other": second}, time_limit_s)
+
+    def starts_all_of(self, other: "Formula | Policy", time_limit_s: float = TIME_LIMIT_S) -> Proof:
+        """Whether every job that gets a slot under the other formula gets one under this.
+
+        Args:
+            other: a Formula, or a Policy whose formula of this name is meant.
+            time_limit_s: how long the solver may search.
+
+        Returns:
+            A Proof.
+
+        >>> import slotwise as sw
+        >>> stock = sw.Policy(release="25.7")
+        >>> slot = sw.formula(stock.updated(RESERVED_MEMORY=1000), "slot").on({"cpus": 8, "ram_mib": 16000})
+        >>> slot.starts_all_of(stock).counterexample["RequestMemory"]
+        15001
+        """
+        ours, theirs = (each._size(Open.ALL) for each in self._beside(other))
+        shut_out = all_of(apply("isundefined", ours), apply("!", apply("isundefined", theirs)))
+        shown = {"this": ours, "the other": theirs}
+        return prove("every job that starts under the other starts under this", _never(shut_out), shown, time_limit_s)
+
+    def _beside(self, other: "Formula | Policy") -> tuple["Formula", "Formula"]:
+        """One that has no machine takes the other's."""
         other = replace(self, policy=other) if isinstance(other, Policy) else other
         if not isinstance(other, Formula):
             raise InputError(f"{excerpt(other)} is not a formula", "Make one with formula(policy, knob)")
@@ -192,9 +221,7 @@ class Formula(Result):
             each.on(one.machine) if one.machine and not each.machine else each
             for each, one in ((self, other), (other, self))
         )
-        first, second = ours._built(Open.ALL)[1], theirs._built(Open.ALL)[1]
-        same = apply("||", apply("=?=", first, second), holds(apply("==", first, second)))
-        return prove("the two are the same", same, {"this": first, "the other": second}, time_limit_s)
+        return ours, theirs
 
     def never_below_request(self, time_limit_s: float = TIME_LIMIT_S) -> Proof:
         """Whether a slot is never smaller than what the user asked for.
@@ -241,6 +268,27 @@ class Formula(Result):
         # A request that gets no slot may stand between the two.
         falls = all_of(apply("isundefined", following), apply("<", later, size))
         return prove(claim, _never(falls), {"the slot": size, f"that for {FURTHER.name} more": later}, time_limit_s)
+
+    def wastes_at_most(self, mib: int, time_limit_s: float = TIME_LIMIT_S) -> Proof:
+        """Whether a slot never exceeds its request by more than so much.
+
+        Args:
+            mib: the most that may be added.
+            time_limit_s: how long the solver may search.
+
+        Returns:
+            A Proof.
+
+        >>> import slotwise as sw
+        >>> slot = sw.formula(sw.Policy(release="25.7"), "slot")
+        >>> slot.wastes_at_most(126).counterexample
+        {'RequestMemory': 1}
+        """
+        if not isinstance(mib, int | np.integer):
+            raise InputError(f"{excerpt(mib)} is no amount of memory", "Give a whole number of MiB")
+        size, claim = self._size(Open.ALL), f"a slot is never more than {mib:,} MiB above its request"
+        too_much = apply(">", apply("-", size, REQUEST), Literal(int(mib)))
+        return prove(claim, _never(too_much), {"the slot": size}, time_limit_s)
 
     def worst_waste(self, up_to_mib: int | None = None, time_limit_s: float = TIME_LIMIT_S) -> Any:
         """The most by which a slot exceeds its request.
@@ -332,7 +380,7 @@ class Formula(Result):
         classes = [*self.policy.machine_classes, *([] if self.policy.execute_classes else ["machine"])]
         by_trees: dict[tuple[Expr, Expr], str] = {}
         for name in classes[:1] if self.machine and "name" in self.machine else classes:
-            stage = SymbolicMachine(self.policy, self.machine, name)
+            stage = SymbolicMachine(self.policy, self.machine, name, self.baseline)
             if self.name in QUANTITIES:
                 way = self._way(stage, opened)
                 trees = (QUANTITIES[self.name].tree(way) if is_kept else way.slot(is_kept),) * 2
@@ -358,7 +406,8 @@ class Formula(Result):
         if self.name not in QUANTITIES:
             return reduced(for_reading(self._trees[0]), {})
         has_cores = self.machine and self.name == "slot"
-        cores = SymbolicMachine(self.policy, self.machine).pool.slots["cpus"].sum() if has_cores else 0
+        stage = SymbolicMachine(self.policy, self.machine, baseline=self.baseline)
+        cores = stage.pool.slots["cpus"].sum() if has_cores else 0
         return pruned(self._trees[0], int(cores))
 
     def _size(self, opened: Open = Open.READ, is_kept: bool = True) -> Expr:

@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
+from sympy.printing.latex import LatexPrinter
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import number_type
@@ -22,6 +24,8 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "-": lambda left, right: left - right,
 }
 _MAX_SHOWN_RUNGS = 8
+_IN_SYMPY = threading.Lock()
+"""The explorer typesets on several threads, and SymPy is not safe on two at once."""
 _TEX_SPELLINGS = {"<": r"\lt ", ">": r"\gt ", "^": r"\wedge ", "~": r"\sim "} | {sign: f"\\{sign}" for sign in "_%&{}"}
 
 
@@ -39,22 +43,58 @@ def to_sympy(tree: Expr) -> Any:
     return sympy.Symbol(unparse(tree))
 
 
-def typeset(tree: Expr) -> str:
-    """LaTeX for the tree."""
+def typeset(tree: Expr, spelled: Mapping[str, str | int] | None = None) -> str:
+    """LaTeX for the tree. `spelled` has words or numbers to print for its symbols, and nothing is then worked out."""
     if sum(1 for _ in nodes(tree)) > MAX_NODES:
         return r"\text{(too long to typeset)}"
     try:
-        return _latex(to_sympy(tree))
+        with _IN_SYMPY:
+            return _latex(to_sympy(tree), spelled or {})
     except (ArithmeticError, AttributeError, NotImplementedError, RecursionError, TypeError, ValueError):
         return _upright(unparse(tree))  # SymPy cannot build or print some nested cases.
 
 
-def _latex(expression: Any) -> str:
-    names = {symbol: _upright(symbol.name) for symbol in expression.free_symbols}
+class _Printer(LatexPrinter):
+    """SymPy brackets every term that has a remainder somewhere in it, and not the remainder's own operands."""
+
+    def _needs_add_brackets(self, term: Any) -> bool:
+        return isinstance(term, sympy.Mod) or bool(term.is_Add or term.is_Relational)
+
+    def _needs_mul_brackets(self, term: Any, first: bool = False, last: bool = False) -> bool:
+        is_enclosed = isinstance(term, sympy.floor | sympy.ceiling | trunc | sympy.Min | sympy.Max | sympy.Piecewise)
+        return not is_enclosed and bool(super()._needs_mul_brackets(term, first, last))
+
+    def _print_Mod(self, remainder: Any) -> str:
+        parts = (self._print(each) if each.is_Atom else self._add_parens(self._print(each)) for each in remainder.args)
+        return r" \bmod ".join(parts)
+
+
+class _PlainPrinter(_Printer):
+    """For arithmetic in which nothing is below zero, so that rounding toward zero is rounding down."""
+
+    def _as_ordered_terms(self, total: Any, order: Any = None) -> list[Any]:
+        return sorted(super()._as_ordered_terms(total, order), key=lambda term: term.could_extract_minus_sign())
+
+    def _print_trunc(self, rounded: Any, exp: str | None = None) -> str:
+        return str(self._print_floor(rounded, exp))
+
+    def _print_Integer(self, number: Any) -> str:
+        return _spelling(int(number))
+
+
+def _spelling(word: str | int) -> str:
+    return _upright(word) if isinstance(word, str) else f"{word:,}".replace(",", "{,}")
+
+
+def _latex(expression: Any, spelled: Mapping[str, str | int]) -> str:
+    names = {symbol: _spelling(spelled.get(symbol.name, symbol.name)) for symbol in expression.free_symbols}
+    settings = {"symbol_names": names, "mul_symbol": "dot", "full_prec": False, "max": 20}
+    if spelled:
+        return str(_PlainPrinter(settings | {"mul_symbol": "times"}).doprint(expression))
     # Cases repeat their subject on every line, so it gets a letter.
     repeated = [symbol for symbol in names if expression.has(sympy.Piecewise) and expression.count(symbol) > 2]
     letters = dict(zip(sorted(repeated, key=str), "xyz", strict=False))
-    lines = [sympy.latex(expression, symbol_names=names | letters, mul_symbol="dot", full_prec=False, max=20)]
+    lines = [_Printer(settings | {"symbol_names": names | letters}).doprint(expression)]
     lines += [f"{letter} = {names[symbol]}" for symbol, letter in letters.items()]
     return r"\begin{array}{l}" + r"\\".join(lines) + r"\end{array}" if letters else lines[0]
 

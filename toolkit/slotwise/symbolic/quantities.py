@@ -56,7 +56,7 @@ def _filled(text: str, **parts: Expr) -> Expr:
     return over_symbols(parse(text), {name.lower(): part for name, part in parts.items()}, {})
 
 
-def _jobs_per_machine(way: Way) -> Expr:
+def jobs_per_machine(way: Way) -> Expr:
     if way.job.universe.is_vm:
         raise InputError("VMs also share the machine's VM_MEMORY, which this count leaves out", "Use vms")
     counts = [(kind.number, _jobs_per_slot(way, kind)) for kind in way.stage.slot_kinds]
@@ -123,7 +123,7 @@ def _one_by_one(way: Way, kind: SlotKind, placement: Placement) -> Expr | None:
     return Literal(count) if starts == FALSE else None
 
 
-def _like_jobs(way: Way) -> dict[str, Expr]:
+def like_jobs(way: Way) -> dict[str, Expr]:
     """The cores and the memory that each job takes of the largest slot, if it has room."""
     kind = way.stage.slot_kinds[-1]
     placement = way.placed(kind)
@@ -142,15 +142,20 @@ def _ram(stage: SymbolicMachine) -> Expr:
 
 
 def _stranded_cores(way: Way) -> Expr:
-    parts = _like_jobs(way)
+    return cores_left_by(way, jobs_per_machine(way), _cores(way.stage))
+
+
+def cores_left_by(way: Way, jobs: Expr, cores: Expr) -> Expr:
+    """Those that would have taken more jobs."""
+    parts = like_jobs(way)
     # Once rounded cores no longer fit, more jobs may start with the cores that they asked for.
     text = "C * (Cores / C - Jobs)" if pruned(parts["C"]) == REQUEST_CPUS else "C * max({Cores / C - Jobs, 0})"
-    return _filled(text, Cores=_cores(way.stage), Jobs=_jobs_per_machine(way), **parts)
+    return _filled(text, Cores=cores, Jobs=jobs, **parts)
 
 
 def _overcommit_factor(way: Way) -> Expr:
     parts = {"Cores": _cores(way.stage), "Reserved": way.stage.number("RESERVED_MEMORY"), "Ram": _ram(way.stage)}
-    return _filled("real(Cores / C * S + Reserved) / Ram", **parts, **_like_jobs(way))
+    return _filled("real(Cores / C * S + Reserved) / Ram", **parts, **like_jobs(way))
 
 
 def _vm_budget(way: Way) -> Expr:
@@ -161,7 +166,7 @@ def _vm_budget(way: Way) -> Expr:
 
 QUANTITIES = {
     "slot": ClosedForm("The slot that a request gets, after transforms and quantization, in MiB", Way.slot),
-    "jobs_per_machine": ClosedForm("How many like jobs an empty machine takes", _jobs_per_machine),
+    "jobs_per_machine": ClosedForm("How many like jobs an empty machine takes", jobs_per_machine),
     "stranded_cores": ClosedForm("The cores that like jobs leave idle for want of memory", _stranded_cores),
     "overcommit_factor": ClosedForm("MEMORY over RAM at which cores run out before memory does", _overcommit_factor),
     "vm_budget": ClosedForm(

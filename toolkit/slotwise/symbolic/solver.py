@@ -1,7 +1,9 @@
 """Looking for attribute values at which a tree is true. Whatever z3 finds, the real evaluator confirms."""
 
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import z3
@@ -10,10 +12,13 @@ from slotwise.classad.evaluator import value_of
 from slotwise.classad.simplify import reduced
 from slotwise.classad.tree import Expr, Literal, Variable, apply
 from slotwise.classad.values import UNDEFINED, Value
+from slotwise.stopping import raise_if_stopped
 from slotwise.symbolic.cases import INT, UNDEF, Case, Encoder, UnsupportedError
 
 LARGEST = 2**31 - 1
 Point = dict[Variable, Value]
+_IN_Z3 = threading.Lock()
+"""z3 is not safe on two threads at once."""
 
 
 class Range(NamedTuple):
@@ -31,8 +36,21 @@ class UndecidedError(Exception):
 class Solver:
     def __init__(self, ranges: Mapping[Variable, Range], time_limit_s: float) -> None:
         """The order of `ranges` is that in which variables are made small."""
-        self._ranges, self._deadline = ranges, time.monotonic() + time_limit_s
+        self._ranges, self._left_s = ranges, time_limit_s
+        with self._alone():
+            self._declare(ranges)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """The wait for another thread's search does not count against the time limit."""
+        with _IN_Z3:
+            self._deadline = time.monotonic() + self._left_s
+            yield
+            self._left_s = self._deadline - time.monotonic()
+
+    def _declare(self, ranges: Mapping[Variable, Range]) -> None:
         context = z3.Context()
+        z3.Z3_enable_concurrent_dec_ref(context.ref())  # Python's collector may free a term on any thread.
         self._solver = z3.Solver(ctx=context)
         self._terms = {variable: z3.FreshInt(ctx=context) for variable in ranges}
         inputs = {}
@@ -45,6 +63,10 @@ class Solver:
 
     def example(self, test: Expr, is_smallest: bool = True) -> Point | None:
         """None if it is proved that there is none."""
+        with self._alone():
+            return self._example(test, is_smallest)
+
+    def _example(self, test: Expr, is_smallest: bool) -> Point | None:
         try:
             holds = self._encoder.is_true(reduced(test, {}))
         except (UnsupportedError, RecursionError):
@@ -88,6 +110,7 @@ class Solver:
         return numbers
 
     def _solved(self, conditions: list[Any]) -> dict[Variable, int] | None:
+        raise_if_stopped()
         left_ms = int(1000 * (self._deadline - time.monotonic()))
         self._solver.set(timeout=max(left_ms, 1))
         answer = self._solver.check(*conditions) if left_ms > 0 else z3.unknown

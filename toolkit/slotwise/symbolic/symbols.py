@@ -20,13 +20,13 @@ from slotwise.classad.tree import (
 )
 from slotwise.errors import InputError
 from slotwise.model.empty_pool import SIZE_COLUMNS
-from slotwise.model.pool import Pool, build_pool
+from slotwise.model.full_machine import pool_of_one
+from slotwise.model.pool import Pool
 from slotwise.policy.config import Config
 from slotwise.policy.policy import CLASS_FACT, Policy, class_name_of, host_facts
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.ads import SlotForm, slot_ad
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.vm_formulas import with_words_as_meant
 
 SYMBOL = "symbol"
 REQUEST, REQUEST_CPUS = Variable(SYMBOL, "RequestMemory"), Variable(SYMBOL, "RequestCpus")
@@ -83,9 +83,15 @@ class SlotKind(NamedTuple):
 class SymbolicMachine:
     """A policy on one machine, or on a machine whose hardware is symbols."""
 
-    def __init__(self, policy: Policy, machine: Mapping[str, Any] | None, class_name: str = "machine") -> None:
-        """`class_name` is for a machine that has no name."""
-        self.policy, self.machine = policy, machine
+    def __init__(
+        self,
+        policy: Policy,
+        machine: Mapping[str, Any] | None,
+        class_name: str = "machine",
+        baseline: Policy | None = None,
+    ) -> None:
+        """`class_name` is for a machine that has no name, and `baseline` for one that was read from slot ads."""
+        self.policy, self.machine, self._baseline = policy, machine, baseline
         self._row = {"name": class_name, **(machine or _ANY_MACHINE), "count": 1}
 
     @cached_property
@@ -95,11 +101,7 @@ class SymbolicMachine:
 
     @cached_property
     def pool(self) -> Pool:
-        machines = pd.DataFrame([self._row])
-        try:
-            return build_pool(with_words_as_meant(self.policy), machines)
-        except InputError:  # A VM budget that gives no number leaves the slots as they are.
-            return build_pool(self.policy.updated(VM_MEMORY=None, VM_MAX_NUMBER=None), machines)
+        return pool_of_one(self.policy, self._row, self._baseline)
 
     @cached_property
     def slot_kinds(self) -> list[SlotKind]:

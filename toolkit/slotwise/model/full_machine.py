@@ -1,0 +1,171 @@
+"""One machine, filled with like jobs until it takes no more. The trees are a replay's, but nothing is compiled."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.elementwise import values_of
+from slotwise.classad.simplify import reduced
+from slotwise.classad.tree import FALSE, Expr, Literal, Variable, all_of, holds, if_then_else
+from slotwise.classad.vm import Array
+from slotwise.errors import InputError, excerpt
+from slotwise.model.empty_pool import SIZE_COLUMNS, EmptyPool, Trial
+from slotwise.model.pool import Pool, build_pool
+from slotwise.policy.policy import Policy
+from slotwise.rules import attributes as var
+from slotwise.rules.schedd.queueing import queued_ad, reads
+from slotwise.rules.submit.file import read_submit_file
+from slotwise.rules.submit.submission import BUILT_IN, Submission
+from slotwise.rules.vm_formulas import with_words_as_meant
+
+RESOURCES = tuple(SIZE_COLUMNS)
+_CPUS, _MEMORY = RESOURCES.index(var.CPUS), RESOURCES.index(var.MEMORY)
+_VM_FILE = "universe = vm\nvm_type = kvm\nvm_disk = guest:vda:w\nvm_memory = {}\nqueue"
+_OF_THE_HOST = ("arch", "vm_type", "hasvm", "vm_memory", "filesystemdomain", "hasfiletransfer")
+
+
+class Filling(NamedTuple):
+    """Each array has a row for each kind of job."""
+
+    jobs: Array
+    idle_cpus: Array
+    """Those that are free, and those that a static slot has beyond its job's request."""
+    idle_mib: Array
+    largest_slot_mib: Array
+    """0 where no job starts."""
+    smallest_slot_mib: Array
+    lacks: Array
+    """For each of RESOURCES, whether some slot has too little of it left for one more job."""
+
+
+class VmRoom(NamedTuple):
+    budget_mib: int
+    most_vms: int
+    in_slots: int
+    """How many the slots would take if there were no budget."""
+    vm_memory_mib: int
+
+    @property
+    def vms(self) -> int:
+        return min(self.budget_mib // self.vm_memory_mib, self.most_vms, self.in_slots)
+
+
+def class_row(machines: pd.DataFrame, class_name: str) -> dict[str, Any]:
+    names = machines["name"].astype(str).tolist()
+    if class_name not in names:
+        raise InputError(f"there is no machine class {excerpt(class_name)}", "Give a name from the machines table")
+    return {name: cell for name, cell in machines.iloc[names.index(class_name)].items() if pd.notna(cell)}  # type: ignore[misc]
+
+
+def pool_of_one(policy: Policy, row: Mapping[str, Any], baseline: Policy | None = None) -> Pool:
+    """The installer's words in VM_MEMORY are taken as they are meant."""
+    machines = pd.DataFrame([{**row, "count": 1}])
+    try:
+        return build_pool(with_words_as_meant(policy), machines, baseline)
+    except InputError:  # A VM budget that gives no number leaves the slots as they are.
+        return build_pool(policy.updated(VM_MEMORY=None, VM_MAX_NUMBER=None), machines, baseline)
+
+
+class FullMachine:
+    """`pool` has the one machine. Its jobs are plain ones, which ask for cores and memory and nothing else."""
+
+    def __init__(self, policy: Policy, pool: Pool) -> None:
+        self.config, self.pool = policy.config, pool
+        self.cpus, self.memory_mib = (int(pool.slots[column].sum()) for column in ("cpus", "memory_mib"))
+        self.has_static_slots = not pool.slots["partitionable"].all()
+        self._empty = EmptyPool(self.config, pool)
+
+    def asking(self, cpus: int, request_mib: int | None) -> Submission:
+        """With no request, the job takes the default."""
+        memory = {} if request_mib is None else {"requestmemory": Literal(request_mib)}
+        return queued_ad(self.config, {"requestcpus": Literal(cpus), **memory})
+
+    def filled(self, cpus: Array, requests_mib: Array, are_queued: bool = False) -> Filling:
+        """With `are_queued`, the requests are as the schedd's transforms have left them."""
+        columns = {var.REQUEST_CPUS: cpus, var.REQUEST_MEMORY: requests_mib}
+        asked: dict[str, Expr] = {variable.name.lower(): variable for variable in columns}
+        job = self.asking(1, 1024) if are_queued else queued_ad(self.config, asked)
+        if are_queued:
+            job = replace(job, ad=job.ad | asked, admitted=all_of(), refusals=[])
+        if not job.refusals or job.admitted == FALSE:
+            return self.filled_with(job, columns)
+        # A transform that works on the request as text can only be tried on one number after another.
+        each = [self.filled_with(self.asking(*shape)) for shape in np.column_stack([cpus, requests_mib]).tolist()]
+        return Filling(*map(np.concatenate, zip(*each, strict=True)))
+
+    def filled_with(self, job: Submission, columns: Mapping[Variable, Array] | None = None) -> Filling:
+        """`columns` has the values of the job's variables. Like jobs fill each slot whatever the others hold."""
+        columns = columns or {var.REQUEST_CPUS: np.ones(1, np.int64)}
+        job = replace(job, admitted=FALSE) if job.refusals else job
+        trials = self._empty.tried(job, in_full=False)
+        numbers = np.bincount(trials.trial_of_slot, minlength=len(trials.distinct))
+        slots = [_filled_slot(trial, columns) for trial in trials.distinct]
+        if not slots:
+            raise InputError("the policy leaves this machine no slot", "Mend the slot layout")
+        jobs, idle_cpus, idle_mib, largest_mib, smallest_mib, lacks = map(np.array, zip(*slots, strict=True))
+        least_mib = np.where(jobs > 0, smallest_mib, largest_mib.max(0)).min(0)
+        return Filling(
+            numbers @ jobs, numbers @ idle_cpus, numbers @ idle_mib, largest_mib.max(0), least_mib, lacks.any(0)
+        )
+
+    def room_for_vms(self, vm_memory_mib: int) -> VmRoom:
+        """For VMs of one core, built for this host."""
+        job = queued_ad(self.config, {}, read_submit_file(_VM_FILE.format(vm_memory_mib), self.config.release))
+        clauses = job.clauses().items()
+        kept = [clause for clause, source in clauses if source != BUILT_IN or not reads(clause, *_OF_THE_HOST)]
+        job = replace(job, ad=job.ad | {"requirements": all_of(*kept)}, is_whole=False)
+        startd = self.pool.startds[0]
+        return VmRoom(startd.vm_memory_mib, startd.vm_max_number, int(self.filled_with(job).jobs[0]), vm_memory_mib)
+
+    @cached_property
+    def ram_mib(self) -> int:
+        return int(self.pool.machines["ram_mib"].iloc[0])
+
+
+def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
+    pairing, length = trial.pairing, len(next(iter(columns.values())))
+    fixed = {name: value for name, value in trial.known.items() if name not in RESOURCES}
+    starts = holds(all_of(pairing.job.admitted, pairing.starts))
+    trees = [reduced(if_then_else(starts, pairing.taken[each], Literal(0)), fixed) for each in RESOURCES]
+
+    def at(trees: list[Expr], rows: Array, free: Array) -> Array:
+        given = {name: column[rows] for name, column in columns.items()} | dict(zip(RESOURCES, free, strict=True))
+        return np.array([_whole(each) for each in values_of(trees, given)])
+
+    everything = rows = np.arange(length)
+    whole = np.array([[trial.known[each]] for each in RESOURCES], np.int64).repeat(length, axis=1)
+    free, jobs, sizes_mib = whole.copy(), np.zeros(length, np.int64), np.full((2, length), np.nan)
+    while len(rows) and (goes_on := (taken := at(trees, rows, free[:, rows]))[_CPUS] > 0).any():
+        rows, taken = rows[goes_on], taken[:, goes_on]
+        # Most jobs get the slot of the one before. All such steps are tried at once, up to the first that differs.
+        most = np.where(taken > 0, free[:, rows] // taken.clip(1), whole[_CPUS, 0]).min(0).clip(1)
+        firsts, own = most.cumsum() - most, np.arange(len(rows)).repeat(most)
+        steps = np.arange(len(own)) - firsts[own]
+        differs = (at(trees, rows[own], free[:, rows[own]] - steps * taken[:, own]) != taken[:, own]).any(0)
+        alike = np.minimum.reduceat(np.where(differs, steps, most[own]), firsts)
+        jobs[rows] += alike
+        free[:, rows] -= alike * taken
+        sizes_mib[:, rows] = np.fmax(sizes_mib[0, rows], taken[_MEMORY]), np.fmin(sizes_mib[1, rows], taken[_MEMORY])
+
+    requests = [pairing.bound(pairing.queued[f"request{each.name.lower()}"]) for each in RESOURCES]
+    asked = at([reduced(each, fixed) for each in requests], everything, whole)
+    if pairing.form.startd.partitionable:
+        idle = free
+        is_strict = pairing.form.startd.must_modify or pairing.form.startd.consumption
+        needed = np.maximum(asked, at(trees, everything, whole)) if is_strict else asked
+        lacks = free < needed
+    else:
+        idle, lacks = (whole - jobs * asked).clip(0), (whole < asked) & (jobs == 0)
+    largest_mib, smallest_mib = np.nan_to_num(sizes_mib).astype(np.int64)
+    return Filling(jobs, idle[_CPUS], idle[_MEMORY], largest_mib, smallest_mib, lacks.T)
+
+
+def _whole(values: Array) -> Array:
+    """0 for what is no number."""
+    if values.dtype == object:
+        values = np.array([each if isinstance(each, int | float) else 0 for each in values])
+    return values if values.dtype == np.int64 else np.ceil(np.nan_to_num(values).clip(0, 2**62)).astype(np.int64)

@@ -1,0 +1,273 @@
+"""Cores against memory requested: what a machine full of such jobs would strand, with the site's own jobs on top."""
+
+from functools import lru_cache
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from slotwise.classad.vm import Array
+from slotwise.figures import counted, listed, rough_percent
+from slotwise.model.assumptions import Assumptions
+from slotwise.model.full_machine import RESOURCES, Filling, FullMachine, class_row, pool_of_one
+from slotwise.model.intake import queued
+from slotwise.model.job_shapes import JobShapes, default_mib
+from slotwise.policy.policy import Policy
+from slotwise.rules.schedd.transforms import read_transforms
+from slotwise.views import wording
+from slotwise.views.charts.panel import GROUND, INK, ROWS, Panel, finished, legend_of
+
+CELL, ASKED, DEFAULT = "cell", "asked for by the user", "the default"
+_SIZES_MIB = np.array([step << doubling for doubling in range(5, 24) for step in (4, 5, 6, 7)])
+"""Four round sizes to each doubling, from 128 MiB."""
+_EDGES_MIB = np.sqrt(np.append(112, _SIZES_MIB[:-1]) * _SIZES_MIB.astype(float))
+_MOST_DOTS, _MOST_ODD_CORES = 80, 4
+_NEVER_COLOUR, _OUTLINE_COLOUR = "#A9B0B8", "#15191D"
+_LACKED = [wording.LACKED[resource.name.lower()] for resource in RESOURCES]
+
+
+class _Same:
+    """A table as a key: equal to itself alone."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+
+    def __hash__(self) -> int:
+        return id(self.table)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.table is self.table
+
+
+@lru_cache(maxsize=2)
+def _dots_once(jobs: _Same, baseline: Policy | None) -> JobShapes:
+    return as_dots(JobShapes.of(jobs.table, baseline))
+
+
+def as_dots(shapes: JobShapes) -> JobShapes:
+    """Requests that share a cell are one dot, which stands at the one with most core-hours."""
+    table = shapes.table
+    cells = np.where(table["request_mib"].isna(), -1, _EDGES_MIB.searchsorted(table["request_mib"]))
+    alike = table.groupby([table["cpus"], cells])
+    table = table.assign(
+        share=table["core_hours"] / (table["core_hours"].sum() or 1),
+        least_mib=alike["request_mib"].transform("min"),
+        most_mib=alike["request_mib"].transform("max"),
+        **alike[["jobs", "core_hours"]].transform("sum"),
+    )[alike.cumcount() == 0]
+    cores = table.groupby("cpus")["core_hours"].sum().sort_values(ascending=False).index
+    odd = [each for each in cores if each.bit_count() > 1]
+    shown = table[~table["cpus"].isin(odd[_MOST_ODD_CORES:])].nlargest(_MOST_DOTS, "core_hours")
+    left_out = shapes.left_out + int(table["jobs"].sum() - shown["jobs"].sum())
+    return JobShapes(shown, shapes.examples.loc[shown.index], left_out, shapes.baseline)
+
+
+def recorded_under(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None) -> Policy | None:
+    """As in a replay, a history with no baseline is taken to be the policy's own."""
+    return baseline or (policy if "recorded_start_s" in jobs else None)
+
+
+def fit_map_panel(
+    policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, class_name: str, baseline: Policy | None = None
+) -> Panel:
+    """The jobs are summed up once for each table, which must therefore not be edited in place."""
+    dots = None if jobs is None else _dots_once(_Same(jobs), recorded_under(policy, jobs, baseline))
+    return class_panel(policy, machines, dots, class_name, baseline)
+
+
+def class_panel(
+    policy: Policy, machines: pd.DataFrame, dots: JobShapes | None, class_name: str, baseline: Policy | None
+) -> Panel:
+    machine = FullMachine(policy, pool_of_one(policy, class_row(machines, class_name), baseline))
+    if not machine.cpus:
+        return Panel(pd.DataFrame(), f"The policy leaves {class_name} no slot")
+    site = _site(policy, dots)
+    cores = np.union1d([*2 ** np.arange(machine.cpus.bit_length()), machine.cpus], site["cpus"])
+    # The axis ends at a power of two, so that it stands still through most of a drag.
+    columns = _SIZES_MIB.searchsorted(2 ** max(machine.ram_mib, machine.memory_mib, 512).bit_length()) + 1
+    sizes_mib, edges_mib = _SIZES_MIB[:columns], _EDGES_MIB[: columns + 1].round()
+    cells = len(cores) * columns
+    cpus = np.concatenate([cores.repeat(columns), site["cpus"]])
+    requests_mib = np.concatenate([np.tile(sizes_mib, len(cores)), site["request_mib"]])
+    filling = machine.filled(cpus, requests_mib)
+    if dots and len(site["cpus"]) and read_transforms(policy.config)[0]:
+        _fill_as_queued(filling, cells, machine, policy, dots, site)
+
+    def column(of_cells: Any, of_dots: Any) -> Array:
+        return np.concatenate([np.broadcast_to(of_cells, cells), np.broadcast_to(of_dots, len(cpus) - cells)])
+
+    rows = pd.DataFrame(
+        {
+            "kind": column(CELL, np.where(site["is_default"], DEFAULT, ASKED)),
+            "cpus": cpus,
+            "request_mib": requests_mib,
+            "left_mib": column(np.tile(edges_mib[:-1], len(cores)), site["request_mib"].clip(*sizes_mib[[0, -1]])),
+            "right_mib": column(np.tile(edges_mib[1:], len(cores)), np.nan),
+            **_outcomes(machine, filling),
+            **{name: column(np.nan, site[name]) for name in ("jobs", "core_hours", "least_mib", "most_mib")},
+        }
+    )
+    left_out = 0 if dots is None else dots.left_out + int(dots.table["jobs"].sum() - site["jobs"].sum())
+    title = _title_of_site(rows, cells, site["share"]) if len(site["cpus"]) else _title_of_cells(rows)
+    return Panel(rows, f"On {class_name}, {title}", _caption(machine, len(site["cpus"]), left_out))
+
+
+def _site(policy: Policy, dots: JobShapes | None) -> dict[str, Array]:
+    """The dots as columns, with those that take the default where the policy puts it."""
+    names = ("cpus", "request_mib", "jobs", "core_hours", "least_mib", "most_mib", "share")
+    site = {name: np.array([] if dots is None else dots.table[name], np.float64) for name in names}
+    site |= {"is_default": np.isnan(site["request_mib"]), "row": np.arange(len(site["cpus"]))}
+    defaults_mib = [default_mib(policy.config, each) for each in site["cpus"][site["is_default"]]]
+    for name in ("request_mib", "least_mib", "most_mib"):
+        site[name][site["is_default"]] = np.array(defaults_mib, np.float64)
+    site = {name: cells[~np.isnan(site["request_mib"])] for name, cells in site.items()}
+    return site | {name: site[name].astype(np.int64) for name in ("cpus", "request_mib")}
+
+
+def _fill_as_queued(
+    filling: Filling, cells: int, machine: FullMachine, policy: Policy, dots: JobShapes, site: dict[str, Array]
+) -> None:
+    """A recorded request has been through today's transforms, which must not act on it twice."""
+    intake = queued(policy, dots.examples.iloc[site["row"]].reset_index(drop=True), dots.baseline, Assumptions())
+    requests_mib = intake.jobs["request_memory_mib"].to_numpy(np.float64, na_value=np.nan)
+    rows = np.flatnonzero(~np.isnan(requests_mib) & intake.rejections.isna())
+    if len(rows):
+        cpus = intake.jobs["cpus"].to_numpy(np.int64)[rows]
+        own = machine.filled(cpus, np.ceil(requests_mib[rows]).astype(np.int64), are_queued=True)
+        for whole, part in zip(filling, own, strict=True):
+            whole[cells + rows] = part
+
+
+def _outcomes(machine: FullMachine, filling: Filling) -> dict[str, Array]:
+    """`stranded` is the larger of the two shares: above 0 if that is the cores', and below if it is the memory's."""
+    starts = filling.jobs > 0
+    of_cores, of_memory = filling.idle_cpus / machine.cpus, filling.idle_mib / machine.memory_mib
+    codes = filling.lacks @ 2 ** np.arange(len(RESOURCES))
+    lacked = [listed([name for bit, name in enumerate(_LACKED) if code >> bit & 1]) for code in range(codes.max() + 1)]
+    otherwise = np.where(starts, "slots" if machine.has_static_slots else "what the policy allows", "")
+    return {
+        "fit": filling.jobs,
+        "slot_mib": filling.largest_slot_mib,
+        "last_slot_mib": filling.smallest_slot_mib,
+        "runs_out": np.where(codes > 0, np.array(lacked)[codes], otherwise),
+        "idle_cpus": filling.idle_cpus,
+        "idle_mib": filling.idle_mib,
+        "of_cores": of_cores.round(4),
+        "of_memory": of_memory.round(4),
+        "stranded": np.where(starts, np.where(of_cores >= of_memory, of_cores, -of_memory), np.nan).round(4),
+    }
+
+
+def _shape(row: Any) -> str:
+    memory = f"the default {row['request_mib']:,} MiB" if row["kind"] == DEFAULT else f"{row['request_mib']:,} MiB"
+    return f"{counted(row['cpus'], 'core')} and {memory}"
+
+
+def _title_of_site(rows: pd.DataFrame, cells: int, shares: Array) -> str:
+    """The request that strands most cores, for its weight in the site's work."""
+    starts, of_cores = rows["fit"].to_numpy()[cells:] > 0, rows["of_cores"].to_numpy()[cells:]
+    if not starts.any():
+        return "none of the requests shown can start"
+    if not (losses := starts * of_cores * shares).any():
+        return f"no request shown {'' if starts.all() else 'that starts there '}strands a core"
+    worst = int(losses.argmax())
+    return (
+        f"jobs of {_shape(rows.iloc[cells + worst])} strand {rough_percent(of_cores[worst])} of the cores. "
+        f"They are {rough_percent(shares[worst])} of the site's core-hours"
+    )
+
+
+def _title_of_cells(rows: pd.DataFrame) -> str:
+    starting = rows[rows["fit"] > 0]
+    if starting.empty:
+        return "no plain job can start"
+    narrowest = starting[starting["cpus"] == starting["cpus"].iloc[0]]
+    jobs, stranding = f"{narrowest['cpus'].iloc[0]}-core jobs", narrowest[narrowest["idle_cpus"] > 0]
+    if stranding.empty:
+        return f"{jobs} fill every core at each size shown up to {narrowest['request_mib'].iloc[-1]:,} MiB"
+    first = stranding.iloc[0]
+    loss = f"strand {rough_percent(first['of_cores'])} of the cores at {first['request_mib']:,} MiB"
+    smaller_mib = narrowest["request_mib"][narrowest["request_mib"] < first["request_mib"]]
+    return f"{jobs} fill every core at {smaller_mib.max():,} MiB, and {loss}" if len(smaller_mib) else f"{jobs} {loss}"
+
+
+def _caption(machine: FullMachine, dots: int, left_out: int) -> str:
+    parts = [
+        f"Each cell fills one machine ({counted(machine.cpus, 'core')}, {machine.memory_mib:,} MiB in slots) with "
+        "one kind of job. A mix of jobs can pack better. Grey never starts there."
+    ]
+    if machine.has_static_slots:
+        parts.append("What a static slot has beyond the request counts as stranded.")
+    if dots:
+        parts.append("The marks are the site's jobs, sized by core-hours.")
+    if left_out:
+        parts.append(f"Not shown: {counted(left_out, 'job')} with a VM, a GPU or a rare request.")
+    return " ".join(parts)
+
+
+def fit_map_chart(height: int = 290) -> Any:
+    number = "format(datum.{}, ',')".format
+    share = "format(datum.{}, '.0%')".format
+    told = alt.Chart(ROWS).transform_calculate(
+        request=f"datum.cpus + (datum.cpus == 1 ? ' core, ' : ' cores, ') + {number('request_mib')} + ' MiB'",
+        count=f"datum.fit ? {number('fit')} : 'none: it never starts here'",
+        slot=f"!datum.fit ? '-' : {number('slot_mib')} + ' MiB' + "
+        f"(datum.last_slot_mib < datum.slot_mib ? ', down to ' + {number('last_slot_mib')} : '')",
+        limit="datum.runs_out || 'nothing: the policy refuses it'",
+        cores=f"datum.fit ? datum.idle_cpus + ' (' + {share('of_cores')} + ')' : '-'",
+        memory=f"datum.fit ? {number('idle_mib')} + ' MiB (' + {share('of_memory')} + ')' : '-'",
+        span=f"{number('jobs')} + (datum.least_mib < datum.most_mib ? "
+        f"', asking for ' + {number('least_mib')} + ' to ' + {number('most_mib')} + ' MiB' : '')",
+    )
+    titles = {"request": "Request", "count": "Jobs that fit", "slot": "Slot of each", "limit": "Runs out"}
+    titles |= {"cores": "Cores stranded", "memory": "Memory stranded"}
+    tooltip = [alt.Tooltip(f"{name}:N", title=title) for name, title in titles.items()]
+    axis = alt.Axis(
+        title="Memory requested",
+        values=[2**power for power in range(7, 27)],
+        labelExpr="datum.value < 1024 ? datum.value + ' MiB' : format(datum.value / 1024, ',') + ' GiB'",
+        labelOverlap=True,
+        grid=False,
+    )
+    x = alt.X("left_mib:Q", scale=alt.Scale(type="log", base=2, nice=False), axis=axis)
+    y = alt.Y("cpus:O", sort="descending", axis=alt.Axis(title="Cores requested", ticks=False, labelPadding=5))
+    legend = alt.Legend(
+        values=[-1, -0.5, 0, 0.5, 1],
+        labelExpr="datum.value == -1 ? 'all memory stranded' : datum.value == 1 ? 'all cores stranded' : "
+        "datum.value ? 'half' : 'a full fit'",
+        gradientLength=400,
+        gradientThickness=10,
+        title=None,
+    )
+    colours = ["#8E8BC2", "#FFFFFF", wording.LINE_COLOURS["stranded"]]
+    scale = alt.Scale(domain=[-1, 0, 1], range=colours, interpolate="rgb")
+    fill = alt.Fill("stranded:Q", scale=scale, legend=legend)
+    cells = (
+        told.transform_filter(alt.datum.kind == CELL)
+        .mark_rect(stroke="#EEF0F3", strokeWidth=0.5, aria=False)
+        .encode(x=x, x2="right_mib:Q", y=y, fill=fill, tooltip=tooltip)
+    )
+    of_site = [
+        alt.Tooltip("kind:N", title="Memory is"),
+        alt.Tooltip("span:N", title="The site's jobs"),
+        alt.Tooltip("core_hours:Q", title="Their core-hours", format=",.0f"),
+    ]
+    dots = (
+        told.transform_filter(alt.datum.kind != CELL)
+        .mark_point(stroke=_OUTLINE_COLOUR, strokeWidth=1.3, opacity=1, aria=False)
+        .encode(
+            x=x,
+            y=y,
+            fill=fill,
+            size=alt.Size("core_hours:Q", scale=alt.Scale(range=[14, 520]), legend=None),
+            shape=alt.Shape(
+                "kind:N",
+                scale=alt.Scale(domain=[ASKED, DEFAULT], range=["circle", "diamond"]),
+                legend=legend_of("kind", [ASKED, DEFAULT], title=None, symbolFillColor=GROUND, symbolStrokeColor=INK),
+            ),
+            tooltip=[*tooltip, *of_site],
+        )
+    )
+    never = alt.ScaleInvalidDataConfig(fill={"value": _NEVER_COLOUR})
+    return finished(cells + dots, height).configure_scale(invalid=never)

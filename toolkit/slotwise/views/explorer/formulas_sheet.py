@@ -1,0 +1,269 @@
+"""What the Formulas view says of one machine and one request, worked out apart from any widget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from slotwise.classad.ad import as_tree
+from slotwise.classad.unparser import unparse
+from slotwise.classad.values import UNDEFINED, Value
+from slotwise.errors import InputError
+from slotwise.figures import counted, listed, rough_percent
+from slotwise.model.full_machine import RESOURCES, Filling, FullMachine
+from slotwise.model.job_shapes import default_mib
+from slotwise.policy.policy import Policy
+from slotwise.rules.vm_formulas import VM_KNOBS, installers_words
+from slotwise.studies.formula import Formula
+from slotwise.symbolic.proofs import PROVED, REFUTED, UNKNOWN, Proof
+from slotwise.symbolic.symbols import FURTHER, SPELLINGS, SymbolicMachine
+from slotwise.symbolic.worked import Worked, WorkedMachine
+from slotwise.views import wording
+
+MEMORY, SLOT, JOBS, STRANDED, VMS = ROWS = ("Memory", "Slot", "Jobs per machine", "Stranded cores", "VM budget")
+WORST = "worst"
+_TIME_LIMIT_S = 3.0
+_LEAST_FOR_HOST_MIB = 1024
+_COMMANDS = {"requestmemory": "request_memory = {}MB", "requestcpus": "request_cpus = {}"}
+_COMMANDS |= {"requestdisk": "request_disk = {}KB", "requestgpus": "request_gpus = {}"}
+
+
+class Request(NamedTuple):
+    cpus: int
+    memory_mib: int | None
+    """None for a job that takes the default."""
+
+
+class Cell(NamedTuple):
+    figure: str
+    words: str
+    maths: tuple[Worked | None, ...] = ()
+
+
+class Job(NamedTuple):
+    """One that can be followed to its slot: its attributes, as ClassAd text."""
+
+    attributes: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, values: dict[str, Value]) -> "Job":
+        given = {name.lower(): (name, value) for name, value in values.items() if value is not UNDEFINED}
+        return cls(tuple((name, unparse(as_tree(value))) for name, value in given.values()))
+
+    @property
+    def user(self) -> str | None:
+        return next((text.strip('"') for name, text in self.attributes if name.lower() in ("owner", "user")), None)
+
+    @property
+    def submit_text(self) -> str:
+        own = ((name, text) for name, text in self.attributes if name.lower() not in ("owner", "user"))
+        return (
+            "".join(f"{_COMMANDS.get(name.lower(), f'+{name} = {{}}').format(text)}\n" for name, text in own) + "queue"
+        )
+
+
+class Claim(NamedTuple):
+    verdict: str
+    """PROVED, REFUTED, UNKNOWN or WORST."""
+    sentence: str
+    job: Job | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One class under one policy. Equal ones give equal answers, so those can be kept."""
+
+    policy: Policy
+    baseline: Policy
+    cells: tuple[tuple[str, Any], ...]
+    """Its row of the inventory."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame([dict(self.cells)])
+
+    @cached_property
+    def stage(self) -> SymbolicMachine:
+        return SymbolicMachine(self.policy, dict(self.cells), baseline=self.baseline)
+
+    @cached_property
+    def full(self) -> FullMachine:
+        return FullMachine(self.policy, self.stage.pool)
+
+    @property
+    def slot(self) -> Formula:
+        return Formula(self.policy, "slot", machine=dict(self.cells), baseline=self.baseline)
+
+
+def cells_of(machine: Machine, request: Request, vm_memory_mib: int) -> dict[str, Cell]:
+    """By the names in ROWS."""
+    full, (cpus, request_mib) = machine.full, request
+    filling = Filling(*(each[0] for each in full.filled_with(full.asking(cpus, request_mib))))
+    asked_mib = default_mib(machine.policy.config, cpus) if request_mib is None else request_mib
+    worked = WorkedMachine(machine.stage, cpus, asked_mib or 1)
+    cells = {MEMORY: _memory(full, worked), VMS: _vms(machine, worked, vm_memory_mib)}
+    if not (jobs := int(filling.jobs)):
+        why = f"too little {_lacked(filling)}" if filling.lacks.any() else "the policy refuses it"
+        never = Cell("none", f"This job never starts here: {why.replace('little cores', 'few cores')}.")
+        return cells | {SLOT: never, JOBS: Cell("0", ""), STRANDED: Cell("-", "")}
+    slot_mib, (stranded, of_stranded) = int(filling.largest_slot_mib), worked.stranded_cores(jobs)
+    of_slot, of_jobs = (None, None) if asked_mib is None else (worked.slot(slot_mib), worked.jobs(jobs))
+    counting = "" if of_jobs else " They were counted one by one, since no short formula gives this."
+    return cells | {
+        SLOT: Cell(f"{slot_mib:,} MiB", _slot_words(filling, asked_mib, request), (of_slot,)),
+        JOBS: Cell(f"{jobs:,}", _jobs_words(full, filling) + counting, (of_jobs,)),
+        STRANDED: Cell(f"{stranded:,}", _stranded_words(full, filling, stranded), (of_stranded,)),
+    }
+
+
+def _lacked(filling: Filling) -> str:
+    return listed(
+        [wording.LACKED[each.name.lower()] for each, lacks in zip(RESOURCES, filling.lacks, strict=True) if lacks]
+    )
+
+
+def _memory(full: FullMachine, worked: WorkedMachine) -> Cell:
+    slots = "" if len(full.pool.slots) == 1 else f" in {len(full.pool.slots):,} slots"
+    words = f"and {counted(full.cpus, 'core')}{slots}, from {full.ram_mib:,} MiB of RAM."
+    return Cell(f"{full.memory_mib:,} MiB", words, (worked.memory(full.memory_mib),))
+
+
+def _slot_words(filling: Filling, asked_mib: int | None, request: Request) -> str:
+    if asked_mib is None:
+        return "The default request depends on the machine."
+    added_mib = int(filling.largest_slot_mib) - asked_mib
+    asked = "the request" if request.memory_mib is not None else f"the default request, {asked_mib:,} MiB"
+    if not added_mib:
+        return f"Exactly {asked}."
+    return f"{abs(added_mib):,} MiB {'more' if added_mib > 0 else 'less'} than {asked}."
+
+
+def _jobs_words(full: FullMachine, filling: Filling) -> str:
+    lacked, smallest_mib = _lacked(filling), int(filling.smallest_slot_mib)
+    if lacked:
+        words = f"Then the machine is out of {lacked}."
+    else:
+        words = "One in each slot that takes it." if full.has_static_slots else "The policy lets no more start."
+    if smallest_mib < filling.largest_slot_mib:
+        words += f" The smallest slot has {smallest_mib:,} MiB."
+    return words
+
+
+def _stranded_words(full: FullMachine, filling: Filling, stranded: int) -> str:
+    words = [f"{rough_percent(stranded / full.cpus)} of the cores."] if stranded else []
+    if (more := int(filling.idle_cpus) - stranded) > 0:
+        words.append(f"{counted(more, 'more core' if stranded else 'core')} left over, too few for a job.")
+    return " ".join([*words, f"{filling.idle_mib:,} MiB left over."])
+
+
+def _vms(machine: Machine, worked: WorkedMachine, vm_memory_mib: int) -> Cell:
+    room, full = machine.full.room_for_vms(vm_memory_mib), machine.full
+    if room.budget_mib:
+        words = f"Room for {counted(room.vms, 'VM')} of {vm_memory_mib:,} MiB."
+        if installers_words(machine.policy, VM_KNOBS):
+            words += " That is as meant: HTCondor does not know the words RAM and NUMBER_OF_PROCESSORS."
+        return Cell(f"{room.budget_mib:,} MiB", words, (worked.vm_memory(room.budget_mib), worked.vms(room)))
+    host_mib = max(int(full.pool.machines["reserved_mib"].iloc[0]), _LEAST_FOR_HOST_MIB)
+    budget_mib, maths = worked.vm_budget(host_mib)
+    if budget_mib <= 0:
+        return Cell("none", "No VM runs here.")
+    fitting = counted(room._replace(budget_mib=budget_mib).vms, "VM")
+    words = f"No VM runs here. A budget of {budget_mib:,} MiB would hold {fitting} of {vm_memory_mib:,} MiB:"
+    return Cell("none", words, (maths,))
+
+
+def claims_of(machine: Machine) -> list[Claim]:
+    """What holds for every job on this machine."""
+    slot = machine.slot
+
+    def below(proof: Proof) -> Claim:
+        found = f"{_asking(proof)} is given {_mib(proof, 'the slot')}"
+        return Claim(REFUTED, f"A slot can be smaller than its request: {found}.", _job(proof))
+
+    def falls(proof: Proof) -> Claim:
+        example, (first, second) = dict(proof.counterexample or {}), proof.values or {}
+        larger_mib = _number(example["RequestMemory"]) + _number(example.pop(FURTHER.name, 1))
+        found = f"{_asking(proof)} gets {_mib(proof, first)}, but {larger_mib:,} MiB gets {_mib(proof, second)}"
+        job = Job.of(example | {"RequestMemory": larger_mib})
+        return Claim(REFUTED, f"Asking for more can get less: {found}.", job)
+
+    return [
+        _claim("no slot is smaller than its request", lambda: slot.never_below_request(_TIME_LIMIT_S), below),
+        _claim("asking for more never gets less", lambda: slot.never_falls(_TIME_LIMIT_S), falls),
+        _worst(slot),
+    ]
+
+
+def claims_between(today: Machine, proposal: Machine) -> list[Claim]:
+    def shut_out(proof: Proof) -> Claim:
+        return Claim(REFUTED, f"Some jobs no longer start here. The smallest is {_asking(proof)}.", _job(proof))
+
+    def differs(proof: Proof) -> Claim:
+        found = f"{_asking(proof)} gets {_mib(proof, 'the other')} today, and would get {_mib(proof, 'this')}"
+        return Claim(REFUTED, f"Slots change: {found}.", _job(proof))
+
+    old, new = today.slot, proposal.slot
+    return [
+        _claim(
+            "every request that starts here today still does", lambda: new.starts_all_of(old, _TIME_LIMIT_S), shut_out
+        ),
+        _claim("every request gets the same slot as today", lambda: new.same_as(old, _TIME_LIMIT_S), differs),
+    ]
+
+
+def _claim(words: str, attempt: Callable[[], Proof], refuted: Callable[[Proof], Claim]) -> Claim:
+    try:
+        proof = attempt()
+    except InputError:  # Such as a transform that works on the request as text.
+        proof = Proof(words, UNKNOWN)
+    if proof.verdict == REFUTED:
+        return refuted(proof)
+    return Claim(PROVED, f"{words.capitalize()}.") if proof else Claim(UNKNOWN, f"Whether {words}.")
+
+
+def _worst(slot: Formula) -> Claim:
+    """It is sought for a plain job, and then proved for all."""
+    unknown = Claim(UNKNOWN, "How far above its request a slot can be.")
+    try:
+        open_names = slot.attributes - SPELLINGS.keys()
+        plain = slot.given(**{name: "user" if name in ("owner", "user") else None for name in open_names})
+        most_mib = plain.worst_waste(time_limit_s=_TIME_LIMIT_S)
+        if not isinstance(most_mib, int):
+            return unknown
+        for_whom = "" if slot.wastes_at_most(most_mib, _TIME_LIMIT_S) else ", for a job with no attributes of its own"
+        if not most_mib:
+            return Claim(PROVED, f"No slot is larger than its request{for_whom}.")
+        proof = plain.wastes_at_most(most_mib - 1, _TIME_LIMIT_S)
+    except InputError:
+        return unknown
+    if proof.verdict != REFUTED:
+        return Claim(WORST, f"{most_mib:,} MiB is added{for_whom}.")
+    found = f"{_asking(proof)} gets {_mib(proof, 'the slot')}"
+    return Claim(WORST, f"{most_mib:,} MiB is added{for_whom}: {found}.", _job(proof))
+
+
+def _job(proof: Proof) -> Job:
+    return Job.of({"RequestMemory": 1} | (proof.counterexample or {}))
+
+
+def _asking(proof: Proof) -> str:
+    """'a request of 2,049 MiB and 4 cores with Owner = "ann"'."""
+    values = {name: value for name, value in (proof.counterexample or {}).items() if value is not UNDEFINED}
+    values.pop(FURTHER.name, None)
+    words = f"a request of {_number(values.pop('RequestMemory', 1)):,} MiB"
+    if (cpus := _number(values.pop("RequestCpus", 1))) > 1:
+        words += f" and {cpus:,} cores"
+    others = [f"`{name} = {text}`" for name, text in Job.of(values).attributes]
+    return f"{words} with {listed(others)}" if others else words
+
+
+def _mib(proof: Proof, name: str) -> str:
+    size = (proof.values or {})[name]
+    return f"{size:,} MiB" if isinstance(size, int) else "no slot"
+
+
+def _number(value: Value) -> int:
+    assert isinstance(value, int)
+    return value
