@@ -35,7 +35,7 @@ def test_a_quota_moved_between_groups_is_a_gain_for_one_and_a_loss_for_the_other
     assert groups["proposal"].tolist() == pytest.approx([7 * 3600, 14.5 * 3600], rel=0.02)
     # A third of its cores moves. Leftovers let a group pass its quota by up to 3 of those 4.
     assert groups["work_relative"].mul([1, -1]).between(1 / 12, 1 / 3 + 0.01).all()
-    assert re.search(r"Group `b` loses: its waits are 5\d% .* longer and \d+% .* less of its work", shifted.verdict)
+    assert re.search(r"Group `b` loses: its waits are 5\d% longer .* and \d+% less of its work", shifted.verdict)
     assert "It is a gain for `a`." in shifted.verdict
 
 
@@ -137,7 +137,7 @@ def test_charts_call_what_a_quota_withholds_neither_waste_nor_stranded():
     capped = policy(QUICK + NO_LEFTOVERS + "GROUP_NAMES = a\nGROUP_QUOTA_a = 2")
     run = sw.replay(capped, POOL, jobs([7000] * 100, group="a"), assumptions=INSTANT)
     for resource in ("cpus", "memory"):
-        assert "a quota, ceiling or limit withholds" in ledger_panel(None, amounts_of(run), resource).title
+        assert "withheld by a group's quota" in ledger_panel(None, amounts_of(run), resource).title
     assert "a quota withholds free cores" in leftovers_panel(run, 5000).title
     free = sw.replay(policy(), POOL, jobs([7000] * 100))
     assert "withheld" not in set(ledger_panel(None, amounts_of(free), "cpus").rows["line"])

@@ -13,6 +13,13 @@ def amount(value: float | None) -> str:
     return f"{value:.3g}" if abs(value) >= 1e-3 else "<0.001"
 
 
+def whole(count: float | None) -> str:
+    """A count, or a mean of counts."""
+    if count is None or math.isnan(count):
+        return "-"
+    return "<1" if 0 < count <= 0.5 else f"{count:,.0f}"
+
+
 def percent(share: float | None) -> str:
     if share is None or math.isnan(share):
         return "-"
@@ -51,7 +58,10 @@ def duration(seconds: float | None) -> str:
 
 
 def in_unit(value: float | None, unit: str) -> str:
-    return duration(value) if unit == "s" else f"{amount(value)} {unit}".strip()
+    """What has no unit is a count."""
+    if not unit:
+        return whole(value)
+    return duration(value) if unit == "s" else f"{amount(value)} {unit}"
 
 
 def listed(parts: list[str], conjunction: str = "and") -> str:

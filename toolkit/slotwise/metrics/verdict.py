@@ -1,11 +1,11 @@
 """A comparison in a few sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from slotwise.figures import amount, band, counted, in_unit, listed, percent_range, rough_percent
+from slotwise.figures import amount, band, counted, in_unit, listed, percent_range, rough_percent, whole
 from slotwise.metrics.by_group import BOTH, GAINS, PREFIXES, figure_of, good_signs, worst_first
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.metrics.noise import MORE, UNCLEAR
@@ -20,8 +20,8 @@ _OPENINGS = {BETTER: "The proposal is better", WORSE: "The proposal is worse", M
 _WORDS = {
     WORK: ("{} more work finishes", "{} less work finishes"),
     WAIT: ("waits are {} longer", "waits are {} shorter"),
-    KILLS: ("{} more attempts are killed", "{} fewer attempts are killed"),
-    ABANDONED: ("{} more core-hours of work are abandoned", "{} fewer core-hours of work are abandoned"),
+    KILLS: ("kills rise {}", "kills fall {}"),
+    ABANDONED: ("abandoned work grows {} core-hours", "abandoned work falls {} core-hours"),
 }
 _NAMES = {WORK: "finished work", WAIT: "waits", KILLS: "kills"}
 _WORDS_FOR_A_GROUP = {
@@ -52,6 +52,33 @@ class _Changes(NamedTuple):
     losses: list[str]
 
 
+class Balance(NamedTuple):
+    """What a verdict counts for the pool as a whole, in clauses."""
+
+    gains: list[str]
+    losses: list[str]
+    never_started: str
+    risk_sign: int
+    """1 if the risk of running out of RAM counts as a loss, and -1 if as a gain."""
+
+
+def weighed(evidence: Evidence) -> Balance:
+    table = evidence.table
+    gains, losses = _changes(table[table["counts"]])
+    if table["proposal"][WORK] == 0 < table["baseline"][WORK]:  # Then short waits are no gain.
+        gains.clear()
+    if evidence.unknown_kills:
+        losses.append(f"{counted(evidence.unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
+    if evidence.unknown_overruns:
+        jobs = counted(evidence.unknown_overruns, "job")
+        losses.append(f"{jobs} with no measured peak and no limit may together need more RAM than a machine has")
+    sign = risk_sign(evidence.risk_before, evidence.risk_after)
+    # Machines that hold fewer jobs are safer, so that is a gain only where we know how much work they do.
+    if sign < 0 and (evidence.never_started or not table["counts"][WORK]):
+        sign = 0
+    return Balance(gains, losses, evidence.never_started, sign)
+
+
 def judged(evidence: Evidence) -> tuple[str, str]:
     """The judgement and the verdict. Groups decide the judgement only where the pool's figures do not."""
     judgement, verdict = _judged_as_a_whole(evidence)
@@ -78,7 +105,7 @@ def _loss_of(group: pd.DataFrame) -> str:
     row, signs, changes = group.iloc[0], good_signs(group).iloc[0], _Changes([], [])
     for name in (name for name in PREFIXES if signs[name]):
         figure, (more, less) = figure_of(row, name), _WORDS_FOR_A_GROUP[name]
-        clause = (more if figure["change"] == MORE else less).format(_size(name, figure))
+        clause = _clause(more if figure["change"] == MORE else less, name, figure)
         if name == WORK and not figure["proposal"]:
             clause = "none of its work finishes"
         (changes.gains if signs[name] > 0 else changes.losses).append(clause)
@@ -96,18 +123,8 @@ def _gain_of(groups: list[str]) -> list[str]:
 
 def _judged_as_a_whole(evidence: Evidence) -> tuple[str, str]:
     table, before, after = evidence.table, evidence.risk_before, evidence.risk_after
-    (gains, losses), set_aside = _changes(table[table["counts"]]), _changes(table[~table["counts"]])
-    if table["proposal"][WORK] == 0 < table["baseline"][WORK]:  # Then short waits are no gain.
-        gains.clear()
-    if evidence.unknown_kills:
-        losses.append(f"{counted(evidence.unknown_kills, 'job')} with no measured peak may be killed in a smaller slot")
-    if evidence.unknown_overruns:
-        jobs = counted(evidence.unknown_overruns, "job")
-        losses.append(f"{jobs} with no measured peak and no limit may together need more RAM than a machine has")
-    risk_sign = _risk_sign(before, after)
-    # Machines that hold fewer jobs are safer, so that is a gain only where we know how much work they do.
-    is_safer = risk_sign < 0 and table["counts"][WORK] and not evidence.never_started
-    has_gain, has_loss = bool(gains) or is_safer, bool(losses or evidence.never_started) or risk_sign > 0
+    (gains, losses, never_started, sign), set_aside = weighed(evidence), _changes(table[~table["counts"]])
+    has_gain, has_loss = bool(gains) or sign < 0, bool(losses or never_started) or sign > 0
     judgement = MIXED if has_gain and has_loss else BETTER if has_gain else WORSE if has_loss else UNCLEAR
     figures = f"{_clauses(evidence, gains, losses)}; {_risk_clause(before, after)}"
     lines = named(evidence.unsettled)
@@ -137,13 +154,17 @@ def _changes(table: pd.DataFrame) -> _Changes:
     for name in (name for name in _WORDS if name in table.index and table["change"][name] != UNCLEAR):
         row, (more, less) = table.loc[name], _WORDS[name]
         is_more = row["change"] == MORE
-        clause = (more if is_more else less).format(_size(name, row))
+        words = more if is_more else less
         if name == WORK and not row["proposal"]:
             clause = "no work finishes"
         elif name == WORK and not row["baseline"]:
-            clause = f"{_size(name, row)} core-hours of work finish where none do today"
+            clause = f"{amount(row['proposal'])} core-hours of work finish where none do today"
         elif name == ABANDONED and (jobs := table.loc["jobs_abandoned"])["change"] == row["change"]:
-            clause += f" (in jobs: from {amount(jobs['baseline'])} to {amount(jobs['proposal'])})"
+            clause = f"abandoned jobs {'rise' if is_more else 'fall'} {_from_to(jobs, whole)}"
+        elif name in (KILLS, ABANDONED):
+            clause = words.format(_from_to(row, whole if name == KILLS else amount))
+        else:
+            clause = _clause(words, name, row)
         (changes.gains if is_more == (FIGURES[name].good_sign > 0) else changes.losses).append(clause)
     return changes
 
@@ -156,14 +177,18 @@ def _clauses(evidence: Evidence, gains: list[str], losses: list[str]) -> str:
     return f"there is no clear change in {listed(names, 'or')}" if names else "no figure of work, waits or kills counts"
 
 
-def _size(name: str, row: Any) -> str:
-    if name in (WORK, WAIT) and row["baseline"]:
-        return f"{rough_percent(abs(row['relative']))} ({band(row['noise'] / row['baseline'])})"
-    size = in_unit(abs(row["difference"]), "s") if name == WAIT else amount(abs(row["difference"]))
-    return f"{size} (±{amount(row['noise'])})" if row["noise"] >= 1e-3 else size
+def _clause(words: str, name: str, row: Any) -> str:
+    """The band comes last, so that the clause reads at one go."""
+    if name != ABANDONED and row["baseline"]:
+        return f"{words.format(rough_percent(abs(row['relative'])))} ({band(row['noise'] / row['baseline'])})"
+    return words.format(in_unit(abs(row["difference"]), {WAIT: "s", WORK: "core-hours"}.get(name, "")))
 
 
-def _risk_sign(before: Risk, after: Risk) -> int:
+def _from_to(row: Any, written: Callable[[float], str]) -> str:
+    return f"from {written(row['baseline'])} to {written(row['proposal'])}"
+
+
+def risk_sign(before: Risk, after: Risk) -> int:
     """1 if the risk grows to a size that matters, and -1 if it falls from one."""
     if not (before.is_known and after.is_known):
         old, new = (_unbacked_mib(each) for each in (before, after))

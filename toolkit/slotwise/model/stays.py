@@ -43,3 +43,10 @@ class Stays:
 def for_good(machines: pd.DataFrame) -> pd.DataFrame:
     """The inventory with every machine always there, for a question that has no clock."""
     return machines.drop(columns=["from_s", "until_s"], errors="ignore")
+
+
+def are_gone(machines: pd.DataFrame, jobs: pd.DataFrame | None) -> Array:
+    """By row of a checked inventory, after the last job. One with slot ads is still there, however idle."""
+    now_s = np.inf if jobs is None else (jobs["submit_s"] + jobs["runtime_s"]).max()
+    known = machines.reindex(columns=["has_left", "until_s", "recorded_memory_mib"]).astype(np.float64)
+    return ((known["has_left"] == 1) | ((known["until_s"] < now_s) & known["recorded_memory_mib"].isna())).to_numpy()

@@ -20,9 +20,10 @@ from slotwise.metrics.noise import LESS, MORE, UNCLEAR, differences, seeds_from,
 from slotwise.metrics.ram_risk import RISK_SEEDS, Risk, overruns, risk_of
 from slotwise.metrics.standing import Footing, backtest_if_recorded, footing
 from slotwise.metrics.unsettled import unsettled
-from slotwise.metrics.verdict import Evidence, judged
+from slotwise.metrics.verdict import Balance, Evidence, judged, weighed
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.default_users import find_default_users
+from slotwise.model.hardware_change import HardwareChange, hardware_change
 from slotwise.model.history import is_recorded
 from slotwise.model.other_changes import other_changes
 from slotwise.model.pool import build_pool
@@ -78,6 +79,10 @@ class Comparison(Result):
     cautions: list[str]
     """Those of the notes that cast doubt on the verdict."""
     notes: list[str]
+    balance: Balance
+    """The gains and losses that the verdict counts."""
+    hardware: HardwareChange | None
+    """None if the machines are the same table."""
     presume_default: bool
     baseline: Run
     proposal: Run
@@ -218,9 +223,8 @@ def compare_scenarios(
     touches_no_job = not others and bool(today.diff(scenarios[1].policy)) and not (knobs["jobs"].any() or changes_work)
     groups = by_group(_by_seed(before, "groups"), _by_seed(after, "groups"), labels[0], _uncounted_by_group(ground))
     unknown = unknown_kills, unknown_overruns
-    judgement, verdict = judged(
-        Evidence(table, old_risk, new_risk, shut_out.clause, *unknown, ground.unsettled, touches_no_job, groups)
-    )
+    evidence = Evidence(table, old_risk, new_risk, shut_out.clause, *unknown, ground.unsettled, touches_no_job, groups)
+    judgement, verdict = judged(evidence)
     cautions = [*ground.cautions, *shut_out.cautions]
     notes = [*cautions, *_other_reading(sides[1], firsts[1])]
     inputs = _inputs(*scenarios, seed=seed, seeds=seeds)
@@ -242,6 +246,8 @@ def compare_scenarios(
         old_risk,
         cautions,
         list(dict.fromkeys([*notes, *firsts[0].notes, *firsts[1].notes])),
+        weighed(evidence),
+        hardware_change(*scenarios) if "new-machines" in inputs.tables else None,
         presume_default,
         *firsts,
     )

@@ -9,7 +9,6 @@ import pandas as pd
 
 from slotwise.classad.vm import Array
 from slotwise.model.pool import LAID_OUT_BY, Pool, config_for
-from slotwise.model.stays import Stays
 from slotwise.policy.advertised import advertised_in
 from slotwise.policy.config import Config
 from slotwise.policy.knobs import daemon_of, knob_named, needs_restart, unmodelled_topic, unprefixed
@@ -74,13 +73,6 @@ def _takes_effect(name: str, role: str) -> str:
     if role == "execute" and needs_restart(name):
         return RESTART
     return NEXT_SUBMIT if daemon_of(name) == "SUBMIT" else RECONFIG
-
-
-def gone_by_now(pool: Pool, jobs: pd.DataFrame | None) -> Array:
-    """By machine. One that has slot ads is still there, even if it took no more jobs."""
-    now_s = math.inf if jobs is None else (jobs["submit_s"] + jobs["runtime_s"]).max()
-    has_ads = pool.classes.filter(["recorded_memory_mib"]).notna().any(axis="columns").to_numpy()
-    return pool.has_left | ((Stays.of(pool).until_s < now_s) & ~has_ads[pool.machines["class_row"]])
 
 
 def batches_table(

@@ -1,27 +1,28 @@
 """The plan as a result: its files, its steps and its verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
-from slotwise.metrics.agreement import Backtest
 from slotwise.metrics.never_started import newly_shut_out
 from slotwise.metrics.noise import checked_seed, seeds_from, side_by_side
 from slotwise.metrics.standing import Footing, backtest_if_recorded, footing, footing_of
 from slotwise.metrics.unsettled import named
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
+from slotwise.model.stays import are_gone
 from slotwise.policy.policy import Policy
 from slotwise.progress import working
 from slotwise.results import Inputs, Result
-from slotwise.simulation.run import Run
-from slotwise.simulation.simulation import Simulation, prepare, run
-from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table, gone_by_now
+from slotwise.simulation.simulation import prepare, run
+from slotwise.studies.rollout.changes import RESTART, batches_table, changes_table
 from slotwise.studies.rollout.deliveries import Delivery, deliveries
+from slotwise.studies.rollout.hardware import hardware_steps, hardware_verdict
 from slotwise.studies.rollout.remarks import cautions_of, notes_of
 from slotwise.studies.rollout.running import Replayed, RunningJobs, running_jobs
 from slotwise.studies.rollout.steps import steps_table
@@ -109,37 +110,42 @@ def rollout(
         raise InputError(f"{excerpt(batch_share)} is no share of the machines", "Give a number from 0.001 to 1")
     inputs = Inputs.of(proposal, machines, jobs, baseline=baseline, batch_share=batch_share, seed=checked_seed(seed))
     inputs = inputs.called_with(presume_default=presume_default, assumptions=assumptions)
-    return _planned(inputs, lambda today: backtest_if_recorded(today, seed))
+    return _planned(inputs)
 
 
 def rollout_of(result: "Comparison") -> Rollout:
-    """The plan for a comparison's proposal, under its seed and assumptions, and with its backtest."""
+    """The plan for a comparison's proposal, with its hardware, under its seed and assumptions, and on its footing."""
     tables, seed = result.inputs.tables, result.inputs.options["seed"]
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
     baseline, proposal = result.baseline.policy, result.proposal.policy
     inputs = Inputs.of(proposal, machines, jobs, baseline=baseline, batch_share=BATCH_SHARE, seed=seed)
     inputs = inputs.called_with(presume_default=result.presume_default, assumptions=result.baseline.assumptions)
-    is_on_same_tables = tables.keys() == {"machines", "jobs"}
-    return _planned(inputs, lambda _: result.backtest, [result.baseline, result.proposal] if is_on_same_tables else [])
+    return _planned(inputs, result)
 
 
 @working("Planning")
-def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], runs: Sequence[Run] = ()) -> Rollout:
-    """`runs` are the two policies' replays of the jobs as they came, where those are at hand."""
+def _planned(inputs: Inputs, compared: "Comparison | None" = None) -> Rollout:
+    """What a comparison has worked out is not worked out again."""
     baseline, proposal = inputs.policies["baseline"], inputs.policies["config"]
     machines, jobs, seed = inputs.tables["machines"], inputs.tables.get("jobs"), inputs.options["seed"]
-    before, after = build_pool(baseline, machines, baseline), build_pool(proposal, machines, baseline)
+    is_on_same_tables = compared and compared.inputs.tables.keys() == {"machines", "jobs"}
+    before = compared.baseline.pool if compared and is_on_same_tables else build_pool(baseline, machines, baseline)
+    after = compared.proposal.pool if compared else build_pool(proposal, machines, baseline)
     replayed, opening = None, ""
     if jobs is None and not before.slots["cpus"].any():  # Today's config cannot be replayed, but it can be mended.
         stands_on = Footing(None, [])
     elif jobs is None:
         stands_on = footing_of(baseline, proposal, machines, None, assumptions=inputs.arguments["assumptions"])
     else:
-        sides = [prepare(*side, jobs, baseline, **inputs.arguments) for side in ((baseline, before), (proposal, after))]
-        stands_on = footing(sides[0], sides[1], backtest(sides[0]))
         # On a comparison's first seed, so that both give the same figures.
-        runs = runs or side_by_side(lambda side: run(side, "recorded", None, seeds_from(seed, 2)[0]), sides)
-        replayed = Replayed(sides[0], runs[0])
+        first_run = partial(run, demand="recorded", window=None, seed=seeds_from(seed, 2)[0])
+        old = prepare(baseline, before, jobs, baseline, **inputs.arguments)
+        if compared:
+            stands_on, runs = compared.footing, [compared.baseline, compared.proposal]
+        else:
+            new = prepare(proposal, after, jobs, baseline, **inputs.arguments)
+            stands_on, runs = footing(old, new, backtest_if_recorded(old, seed)), side_by_side(first_run, [old, new])
+        replayed = Replayed(old, first_run(old) if compared and not is_on_same_tables else runs[0])
         if shut_out := newly_shut_out(*runs).clause:
             opening = f"Under the proposal, {shut_out}. "
 
@@ -149,11 +155,18 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], 
     cautions = [*stands_on.cautions, *cautions_of(found, changes)]
     if faults := _faults(found):
         found = []
-    is_gone = gone_by_now(after, replayed.simulation.intake.jobs if replayed else None)
+    is_gone = are_gone(after.classes, replayed.simulation.intake.jobs if replayed else None)[
+        after.machines["class_row"]
+    ]
     batches = batches_table(today, proposal, after, is_gone, found, changes, inputs.options["batch_share"])
     running = running_jobs(proposal, after, found, changes[:0] if faults else changes, batches, stands_on, replayed)
     given = list({each.role: each for each in reversed(found) if not each.is_empty}.values())[::-1]
     verdict = _verdict(faults, given, len(batches), running)
+    refits = []
+    if compared and compared.hardware and not faults:
+        refits = list(hardware_steps(compared.hardware, compared.baseline.pool, inputs.options["batch_share"]))
+        of_config = f"Then the config changes. {verdict}" if given else "The config stays as it is."
+        verdict = f"{hardware_verdict(compared.hardware)} {of_config}"
     if stands_on.unsettled and not (faults or (given and running.doubts)):
         verdict += f" The replay leaves a part open: {named(stands_on.unsettled)}."
     notes = [*notes_of(found), *after.notes]
@@ -164,7 +177,7 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], 
             "The jobs that run on the day may be others. `condor_q -global -allusers -run -constraint "
             "'MaxJobRetirementTime isnt undefined'` lists those that a peaceful restart may not wait for."
         )
-    if len(batches) and (before.classes["count"] > 1).any():
+    if (len(batches) or refits) and (before.classes["count"] > 1).any():
         notes.append("The inventory gives classes, so the machines' names here are made up. Put in your own.")
     if baseline.config.release != proposal.config.release:
         notes.append(f"The upgrade to {proposal.release} is not part of this plan. See `check` with upgrade_to.")
@@ -184,7 +197,7 @@ def _planned(inputs: Inputs, backtest: Callable[[Simulation], Backtest | None], 
             columns=["role", "file", "text"],
         ),
         fragments={str(each.scope): each.text + each.appended for each in given},
-        steps=steps_table(found, changes, batches, bool(running.rules)),
+        steps=steps_table(found, changes, batches, bool(running.rules), refits),
         batches=batches.reset_index(drop=True),
         costs=running.costs,
         running_jobs=running.table,

@@ -21,6 +21,7 @@ _SLOTS = "-constraint 'DynamicSlot =!= true' -af Name TotalSlotCpus TotalSlotMem
 _STARTED = "'formatTime(DaemonStartTime)'"
 _HOLDS = "condor_q -global -allusers -constraint 'JobStatus == 5' -af HoldReasonCode | sort -n | uniq -c"
 _WATCH = "Watch the holds for a day: code 34 is the memory limit, 21 WANT_HOLD, and 26 SYSTEM_PERIODIC_HOLD."
+_HARDWARE_BACK = "The hardware goes back only by hand: drain each machine as above, and undo what was done to it."
 _NAMES_ON_A_LINE = 4
 
 
@@ -39,7 +40,11 @@ _VERIFY = Step(
 
 
 def steps_table(
-    deliveries: Sequence[Delivery], changes: pd.DataFrame, batches: pd.DataFrame, stops_jobs: bool
+    deliveries: Sequence[Delivery],
+    changes: pd.DataFrame,
+    batches: pd.DataFrame,
+    stops_jobs: bool,
+    hardware: Sequence[Step],
 ) -> pd.DataFrame:
     by_role = {each.role: each for each in reversed(deliveries) if not each.is_empty}
     on_execute = changes[changes["role"] == "execute"]
@@ -53,9 +58,11 @@ def steps_table(
         _role(by_role[role], changes[changes["role"] == role]) for role in ("submit", "manager") if role in by_role
     ]
     if steps:
-        steps.append(_way_back(list(reversed(by_role.values())), changes, stops_jobs))
-        steps.append(_VERIFY)
-    return pd.DataFrame(steps, columns=list(Step._fields))
+        back = _way_back(list(reversed(by_role.values())), changes, stops_jobs)
+        steps += [back._replace(what=f"{back.what} {_HARDWARE_BACK}") if hardware else back, _VERIFY]
+    elif hardware:
+        steps += [Step("The way back", _HARDWARE_BACK, ""), _VERIFY]
+    return pd.DataFrame([*hardware, *steps], columns=list(Step._fields))
 
 
 def _batch(batch: int, hosts: pd.DataFrame, by_role: dict[str, Delivery], changes: pd.DataFrame) -> Step:
@@ -74,14 +81,14 @@ def _batch(batch: int, hosts: pd.DataFrame, by_role: dict[str, Delivery], change
             is_for_startd = effect == RESTART or all(
                 daemon_of(knob) in ("STARTD", "STARTER") for knob in changes["knob"]
             )
-            commands.append(_for_hosts(_APPLY[str(effect)] if is_for_startd else "condor_reconfig", alike["machine"]))
+            commands.append(for_hosts(_APPLY[str(effect)] if is_for_startd else "condor_reconfig", alike["machine"]))
     sentences.append("Then run this, from a machine with ADMINISTRATOR rights.")
     if batch and (hosts["takes_effect"] == RESTART).any():
         sentences.append("Wait for the restart before you go on.")
     return Step(f"Batch {batch}" if batch else "Canary", " ".join(filter(None, sentences)), "\n".join(commands))
 
 
-def _for_hosts(command: str, names: pd.Series) -> str:
+def for_hosts(command: str, names: Iterable[str]) -> str:
     options = [f"-name {_quoted(name)}" for name in names]
     lines = (" ".join(options[at : at + _NAMES_ON_A_LINE]) for at in range(0, len(options), _NAMES_ON_A_LINE))
     return f"{command} " + " \\\n  ".join(lines)
