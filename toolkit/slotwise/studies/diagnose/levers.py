@@ -14,6 +14,7 @@ from slotwise.inputs.accounting import submitter_names
 from slotwise.inputs.tables import is_vm
 from slotwise.metrics.margins import upper_bound
 from slotwise.model.history import column_of
+from slotwise.model.other_hardware import resized
 from slotwise.policy.policy import Policy
 from slotwise.rules.negotiator import limits
 from slotwise.rules.negotiator.groups import read_groups
@@ -310,8 +311,7 @@ def ram_of(today: Run, mib_a_core: float) -> list[Change]:
     factors = (wanted_mib * hosts["total_cpus"] / hosts["ram_mib"])[is_short].groupby(hosts["class_row"]).max()
 
     def edit(classes: pd.DataFrame) -> pd.DataFrame:
-        sizes = [name for name in ("ram_mib", "shared_ram_mib", "recorded_memory_mib") if name in classes]
-        return classes.assign(**classes[sizes].mul(factors.reindex(classes.index, fill_value=1), axis="index").round())
+        return resized(classes, classes["cpus"], classes["ram_mib"] * factors.reindex(classes.index, fill_value=1))
 
     bought_gib = (wanted_mib * hosts["total_cpus"] - hosts["ram_mib"])[is_short].sum() / 1024
     words = (

@@ -76,9 +76,8 @@ def ledger(result: Run | Comparison, resource: str = "memory") -> Any:
     """
     today, proposal = _sides(result)
     before, after = today and ledgers.amounts_of(today), ledgers.amounts_of(proposal)
-    if isinstance(result, Comparison) and before is not None:
-        means = result.ledger.set_index(["demand", "resource", "line"]).loc["recorded"]
-        before[:], after[:] = means["baseline"][before.index], means["proposal"][after.index]
+    if isinstance(result, Comparison):
+        before, after = ledgers.mean_amounts(result)
     return standalone(ledgers.ledger_chart(_checked(resource)), ledgers.ledger_panel(before, after, resource))
 
 
@@ -311,7 +310,7 @@ def advised_sizes(result: Advice) -> Any:
 def users_sizes(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame) -> Any:
     """Likewise for some of an Advice's rows and jobs."""
     panel = advised.sizes_panel(table, by, outcomes)
-    return standalone(advised.sizes_chart(set(panel.rows["mark"])), panel)
+    return standalone(advised.sizes_chart(), panel)
 
 
 def sweep(result: Sweep, figure: str = WORK) -> Any:

@@ -11,6 +11,7 @@ import pandas as pd
 from slotwise.figures import amount, rough_percent
 from slotwise.simulation.ledger import LINES, UNITS, WASTE_IN_SLOTS
 from slotwise.simulation.run import Run
+from slotwise.studies.compare import Comparison
 from slotwise.views import wording
 from slotwise.views.charts.panel import INK, MUTED, PROPOSAL, ROWS, TODAY, Panel, finished, sides_of, tips
 
@@ -32,6 +33,14 @@ def amounts_of(run: Run) -> pd.Series:
     by_cause = {key: each for key, each in zip(keys, table["amount"], strict=True) if key[2]}
     amounts.attrs = {"span_s": run.window[1] - run.window[0], "by_cause": by_cause}
     return amounts
+
+
+def mean_amounts(result: Comparison) -> tuple[pd.Series, pd.Series]:
+    """Today's and the proposal's, as `amounts_of` gives them, but as means over the seeds."""
+    before, after = amounts_of(result.baseline), amounts_of(result.proposal)
+    means = result.ledger.set_index(["demand", "resource", "line"]).loc["recorded"]
+    before[:], after[:] = means["baseline"][before.index], means["proposal"][after.index]
+    return before, after
 
 
 def ledger_panel(baseline: pd.Series | None, proposal: pd.Series, resource: str) -> Panel:

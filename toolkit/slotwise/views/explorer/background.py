@@ -3,10 +3,13 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
 from slotwise.errors import InputError
 from slotwise.stopping import StoppedError, until
 
+Product = TypeVar("Product")
 Work = Callable[[], Iterator[Callable[[], None]]]
 """It computes, and yields each change to the page."""
 
@@ -57,3 +60,37 @@ class Background:
         if not flag.wait(delay_s):
             with suppress(StoppedError):
                 until(flag, all_of_it)
+
+
+class Failure(NamedTuple):
+    message: str
+
+
+class Awaited(Generic[Product]):
+    """What a view needs and cannot have at once. The last one that was finished is kept."""
+
+    def __init__(self, lock: "threading.RLock", on_ready: Callable[[], None]) -> None:
+        self._on_ready, self._background = on_ready, Background(lock, lambda message: self._keep(Failure(message)))
+        self._kept: tuple[object, Product | Failure] | None = None
+        self._awaited: object = None
+
+    def get(self, key: object, work: Callable[[], Product], delay_s: float = 0) -> Product | Failure | None:
+        """None while the work runs. The key holds all that the work reads."""
+        if self._kept and self._kept[0] == key:
+            self.stop()
+            return self._kept[1]
+        if self._awaited != key:
+            self._awaited = key
+            self._background.start(lambda: iter([partial(self._keep, work())]), delay_s)
+        return None
+
+    def stop(self) -> None:
+        self._awaited = None
+        self._background.stop()
+
+    def wait(self) -> None:
+        self._background.wait()
+
+    def _keep(self, product: Product | Failure) -> None:
+        self._kept, self._awaited = (self._awaited, product), None
+        self._on_ready()

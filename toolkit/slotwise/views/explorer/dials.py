@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
@@ -33,6 +33,15 @@ class Dial:
     position: Callable[[Config], float | None]
     """None for a formula that no position stands for."""
     units: Mapping[str, float] = field(default_factory=dict)
+    quantity: str = ""
+    """What its formula gives. Without it no formula is typeset."""
+    if_unset: str = "0"
+
+    def position_in(self, config: Config) -> float | None:
+        try:
+            return self.position(config)
+        except InputError:
+            return None
 
     def typed_position(self, text: str) -> float:
         """From what was typed over the slider's number, such as `2GB`."""
@@ -106,12 +115,27 @@ def _whole(knob: str, label: str, high: int, step: int, units: Mapping[str, floa
 def dials(ram_mib: int, cpus: int) -> list[Dial]:
     """The hardware is a typical machine's, and sets the sliders' ranges."""
     vm_step = 64 if ram_mib <= 16384 else 512
+    default = Dial(DEFAULT_REQUEST, "Default request", 128, 8192, 128, _plain_text, _default_position)
+    quantum = Dial(MODIFY_MEMORY, "Quantization", 0, 4096, 32, _quantum_text, _quantum_position)
+    vm_memory = _whole("VM_MEMORY", "VMMEMORY", ram_mib, vm_step, MIB_PER_UNIT)
+    overcommit = Dial("MEMORY", "Overcommit", 0.5, 4, 0.05, _overcommit_text, _overcommit_position)
     return [
-        Dial(DEFAULT_REQUEST, "Default request, MiB", 128, 8192, 128, _plain_text, _default_position, MIB_PER_UNIT),
-        Dial(MODIFY_MEMORY, "Quantization step, MiB", 0, 4096, 32, _quantum_text, _quantum_position, MIB_PER_UNIT),
-        Dial("MEMORY", "Overcommit factor", 0.5, 4, 0.05, _overcommit_text, _overcommit_position),
+        replace(default, units=MIB_PER_UNIT, quantity="request", if_unset=""),
+        replace(quantum, units=MIB_PER_UNIT, quantity="slot", if_unset="RequestMemory"),
+        replace(vm_memory, quantity="VM budget"),
+        replace(overcommit, quantity="advertised", if_unset="DETECTED_MEMORY"),
         _whole("RESERVED_MEMORY", "Reserve, MiB", min(ram_mib // 2, 16384), 128, MIB_PER_UNIT),
         _whole("CLAIM_WORKLIFE", "Claim life, seconds", 14_400, 300, SECONDS_PER_UNIT, -1),
-        _whole("VM_MEMORY", "VMMEMORY, MiB a machine", ram_mib, vm_step, MIB_PER_UNIT),
-        _whole("VM_MAX_NUMBER", "VMMAXNUMBER", cpus, 1, {}),
+        _whole("VM_MAX_NUMBER", "Most VMs on a machine", cpus, 1, {}),
     ]
+
+
+def quota_dial(knob: str, is_static: bool, pool_weight: int) -> Dial:
+    """For a group's quota: an amount of SLOT_WEIGHT, or a share."""
+
+    def position(config: Config) -> float:
+        return config.number(knob, 0)
+
+    if is_static:
+        return Dial(knob, "Quota", 0, max(pool_weight, 1), 1, _plain_text, lambda config: round(position(config)))
+    return Dial(knob, "Share", 0, 1, 0.01, lambda share, _: f"{share:.10g}", position)

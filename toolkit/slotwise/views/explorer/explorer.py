@@ -21,22 +21,28 @@ from slotwise.saving import as_path
 from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
 from slotwise.studies.saved import INDEX, Study
-from slotwise.views.explorer.actions import Actions
+from slotwise.views.explorer import links
 from slotwise.views.explorer.background import Background, described
 from slotwise.views.explorer.controls import WIDE, styled
+from slotwise.views.explorer.downloads import Downloads
 from slotwise.views.explorer.gestures import Gestures, send_again
+from slotwise.views.explorer.history import History
 from slotwise.views.explorer.inputs import GIVEN, File, Inputs
 from slotwise.views.explorer.knobs import Knobs
 from slotwise.views.explorer.loader import Loader
 from slotwise.views.explorer.outcome import Outcome, first_outcome, later_outcomes
-from slotwise.views.explorer.results import DETAILS, Results
-from slotwise.views.explorer.state import Change, State, are_same
-from slotwise.views.explorer.view_model import OVERVIEW, VMS, History
+from slotwise.views.explorer.results import Results
+from slotwise.views.explorer.state import Change, Option, State
 from slotwise.views.html import with_code
+from slotwise.views.notebook import LiveBox
 
+PIN = "Pin as an option"
 _PAUSE_S = 0.5
 """After which a slider is taken to have come to rest."""
+_VM_KNOBS = ("VM_MEMORY", "VM_MAX_NUMBER")
+_SLIDERS = (widgets.IntSlider, widgets.FloatSlider)
 _CARRIED = "These inputs start with no change. Undo brings your earlier change back, on these inputs."
+_REPLACED = "That took the place of your change. Undo brings it back."
 
 
 def explore(
@@ -77,12 +83,8 @@ def explore(
         given = {part: value for part, value in parts.items() if value is not None}
         inputs = Inputs.of(GIVEN if given else samples.DEFAULT, given)
         return Explorer(State(inputs, History(Study(inputs.scenario, inputs.scenario, seed))), given)
-    study = policy if isinstance(policy, Study) else Study.open(policy)
-    today, proposal = study.baseline, study.proposal
-    if not are_same(today, replace(proposal, policy=today.policy.under(proposal.policy.release))):
-        raise InputError("the explorer changes only the config, and this study changes more", "Use its .compare()")
-    given = {"policy": today.policy, "machines": today.machines, "jobs": today.jobs}
-    return Explorer(State(Inputs.of(GIVEN, given), History(study)).with_proposal(proposal.policy), given)
+    state = State.of_study(policy if isinstance(policy, Study) else Study.open(policy))
+    return Explorer(state, dict(zip(("policy", "machines", "jobs"), state.inputs.scenario, strict=True)))
 
 
 def _is_a_site(path: Path) -> bool:
@@ -96,41 +98,42 @@ def _is_a_site(path: Path) -> bool:
         return os.access(path, os.R_OK) and tarfile.is_tarfile(path)
 
 
-class Explorer(widgets.VBox):
+class Explorer(LiveBox):
     """`given` has the parts that were passed to `explore`, to which the user can return."""
 
     def __init__(self, state: State, given: Mapping[str, Any]):
         self._lock = threading.RLock()
         self._state, self._outcome = state, first_outcome(state)
-        self._undo = [Change()] if state.change.text else []
+        self._undo = [] if state.change.is_empty else [Change()]
         self._sliding: Any = None
-        self._is_held, self._failure = False, ""
+        self._is_held, self._failure, self._has_replaced = False, "", False
         self.error, self.notice = styled(widgets.HTML(), "error", "page-error"), styled(widgets.HTML(), "status")
         self._refining = Background(self._lock, lambda failure: self._settle(replace(self._outcome, failure=failure)))
-        self._charting = Background(self._lock, self._fail)
         self.loader, self.knobs = Loader(given, self._guarded_move), Knobs(self._guarded_move)
-        self.actions = Actions(self._guarded_move, self._lock, self._fail, self._show_details)
-        self.results = Results(self.actions, self._charting, self._guarded_move)
+        self.downloads = Downloads(self._guarded_move, self._lock, self._fail)
+        self.results = Results(
+            self.downloads, self._guarded_move, self._lock, self._redraw, self._fail, lambda: self.knobs.class_name
+        )
         moves: dict[str, tuple[Callable[[State], State], str]] = {
             "Undo": (self._undone, "Take back the last move"),
-            "Reset": (_reset, "Go back to today's policy"),
-            "Pin": (State.with_pin, "Keep this proposal's figures in sight while you try others"),
+            "Reset": (_reset, "Go back to today's policy and hardware"),
+            PIN: (State.with_pin, "Keep this proposal, to set it beside others here and in the report"),
         }
         self.buttons = {
             label: widgets.Button(description=label, tooltip=moves[label][1], layout=WIDE) for label in moves
         }
         for label, button in self.buttons.items():
             button.on_click(partial(self._guarded_move, moves[label][0]))
-        gap = styled(widgets.Box(), "gap")
-        bar = widgets.HBox([*self.buttons.values(), gap, *self.actions.buttons.values(), self.actions.keep_names])
-        columns = styled(widgets.HBox([self.knobs, self.results]), "columns")
-        gestures = Gestures([*self.loader.fields, *self.knobs.fields], self._on_shown, self._on_hold)
-        messages = [self.actions.status, self.notice, self.error]
-        super().__init__([self.loader, styled(bar, "bar"), *messages, columns, self.actions.transfer, gestures])
+        bar = styled(widgets.HBox([self.loader, *self.buttons.values()]), "bar")
+        messages = styled(widgets.VBox([self.downloads.status, self.notice, self.error]), "messages")
+        columns = styled(widgets.HBox([self.knobs, styled(widgets.VBox([messages, self.results]), "right")]), "columns")
+        fields = [*self.loader.fields, *self.knobs.fields]
+        self.gestures = Gestures(fields, self._on_shown, self._on_hold, self._on_request)
+        super().__init__([bar, columns, self.downloads.transfer, self.gestures])
         self.add_class("slotwise")
         with self._lock:
             self._draw(state, self._outcome, None)
-            self._refine()
+            self._refine(delay_s=0)
 
     @property
     def state(self) -> State:
@@ -143,14 +146,14 @@ class Explorer(widgets.VBox):
 
     @property
     def proposal(self) -> Policy:
-        """The baseline with every edit that worked."""
+        """The baseline with every edit that worked. `.study` also has the edited machines."""
         return self._state.proposal
 
     @property
     def run(self) -> Run:
         """The replay of the proposal, on all of the jobs."""
         state = self._state
-        return state.history.whole.picture(state.proposal).proposal
+        return state.history.whole.of(state.candidate)
 
     @property
     def study(self) -> Study:
@@ -160,7 +163,7 @@ class Explorer(widgets.VBox):
     def comparison(self) -> Comparison:
         self.wait()
         state = self._state
-        return state.history.comparison(state.proposal)
+        return state.history.comparison(state.candidate)
 
     @property
     def loaded(self) -> Scenario:
@@ -168,7 +171,7 @@ class Explorer(widgets.VBox):
 
     def wait(self) -> None:
         """Until the page has nothing more to fill in."""
-        for each in (self.actions, self._refining, self._charting):
+        for each in (self.downloads, self._refining, self.results):
             each.wait()
 
     def propose(self, policy: Policy) -> None:
@@ -183,7 +186,7 @@ class Explorer(widgets.VBox):
         self._move(self._undone, self.buttons["Undo"])
 
     def pin(self) -> None:
-        """Keep the proposal's figures in sight. The baseline stays today's policy."""
+        """Keep the proposal as an option, to set beside others. The baseline stays today's policy."""
         self._move(State.with_pin, None)
 
     def _guarded_move(self, move: Callable[[State], State], source: Any) -> None:
@@ -196,33 +199,57 @@ class Explorer(widgets.VBox):
     def _move(self, move: Callable[[State], State], source: Any) -> None:
         """The only place where the state is replaced. If the move or its drawing fails, all stays as it was."""
         with self._lock:
-            before, self._failure = self._state, ""
+            before, self._failure, self._has_replaced = self._state, "", False
             try:
                 state = move(before)
                 outcome = self._outcome
-                if state.history is not before.history or state.proposal != before.proposal:
+                if state.history is not before.history or state.candidate != before.candidate:
                     outcome = first_outcome(state)
-                elif state.pinned != before.pinned:
-                    outcome = replace(outcome, pinned=None)
+                elif state.options != before.options:
+                    outcome = replace(outcome, options={})
                 is_new = outcome is not self._outcome
                 if state.change != before.change and (view := self._view_after(source)):
                     self.results.turn_to(view)
                 self._draw(state, outcome, source)
             except Exception:
+                self._has_replaced = False
                 self._draw(before, self._outcome, None)
                 raise
             self._state, self._outcome = state, outcome
             self._remember(before, source)
-            self.actions.draw(state)
+            self.downloads.draw(state)
             if is_new:
-                self._refine()
+                self._refine(_PAUSE_S if self._sliding else 0)
 
     def _view_after(self, source: Any) -> str | None:
-        """The view in which a move shows, where that may not be the one that is open."""
-        for knob, control in self.knobs.controls.items():
-            if knob.startswith("VM_") and source in (control.slider, control.text):
-                return VMS
-        return OVERVIEW if source is self.actions.take else None
+        """The view in which a move shows, where the one that is open would not show it."""
+        view, vm_controls = self.results.view.value, [self.knobs.controls[knob] for knob in _VM_KNOBS]
+        if source is self.buttons[PIN]:
+            return links.COMPARE
+        if any(source in (each.slider, each.text) for each in vm_controls):
+            return links.VMS if view in (*links.ABOUT_TODAY, links.WASTE) else None
+        if view in links.ABOUT_TODAY and source in self.knobs.fields:
+            return links.WASTE if self._outcome.picture else links.FIT_MAP
+        return None
+
+    def _on_request(self, request: str, argument: Any) -> None:
+        """From a button within a text."""
+
+        def moved(state: State) -> State:
+            if request == links.SHOW:
+                self.results.turn_to(argument)
+            elif request == links.SEARCH:
+                self.results.search()
+            elif request == links.UNPIN:
+                return state.without_pin(argument)
+            else:
+                self._has_replaced = not state.is_today and state.candidate not in state.options
+                return state.with_option(
+                    Option(argument, ()) if request == links.TRY else state.change.options[argument]
+                )
+            return state
+
+        self._guarded_move(moved, None)
 
     def _undone(self, state: State) -> State:
         return state.with_change(self._undo[-1]) if self._undo else state
@@ -231,28 +258,37 @@ class Explorer(widgets.VBox):
         """One drag is one step back."""
         state, is_same_drag = self._state, source is not None and source is self._sliding
         if state.history is not before.history and state.change is not before.change:
-            # Only a text means something on other inputs. It stays at hand through several loads in a row.
+            # A change is tried afresh on other inputs. It stays at hand through several loads in a row.
             earlier = [each for each in self._undo[-1:] if each.is_untried]
-            self._undo = [replace(before.change, is_untried=True)] if before.change.text else earlier
+            self._undo = earlier if before.change.is_empty else [replace(before.change, is_untried=True)]
         elif source is self.buttons["Undo"]:
             self._undo = self._undo[:-1]
         elif state.change != before.change and not is_same_drag:
             self._undo.append(before.change)
         if state.change != before.change:
-            self._sliding = source if isinstance(source, widgets.IntSlider | widgets.FloatSlider) else None
+            self._sliding = source if isinstance(source, _SLIDERS) else None
         self._draw_undo()
 
     def _draw_undo(self) -> None:
         self.buttons["Undo"].disabled = not self._undo
-        self.notice.value = _CARRIED if self._undo and self._undo[-1].is_untried else ""
+        is_carried = self._undo and self._undo[-1].is_untried
+        self.notice.value = _CARRIED if is_carried else _REPLACED if self._has_replaced else ""
 
     def _draw(self, state: State, outcome: Outcome, source: Any) -> None:
+        self.knobs.choose_class(state)
+        self.results.start_over(state.history)
         self.results.draw(state, outcome)
-        self.knobs.draw(state, self.results.class_name, source)
+        self.knobs.draw(state, source)
         self.knobs.note(outcome.findings)
+        # While another slider moves, the count waits until it rests.
+        if not isinstance(source, _SLIDERS) or source in (self.knobs.controls[knob].slider for knob in _VM_KNOBS):
+            self.knobs.count_vms(state, self.results.vm_size.value)
         self.loader.draw(state)
         self._draw_undo()
         self._draw_errors(state)
+
+    def _redraw(self) -> None:
+        self.results.draw(self._state, self._outcome)
 
     def _draw_errors(self, state: State) -> None:
         self.error.value = "<br>".join(map(with_code, filter(None, [*state.inputs.complaints, self._failure])))
@@ -261,23 +297,21 @@ class Explorer(widgets.VBox):
         self._failure = message
         self._draw_errors(self._state)
 
-    def _show_details(self) -> None:
-        self.results.turn_to(DETAILS)
-        self.results.draw(self._state, self._outcome)
-
-    def _refine(self) -> None:
-        self._refining.start(partial(self._refined, self._state, self._outcome), _PAUSE_S)
+    def _refine(self, delay_s: float) -> None:
+        self._refining.start(partial(self._refined, self._state, self._outcome), delay_s)
 
     def _refined(self, state: State, first: Outcome) -> Iterator[Callable[[], None]]:
-        for outcome in later_outcomes(state, first):
+        for outcome in later_outcomes(state, first, self.results.wait_for_diagnosis):
             yield partial(self._settle, outcome)
 
     def _settle(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+        earlier, self._outcome = self._outcome, outcome
         if not self._is_held:
             self._sliding = None
         self.knobs.note(outcome.findings)
-        self.results.draw(self._state, outcome)
+        if earlier.findings is None:
+            self.knobs.count_vms(self._state, self.results.vm_size.value)
+        self._redraw()
 
     def _on_hold(self, is_held: bool) -> None:
         with self._lock:
@@ -289,4 +323,4 @@ class Explorer(widgets.VBox):
 
 
 def _reset(state: State) -> State:
-    return state.with_working_text("")
+    return state.with_option(Option("", ()))

@@ -76,6 +76,16 @@ async function render({ model, el }) {
   on("change", (event, field) => flush(field));
   on("click", () => {});
 
+  // The buttons within a text. Another view is shown from its top.
+  const pressed = (event) => {
+    const page = el.closest(".slotwise");
+    if (!page?.contains(event.target)) return;
+    const request = event.target.closest("[data-request]")?.dataset.request;
+    if (request) model.send({ request: JSON.parse(request) });
+    if (event.target.closest(".slotwise-views button, .slotwise-link")) page.querySelector(".slotwise-results").scrollTop = 0;
+  };
+  document.addEventListener("click", pressed, { signal: closed.signal });
+
   model.send({ isShown: true });
   return () => closed.abort();
 }

@@ -14,11 +14,27 @@ class Gestures(anywidget.AnyWidget):
     _esm = (Path(__file__).parent / "gestures.js").read_text(encoding="utf-8")
     fields = traitlets.List(traitlets.Unicode()).tag(sync=True)
 
-    def __init__(self, fields: Sequence[Any], on_shown: Callable[[], None], on_hold: Callable[[bool], None]) -> None:
+    def __init__(
+        self,
+        fields: Sequence[Any],
+        on_shown: Callable[[], None],
+        on_hold: Callable[[bool], None],
+        on_request: Callable[[str, Any], None],
+    ) -> None:
+        """`on_request` gets those of the buttons that links.py makes."""
         super().__init__(fields=[each.model_id for each in fields])
         for each in fields:
             each.add_class(f"slotwise-field-{each.model_id}")
-        self.on_msg(lambda _, message, __: on_hold(message["isHeld"]) if "isHeld" in message else on_shown())
+
+        def heard(_: Any, message: dict[str, Any], __: Any) -> None:
+            if "isHeld" in message:
+                on_hold(message["isHeld"])
+            elif "request" in message:
+                on_request(*message["request"])
+            else:
+                on_shown()
+
+        self.on_msg(heard)
 
 
 def send_again(root: Any) -> None:
@@ -26,8 +42,8 @@ def send_again(root: Any) -> None:
     for widget in _within(root):
         if not isinstance(widget, anywidget.AnyWidget):
             widget.send_state()
-        elif widget.has_trait("panels"):
-            widget.send_state("panels")
+        else:
+            widget.send_state([name for name in ("panels", "shown") if widget.has_trait(name)])
 
 
 def _within(widget: Any) -> Iterator[Any]:

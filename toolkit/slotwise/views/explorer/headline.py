@@ -1,24 +1,28 @@
-"""The words and figures over the charts: the verdict, what it stands on, and the pin."""
+"""The words and figures over the views: what is wrong today, or the verdict on the change, and what it stands on."""
 
 from typing import NamedTuple
 
-from slotwise.figures import in_unit, percent_range
-from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
-from slotwise.metrics.ram_risk import Risk
+from slotwise.figures import amount, duration, in_unit, percent_range, rough_percent
+from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK, figures_of
+from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
+from slotwise.studies.diagnose.gains import IDLE_WHILE_WAITING
 from slotwise.views import wording
-from slotwise.views.document import Block, Code, Table, Text
-from slotwise.views.explorer.outcome import Outcome
+from slotwise.views.document import Block, Text, Tiles
+from slotwise.views.explorer.outcome import Outcome, Picture
 from slotwise.views.explorer.state import State
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages.standing import standing
 
+OUT_OF_RAM = "Time out of RAM"
 _IN_ERROR = "The config box has an error: {} What follows is for its last text that worked, and your moves since."
 _BORROWED = (
     "Today's config is still the sample's. Under Inputs, enter your release, and load your config if you have one."
 )
-_TODAY = "This is today's policy. Drag a slider, or ask for a recommendation."
-_PINNED_FIGURES = (WORK, WAIT, KILLS, ABANDONED)
+_COMPILING = (
+    "Getting the replay ready. After an install that takes half a minute. The formulas and the fit map work already."
+)
+_TO_COME = "…"
 
 
 class _Today(NamedTuple):
@@ -32,57 +36,80 @@ def headline(state: State, outcome: Outcome) -> list[Block]:
     if state.inputs.borrows_config:
         blocks.append(Text(_BORROWED, "caution"))
     picture, comparison, footing = outcome.picture, outcome.comparison, outcome.footing
-    if comparison:
-        method = f"{compare_page.title(comparison)}. ± is the 99% band of the scheduling noise."
-        return [*blocks, *standing(comparison), compare_page.tiles(comparison), Text(method, "aside")]
+    if picture is None:
+        return [*blocks, Text(outcome.failure or _COMPILING, "lead"), _provisional_tiles(None, state.is_today)]
+    if comparison and not state.is_today:
+        return [*blocks, *standing(comparison), compare_page.tiles(comparison), _method(comparison, has_bands=True)]
     if footing:
-        blocks += standing(_Today(footing.stated(_TODAY), footing.standing, footing.cautions))
+        lead = footing.stated(_idle_today(comparison.baseline if comparison else picture.today))
+        blocks += standing(_Today(lead, footing.standing, footing.cautions))
     else:
-        blocks.append(Text(_lead(outcome), "lead"))
-    return [*blocks, picture.tiles(), Text(f"{wording.title(picture.proposal)}.", "aside")]
+        blocks.append(Text(_first_words(state, picture, outcome.failure), "lead"))
+    if comparison:
+        return [*blocks, _todays_tiles(comparison), _method(comparison, has_bands=False)]
+    jobs = f"{picture.job_count:,} jobs"
+    if picture.job_count < len(state.history.jobs):
+        jobs = f"the first {picture.job_count:,} of {len(state.history.jobs):,} jobs"
+    method = Text(f"Provisional: from one replay of {jobs} on {wording.pool_of(picture.today)}.", "aside")
+    return [*blocks, _provisional_tiles(picture, state.is_today), method]
 
 
-def _lead(outcome: Outcome) -> str:
-    picture = outcome.picture
-    if outcome.failure:
-        return f"From one replay. There is no verdict: {outcome.failure}"
-    if picture.is_preview:
-        return (
-            f"A preview on the first {len(picture.today.jobs):,} of "
-            f"{len(picture.history.scenario.jobs):,} jobs. The full result follows…"
+def _method(comparison: Comparison, has_bands: bool) -> Text:
+    bands = " ± is the 99% band of their noise." if has_bands else ""
+    return Text(
+        f"{compare_page.title(comparison)}. Means of {comparison.inputs.options['seeds']} replays.{bands}", "aside"
+    )
+
+
+def _idle_share(run: Run) -> str:
+    return rough_percent(run.amount("cpus", *IDLE_WHILE_WAITING) / run.summary["capacity_core_hours"])
+
+
+def _idle_today(run: Run) -> str:
+    core_hours = amount(run.amount("cpus", *IDLE_WHILE_WAITING))
+    return f"Today, {_idle_share(run)} of the pool's core time stood idle while jobs waited: {core_hours} core-hours."
+
+
+def _first_words(state: State, picture: Picture, failure: str) -> str:
+    idle = _idle_today(picture.today)
+    if not state.is_today:
+        idle = (
+            f"With this change, about {_idle_share(picture.proposal)} of the core time stands idle while jobs wait. "
+            f"Today it is {_idle_share(picture.today)}."
         )
-    return _TODAY if picture.is_today else "From one replay. The verdict and its noise bands follow…"
+    if failure:
+        return f"{idle} There is no verdict: {failure}"
+    return idle if state.is_today else f"{idle} The verdict follows…"
 
 
-def pin(state: State, outcome: Outcome) -> list[Block]:
-    """The three policies side by side, each on the same jobs and seeds."""
-    if state.pinned is None:
-        return []
-    if outcome.comparison and outcome.pinned:
-        both, names = (outcome.pinned, outcome.comparison), list(_PINNED_FIGURES)
-        if any(each.figure(NEVER_STARTED)["difference"] for each in both):
-            names.insert(0, NEVER_STARTED)
-        described = map(outcome.comparison.figure, names)
-        headers = [row["label"] if row["counts"] else f"{row['label']}, not counted" for row in described]
-        headers.append("Time out of RAM")
-        rows = [
-            _means(outcome.comparison, names, "baseline", outcome.comparison.baseline_risk),
-            *(_means(each, names, "proposal", each.risk) for each in both),
-        ]
-    else:
-        today, figures = outcome.picture.today, wording.HEADLINE[1:]
-        runs = today.run, today.picture(state.pinned).proposal, outcome.picture.proposal
-        headers = [figure.label for figure in figures]
-        rows = [[figure.shown(figure.of(run)) for figure in figures] for run in runs]
-    named = [[name, *row] for name, row in zip(("Today", "Pinned", "Proposal"), rows, strict=True)]
-    return [
-        Text("Pinned for comparison. The verdict and all downloads still start from today's policy.", "aside"),
-        Code(state.change.pin or "", is_config=True),
-        Table(["", *headers], named, range(1, len(headers) + 1)),
-    ]
+def _shown(name: str, value: float) -> str:
+    return duration(value) if name == WAIT else f"{value:,.0f}" if name == KILLS else in_unit(value, FIGURES[name].unit)
 
 
-def _means(comparison: Comparison, names: list[str], side: str, risk: Risk) -> list[str]:
-    figures = [comparison.figure(name) for name in names]
+def _provisional_tiles(picture: Picture | None, is_today: bool) -> Tiles:
+    """Those that need a full queue, or many replays, are still to come."""
+    before, after = (figures_of(picture.today), figures_of(picture.proposal)) if picture else ({}, {})
+    items = []
+    for name in (WORK, WAIT, KILLS, ABANDONED):
+        today = "today" if is_today or name not in before else f"today ≈ {_shown(name, before[name])}"
+        items.append(
+            (FIGURES[name].label, *((f"≈ {_shown(name, after[name])}", today) if name in after else (_TO_COME, "")))
+        )
+    return Tiles([*items, (OUT_OF_RAM, _TO_COME, "")])
+
+
+def means(comparison: Comparison, side: str, names: tuple[str, ...]) -> dict[str, str]:
+    """By label, for the baseline or the proposal. The time out of RAM comes last."""
+    risk = comparison.baseline_risk if side == "baseline" else comparison.risk
     out_of_ram = percent_range(risk.low, risk.high) if risk.high else "none"
-    return [*(in_unit(row[side], row["unit"]) for row in figures), out_of_ram if risk.is_known else "unknown"]
+    shown = {
+        row["label"] if row["counts"] else f"{row['label']}, not counted": _shown(name, row[side])
+        for name, row in ((name, comparison.figure(name)) for name in names)
+    }
+    return shown | {OUT_OF_RAM: out_of_ram if risk.is_known else "unknown"}
+
+
+def _todays_tiles(comparison: Comparison) -> Tiles:
+    shown = means(comparison, "baseline", (WORK, WAIT, KILLS, ABANDONED)).items()
+    under = ["today, with a full queue", "today", "today", "today", "today"]
+    return Tiles([(label, value, words) for (label, value), words in zip(shown, under, strict=True)])

@@ -1,43 +1,61 @@
 """What is known so far about one state's proposal. One replay comes at once, and the rest is worked out behind it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from slotwise.metrics.standing import Footing
+from slotwise.simulation.run import Run
 from slotwise.studies.check.finding import ERROR, WARNING, Finding
 from slotwise.studies.compare import Comparison
+from slotwise.views.explorer.history import Candidate, Replays
 from slotwise.views.explorer.state import State
-from slotwise.views.explorer.view_model import Picture
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """One replay of each side."""
+
+    today: Run
+    proposal: Run
+    job_count: int
+    """Fewer than the history has, in a preview."""
+
+    @classmethod
+    def of(cls, replays: Replays, state: State) -> "Picture":
+        return cls(replays.today, replays.of(state.candidate), len(replays.jobs))
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    picture: Picture
+    picture: Picture | None
+    """None while the engine is being compiled."""
     findings: Sequence[Finding] | None = None
-    comparison: Comparison | None = None
-    """With today's policy, whatever is pinned."""
-    pinned: Comparison | None = None
-    """Of the pin with today's policy."""
     footing: Footing | None = None
     """Of today's policy, while there is no change."""
+    comparison: Comparison | None = None
+    """With today, whatever is pinned. While there is no change, it has today's means."""
+    options: Mapping[Candidate, Comparison] = field(default_factory=dict)
+    """Of the pinned ones with today."""
     failure: str = ""
     """Why no more will follow."""
 
 
 def first_outcome(state: State) -> Outcome:
-    return Outcome(state.history.preview.picture(state.proposal))
+    preview = state.history.preview
+    return Outcome(Picture.of(preview, state) if preview else None)
 
 
-def later_outcomes(state: State, outcome: Outcome) -> Iterator[Outcome]:
+def later_outcomes(state: State, outcome: Outcome, let_diagnosis_finish: Callable[[], None]) -> Iterator[Outcome]:
     """What takes too long for a drag: the findings, the whole of a large history, and the noise bands."""
-    history, pinned = state.history, state.pinned
-    yield (outcome := replace(outcome, findings=history.findings(state.proposal).of(ERROR, WARNING)))
-    if outcome.picture.is_preview:
-        if pinned:
-            history.whole.picture(pinned)  # So that drawing finds it done.
-        yield (outcome := replace(outcome, picture=history.whole.picture(state.proposal)))
-    if outcome.picture.is_today:
-        yield replace(outcome, footing=history.footing)
-    else:
-        of_pin = history.comparison(pinned) if pinned else None
-        yield replace(outcome, comparison=history.comparison(state.proposal), pinned=of_pin)
+    history = state.history
+    if outcome.picture is None:
+        yield (outcome := replace(outcome, picture=Picture.of(history.start_replays(), state)))
+    yield (outcome := replace(outcome, findings=history.findings(state.candidate).of(ERROR, WARNING)))
+    if history.is_previewed:
+        yield (outcome := replace(outcome, picture=Picture.of(history.whole, state)))
+    if state.is_today:
+        yield (outcome := replace(outcome, footing=history.footing))
+        let_diagnosis_finish()
+    yield (outcome := replace(outcome, comparison=history.comparison(state.candidate)))
+    if state.options:
+        yield replace(outcome, options={each: history.comparison(each) for each in state.options})

@@ -15,6 +15,8 @@ class Preset(NamedTuple):
     """A pattern for the knobs that it sets."""
     choices: Callable[[Policy], dict[str, dict[str, str]]]
     """For today's policy: each choice's lines."""
+    is_of_machines: bool = True
+    """Whether one class of execute machines can have it."""
 
 
 def _layouts(today: Policy) -> dict[str, dict[str, str]]:
@@ -52,4 +54,5 @@ RETRIES = Preset(
     False,
     r"JOB_TRANSFORM_(NAMES|DOUBLING)|SYSTEM_PERIODIC_RELEASE",
     _retries,
+    is_of_machines=False,
 )

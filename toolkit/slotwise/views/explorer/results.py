@@ -1,142 +1,218 @@
-"""The right column: the verdict and the figures, and under them one view at a time."""
+"""The right column: the headline, and under it one view at a time."""
 
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import ipywidgets as widgets
-import pandas as pd
 
-from slotwise.errors import InputError
-from slotwise.studies.compare import Comparison
-from slotwise.studies.sweep import overcommit_sweep
 from slotwise.views import wording
-from slotwise.views.charts.choices import risk_panel
 from slotwise.views.charts.panel import Panel
-from slotwise.views.document import Block, Text
-from slotwise.views.explorer.actions import Actions
-from slotwise.views.explorer.background import Background
+from slotwise.views.document import Text
+from slotwise.views.explorer import links, panels, todays_views
+from slotwise.views.explorer.background import Awaited, Background, Failure
 from slotwise.views.explorer.board import Board
 from slotwise.views.explorer.controls import WIDE, Mover, Quietly, styled, toggle
-from slotwise.views.explorer.headline import headline, pin
+from slotwise.views.explorer.downloads import USERS_PAGES, Downloads, rollout
+from slotwise.views.explorer.formulas import FormulasView
+from slotwise.views.explorer.hardware_table import HardwareTable
+from slotwise.views.explorer.headline import headline
+from slotwise.views.explorer.history import History
+from slotwise.views.explorer.links import as_linked_html, button
+from slotwise.views.explorer.options import compare_view
 from slotwise.views.explorer.outcome import Outcome
 from slotwise.views.explorer.state import State
-from slotwise.views.explorer.view_model import JOBS, MACHINES, OVERVIEW, RISK, VIEWS, VMS, History, Picture, chart_specs
-from slotwise.views.html import blocks_as_html
+from slotwise.views.html import escaped
 from slotwise.views.pages import compare as compare_page
-from slotwise.views.pages import replay as replay_page
+from slotwise.views.pages.by_type import page_of
 
-NOTES, DETAILS = "Notes", "Details"
-_MAX_LISTED_CLASSES = 200
-_PIN_MOVES = {"Back to the pin": State.back_at_pin, "Unpin": State.without_pin}
-_WAITING = Panel(pd.DataFrame(), "Trying overcommit factors…")
+_PAUSE_S = 0.5
+_SEARCH = (
+    '<div class="slotwise-page slotwise-search"><h4>The best mix of changes</h4><p>{} <span class="aside">'
+    "It searches for the policy that finishes most work within safe limits.</span></p></div>"
+)
+_ABOUT_HARDWARE = (
+    "Type over a figure: `24`, `+10`, `x2` or `512 GB`. An empty cell gets today's figure back. Added machines have "
+    "the config and the attributes of their class."
+)
+_NO_PLAN = "There is no change yet, and so no plan."
 
 
 class Results(widgets.VBox):
-    """What is chosen here picks a view of the state, and changes nothing in it."""
+    """What is chosen here picks a view of the state, and changes nothing in it.
 
-    def __init__(self, actions: Actions, background: Background, move: Mover) -> None:
-        self._background, self._quietly = background, Quietly(move)
+    `redraw` is called, with the lock held, when something that a view waited for is there.
+    """
+
+    def __init__(
+        self,
+        downloads: Downloads,
+        move: Mover,
+        lock: "threading.RLock",
+        redraw: Callable[[], None],
+        on_error: Callable[[str], None],
+        shown_class: Callable[[], str],
+    ) -> None:
+        self._quietly, self._shown_class = Quietly(move), shown_class
         self._history: History | None = None
-        self._risk: tuple[Picture, Panel] | None = None
-        self.headline, self.text, self.board = styled(widgets.HTML(), "headline"), widgets.HTML(), Board(chart_specs())
-        self.pinned = widgets.HTML()
-        self.pin_buttons = {label: widgets.Button(description=label, layout=WIDE) for label in _PIN_MOVES}
-        for label, button in self.pin_buttons.items():
-            button.on_click(partial(move, _PIN_MOVES[label]))
-        self._pin = styled(widgets.HBox([self.pinned, widgets.VBox(list(self.pin_buttons.values()))]), "pin")
-        self.view = styled(
-            widgets.ToggleButtons(options=[*VIEWS, NOTES, DETAILS], style={"button_width": "auto"}), "views"
-        )
+        self._is_searching = False
+        slow_views = (links.DIAGNOSIS, links.ADVICE, links.BACKTEST, links.RISK, links.EXPORT)
+        self._awaited: dict[str, Awaited[Any]] = {view: Awaited(lock, redraw) for view in slow_views}
+        self._pick: Awaited[todays_views.Pick] = Awaited(lock, redraw)
+        self._proving = Background(lock, on_error)
+        self.headline, self.text = styled(widgets.HTML(), "headline"), styled(widgets.HTML(), "text")
+        self.board, self.formulas = Board(panels.chart_specs()), FormulasView(self._proving)
+        self.hardware = HardwareTable(move, shown_class)
+        views = [*links.ABOUT_TODAY, *links.ABOUT_THE_CHANGE, *links.DECIDING]
+        self.view = styled(widgets.ToggleButtons(options=views, style={"button_width": "auto"}), "views")
         style = {"description_width": "initial"}
-        self.machine_class = widgets.Dropdown(description="Class shown", style=style, layout=WIDE)
         self.vm_size = widgets.BoundedIntText(
             description="VM size, MiB", min=1, max=2**22, step=128, style=style, layout=widgets.Layout(width="190px")
         )
         self.is_busiest = widgets.Checkbox(True, description="When most jobs wait", indent=False, layout=WIDE)
         self.moment = widgets.IntSlider(50, min=0, max=99, description="or at time, %", style=style)
-        self._options = {
-            OVERVIEW: [self.machine_class],
-            MACHINES: [self.is_busiest, self.moment],
-            VMS: [self.vm_size],
-            DETAILS: [actions.take, actions.plan_files],
-        }
-        self._option_box, self._details = styled(widgets.HBox(), "options"), actions.details
+        self.advise_by = widgets.Dropdown(options=["user"], description="Advice for each", style=style, layout=WIDE)
         self.moment.observe(lambda _: self._quietly(self.is_busiest, value=False), "value")
-        for each in (self.view, self.machine_class, self.vm_size, self.is_busiest, self.moment):
+        for each in (self.view, self.vm_size, self.is_busiest, self.moment, self.advise_by):
             self._quietly.on_edit(each, lambda state, _: state)
-        super().__init__([self.headline, self._pin, self.view, self._option_box, self.board, self.text, self._details])
+        self._parts = {
+            links.ADVICE: widgets.HBox([self.advise_by, downloads.buttons[USERS_PAGES]]),
+            links.FORMULAS: self.formulas,
+            links.MACHINES: widgets.HBox([self.is_busiest, self.moment]),
+            links.VMS: widgets.HBox([self.vm_size]),
+            links.HARDWARE: widgets.VBox([self.hardware]),
+            links.EXPORT: downloads,
+        }
+        super().__init__([self.headline, self.view, *self._parts.values(), self.board, self.text])
         styled(self, "results")
-
-    @property
-    def class_name(self) -> str:
-        return self.machine_class.value
 
     def turn_to(self, view: str) -> None:
         """For the next drawing."""
         self._quietly(self.view, value=view)
 
+    def search(self) -> None:
+        """From the next drawing on."""
+        self._is_searching = True
+
+    def wait(self) -> None:
+        for each in (*self._awaited.values(), self._pick, self._proving):
+            each.wait()
+
+    def wait_for_diagnosis(self) -> None:
+        self._awaited[links.DIAGNOSIS].wait()
+
+    def start_over(self, history: History) -> None:
+        """Other inputs open with their diagnosis."""
+        if history is not self._history:
+            self._history, self._is_searching = history, False
+            self._pick.stop()
+            self._quietly(self.vm_size, value=history.typical_vm_mib)
+            has_groups = "group" in history.jobs and history.jobs["group"].notna().any()
+            self._quietly(self.advise_by, options=("user", "group") if has_groups else ("user",), value="user")
+            self.turn_to(links.DIAGNOSIS)
+
     def draw(self, state: State, outcome: Outcome) -> None:
-        if state.history is not self._history:
-            self._start_over(state.history)
-        picture, view = outcome.picture, self.view.value
-        moment = None if self.is_busiest.value else self.moment.value / 100
-        panels = picture.panels(view, self.class_name, self.vm_size.value, moment) | self._risk_panels(picture, view)
-        self.board.show(panels)
-        self.headline.value = blocks_as_html(headline(state, outcome))
-        self.pinned.value = blocks_as_html(pin(state, outcome))
-        toggle(self._pin, "hidden", state.change.pin is None)
-        self.pin_buttons["Back to the pin"].disabled = state.change.text == state.change.pin
-        self.text.value = blocks_as_html(_text(view, picture, outcome.comparison))
-        self._option_box.children = self._options.get(view, [])
-        toggle(self._details, "hidden", view != DETAILS)
+        view = self.view.value
+        for other in self._awaited.keys() - {view}:
+            self._awaited[other].stop()
+        self.board.show(self._panels(view, state, outcome))
+        self.headline.value = as_linked_html(headline(state, outcome))
+        toggle(self.headline, "provisional", outcome.comparison is None)
+        self.text.value = self._text(view, state, outcome)
+        if view == links.FORMULAS:
+            today, name = state.history.study.baseline, state.history.inventory.row_name(self._shown_class())
+            self.formulas.draw(today, state.history.scenario_of(state.candidate), name, self.vm_size.value)
+        elif view == links.HARDWARE:
+            self.hardware.draw(state)
+        for own_view, part in self._parts.items():
+            toggle(part, "hidden", own_view != view)
 
-    def _start_over(self, history: History) -> None:
-        self._history, names = history, history.preview.run.pool.largest_classes[:_MAX_LISTED_CLASSES]
-        self._quietly(self.machine_class, options=names, value=names[0])
-        self._quietly(self.vm_size, value=history.preview.typical_vm_mib)
-        self.turn_to(OVERVIEW if self.view.value == DETAILS else self.view.value)
-
-    def _risk_panels(self, picture: Picture, view: str) -> dict[str, Panel]:
-        if view != RISK:
-            self._background.stop()
-            self._risk = None if self._risk and self._risk[1] is _WAITING else self._risk
+    def _panels(self, view: str, state: State, outcome: Outcome) -> dict[str, Panel]:
+        picture = outcome.picture
+        if view == links.FIT_MAP:
+            return panels.fit_panels(state, self._shown_class())
+        if picture is None:
             return {}
-        if self._risk is None or self._risk[0] is not picture:
-            self._risk = picture, _WAITING
-            self._background.start(partial(self._risk_in_full, picture), 0.5)
-        return {"risk": self._risk[1]}
+        match view:
+            case links.WASTE:
+                return panels.waste_panels(state, outcome, picture, self._shown_class())
+            case links.MACHINES:
+                return panels.machine_panels(picture, None if self.is_busiest.value else self.moment.value / 100)
+            case links.JOBS:
+                return panels.job_panels(state, picture)
+            case links.VMS:
+                return panels.vm_panels(state, picture, self.vm_size.value)
+            case links.RISK:
+                return {"risk": curve} if isinstance(curve := self._risk_curve(state), Panel) else {}
+        return {}
 
-    def _risk_in_full(self, picture: Picture) -> Iterator[Callable[[], None]]:
-        today, study = picture.today, picture.history.study
-        try:
-            sweep = overcommit_sweep(
-                picture.proposal.policy,
-                today.machines,
-                today.jobs,
-                baseline=today.policy,
-                seed=study.seed,
-                assumptions=study.assumptions,
+    def _risk_curve(self, state: State) -> Panel | Failure | None:
+        return self._awaited[links.RISK].get(
+            (state.history, state.candidate), partial(panels.risk_panel, state), _PAUSE_S
+        )
+
+    def _text(self, view: str, state: State, outcome: Outcome) -> str:
+        history, picture, comparison = state.history, outcome.picture, outcome.comparison
+        if view == links.HARDWARE:
+            return as_linked_html([Text(_ABOUT_HARDWARE, "aside")])
+        if view == links.EXPORT and state.is_today:
+            self._awaited[view].stop()
+            return as_linked_html([Text(_NO_PLAN, "aside")])
+        if picture is None:
+            return "" if view in (links.FIT_MAP, links.FORMULAS) else _waiting(None, "Waiting for the replay")
+        match view:
+            case links.DIAGNOSIS:
+                return self._diagnosis(state)
+            case links.ADVICE:
+                by = self.advise_by.value
+                advice = self._awaited[view].get((history, by), partial(todays_views.advice_view, history, by))
+                return _waiting(advice, "Fitting each request")
+            case links.BACKTEST:
+                backtest = self._awaited[view].get(history, partial(todays_views.backtest_view, history))
+                return _waiting(backtest, "Replaying the history")
+            case links.JOBS if comparison and not state.is_today:
+                return as_linked_html(compare_page.affected(comparison)[:-1])
+            case links.RISK:
+                curve = self._risk_curve(state)
+                blocks = (
+                    compare_page.at_risk(comparison)[1:]
+                    if comparison
+                    else [Text(wording.ram_overrun(picture.proposal))]
+                )
+                return (
+                    "" if isinstance(curve, Panel) else _waiting(curve, "Trying overcommit factors")
+                ) + as_linked_html(blocks)
+            case links.COMPARE:
+                return compare_view(state, outcome)
+            case links.EXPORT:
+                plan = self._awaited[view].get((history, state.candidate), partial(_plan, state), _PAUSE_S)
+                return _waiting(plan, "Planning the rollout")
+        return ""
+
+    def _diagnosis(self, state: State) -> str:
+        history = state.history
+        causes = self._awaited[links.DIAGNOSIS].get(history, partial(todays_views.causes_of, history))
+        if not isinstance(causes, todays_views.Causes):
+            return _waiting(causes, "Trying each lever, to find the causes")
+        search = _SEARCH.format(button("Recommend", links.SEARCH))
+        if self._is_searching:
+            pick = self._pick.get(history, partial(todays_views.pick_of, history))
+            found = (
+                todays_views.pick_view(pick, state)
+                if isinstance(pick, todays_views.Pick)
+                else _waiting(pick, "Searching")
             )
-            panel = risk_panel(sweep)
-        except InputError as error:
-            panel = Panel(pd.DataFrame(), "Other overcommit factors cannot be tried", str(error))
-
-        def show() -> None:
-            self._risk = picture, panel
-            self.board.show({"risk": panel})
-
-        yield show
+            search = _SEARCH.format("") + found
+        return todays_views.causes_view(causes, state) + search + causes.after
 
 
-def _text(view: str, picture: Picture, comparison: Comparison | None) -> list[Block]:
-    if view == NOTES and comparison:
-        return [
-            *compare_page.figures(comparison),
-            *compare_page.ledger(comparison),
-            *compare_page.fine_print(comparison),
-        ]
-    if view == NOTES:
-        return [Text(wording.against_ram(picture.proposal)), *replay_page.fine_print(picture.proposal)]
-    if view == RISK:
-        return compare_page.at_risk(comparison) if comparison else [Text(wording.ram_overrun(picture.proposal))]
-    return compare_page.affected(comparison)[:-1] if comparison and view == JOBS else []
+def _plan(state: State) -> str:
+    page = page_of(rollout(state))
+    return f'<div class="slotwise-plan">{as_linked_html([Text(page.title, "title"), *page.blocks])}</div>'
+
+
+def _waiting(product: str | Failure | None, doing: str) -> str:
+    if isinstance(product, Failure):
+        return f'<p class="slotwise-error">{escaped(product.message)}</p>'
+    return f'<p class="slotwise-waiting">{doing}…</p>' if product is None else product

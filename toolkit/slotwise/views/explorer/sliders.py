@@ -13,6 +13,8 @@ import traitlets
 
 class _Unbounded(widgets.DOMWidget):
     value: float
+    home: float | None = None
+    """Today's value. It may lie between two stops, and a hand that comes to the nearer one is taken to be there."""
 
     @traitlets.validate("value")
     def _validate_value(self, proposal: Any) -> float:
@@ -28,10 +30,16 @@ class _Unbounded(widgets.DOMWidget):
 
     def set_state(self, sync_data: dict[str, Any]) -> None:
         """A click on a handle that stands between two stops reports the nearer one, though it was not moved."""
-        if "value" in sync_data and abs(sync_data["value"] - self.value) <= 0.501 * self.step:
+        if "value" in sync_data and self._is_beside(sync_data["value"], self.value):
             self.send_state("value")
             sync_data = {name: each for name, each in sync_data.items() if name != "value"}
+        elif "value" in sync_data and self.home is not None and self._is_beside(sync_data["value"], self.home):
+            self.value = self.home
+            return
         super().set_state(sync_data)
+
+    def _is_beside(self, stop: float, value: float) -> bool:
+        return bool(abs(stop - value) <= 0.501 * self.step)
 
     def _reach(self, value: float, low: float, high: float) -> None:
         """The ends go out by whole steps, so that the stops stay where they are."""

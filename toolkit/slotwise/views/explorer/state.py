@@ -1,19 +1,44 @@
 """The explorer's one state, and the moves that each give a new one. No widget is known here."""
 
+import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from slotwise.errors import InputError
+from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.policy.statements import config_lines
 from slotwise.results import Scenario
 from slotwise.studies.check.finding import ERROR, TYPOS
 from slotwise.studies.saved import Study
-from slotwise.views.explorer.config_text import text_of, with_lines
-from slotwise.views.explorer.inputs import LOADED, POLICY, RELEASE, File, Inputs
-from slotwise.views.explorer.view_model import History
+from slotwise.views.explorer.config_text import ALL_MACHINES, Scopes, text_of, with_lines
+from slotwise.views.explorer.hardware import Edits, MachineClass, gib_text
+from slotwise.views.explorer.history import Candidate, History
+from slotwise.views.explorer.inputs import GIVEN, LOADED, POLICY, RELEASE, File, Inputs
+
+HARDWARE = "the hardware"
+"""Among the mistakes."""
+MOST_OPTIONS = 3
+
+
+class Where(NamedTuple):
+    """The machines for which a control writes its line."""
+
+    shown_class: str
+    is_alone: bool = False
+    """Otherwise it is for all machines, but for other classes that have a line of their own."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A proposal that was pinned, to set beside others."""
+
+    text: str
+    hardware: Edits
 
 
 class Mistake(NamedTuple):
@@ -36,10 +61,18 @@ class Change:
     """The same as `text`; while that has an error, the last one that worked, with the controls' moves since."""
     mistakes: Mapping[str, Mistake] = field(default_factory=dict)
     """By the pattern of the control's knobs."""
-    pin: str | None = None
-    """An earlier text, to compare with."""
+    hardware: Edits = ()
+    options: tuple[Option, ...] = ()
     is_untried: bool = False
     """Whether it was made on other inputs."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text or self.hardware or self.options)
+
+    def as_json(self) -> str:
+        """For `State.with_draft`."""
+        return json.dumps(asdict(replace(self, mistakes={})))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +94,40 @@ class State:
     def proposal(self) -> Policy:
         return self.history.policy_of(self.change.working_text)
 
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate(self.proposal, self.change.hardware)
+
+    @property
+    def is_today(self) -> bool:
+        return self.candidate == self.history.today
+
     @cached_property
-    def pinned(self) -> Policy | None:
-        return None if self.change.pin is None else self.history.policy_of(self.change.pin)
+    def options(self) -> list[Candidate]:
+        return [Candidate(self.history.policy_of(each.text), each.hardware) for each in self.change.options]
 
     @property
     def study(self) -> Study:
-        return self.history.study_of(self.proposal)
+        return self.history.study_of(self.candidate)
+
+    @classmethod
+    def of_study(cls, study: Study) -> "State":
+        today, proposal = study.baseline, study.proposal
+        if not today.jobs.equals(proposal.jobs) or today.policy.release != proposal.policy.release:
+            cause = "the explorer changes the config and the hardware, and this study changes more"
+            raise InputError(cause, "Use its .compare()")
+        inputs = Inputs.of(GIVEN, {"policy": today.policy, "machines": today.machines, "jobs": today.jobs})
+        history = History(study)
+        option = Option(text_of(today.policy, proposal.policy), history.opened.hardware)
+        return cls(inputs, history).with_option(option)
+
+    def scopes(self, where: Where) -> Scopes:
+        return self.history.inventory.scopes(where.shown_class) if where.is_alone else ALL_MACHINES
+
+    def config_without(self, knob: str, where: Where) -> Config:
+        """On the class that is shown, if the control had written no line."""
+        policy = self.history.policy_of(self._rewritten(self.change.working_text, re.escape(knob), [], where))
+        return self.history.config_on(Candidate(policy, self.change.hardware), where.shown_class)
 
     def with_text(self, text: str) -> "State":
         """The config box was edited."""
@@ -76,52 +136,91 @@ class State:
         except InputError as error:
             return self._changed(text=text, error=str(error))
 
-    def with_knob(self, knob: str, value: str, is_typed: bool) -> "State":
-        """Today's own text takes the knob's line away."""
+    def with_knob(self, knob: str, value: str | None, where: Where, is_typed: bool = False) -> "State":
+        """None takes the knob's line away, and so does the text that the knob has without it."""
+        pattern = re.escape(knob)
         try:
-            rest = self.history.policy_of(with_lines(self.change.working_text, knob, []))
-            lines = {} if value.strip() == _raw(rest, knob) else {knob: value}
-            return self._with_lines(knob, lines, is_typed)
+            rest = self.history.policy_of(self._rewritten(self.change.working_text, pattern, [], where))
+            config = self.config_without(knob, where) if where.is_alone else rest.config
+            lines = {} if value is None or value.strip() == _raw(config, knob) else {knob: value}
+            return self._with_lines(pattern, lines, where, is_typed)
         except InputError as error:
-            return self.with_mistake(knob, Mistake(_for_a_control(error), value))
+            return self.with_mistake(pattern, Mistake(_for_a_control(error), value))
 
-    def with_choice(self, knobs: str, lines: Mapping[str, str]) -> "State":
+    def with_choice(self, knobs: str, lines: Mapping[str, str], where: Where) -> "State":
         """The lines take the place of all those whose knob matches the pattern."""
         try:
-            return self._with_lines(knobs, lines, is_typed=False)
+            return self._with_lines(knobs, lines, where, is_typed=False)
         except InputError as error:
             return self.with_mistake(knobs, Mistake(_for_a_control(error)))
 
     def with_mistake(self, knobs: str, mistake: Mistake) -> "State":
         return self._changed(mistakes={**self.change.mistakes, knobs: mistake})
 
-    def with_proposal(self, policy: Policy) -> "State":
-        return self.with_working_text(text_of(self.baseline, policy))
+    def with_hardware(self, class_name: str, field: str, text: str) -> "State":
+        """A cell of the table was typed over. An empty one gets today's figure back, and so does today's as shown."""
+        inventory = self.history.inventory
+        now = inventory.classes_with(self.change.hardware)[class_name]
+        today = inventory.classes[now.like or class_name]
+        try:
+            new = now.with_typed(field, text) if text.strip() else replace(now, **{field: getattr(today, field)})
+            if gib_text(new.ram_mib) == gib_text(today.ram_mib):
+                new = replace(new, ram_mib=today.ram_mib)
+            return self._with_class(new)
+        except InputError as error:
+            return self.with_mistake(HARDWARE, Mistake(f"{class_name} stays as it was: {error}"))
 
-    def with_working_text(self, text: str) -> "State":
-        """For a text that nobody has just typed. It is taken as HTCondor would take it, or raises InputError."""
-        return replace(self, change=Change(text, "", text, pin=self.change.pin))._tried()
+    def with_new_class(self, name: str, like: str) -> "State":
+        try:
+            return self._with_class(self.history.inventory.new_class(self.change.hardware, name, like))
+        except InputError as error:
+            return self.with_mistake(HARDWARE, Mistake(f"No class was added: {error}"))
+
+    def with_proposal(self, policy: Policy) -> "State":
+        return self.with_option(Option(text_of(self.baseline, policy), ()))
+
+    def with_option(self, option: Option) -> "State":
+        """In place of the proposal. Nobody has just typed it: it is taken as HTCondor would, or raises InputError."""
+        change = Change(option.text, "", option.text, {}, option.hardware, self.change.options)
+        return replace(self, change=change)._tried()
 
     def with_pin(self) -> "State":
         self.require_no_error("pinned")
-        if self.proposal == self.baseline:
+        if self.is_today:
             raise InputError("Nothing was pinned, since there is no change yet", "Today's policy is always shown")
-        return self._changed(pin=self.change.working_text)
+        if self.candidate in self.options:
+            return self
+        if len(self.options) == MOST_OPTIONS:
+            raise InputError(f"Nothing was pinned, since there are {MOST_OPTIONS} options already", "Unpin one first")
+        return self._changed(options=(*self.change.options, Option(self.change.working_text, self.change.hardware)))
 
-    def back_at_pin(self) -> "State":
-        return self if self.change.pin is None else self.with_working_text(self.change.pin)
-
-    def without_pin(self) -> "State":
-        return self._changed(pin=None)
+    def without_pin(self, number: int) -> "State":
+        options = self.change.options
+        return self._changed(options=options[:number] + options[number + 1 :])
 
     def with_change(self, change: Change) -> "State":
+        """Of one that was made on other inputs, all that works on these is taken. Its text stays in any case."""
         if not change.is_untried:
             return replace(self, change=change)
+        state, that_apply = replace(self, change=Change()), self.history.inventory.that_apply
+        for each in change.options:
+            with suppress(InputError):
+                state = state.with_option(Option(each.text, that_apply(each.hardware))).with_pin()
         try:
-            state = self.with_working_text(change.working_text)
+            state = state.with_option(Option(change.working_text, that_apply(change.hardware)))
         except InputError:
-            return self.with_text(change.text)
+            return state.with_option(Option("", ())).with_text(change.text)
         return state.with_text(change.text) if change.error else state
+
+    def with_draft(self, draft: str) -> "State":
+        """From `Change.as_json`."""
+        fields = json.loads(draft)
+
+        def edits(part: Mapping[str, Any]) -> Edits:
+            return tuple(MachineClass(**each) for each in part["hardware"])
+
+        options = tuple(Option(each["text"], edits(each)) for each in fields["options"])
+        return self.with_change(Change(**fields | {"hardware": edits(fields), "options": options, "is_untried": True}))
 
     def with_start(self, choice: str, given: Mapping[str, Any]) -> "State":
         """Another sample or case, what `explore` was given, or the user's files again."""
@@ -163,13 +262,25 @@ class State:
         change = self.change if are_same(inputs.scenario, self.inputs.scenario) else Change()
         return replace(self, inputs=inputs, history=self.history.of(inputs.scenario), change=change)
 
-    def _with_lines(self, knobs: str, lines: Mapping[str, str], is_typed: bool) -> "State":
-        change = self.change
-        rest = self.history.policy_of(with_lines(change.working_text, knobs, []))
+    def _with_class(self, new: MachineClass) -> "State":
+        hardware = self.history.inventory.edited(self.change.hardware, new)
+        return self._changed(hardware=hardware, mistakes=self._mistakes_but(HARDWARE))._tried()
+
+    def _mistakes_but(self, knobs: str) -> dict[str, Mistake]:
+        return {name: each for name, each in self.change.mistakes.items() if name != knobs}
+
+    def _rewritten(self, text: str, knobs: str, new_lines: list[str], where: Where) -> str:
+        """The class that is shown always follows the control."""
+        if not where.is_alone and "#@" in text:
+            text = with_lines(text, knobs, [], self.history.inventory.scopes(where.shown_class))
+        return with_lines(text, knobs, new_lines, self.scopes(where))
+
+    def _with_lines(self, knobs: str, lines: Mapping[str, str], where: Where, is_typed: bool) -> "State":
+        change, mistakes = self.change, self._mistakes_but(knobs)
+        rest = self.history.policy_of(self._rewritten(change.working_text, knobs, [], where))
         new_lines = list(config_lines(rest.overridden(lines).statements[len(rest.statements) :]))
-        text, working_text = (with_lines(each, knobs, new_lines) for each in (change.text, change.working_text))
-        mistakes = {name: each for name, each in change.mistakes.items() if name != knobs}
-        state = self._changed(text=text, working_text=working_text, mistakes=mistakes)
+        text, working = (self._rewritten(each, knobs, new_lines, where) for each in (change.text, change.working_text))
+        state = self._changed(text=text, working_text=working, mistakes=mistakes)
         state = state._tried(typed_since=self if is_typed else None)
         # The line that was replaced may be the one with the error.
         return state.with_text(text)._changed(mistakes=mistakes) if change.error else state
@@ -178,12 +289,12 @@ class State:
         """Raises InputError unless the proposal can be replayed, and has no new slip of the keyboard."""
         if typed_since:
             # HTCondor passes over these in silence, and the charts would show a policy that nobody meant.
-            before, after = (self.history.findings(each.proposal) for each in (typed_since, self))
+            before, after = (self.history.findings(each.candidate) for each in (typed_since, self))
             known = {(each.code, each.knob, each.message) for each in before}
             for each in after.of(ERROR):
                 if each.code in TYPOS and (each.code, each.knob, each.message) not in known:
                     raise InputError(f"{each.message} {each.example}".rstrip(". "), each.fix.rstrip("."))
-        self.history.preview.picture(self.proposal)
+        self.history.pool_of(self.candidate)
         return self
 
 
@@ -196,9 +307,9 @@ def _for_a_control(error: InputError) -> str:
     return str(error if error.file else InputError(error.cause, error.next_step))
 
 
-def _raw(policy: Policy, knob: str) -> str | None:
+def _raw(config: Config, knob: str) -> str | None:
     """A knob's text as its control shows it; None if it differs between machines."""
     try:
-        return (policy.config.raw(knob) or "").replace("\n", " ")
+        return (config.raw(knob) or "").replace("\n", " ")
     except InputError:
         return None

@@ -1,0 +1,35 @@
+"""Under a control: whom its knob touches, or what it comes to on the class that is shown."""
+
+import pandas as pd
+
+from slotwise.figures import counted
+from slotwise.model.pool import build_pool
+from slotwise.rules.startd import MODIFY_MEMORY
+from slotwise.rules.submit.memory import DEFAULT_REQUEST
+from slotwise.studies.vms import vms_in
+from slotwise.views.explorer.state import State
+
+
+def readings(state: State, class_name: str) -> dict[str, str]:
+    """By knob."""
+    history, pool = state.history, state.history.pool_of(state.candidate)
+    row, users = history.row_of(state.change.hardware, class_name), history.default_users
+    slots, touched = pool.slots_of(row["name"]), int((users.certain | users.presumed).sum())
+    default = f"Applies to {touched:,} of {counted(len(history.jobs), 'job')}."
+    if users.presumed.any():
+        default += f" {users.presumed.sum():,} of them asked for exactly {users.number_mib:,}."
+    rounding = "Each request is rounded up to a multiple of this, in MiB."
+    return {
+        DEFAULT_REQUEST: default if touched else "No job used the default, so this history cannot tell.",
+        MODIFY_MEMORY: rounding if slots["partitionable"].any() else "No effect here: the slots are static.",
+        "MEMORY": f"{slots['memory_mib'].sum():,} MiB in slots, on {row['ram_mib']:,} MiB of RAM.",
+    }
+
+
+def vms_reading(state: State, class_name: str, vm_memory_mib: int) -> str:
+    """It takes a replay of its own."""
+    history = state.history
+    machine = pd.DataFrame([history.row_of(state.change.hardware, class_name) | {"count": 1}])
+    pool = build_pool(state.proposal, machine, state.baseline)
+    count = int(vms_in(state.proposal, pool, vm_memory_mib)["vms_that_fit"].iloc[0]) if pool.slots["cpus"].any() else 0
+    return f"{counted(count, 'VM') if count else 'No VM'} of {vm_memory_mib:,} MiB would fit on such a machine."

@@ -1,0 +1,134 @@
+"""What is wrong today: the causes with their cures to try, the search's pick, the advice and the backtest."""
+
+import math
+from typing import Any, NamedTuple
+
+from slotwise.figures import amount, counted, duration, rough_percent
+from slotwise.metrics.measures import KILLS, WAIT
+from slotwise.metrics.standing import CONTRADICTED
+from slotwise.studies.advise.advise import Advice, advise
+from slotwise.studies.diagnose import levers
+from slotwise.studies.diagnose.diagnose import Diagnosis, diagnose
+from slotwise.studies.recommend.recommend import recommend
+from slotwise.views.document import Block, Heading, Text, cautions
+from slotwise.views.explorer import links
+from slotwise.views.explorer.config_text import text_of
+from slotwise.views.explorer.history import History
+from slotwise.views.explorer.links import as_linked_html, button, link_to
+from slotwise.views.explorer.state import State
+from slotwise.views.html import escaped, with_code
+from slotwise.views.pages import recommend as recommend_page
+from slotwise.views.pages.by_type import page_of
+from slotwise.views.pages.standing import standing
+
+_WITHOUT_LINES = {
+    levers.HARDWARE: (links.HARDWARE, "Edit the hardware"),
+    levers.USERS: (links.ADVICE, "See the advice"),
+    levers.RETRIES: (links.ADVICE, "See the advice"),
+}
+_NO_BACKTEST = (
+    "These jobs record no starts, so the replay cannot be held against what really happened. Every verdict is "
+    "therefore unchecked. A history from `condor_history -long` has the starts."
+)
+
+
+class Cure(NamedTuple):
+    cause: str
+    html: str
+    """What to do, and what it returns."""
+    text: str
+    """For the config box. Empty where users or a purchase have to do it."""
+
+
+class Causes(NamedTuple):
+    before: str
+    cures: list[Cure]
+    after: str
+
+
+def causes_of(history: History) -> Causes:
+    study, today = history.study, history.study.baseline
+    result = diagnose(today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions)
+    table = result.table.merge(result.tried[["cause", "lever", WAIT, KILLS]], "left", ["cause", "lever"])
+    cures = [
+        Cure(row["cause"], _cure_in_words(row, result), text_of(today.policy, proposal) if proposal else "")
+        for row, proposal in zip(table.to_dict("records"), result.proposals, strict=True)
+    ]
+    doubts = cautions([each for each in result.cautions if each not in history.footing.cautions])
+    if not cures or result.standing == CONTRADICTED:
+        return Causes(as_linked_html([Text(result.verdict), *doubts]), cures, "")
+    in_full: list[Block] = [Heading("In full"), Text(result.verdict, "aside"), Text(result.notes[0], "aside")]
+    return Causes(as_linked_html(doubts), cures, as_linked_html(in_full))
+
+
+def _cure_in_words(row: dict[Any, Any], result: Diagnosis) -> str:
+    gain = f"{amount(row['core_hours'])} core-hours no longer stand idle, or go to waste."
+    if result.demand == "saturated":
+        gain = f"A full queue finishes {amount(row['core_hours'])} more core-hours."
+    if not math.isnan(row[WAIT]) and abs(row[WAIT]) >= 1:
+        gain += f" The mean wait {'falls' if row[WAIT] < 0 else 'rises'} by {duration(abs(row[WAIT]))}."
+    if row[KILLS] >= 1:
+        gain += f" It kills {counted(round(row[KILLS]), 'more attempt')}."
+    if row["config"] and row["cause"] == levers.USERS:  # The only lines that cure this cause are an overcommit.
+        gain += " The risk is that machines run out of RAM: try it to see how often."
+    share = f"<b>+{rough_percent(row['share'])}</b><small>of the pool put to work</small>"
+    lever = with_code(f"{row['lever'][0].upper()}{row['lever'][1:]}.")
+    return f'<div class="slotwise-gain">{share}</div><div>{lever} <span class="aside">{gain}</span>'
+
+
+def causes_view(causes: Causes, state: State) -> str:
+    """The cures stand under their causes, the largest first."""
+    cards = []
+    for number, cause in enumerate(dict.fromkeys(cure.cause for cure in causes.cures), 1):
+        cards.append(f"<h4>Cause {number}: {escaped(cause)}</h4>")
+        for cure in (each for each in causes.cures if each.cause == cause):
+            lines = f"<pre>{escaped(cure.text)}</pre>" if cure.text else ""
+            action = _action(cure, state, is_best=cure is next((each for each in causes.cures if each.text), None))
+            cards.append(f'<div class="slotwise-cure">{cure.html}{lines}</div><div>{action}</div></div>')
+    return f'{causes.before}<div class="slotwise-page slotwise-causes">{"".join(cards)}</div>'
+
+
+def _action(cure: Cure, state: State, is_best: bool) -> str:
+    if not cure.text:
+        view, label = _WITHOUT_LINES.get(cure.cause, ("", ""))
+        return button(label, links.SHOW, view) if view else ""
+    return try_button(cure.text, state, "primary" if is_best else "button")
+
+
+def try_button(text: str, state: State, style: str) -> str:
+    if (text, ()) == (state.change.text, state.change.hardware):
+        return f"✓ In the controls<br>{link_to(links.EXPORT, 'Export it')}"
+    return button("Try it", links.TRY, text, style)
+
+
+class Pick(NamedTuple):
+    opening: str
+    text: str
+    reasons: str
+
+
+def pick_of(history: History) -> Pick:
+    study, today = history.study, history.study.baseline
+    result = recommend(today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions)
+    text = text_of(today.policy, result.policy) if result.config else ""
+    return Pick(as_linked_html(standing(result)), text, as_linked_html(recommend_page.reasons(result)))
+
+
+def pick_view(pick: Pick, state: State) -> str:
+    lines = f"<div><pre>{escaped(pick.text)}</pre></div><div>{try_button(pick.text, state, 'primary')}</div>"
+    card = f'<div class="slotwise-page"><div class="slotwise-cure">{lines}</div></div>' if pick.text else ""
+    return f'<div class="slotwise-pick">{pick.opening}{card}{pick.reasons}</div>'
+
+
+def advice_of(history: History, by: str) -> Advice:
+    today = history.study.baseline
+    return advise(today.policy, today.machines, today.jobs, by, assumptions=history.study.assumptions)
+
+
+def advice_view(history: History, by: str) -> str:
+    return as_linked_html(page_of(advice_of(history, by)).blocks)
+
+
+def backtest_view(history: History) -> str:
+    backtest = history.footing.backtest
+    return as_linked_html(page_of(backtest).blocks if backtest else [Text(_NO_BACKTEST)])
