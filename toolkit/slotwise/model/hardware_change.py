@@ -34,7 +34,7 @@ class HardwareChange:
     def sentences(self) -> list[str]:
         if not self:
             return []
-        found = [f"The pool goes from {_pool(self.before)} to {_pool(self.after)}."]
+        found = [f"The pool goes from {pool_size(self.before)} to {pool_size(self.after)}."]
         for lead, table in (("Added", self.added), ("Taken out", self.removed)):
             counts = table.groupby(SIZES)["count"].sum().sort_values(ascending=False)
             if kinds := [_kind(count, *sizes) for sizes, count in counts.items()]:
@@ -52,7 +52,7 @@ class HardwareChange:
     @property
     def to_buy(self) -> str:
         """Empty if nothing is. What is taken out is not set off against it."""
-        parts = [_pool(self.added)] if len(self.added) else []
+        parts = [pool_size(self.added)] if len(self.added) else []
         for size in SIZES:
             counts = self.refitted["count"].where(self.growth(size) > 0, 0)
             if total := int(dot(counts, self.growth(size))):
@@ -99,7 +99,7 @@ def _amount(size: str, number: int) -> str:
     return counted(number, "core" if size == "cpus" else "GPU")
 
 
-def _pool(machines: pd.DataFrame) -> str:
+def pool_size(machines: pd.DataFrame) -> str:
     totals = {size: int(dot(machines["count"], machines[size])) for size in SIZES}
     sizes = [_amount(size, total) for size, total in totals.items() if total or size != "gpus"]
     return f"{counted(machines['count'].sum(), 'machine')} with {listed(sizes)}"

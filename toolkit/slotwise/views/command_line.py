@@ -3,9 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import PurePath
+from string import ascii_uppercase
 from typing import Any
 
 import pandas as pd
@@ -42,6 +43,8 @@ _ASSUMPTIONS = {
     "verify": _OF_A_REPLAY,
 }
 _SAID_BY_OTHERS = ("vary", "max_risk")
+_CHANGES = {"--set": "", "--new-machines": "machines="}
+"""What --option can say, and how."""
 _STUDY_FILE = "studied.slotwise"
 
 
@@ -106,17 +109,27 @@ class CommandLine:
             return _joined(["verify", *self._two_sites(), *self._options(), *self._arguments(), "--report", file])
         if self._study != "compare":
             return _joined([self._study, *self._words(), "--report", file])
+        return _joined(["report", file, *(self.comparison_words() or self.study_words("result", _STUDY_FILE))])
+
+    def comparison_words(self) -> list[str]:
+        """Empty if only a saved study can give the comparison."""
         saved = self._found.get("study")
         if saved and saved.is_on_disk:
-            return _joined(["report", file, *self._files("study")])
+            return []
         try:
-            text = _joined(["report", file, *self._words()])
+            _joined(words := self._words())
         except NoCommandError:
-            text = ""
-        if text and not self.python_first:
-            return text
-        self.python_first, self.copies, self.paths = [f'sw.Study.of(result).save("{_STUDY_FILE}")'], [], []
-        return _joined(["report", file, "--study", _STUDY_FILE])
+            return []
+        return [] if self.python_first else words
+
+    def study_words(self, variable: str, file: str) -> list[str]:
+        """`variable` holds the comparison in Python, from where it is saved if need be."""
+        self.python_first, self.copies, self.paths = [], [], []
+        saved = self._found.get("study")
+        if saved and saved.is_on_disk:
+            return self._files("study")
+        self.python_first = [f'sw.Study.of({variable}).save("{file}")']
+        return ["--study", file]
 
     def _two_sites(self) -> list[str]:
         words = []
@@ -314,6 +327,37 @@ class CommandLine:
             case "submit_text":
                 return ["--clause", value] if self._is_clause_only else []
         raise NoCommandError(f"no option says `{name}`")
+
+
+class OptionsCommand:
+    """The command for several comparisons: with --option where they differ only in lines and machines."""
+
+    def __init__(self, commands: Sequence[CommandLine], names: Sequence[str]) -> None:
+        self._words = _as_options([each.comparison_words() for each in commands], names)
+        if not self._words:
+            for number, each in enumerate(commands):
+                self._words += each.study_words(f"comparisons[{number}]", f"option-{number + 1}.slotwise")
+        self.python_first = [line for each in commands for line in each.python_first]
+        self.copies = [name for each in commands for name in each.copies]
+        self.paths = [name for each in commands for name in each.paths]
+
+    def text(self, report_file: str) -> str:
+        return _joined(["report", _plainly_a_path(report_file), *self._words])
+
+
+def _as_options(commands: Sequence[list[str]], names: Sequence[str]) -> list[str]:
+    """Empty if that cannot be done."""
+    shared, own = [], []
+    if len(set(names)) < len(names) or not all(name.isprintable() and not re.search("[:=]", name) for name in names):
+        names = ascii_uppercase[: len(names)]
+    for words, name in zip(commands, names, strict=True):
+        places = [place for place, word in enumerate(words) if word in _CHANGES]
+        if not places or words.count("--new-machines") > 1:
+            return []
+        shared.append([word for place, word in enumerate(words) if not {place, place - 1} & set(places)])
+        own += [word for at in places for word in ("--option", f"{name}:{_CHANGES[words[at]]}{words[at + 1]}")]
+    is_shared = all(words == shared[0] for words in shared) and "--baseline" not in shared[0]
+    return [*shared[0], *own] if is_shared and "--new-machine-column" not in shared[0] else []
 
 
 def _policies_of(sample: str, release: str) -> tuple[Policy, Policy]:

@@ -3,12 +3,16 @@
 Text is always text. A part in backquotes is shown as code.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeAlias
 
 import pandas as pd
+
+_LONG_WORD = re.compile(r"\S{36,}")
+_PIECE = re.compile(r"\S{1,34}?(?:[(,/@|&](?=\w)|$)|\S{1,33}[_.-]|\S{34}")
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,8 @@ class Heading:
 class Text:
     text: str
     style: str = ""
-    """`lead` for a verdict, `caution` for what casts doubt on it, `aside` for small print."""
+    """`decision` and `lead` for a verdict, `caution` for what casts doubt on it, `aside` for small print, and
+    `part` for the title of a part of a report."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Bullets:
 class Code:
     text: str
     is_config: bool = False
+    is_shell: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     numbers: Sequence[int] = ()
     """The columns that are set flush right."""
+    is_side_by_side: bool = False
+    """Whether each row starts with its label, and the other columns are equally wide."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,12 @@ ShownColumn: TypeAlias = str | tuple[str, Callable[[Any], str]]
 class Page:
     title: str
     blocks: Sequence[Block]
+
+
+def in_pieces(text: str) -> list[str]:
+    """Cut where a word that is too long for a column may be broken: at a sign, and within a name only if need be."""
+    marked = _LONG_WORD.sub(lambda word: _PIECE.sub("\\g<0>\0", word[0]).rstrip("\0"), text.replace("\0", "?"))
+    return marked.split("\0")
 
 
 def section(heading: str, sentences: Iterable[str]) -> list[Block]:

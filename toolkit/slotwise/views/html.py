@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 
 from slotwise.results import Result
-from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles
+from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles, in_pieces
 from slotwise.views.drawing import chart_svgs
 from slotwise.views.pages.by_type import page_of
 
@@ -21,7 +21,7 @@ def escaped(text: object) -> str:
 
 
 def with_code(text: str) -> str:
-    return re.sub(r"`([^`]*)`", r"<code>\1</code>", escaped(text))
+    return re.sub(r"`([^`]*)`", r"<code>\1</code>", "<wbr>".join(map(escaped, in_pieces(text))))
 
 
 def as_image(svg: str, description: str, css_class: str) -> str:
@@ -54,9 +54,10 @@ def _drawn(block: Block, typeset: Callable[[Math], str], charts: Iterator[str]) 
             return f"<pre>{escaped(text.rstrip())}</pre>"
         case Math():
             return f'<div class="math">{typeset(block)}</div>'
-        case Table(headers, rows, numbers):
+        case Table(headers, rows, numbers, is_side_by_side):
             head = f"<thead>{_row('th', headers, numbers)}</thead>" if any(headers) else ""
-            return f"<table>{head}<tbody>{''.join(_row('td', row, numbers) for row in rows)}</tbody></table>"
+            start = '<table class="side-by-side">' if is_side_by_side else "<table>"
+            return f"{start}{head}<tbody>{''.join(_row('td', row, numbers) for row in rows)}</tbody></table>"
         case Tiles(items):
             tiles = ("<div><small>{}</small><b>{}</b><small>{}</small></div>".format(*map(escaped, i)) for i in items)
             return f'<div class="tiles">{"".join(tiles)}</div>'

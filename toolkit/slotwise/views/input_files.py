@@ -48,6 +48,7 @@ class Provenance:
     """A policy without the lines that were set after it was read."""
     site: str | None = None
     """The path of the site that it is from. That is the first of `paths`, and any others are configs laid over it."""
+    is_uploaded: bool = False
 
 
 def of_file(file: ReadFile) -> Provenance:

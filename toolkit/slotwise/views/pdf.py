@@ -1,16 +1,15 @@
 """A page as a PDF. Text reaches Typst as data, so that it is never read as markup."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import ziamath
 
-from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Page, Table, Text, Tiles
+from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Page, Table, Text, Tiles, in_pieces
 from slotwise.views.drawing import typeset_pdf
 
-_TOO_LONG_FOR_A_LINE = re.compile(r"\S{70}(?=\S)")
-_TOO_LONG_FOR_A_COLUMN = re.compile(r"\S{24}(?=\S{12})")
-_LONG_KNOB = 20
+_CODE_COLUMNS = 96
 
 
 def math_svg(math: Math) -> str | None:
@@ -37,15 +36,53 @@ def as_pdf(page: Page) -> bytes:
     return typeset_pdf({"title": page.title, "blocks": blocks}, charts, pictures)
 
 
-def _runs(text: str, too_long: re.Pattern[str] = _TOO_LONG_FOR_A_LINE) -> list[str]:
+def _runs(text: str) -> list[str]:
     """Plain text and code, by turns. A word that is too long may be broken."""
-    return re.split(r"`([^`]*)`", too_long.sub("\\g<0>\u200b", text))
+    return re.split(r"`([^`]*)`", "\u200b".join(in_pieces(text)))
 
 
-def _starts_with_knobs(table: Table) -> bool:
-    """Typst would share the width evenly, and let a long knob run into the next column."""
-    names = [row[0].strip("`") for row in table.rows]
-    return not any(" " in name for name in names) and max(map(len, names), default=0) >= _LONG_KNOB
+def _longest_word(cells: Iterable[list[str]]) -> list[str]:
+    """Of a column, which is never made narrower. Code is the wider."""
+    words = [
+        (place % 2, word) for runs in cells for place, run in enumerate(runs) for word in re.split(r"[\s\u200b]", run)
+    ]
+    is_code, word = max(words, key=lambda each: len(each[1]) * (1.1 if each[0] else 1))
+    return ["", word] if is_code else [word]
+
+
+def _continued(code: Code) -> str:
+    """Long lines go on after a backslash, so that they can be pasted. Any others are set smaller."""
+    lines, is_in_block = [], False
+    for line in code.text.rstrip().split("\n"):
+        is_in_block = not line.startswith("@") if is_in_block else code.is_config and "@=" in line
+        is_breakable = (code.is_shell or code.is_config) and not is_in_block and not line.lstrip().startswith("#")
+        while is_breakable and len(line) > _CODE_COLUMNS:
+            start, line = (_cut_command if code.is_shell else _cut_setting)(line)
+            lines.append(f"{start}\\" if line else start)
+            if not line:
+                break
+        else:
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def _cut_command(line: str) -> tuple[str, str]:
+    """Between words if it can be. A backslash means nothing between single quotes, so those are closed first."""
+    quote, last_blank = "", 0
+    for place, character in enumerate(line[: _CODE_COLUMNS - 2], 1):
+        if character in "'\"" and quote in ("", character):
+            quote = "" if quote else character
+        elif character == " " and not quote and line[:place].strip():
+            last_blank = place
+    if last_blank:
+        return line[:last_blank], line[last_blank:]
+    return line[: _CODE_COLUMNS - 2] + quote, quote + line[_CODE_COLUMNS - 2 :]
+
+
+def _cut_setting(line: str) -> tuple[str, str]:
+    """HTCondor drops the blanks that a continued line starts with, and takes one with a # there for a comment."""
+    found = re.fullmatch(rf"(.{{1,{_CODE_COLUMNS - 2}}} )([^\s#].*)", line)
+    return (found[1], found[2]) if found else (line, "")
 
 
 def _as_data(block: Block) -> dict[str, Any]:
@@ -56,12 +93,19 @@ def _as_data(block: Block) -> dict[str, Any]:
             return {"kind": style or "text", "text": _runs(text)}
         case Bullets(items):
             return {"kind": "bullets", "items": list(map(_runs, items))}
-        case Table(headers, rows, numbers):
-            cells = [_runs(cell, _TOO_LONG_FOR_A_COLUMN) for row in rows for cell in row]
-            layout = {"numbers": list(numbers), "starts_with_knobs": _starts_with_knobs(block)}
-            return {"kind": "table", "headers": list(headers), "cells": cells, **layout}
+        case Table(headers, rows, numbers, is_side_by_side):
+            cells = [list(map(_runs, row)) for row in (headers, *rows)]
+            layout = {"numbers": list(numbers), "is_side_by_side": is_side_by_side, "has_header": any(headers)}
+            return {
+                "kind": "table",
+                "rows": cells,
+                "longest": list(map(_longest_word, zip(*cells, strict=True))),
+                **layout,
+            }
         case Tiles(items):
             return {"kind": "tiles", "items": list(items)}
-        case Code(text) | Math(text=text):
-            return {"kind": "code", "text": text.rstrip()}
+        case Code():
+            return {"kind": "code", "text": _continued(block)}
+        case Math(text=text):
+            return {"kind": "text", "text": _runs(f"`{text}`")}
     return {"kind": "break"}

@@ -1,42 +1,65 @@
 """What a report was made from, and how to make it again."""
 
 import os
-import shlex
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path, PurePath
+from string import ascii_uppercase
 
 from slotwise.bundled import DATA
 from slotwise.errors import HIDDEN
-from slotwise.figures import counted, first_few
+from slotwise.figures import counted, first_few, listed
+from slotwise.files import ReadFile
 from slotwise.policy.policy import Policy
 from slotwise.results import Inputs, Result
 from slotwise.views import input_files
-from slotwise.views.command_line import CommandLine, NoCommandError
+from slotwise.views.command_line import CommandLine, NoCommandError, OptionsCommand
 from slotwise.views.document import Block, Code, Heading, Table, Text
 from slotwise.views.input_files import Provenance
+from slotwise.views.options import Options
+from slotwise.views.privacy.inputs import Renaming
 
 FileNamed = Callable[[str], str]
-_PDF_COLUMNS = 90
+_UPLOADED = re.compile(r".*[/\\]slotwise-\w{8}[/\\]")
+"""The explorer reads what is uploaded or pasted from a temporary folder, which means nothing to a reader."""
 
 
-def provenance(
-    result: Result, file_name: str, disguised: Inputs | None = None, file_named: FileNamed | None = None
-) -> list[Block]:
-    """`disguised` is the result's inputs with their names replaced. Given those, it shows no name of the site's."""
-    inputs, found = result.inputs, _found(result.inputs, result.study)
-    named = _without_names(file_named) if disguised else str
-    rows = [(name, _printable(_described(each, inputs.policies.get(name), named))) for name, each in found.items()]
-    files = dict.fromkeys(file for each in found.values() for file in each.files if file.path != os.devnull)
-    blocks: list[Block] = [Heading("Inputs"), Table(["", "from"], rows)]
+def provenance(result: Result, file_name: str, renaming: Renaming | None = None) -> list[Block]:
+    """Given a renaming, it shows no name of the site's."""
+    options = result.each if isinstance(result, Options) else []
+    results = [each.result for each in options] or [result]
+    with input_files.each_summed_once():
+        founds = [_found(each.inputs, each.study) for each in results]
+    named = _without_names(renaming.names.path) if renaming else str
+    rows: dict[tuple[str, str], list[str]] = {}
+    for letter, each, found in zip(ascii_uppercase, results, founds, strict=False):
+        for name, origin in found.items():
+            described = _described(origin, each.inputs.policies.get(name), named)
+            rows.setdefault((name, _printable(described)), []).append(letter)
+    labelled = [
+        (name if len(letters) == len(results) else f"{name} of {listed(letters)}", text)
+        for (name, text), letters in rows.items()
+    ]
+    origins = [each for found in founds for each in found.values()]
+    files = dict.fromkeys(file for each in origins for file in each.files if file.path != os.devnull)
+    blocks: list[Block] = [Heading("Inputs"), Table(["", "from"], labelled)]
     if files:
         listing = "\n".join(f"{file.sha256}  {_printable(named(file.path))}" for file in files)
         blocks += [Text("What `sha256sum` gave for these files when they were read:"), Code(listing)]
-    command = CommandLine(result.study, inputs, found, disguised, named)
-    return [*blocks, *_how_to_make_it(command, file_name, keeps_names=disguised is None)]
+    commands = [
+        CommandLine(each.study, each.inputs, found, renaming and renaming.inputs(each.inputs), named)
+        for each, found in zip(results, founds, strict=True)
+    ]
+    command: CommandLine | OptionsCommand = commands[0]
+    if len(options) > 1:
+        command = OptionsCommand(commands, [each.letter if renaming else each.name for each in options])
+    is_uploaded = any(each.is_uploaded for each in origins)
+    return [*blocks, *_how_to_make_it(command, file_name, renaming is None, is_uploaded)]
 
 
-@input_files.each_summed_once()
 def _found(inputs: Inputs, study: str) -> dict[str, Provenance]:
     """By the option that gives each."""
     found = {"study": input_files.of_file(inputs.saved_study)} if inputs.saved_study else {}
@@ -47,7 +70,22 @@ def _found(inputs: Inputs, study: str) -> dict[str, Provenance]:
         found[name] = input_files.of_table(table, inputs.tables.get("jobs") if name.endswith("machines") else None)
     if inputs.submit_file:
         found["submit file"] = input_files.of_file(inputs.submit_file)
-    return found
+    return {name: _as_uploaded(each) for name, each in found.items()}
+
+
+def _as_uploaded(found: Provenance) -> Provenance:
+    """The reader has such a file under its own name."""
+    if not any(_UPLOADED.match(path) for _, path in found.paths):
+        return found
+    plain = partial(_UPLOADED.sub, "")
+    return replace(
+        found,
+        paths=[(scope, plain(path)) for scope, path in found.paths],
+        files=[ReadFile(plain(file.path), file.sha256) for file in found.files],
+        site=found.site and plain(found.site),
+        is_on_disk=True,
+        is_uploaded=True,
+    )
 
 
 def _without_names(file_named: FileNamed | None) -> FileNamed:
@@ -75,7 +113,9 @@ def _described(found: Provenance, policy: Policy | None, named: FileNamed) -> st
     return f"{text}, and {counted(added, 'line')} set after that" if added else text
 
 
-def _how_to_make_it(command: CommandLine, file_name: str, keeps_names: bool) -> Iterator[Block]:
+def _how_to_make_it(
+    command: CommandLine | OptionsCommand, file_name: str, keeps_names: bool, is_uploaded: bool
+) -> Iterator[Block]:
     made = f"Made with Slotwise {version('slotwise')}."
     try:
         text = command.text(file_name) + (" --keep-names" if keeps_names else "")
@@ -84,13 +124,15 @@ def _how_to_make_it(command: CommandLine, file_name: str, keeps_names: bool) -> 
         return
     has_relative_paths = keeps_names and not all(map(os.path.isabs, command.paths))
     again = f"To make it again, in `{_printable(str(Path.cwd()))}`" if has_relative_paths else "To make it again"
+    if is_uploaded and command.paths:
+        again = "To make it again, in a folder with what was uploaded or pasted, under the names above"
     if command.python_first:
         yield Text(f"{made} {again}, first save what came from no file, in the Python that made it:")
         yield Code("\n".join(command.python_first))
         yield Text("In the explorer, Save study does that. Then run:" if "--study" in text else "Then run:")
     else:
         yield Text(f"{made} {again}:")
-    yield Code(_continued(text) if file_name.lower().endswith(".pdf") else text)
+    yield Code(text, is_shell=True)
     if command.copies:
         yield Text(
             "A file whose name starts with `copy-of-` stands for one that has changed or gone since it was read. "
@@ -103,16 +145,6 @@ def _how_to_make_it(command: CommandLine, file_name: str, keeps_names: bool) -> 
             f"Names are replaced in this command, so it does not run as it stands. Put in {', and '.join(gaps)}. "
             "A report that is made with `--keep-names` has the whole command."
         )
-
-
-def _continued(command: str) -> str:
-    """A PDF would break it anywhere, and the first line alone might run and give other figures."""
-    lines = [""]
-    for word in map(shlex.quote, shlex.split(command)):
-        if len(lines[-1]) + len(word) > _PDF_COLUMNS:
-            lines.append("")
-        lines[-1] += f"{word} "
-    return "\\\n".join(lines).rstrip()
 
 
 def _printable(name: str) -> str:

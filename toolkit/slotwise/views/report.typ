@@ -7,46 +7,74 @@
 #set page(paper: "a4", margin: 19mm, numbering: "1")
 #set text(font: ("Liberation Sans", "Arial", "Helvetica", "DejaVu Sans", "Libertinus Serif"), size: 9.5pt, fill: ink)
 #show heading: set text(size: 11pt)
-#show heading: set block(above: 16pt, below: 8pt)
+#show heading: set block(above: 15pt, below: 7pt)
+#show table: set text(size: 8.5pt)
+#show table: set par(leading: 0.5em)
 
-#text(size: 13pt, weight: "bold", report.title)
+// As a browser does: no column is narrower than its longest word, and the rest goes to those that would wrap most.
+#let column-widths(part, room) = {
+  if part.is_side_by_side { return (72pt,) + (1fr,) * (part.longest.len() - 1) }
+  let width(cell) = measure(text(size: 8.5pt, strong(runs(cell)))).width + 9.5pt
+  let most = range(part.longest.len()).map(column => calc.max(..part.rows.map(row => width(row.at(column)))))
+  if most.sum() <= room { return most }
+  let least = part.longest.map(width).zip(most).map(((word, all)) => calc.min(word, all))
+  if least.sum() >= room { return least.map(each => each * (room / least.sum())) }
+  let wants = least.zip(most).map(((low, high)) => calc.min(high - low, room))
+  least.zip(wants).map(((low, want)) => low + want * ((room - least.sum()) / wants.sum()))
+}
 
-#for part in report.blocks {
-  if part.kind == "heading" {
-    heading(runs(part.text))
-  } else if part.kind == "lead" {
-    block(text(size: 11.5pt, weight: "bold", runs(part.text)))
-  } else if part.kind == "aside" {
-    block(text(size: 8pt, fill: faint, runs(part.text)))
-  } else if part.kind == "caution" {
-    block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 6pt, y: 2pt), text(size: 8.5pt, runs(part.text)))
-  } else if part.kind == "text" {
-    block(sticky: true, runs(part.text))
-  } else if part.kind == "bullets" {
-    list(..part.items.map(runs))
-  } else if part.kind == "code" {
-    block(fill: ground, inset: 6pt, width: 100%, raw(part.text, block: true))
-  } else if part.kind == "table" {
-    set text(size: 8.5pt)
-    let header = if part.headers.any(each => each != "") { (table.header(..part.headers.map(strong)),) } else { () }
-    let count = part.headers.len()
-    let widest() = calc.max(..part.cells.chunks(count).map(row => measure(runs(row.first())).width))
-    context block(breakable: part.cells.len() > 24 * count, table(
-      columns: (if part.starts_with_knobs { calc.min(widest() + 10pt, 200pt) } else { auto },) + (auto,) * (count - 1),
-      align: (column, _) => if column in part.numbers { right } else { left },
-      stroke: (x, y) => (bottom: 0.5pt + rule),
-      inset: (left: 0pt, right: 9pt, y: 3.5pt),
-      ..header,
-      ..part.cells.map(runs),
-    ))
-  } else if part.kind == "tiles" {
-    let tile((label, value, detail)) = stack(spacing: 5pt, text(8pt, label), text(10.5pt, strong(value)), text(7.5pt, detail))
-    grid(columns: (1fr,) * part.items.len(), column-gutter: 4pt, fill: ground, inset: 6pt, ..part.items.map(tile))
-  } else if part.kind == "chart" {
-    block(above: 12pt, image(part.file, width: 94%))
-  } else if part.kind == "math" {
-    pad(left: 12pt, scale(75%, reflow: true, image(part.file)))
-  } else {
-    pagebreak(weak: true)
-  }
+#let drawn(part) = if part.kind == "heading" {
+  heading(runs(part.text))
+} else if part.kind == "part" {
+  block(sticky: true, text(size: 14pt, weight: "bold", runs(part.text)))
+} else if part.kind == "decision" {
+  let words = text(size: 12pt, weight: "bold", runs(part.text))
+  block(fill: ground, stroke: (left: 3pt + rgb("#0072B2")), inset: 9pt, width: 100%, words)
+} else if part.kind == "lead" {
+  block(text(size: 10.5pt, weight: "bold", runs(part.text)))
+} else if part.kind == "aside" {
+  block(text(size: 8pt, fill: faint, runs(part.text)))
+} else if part.kind == "caution" {
+  block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 6pt, y: 2pt), text(size: 8.5pt, runs(part.text)))
+} else if part.kind == "text" {
+  block(sticky: true, runs(part.text))
+} else if part.kind == "bullets" {
+  list(..part.items.map(runs))
+} else if part.kind == "code" {
+  // A line that wraps could not be pasted, so a long one is set smaller, as far as it stays legible.
+  block(fill: ground, inset: 6pt, width: 100%, layout(room => {
+    let code = raw(part.text, block: true)
+    text(size: 9.5pt * calc.clamp(0.99 * room.width / calc.max(measure(code).width, 1pt), 0.55, 1), code)
+  }))
+} else if part.kind == "table" {
+  let (header, ..rows) = part.rows.map(row => row.map(runs))
+  if part.is_side_by_side { rows = rows.map(((label, ..cells)) => (strong(label), ..cells)) }
+  layout(room => block(breakable: rows.len() > 12, table(
+    columns: column-widths(part, room.width),
+    align: (column, row) => (if column in part.numbers { right } else { left }) + (if row == 0 and part.has_header { bottom } else { top }),
+    stroke: (x, y) => (bottom: 0.5pt + rule),
+    inset: (left: 0pt, right: 9pt, y: 3.5pt),
+    ..if part.has_header { (table.header(..header.map(strong)),) },
+    ..rows.flatten(),
+  )))
+} else if part.kind == "tiles" {
+  let tile((label, value, detail)) = stack(spacing: 5pt, text(8pt, label), text(10.5pt, strong(value)), text(7.5pt, detail))
+  block(breakable: false, grid(columns: (1fr,) * part.items.len(), column-gutter: 4pt, fill: ground, inset: 6pt, ..part.items.map(tile)))
+} else if part.kind == "chart" {
+  block(above: 12pt, image(part.file, width: 94%))
+} else if part.kind == "math" {
+  pad(left: 12pt, scale(75%, reflow: true, image(part.file)))
+}
+
+#let title = (kind: "part", text: (report.title,))
+#for blocks in (title, ..report.blocks).split((kind: "break")) {
+  pagebreak(weak: true)
+  let body = blocks.map(drawn).join()
+  if blocks.any(part => part.kind == "decision") {
+    // A page with a decision stands alone. Its text is cut to fit, and in a wider font it shrinks.
+    layout(room => {
+      let whole = block(width: room.width, body)
+      scale(calc.min(100%, 99% * (room.height / measure(whole).height)), reflow: true, whole)
+    })
+  } else { body }
 }

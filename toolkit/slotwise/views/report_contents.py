@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from slotwise.errors import InputError
 from slotwise.results import Result
@@ -12,13 +13,17 @@ from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.rollout import rollout_of
+from slotwise.views.change_words import change_name
 from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, cautions
+from slotwise.views.options import Options
 from slotwise.views.pages import backtest as backtest_page
 from slotwise.views.pages import check as findings_page
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages import recommend as recommend_page
 from slotwise.views.pages import rollout as rollout_page
 from slotwise.views.pages.by_type import page_of
+from slotwise.views.pages.decision import clipped, first_page
+from slotwise.views.pages.standing import standing
 from slotwise.views.privacy.results import Naming
 from slotwise.views.provenance import provenance
 
@@ -27,24 +32,62 @@ RENAMED = (
     "The site's names are replaced in this report, so a config line or command with a stand-in for one cannot be used "
     "as it stands. For the real names, make the report with `--keep-names` or `keep_names=True`."
 )
+_RENAMED_IN_FRONT = "The site's own names are replaced by stand-ins, such as user1."
+_MOST_OF_A_TITLE = 110
 _RENAMED_HERE = "Names are replaced here, so this cannot be used as it stands: see `--keep-names`."
+
+
+class _Parts(NamedTuple):
+    first_page: list[Block]
+    rest: list[Block]
 
 
 def report_contents(result: Result, file_name: str, naming: Naming) -> Page:
     shown = naming.result(result)
-    page = page_of(shown)
-    blocks = list(page.blocks)
-    if isinstance(result, Comparison) and isinstance(shown, Comparison):
-        opening = [*compare_page.opening(shown), *compare_page.at_risk(shown)[:2]]
-        blocks = [*opening, *_in_depth(result, shown, [], naming)]
-    elif isinstance(result, Recommendation) and isinstance(shown, Recommendation):
-        opening = [*recommend_page.opening(shown), *compare_page.at_risk(shown.comparison)[:2]]
-        blocks = [*opening, *_in_depth(result.comparison, shown.comparison, recommend_page.reasons(shown), naming)]
-    title = f"{page.title} ({result.standing})" if hasattr(result, "standing") else page.title
+    title, (front, rest) = _titled_parts(result, shown, naming)
+    if hasattr(result, "standing"):
+        title += f" ({result.standing})"
     if not naming.renaming:
-        return Page(title, [*blocks, *provenance(result, file_name)])
-    origins = provenance(result, file_name, naming.renaming.inputs(result.inputs), naming.renaming.names.path)
-    return Page(title, [*_with_warnings(blocks, naming), *origins])
+        return Page(title, [*front, *rest, *provenance(result, file_name)])
+    if any(naming.has_pseudonym(str(block)) for block in front):
+        front.append(Text(_RENAMED_IN_FRONT, "aside"))
+    return Page(title, [*front, *_with_warnings(rest, naming), *provenance(result, file_name, naming.renaming)])
+
+
+def _titled_parts(result: Any, shown: Result, naming: Naming) -> tuple[str, _Parts]:
+    """`shown` is the result under the report's names."""
+    match shown:
+        case Comparison():
+            opening = [*standing(shown), *compare_page.changes(shown)]
+            return f"Proposal: {change_name(shown)}", _parts(result, shown, opening, shown.cautions, naming)
+        case Recommendation() if shown.config:
+            opening = [*recommend_page.opening(shown), *recommend_page.reasons(shown)]
+            parts = _parts(result.comparison, shown.comparison, opening, shown.cautions, naming)
+            return f"Recommendation: {change_name(shown.comparison)}", parts
+        case Recommendation():
+            rest = _parts(result.comparison, shown.comparison, recommend_page.reasons(shown), [], naming).rest
+            return page_of(shown).title, _Parts(recommend_page.opening(shown), rest)
+        case Options([(_, name, only)]):
+            return clipped(name, _MOST_OF_A_TITLE), _titled_parts(result.each[0].result, only, naming)[1]
+        case Options():
+            return _of_options(result, shown, naming)
+    page = page_of(shown)
+    return page.title, _Parts([], list(page.blocks))
+
+
+def _of_options(result: Options, shown: Options, naming: Naming) -> tuple[str, _Parts]:
+    """After the page with them all comes each one's first page, and then each one's evidence and plan."""
+    page = page_of(shown)
+    fronts: list[Block] = []
+    rests: list[Block] = []
+    for real, (letter, name, each) in zip(result.each, shown.each, strict=True):
+        front, rest = _titled_parts(real.result, each, naming)[1]
+        fronts += [PageBreak(), Text(clipped(f"Option {letter}. {name}", _MOST_OF_A_TITLE), "part"), *front]
+        rests += [
+            Text(f"{block.text} for {letter}", "part") if isinstance(block, Text) and block.style == "part" else block
+            for block in rest
+        ]
+    return page.title, _Parts(list(page.blocks), [*fronts, *rests])
 
 
 def _with_warnings(blocks: Sequence[Block], naming: Naming) -> Iterator[Block]:
@@ -73,18 +116,23 @@ def _backtested(result: Comparison) -> list[Block]:
     return [Heading("Does the replay reproduce the history?"), *backtest_page.agreement(result.backtest)]
 
 
-def _in_depth(result: Comparison, shown: Comparison, reasons: list[Block], naming: Naming) -> list[Block]:
+def _parts(
+    result: Comparison, shown: Comparison, opening: list[Block], doubts: Sequence[str], naming: Naming
+) -> _Parts:
     today, proposal = result.baseline.policy, result.proposal.policy
     tables = result.inputs.tables
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
     found = naming.result(check(proposal, machines, jobs, baseline=today))
     plan = naming.result(rollout_of(result))
     largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
-    risks = compare_page.at_risk(shown)[2:]
-    return [
-        *compare_page.figures(shown),
+    rest = [
         PageBreak(),
-        *reasons,
+        Text("The evidence", "part"),
+        *opening,
+        *compare_page.figures(shown),
+        Text(compare_page.METHOD.format(seeds=result.inputs.options["seeds"]), "aside"),
+        *compare_page.at_risk(shown),
+        *compare_page.affected(shown),
         *_backtested(shown),
         *_formulas(result, naming),
         Heading("Where the memory and the cores go"),
@@ -96,17 +144,17 @@ def _in_depth(result: Comparison, shown: Comparison, reasons: list[Block], namin
         Chart("free_resources", (shown,)),
         Chart("machine_map", (shown, None, False)),
         *compare_page.ledger(shown),
-        *compare_page.affected(shown),
-        *([Heading("Risk by class"), *risks] if risks else []),
         Heading("Findings"),
         Text(f"{findings_page.tally(found)} in the proposal."),
         *findings_page.blocks(found),
-        Heading("Rollout"),
+        *compare_page.fine_print(shown),
+        PageBreak(),
+        Text("The plan", "part"),
         Text(plan.verdict),
         *cautions([each for each in plan.cautions if each not in shown.cautions]),
         *rollout_page.blocks(plan),
-        *compare_page.fine_print(shown),
     ]
+    return _Parts(first_page(shown, plan, found, doubts), rest)
 
 
 def _formulas(result: Comparison, naming: Naming) -> list[Block]:

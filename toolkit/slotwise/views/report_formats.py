@@ -1,6 +1,7 @@
 """The bytes of a report in each format."""
 
 import io
+import json
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
@@ -9,27 +10,29 @@ from typing import Any
 import pandas as pd
 
 from slotwise.errors import InputError, Place, excerpt
-from slotwise.results import Result
+from slotwise.results import Result, as_plain
 from slotwise.studies.compare import Comparison
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.views.document import Math, Page
 from slotwise.views.drawing import expect_charts
 from slotwise.views.html import STYLE, as_image, blocks_as_html
+from slotwise.views.options import Options
 from slotwise.views.pdf import as_pdf, math_svg
 from slotwise.views.privacy.results import Naming, Pseudonyms
 from slotwise.views.report_contents import RENAMED, report_contents
 
-_SUMMED_UP = ("verdict", "judgement", "standing", "cautions", "config", "text", "warnings", "notes")
+_SUMMED_UP = ("verdict", "choice", "judgement", "standing", "cautions", "config", "text", "warnings", "notes")
 _MOST_SHEET_ROWS = 1_048_575
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _BODY = (
     "body { font: 15px system-ui, sans-serif; color: #2b3138; background: white; margin: "
-    "32px auto; max-width: 920px; padding: 0 16px; } h1 { font-size: 1.25em; }"
+    "32px auto; max-width: 920px; padding: 0 16px; } h1 { font-size: 1.4em; margin: 0; } @page { margin: 15mm; } "
+    '@media print { body { font: 9.5pt "Liberation Sans", Arial, sans-serif; margin: 0; padding: 0; } }'
 )
 
 
 def in_format(kind: str, result: Result, file: Path, keep_names: bool, table: str | None) -> bytes:
-    if kind in ("html", "pdf") and isinstance(result, Comparison | Recommendation):
+    if kind in ("html", "pdf") and isinstance(result, Comparison | Recommendation | Options):
         expect_charts()
     naming = Naming() if keep_names else Pseudonyms(result.inputs)
     if kind in ("html", "pdf"):
@@ -40,6 +43,8 @@ def in_format(kind: str, result: Result, file: Path, keep_names: bool, table: st
     tables["summary"] = _summary(shown, keep_names)
     if table and table not in tables:
         raise InputError(f"this result has no table {excerpt(table)}", f"Choose from {', '.join(tables)}")
+    if kind == "json":
+        return json.dumps({table: as_plain(tables[table])} if table else shown.to_dict(), indent=2).encode()
     if kind == "csv":
         return _as_csv(_with_footing(tables[table or next(iter(tables))], shown))
     return _as_workbook({name: tables[name] for name in (table, "summary")} if table else tables, file)

@@ -31,7 +31,7 @@ def _drawn(block: Block) -> RenderableType | None:
         case Heading(text):
             return _plain(text, "bold")
         case Text(text, style):
-            return _plain(text, "bold" if style == "lead" else "")
+            return _plain(text, "bold" if style in ("lead", "decision") else "")
         case Code(text) | Math(text=text):
             return _plain(text.rstrip())
         case Bullets(items):

@@ -15,11 +15,13 @@ from slotwise.figures import (
     percent_range,
     rough_percent,
     signed,
+    whole,
 )
 from slotwise.metrics.by_group import BOTH, GAINS, LOSES, figure_of, worst_first
 from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.metrics.noise import UNCLEAR
-from slotwise.simulation.ledger import LINES, UNITS
+from slotwise.metrics.ram_risk import Risk
+from slotwise.simulation.ledger import UNITS
 from slotwise.studies.compare import Comparison
 from slotwise.views import wording
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, Tiles, section, table_of
@@ -30,7 +32,6 @@ _MOST_USERS, _MOST_GROUPS, _MOST_CLASSES = 5, 12, 6
 _LEAST_SHOWN_SHARE = 0.01
 _LARGEST_RELATIVE_CHANGE = 10
 """A larger one is of a baseline near zero, and says less than the amount."""
-_DEMANDS = {"recorded": "the jobs as they came", "saturated": "a full queue"}
 METHOD = (
     "Figures are means over {seeds} seeds, and ± is the 99% band of the scheduling noise. Waits and kills are for the "
     "jobs as they came. Finished work is for a full queue: the same jobs, drawn again and again."
@@ -57,42 +58,47 @@ def change(row: Any, unit: str = "") -> str:
     sign = "+" if row["difference"] > 0 else "−"
     if row["baseline"] and unit and abs(row["relative"]) <= _LARGEST_RELATIVE_CHANGE:
         return f"{sign}{rough_percent(abs(row['relative']))} {band(row['noise'] / row['baseline'])}"
-    return f"{sign}{in_unit(abs(row['difference']), unit)} ±{in_unit(row['noise'], unit)}"
+    if unit == "s":
+        return f"{sign}{duration(abs(row['difference']))} ±{duration(row['noise'])}"
+    if row.get("unit") == "":  # A count.
+        return f"{sign}{whole(abs(row['difference']))} ±{row['noise']:,.0f}"
+    return f"{sign}{amount(abs(row['difference']))} ±{amount(row['noise'])} {unit}".rstrip()
 
 
-def _counted_change(row: Any, unit: str) -> str:
-    return change(row, unit) if row["counts"] else f"{change(row, unit)}, not counted"
+def counted_change(row: Any, unit: str | None = None) -> str:
+    shown = change(row, row["unit"] if unit is None else unit)
+    return shown if row["counts"] else f"{shown}, not counted"
+
+
+def out_of_ram(risk: Risk) -> str:
+    return "unknown" if not risk.is_known else percent_range(risk.low, risk.high) if risk.high else "none"
 
 
 def tiles(result: Comparison) -> Tiles:
     items = []
     if (row := result.figure(NEVER_STARTED))["difference"] > 0:
-        counts = f"{amount(row['baseline'])} → {amount(row['proposal'])}"
+        counts = f"{whole(row['baseline'])} → {whole(row['proposal'])}"
         items.append((row["label"], signed(row["difference"]), counts))
     for name in (WORK, WAIT, KILLS, ABANDONED):
         row = result.figure(name)
-        before = duration(row["baseline"]) if row["unit"] == "s" else amount(row["baseline"])
+        before = in_unit(row["baseline"], row["unit"]).removesuffix(" core-hours")
         items.append(
             (
                 row["label"] if row["counts"] else f"{row['label']}, not counted",
-                change(row, row["unit"] if name != ABANDONED else ""),
+                change(row, row["unit"]),
                 f"{before} → {in_unit(row['proposal'], row['unit'])}",
             )
         )
-    after, before = (
-        percent_range(each.low, each.high) if each.high else "none" for each in (result.risk, result.baseline_risk)
-    )
-    return Tiles(
-        [
-            *items,
-            ("Time out of RAM", after, f"today: {before}")
-            if result.risk.is_known
-            else ("Time out of RAM", "unknown", "no usage figures"),
-        ]
-    )
+    today = f"today: {out_of_ram(result.baseline_risk)}" if result.risk.is_known else "no usage figures"
+    return Tiles([*items, ("Time out of RAM", out_of_ram(result.risk), today)])
 
 
 def opening(result: Comparison) -> list[Block]:
+    method = Text(METHOD.format(seeds=result.inputs.options["seeds"]), "aside")
+    return [*standing(result), tiles(result), method, *changes(result)]
+
+
+def changes(result: Comparison) -> list[Block]:
     rows = [
         [
             f"`{row.knob}`",
@@ -101,27 +107,20 @@ def opening(result: Comparison) -> list[Block]:
         ]
         for row in result.touched.itertuples()
     ]
-    changes: list[Block] = [Table(["knob", "today", "proposal", ""], rows)] if rows else []
+    found: list[Block] = [Table(["knob", "today", "proposal", ""], rows)] if rows else []
     if result.other_changes:
-        changes.append(Text(" ".join(result.other_changes)))
-    method = Text(METHOD.format(seeds=result.inputs.options["seeds"]), "aside")
-    return [
-        *standing(result),
-        tiles(result),
-        method,
-        Heading("The change"),
-        *(changes or [Text("Nothing that Slotwise reads differs.")]),
-    ]
+        found.append(Text(" ".join(result.other_changes)))
+    return [Heading("The change"), *(found or [Text("Nothing that Slotwise reads differs.")])]
 
 
 def figures(result: Comparison) -> list[Block]:
     rows = [
         (
             row["label"],
-            _DEMANDS[row["demand"]],
+            wording.DEMAND_WORDS[row["demand"]],
             in_unit(row["baseline"], row["unit"]),
             in_unit(row["proposal"], row["unit"]),
-            _counted_change(row, row["unit"]),
+            counted_change(row),
         )
         for row in result.table.to_dict("records")
     ]
@@ -163,7 +162,7 @@ def _groups(groups: pd.DataFrame) -> list[Block]:
         rows.append([row["group"], row["effect"], amount(row["jobs"])])
         for name, write, unit in ((WAIT, duration, "s"), (WORK, amount, "core-hours")):
             figure = figure_of(row, name)
-            rows[-1] += [f"{write(figure['baseline'])} → {write(figure['proposal'])}", _counted_change(figure, unit)]
+            rows[-1] += [f"{write(figure['baseline'])} → {write(figure['proposal'])}", counted_change(figure, unit)]
     if (shown["abandoned_change"] != UNCLEAR).any():
         headers.append("abandoned jobs")
         rows = [[*row, signed(jobs)] for row, jobs in zip(rows, shown["abandoned_difference"], strict=True)]
@@ -186,11 +185,10 @@ def ledger(result: Comparison) -> list[Block]:
     rows = [
         (
             wording.RESOURCE_NAMES[row["resource"]],
-            row["line"],
+            wording.line_words(row["line"]),
             amount(row["baseline"]),
             amount(row["proposal"]),
             change(row),
-            LINES[row["line"]],
         )
         for row in table[(table["baseline"] > 0) | (table["proposal"] > 0)].to_dict("records")
     ]
@@ -198,7 +196,7 @@ def ledger(result: Comparison) -> list[Block]:
     return [
         Heading("The ledger, line by line"),
         lead,
-        Table(["", "line", "today", "proposal", "change", ""], rows, [2, 3, 4]),
+        Table(["", "line", "today", "proposal", "change"], rows, [2, 3, 4]),
         *_classes(result.by_class),
     ]
 
@@ -218,7 +216,7 @@ def _classes(by_class: pd.DataFrame) -> list[Block]:
         is_shown = is_of_cores & (shares.max(axis="columns") >= _LEAST_SHOWN_SHARE)
         is_shown |= lines.index.isin(moves[moves >= _LEAST_SHOWN_SHARE].nlargest(2).index)
         for place, (row, line) in enumerate(lines[is_shown].iterrows()):
-            label = f"{wording.RESOURCE_NAMES[line['resource']]} {line['line']}"
+            label = f"{wording.RESOURCE_NAMES[line['resource']]}: {wording.line_words(line['line']).lower()}"
             moved = change(line) if line["change"] == UNCLEAR else f"{change(line)} {UNITS[line['resource']]}"
             rows.append(["" if place else name, label, *map(percent, shares.loc[row]), moved])
     aside = "For a full queue, as shares of what the class advertises."

@@ -18,12 +18,12 @@ def blocks(result: Rollout) -> list[Block]:
         found += [Heading(f"For {role}: {name}"), Code(text, True)]
     for role, file, text in result.edits.itertuples(index=False):
         found += [Heading(f"For {role}: at the end of {file}"), Code(text.lstrip(), True)]
-    if len(result.steps):
+    if len(result.files) or len(result.edits):
         checked = "Laid over today's config, these lines give the proposal, and taking them away gives today's policy."
         found.append(Text(checked, "aside"))
     found += section("Before you start" if len(result.steps) else "Notes", result.notes)
     for number, step in enumerate(result.steps.itertuples(), 1):
         found += [Heading(f"{number}. {step.step}"), Text(step.what)]
         if step.commands:
-            found.append(Code(step.commands))
+            found.append(Code(step.commands, is_shell=True))
     return found

@@ -25,6 +25,7 @@ from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.replay import replay
 from slotwise.studies.sweep import Sweep
 from slotwise.studies.verify.verify import verify
+from slotwise.views.options import Options
 from slotwise.views.privacy.inputs import Renaming, with_text_cells
 from slotwise.views.privacy.sentences import Restated
 
@@ -82,6 +83,8 @@ class Pseudonyms(Naming):
         return self.renaming.names.are_in(text)
 
     def result(self, result: _R) -> _R:
+        if isinstance(result, Options):  # Their own names may be anybody's.
+            return cast(_R, Options.of([self.result(each.result) for each in result.each]))
         if isinstance(result, Formula):
             return cast(_R, self._formula(result))
         if isinstance(result, Advice):

@@ -1,0 +1,224 @@
+"""Several comparisons with the same today, side by side, and which of them the evidence favours."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import counted, listed
+from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
+from slotwise.metrics.standing import CONTRADICTED, UNCHECKED
+from slotwise.metrics.verdict import BETTER, MIXED, UNTOLD, risk_sign
+from slotwise.results import Inputs, Result
+from slotwise.studies.compare import Comparison
+from slotwise.views.change_words import change_name
+
+MOST_OPTIONS = 6
+"""Their columns fill a page."""
+_LEADS = {WORK: "more finished work", WAIT: "shorter waits", KILLS: "fewer kills", ABANDONED: "less abandoned work"}
+
+
+class Option(NamedTuple):
+    letter: str
+    name: str
+    result: Comparison
+
+    @property
+    def to_buy(self) -> str:
+        return self.result.hardware.to_buy if self.result.hardware else ""
+
+    @property
+    def may_cost(self) -> bool:
+        """Machines that only stay longer, or differ in some attribute, are not known to be free either."""
+        hardware = self.result.hardware
+        return hardware is not None and bool(hardware.to_buy or not hardware)
+
+
+class Choice(NamedTuple):
+    option: Option | None
+    decision: str
+    reasons: list[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Options(Result):
+    study = "compare"
+    parts = ("verdict", "choice", "standing", "cautions", "options")
+
+    each: Sequence[Option]
+
+    @classmethod
+    def of(cls, given: Mapping[str, Comparison] | Sequence[Comparison]) -> "Options":
+        """Those of a list are named from what they change."""
+        results = list(given.values() if isinstance(given, Mapping) else given)
+        if not 1 <= len(results) <= MOST_OPTIONS:
+            raise InputError(
+                f"{counted(len(results), 'option')} cannot be set side by side", f"Give 1 to {MOST_OPTIONS}"
+            )
+        if others := [type(each).__name__ for each in results if not isinstance(each, Comparison)]:
+            raise InputError(f"a {others[0]} is no option", "Give what compare gave for each")
+        typed = [" ".join(str(name).split()) for name in given] if isinstance(given, Mapping) else [""] * len(results)
+        names = [name or change_name(each) for name, each in zip(typed, results, strict=True)]
+        for name, each in zip(names[1:], results[1:], strict=True):
+            if difference := next(_differences(results[0], each), None):
+                raise InputError(
+                    f"the options {excerpt(names[0])} and {excerpt(name)} differ in {difference}",
+                    "Compare each with the same today, on the same jobs and seeds",
+                )
+        return cls(list(map(Option, ascii_uppercase, names, results)))
+
+    @cached_property
+    def inputs(self) -> Inputs:  # type: ignore[override]
+        """Today's, and each proposal's under its letter."""
+        first = self.each[0].result.inputs
+        policies, tables = dict(first.policies), dict(first.tables)
+        for letter, _, result in self.each[1:]:
+            policies[f"config of {letter}"] = result.proposal.policy
+            if "new-machines" in result.inputs.tables:
+                tables[f"new-machines of {letter}"] = result.inputs.tables["new-machines"]
+        return Inputs(policies, tables, first.options, first.arguments)
+
+    @cached_property
+    def chosen(self) -> Choice:
+        return _chosen(self.each)
+
+    @property
+    def choice(self) -> str | None:
+        return self.chosen.option.name if self.chosen.option else None
+
+    @property
+    def verdict(self) -> str:
+        return self.each[0].result.footing.stated(" ".join([self.chosen.decision, *self.chosen.reasons]))
+
+    @property
+    def standing(self) -> str:
+        return self.each[0].result.standing
+
+    @property
+    def cautions(self) -> list[str]:
+        """One that does not hold for all says for which it does."""
+        letters: dict[str, list[str]] = {}
+        for letter, _, result in self.each:
+            for caution in result.cautions:
+                letters.setdefault(caution, []).append(letter)
+        return [
+            caution if len(own) == len(self.each) else f"{listed(own)}: {caution}" for caution, own in letters.items()
+        ]
+
+    @property
+    def options(self) -> list[dict[str, Any]]:
+        return [{**_described(option), **option.result.to_dict()} for option in self.each]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """A row for each option, and then a comparison's tables with the rows of all."""
+        rows = [
+            _described(option)
+            | {"is_chosen": option is self.chosen.option, "judgement": option.result.judgement}
+            | {
+                f"{side}_{name}": option.result.figure(name)[side]
+                for name in _LEADS
+                for side in ("baseline", "proposal")
+            }
+            | {
+                "risk_low": option.result.risk.low,
+                "risk_high": option.result.risk.high,
+                "verdict": option.result.verdict,
+            }
+            for option in self.each
+        ]
+        own = {(option.letter, option.name): option.result.tables() for option in self.each}
+        stacked = {
+            name: pd.concat({key: tables[name] for key, tables in own.items()}, names=["option", "option_name"])
+            for name in next(iter(own.values()))
+        }
+        return {"options": pd.DataFrame(rows), **{name: each.reset_index([0, 1]) for name, each in stacked.items()}}
+
+
+def _described(option: Option) -> dict[str, Any]:
+    letter, name, result = option
+    return {"option": letter, "option_name": name, "change": change_name(result), "to_buy": option.to_buy}
+
+
+def _differences(first: Comparison, second: Comparison) -> Iterator[str]:
+    ours, theirs = first.inputs, second.inputs
+    today, other = first.baseline.policy, second.baseline.policy
+    if today != other and (today.release != other.release or today.diff(other)):
+        yield "today's policy"
+    if not ours.tables["machines"].equals(theirs.tables["machines"]):
+        yield "today's machines"
+    for name in ("jobs", "new-jobs"):
+        if not ours.tables.get(name, ours.tables["jobs"]).equals(theirs.tables.get(name, theirs.tables["jobs"])):
+            yield "their jobs"
+    if ours.options != theirs.options:
+        yield "their seeds"
+    if (first.presume_default, first.baseline.assumptions) != (second.presume_default, second.baseline.assumptions):
+        yield "their assumptions"
+
+
+def leads(option: Option, other: Option) -> list[str]:
+    """In what it is clearly ahead. The two bands are added, which errs toward no difference."""
+    found = []
+    for name, words in _LEADS.items():
+        ours, theirs, figure = option.result.figure(name), other.result.figure(name), FIGURES[name]
+        floor = max(figure.least_share, 1e-9) * max(ours["proposal"], theirs["proposal"])
+        lead = figure.good_sign * (ours["proposal"] - theirs["proposal"])
+        if ours["counts"] and theirs["counts"] and lead > max(ours["noise"] + theirs["noise"], floor):
+            found.append(words)
+    if risk_sign(option.result.risk, other.result.risk) > 0:
+        found.append("less risk of running out of RAM")
+    return found
+
+
+def _chosen(options: Sequence[Option]) -> Choice:
+    """Only an option that is better than today can be chosen. Slotwise knows no prices, so it chooses no purchase."""
+    standing = options[0].result.standing
+    if standing == CONTRADICTED:
+        return Choice(None, "Do not choose on these figures yet.", [])
+    better, mixed, untold = (
+        [each for each in options if each.result.judgement == judgement] for judgement in (BETTER, MIXED, UNTOLD)
+    )
+    free, bought = ([each for each in better if each.may_cost == may_cost] for may_cost in (False, True))
+    front = [each for each in free if not any(leads(other, each) and not leads(each, other) for other in free)] or free
+    others = [f"{each.letter} is a trade-off, which is yours to weigh." for each in mixed]
+    others += [f"Slotwise cannot tell whether {each.letter} is better." for each in untold]
+    if len(front) == 1:
+        (best,) = front
+        verb = "Try" if standing == UNCHECKED else "Choose"
+        decision = f"{verb} {best.letter}, “{best.name}”: it is better than today, and nothing must be bought."
+        reasons = [f"Against {each.letter} it gives {listed(leads(best, each))}." for each in free if leads(best, each)]
+        return Choice(best, decision, [*reasons, *(_against(each, best) for each in bought), *others])
+    if front:
+        decision = (
+            f"The evidence does not separate {_letters(front)}: each is better than today, at no cost in hardware."
+        )
+        pairs = ((each, other) for each in front for other in front if leads(each, other))
+        reasons = [f"{each.letter} gives {listed(leads(each, other))} than {other.letter}." for each, other in pairs]
+        return Choice(None, decision, [*reasons, *(_against(each, front[0]) for each in bought), *others])
+    if bought:
+        decision = (
+            f"It comes down to price, which Slotwise does not know: only {_letters(bought)} "
+            f"{'is' if len(bought) == 1 else 'are'} better than today, and hardware must be bought."
+        )
+        pairs = ((each, other) for each in bought for other in bought if leads(each, other))
+        reasons = [f"{each.letter} gives {listed(leads(each, other))} than {other.letter}." for each, other in pairs]
+        return Choice(None, decision, [*reasons, *others])
+    if others:
+        return Choice(None, "The evidence favours no option outright.", others)
+    return Choice(None, "Keep today's setup: no option is clearly better.", [])
+
+
+def _against(purchase: Option, free: Option) -> str:
+    if gains := leads(purchase, free):
+        return (
+            f"{purchase.letter} gives {listed(gains)} than {free.letter}, but needs hardware. Slotwise knows no "
+            "prices, so it cannot say whether that is worth it."
+        )
+    return f"{purchase.letter} needs hardware, and is not clearly ahead of {free.letter} in anything."
+
+
+def _letters(options: Sequence[Option]) -> str:
+    return listed([each.letter for each in options])

@@ -1,0 +1,90 @@
+"""Options in columns: the first page of their report."""
+
+from collections.abc import Callable
+
+from slotwise.figures import counted, in_unit, listed
+from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, NEVER_STARTED, WAIT, WORK
+from slotwise.metrics.standing import CONTRADICTED
+from slotwise.metrics.verdict import MIXED
+from slotwise.model.hardware_change import pool_size
+from slotwise.studies.compare import Comparison
+from slotwise.views.change_words import Line, changed_lines
+from slotwise.views.document import Block, Heading, Page, Table, Text
+from slotwise.views.options import Option, Options
+from slotwise.views.pages import compare, decision
+
+_MOST_OF_A_NAME = 70
+
+
+def page(result: Options) -> Page:
+    first, chosen = result.each[0].result, result.chosen
+    verdict = (
+        f"{chosen.decision} {decision.contradiction(first)}" if first.standing == CONTRADICTED else chosen.decision
+    )
+    table = _side_by_side(result)
+    letters: dict[Line, list[str]] = {}
+    for option in result.each:
+        for line in changed_lines(option.result):
+            letters.setdefault(line, []).append(option.letter)
+    lines = [(f"{listed(own)}: ", line) for line, own in letters.items()]
+
+    def blocks(most: int) -> list[Block]:
+        return [
+            Text(compare.title(first), "aside"),
+            Text(decision.clipped(verdict), "decision"),
+            *decision.some(chosen.reasons, max(most, 2), "the options' own pages"),
+            table,
+            *([Heading("The lines")] if lines else []),
+            *decision.lines_table(lines, most),
+            *decision.trust(first, result.cautions, most),
+        ]
+
+    return Page(f"{counted(len(result.each), 'option')} against today", decision.on_one_page(blocks))
+
+
+def _side_by_side(result: Options) -> Table:
+    first = result.each[0].result
+
+    def row(label: str, today: str, cell: Callable[[Option], str]) -> list[str]:
+        return [label, today, *map(cell, result.each)]
+
+    names = [WORK, WAIT, KILLS, ABANDONED]
+    if any(each.result.figure(NEVER_STARTED)["difference"] > 0 for each in result.each):
+        names.insert(0, NEVER_STARTED)
+    rows = [
+        row(
+            "Against today", "", lambda each: "a trade-off" if each.result.judgement == MIXED else each.result.judgement
+        ),
+        row("To buy", "", lambda each: each.to_buy or ("not known" if each.may_cost else "nothing")),
+    ]
+    if changed := next((each.result.hardware for each in result.each if each.result.hardware), None):
+        rows.append(row("Hardware", pool_size(changed.before), _hardware))
+    for name in names:
+        figure = FIGURES[name]
+        today = in_unit(first.figure(name)["baseline"], figure.unit)
+        rows.append(row(figure.label, today, lambda each, name=name: _figure(each.result, name)))  # type: ignore[misc]
+    rows += [
+        row(
+            "Time out of RAM",
+            compare.out_of_ram(first.baseline_risk),
+            lambda each: compare.out_of_ram(each.result.risk),
+        ),
+        row("Who loses", "", lambda each: _losers(each.result)),
+    ]
+    headers = [f"{each.letter}. {decision.clipped(each.name, _MOST_OF_A_NAME)}" for each in result.each]
+    return Table(["", "Today", *headers], rows, is_side_by_side=True)
+
+
+def _hardware(option: Option) -> str:
+    return pool_size(option.result.hardware.after) if option.result.hardware else "as today"
+
+
+def _figure(result: Comparison, name: str) -> str:
+    row = result.figure(name)
+    value = in_unit(row["proposal"], row["unit"]).removesuffix(" core-hours")
+    return f"{value} ({compare.counted_change(row)})" if row["difference"] else value
+
+
+def _losers(result: Comparison) -> str:
+    counts = [counted(len(names), kind) for kind, names in decision.losing(result).items()]
+    return listed(counts) or decision.nobody(result).partition(".")[0].partition(":")[0].lower()
