@@ -83,7 +83,7 @@ def test_every_kill_counts_and_those_at_a_lost_request_are_carried():
     assert missed.table.set_index("figure").loc["kills", ["recorded", "replayed", "agrees"]].tolist() == [18, 10, False]
     carried = sw.backtest(policy(), pool, history.assign(recorded_earlier_kills=[0] * 10 + [1] * 8 + [0] * 22))
     assert carried.table.set_index("figure").loc["kills", ["replayed", "tolerance"]].tolist() == [18, 2.5]
-    assert "8 kills, so the replay takes those as recorded" in carried.verdict
+    assert "The replay copies 8 kills from the history" in carried.verdict
 
 
 def two_groups(starts_s):

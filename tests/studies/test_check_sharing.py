@@ -65,7 +65,7 @@ def test_explain_gives_the_quota_and_what_the_slot_is_charged():
         for weight in ("", "SLOT_WEIGHT = max({Cpus, Memory / 4096})")
     )
     assert "quota is 12 of the pool's weight of 24" in by_cores
-    assert "counts as 1 against the quota. By its part of the memory it would be 2" in by_cores
+    assert "counts as 1 against the quota. If memory were charged, it would count as 2" in by_cores
     assert "counts as 2 against the quota." in by_memory and "protect" not in by_memory
 
 

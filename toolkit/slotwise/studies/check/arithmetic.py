@@ -49,10 +49,9 @@ def _without_a_value(expression: Expression) -> Iterator[Finding]:
             value is not UNDEFINED or is_of_type(knob, "size") or var.USAGE_KIB in variables(expression.bound)
         ):
             effect = "gives no size" if is_of_type(knob, "size") else "is neither true nor false"
-            fix = (
-                "Guard what a job may lack, as in `MemoryUsage =!= UNDEFINED && ...`, "
-                "and check each function's arguments."
-            )
+            fix = "Check each function's arguments, and that each branch gives a value."
+            if isinstance(expression.value(2048, 1000 * 1024), int | float):
+                fix = "Guard each figure of usage that it reads, as in `MemoryUsage =!= UNDEFINED && ...`."
             severity = WARNING if value is UNDEFINED and not is_of_type(knob, "size") else ERROR
             example = f"For a job of 2,048 MiB {state}, it is {value}."
             yield found_in(

@@ -136,12 +136,12 @@ def _gated(site: Site, expression: Expression) -> Iterator[Finding]:
         if not threshold_mib(expression, tree=apply(">", verdict.retirement_s, Literal(ENDLESS_RETIREMENT_S))):
             return
         cause = "The startd first waits for MAXJOBRETIREMENTTIME, which is over a year."
-        fix = "Add `use POLICY : Hold_If_Memory_Exceeded`, which waives the retirement of such a job."
+        fix = "End the config with `use POLICY : Hold_If_Memory_Exceeded`, which waives the retirement of such a job."
     elif knob == "WANT_HOLD" and not form.startd.may_preempt:
         cause, fix = "WANT_HOLD is asked only once PREEMPT is true.", "Give PREEMPT the same test."
     elif knob == "WANT_HOLD":
         cause = "WANT_HOLD is asked only once PREEMPT has acted, and PREEMPT does not act on such a job."
-        fix = "Add `use POLICY : Hold_If_Memory_Exceeded`, which sets all the knobs that a hold needs."
+        fix = "End the config with `use POLICY : Hold_If_Memory_Exceeded`, which sets all the knobs that a hold needs."
     elif knob == "PREEMPT" and config.text("PREEMPT_VANILLA"):
         cause, fix = "PREEMPT_VANILLA takes its place for vanilla jobs.", "Give PREEMPT_VANILLA the same test."
     else:

@@ -18,7 +18,7 @@ from slotwise.rules.slot_types import arithmetic_in, run_together
 from slotwise.rules.vm_formulas import as_meant, for_all_cores, is_per_core
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import IN_MIB, WARNING, Finding, Untried, finding
-from slotwise.studies.check.site import Site, found_in
+from slotwise.studies.check.site import Site, found_in, macros_behind
 from slotwise.studies.check.values import other_hosts_hardware
 
 STARTS_NOTHING = "starts-nothing"
@@ -101,16 +101,24 @@ def _memory(site: Site, row: dict[str, Any], config: Config) -> Iterator[Finding
                 "If that is meant, see what it risks: `slotwise risk`.",
             )
         else:
-            rounds_up = "quantize" in (config.text("MEMORY") or "").lower()
-            fix = (
-                "quantize rounds up. To round down, write `$(DETECTED_MEMORY) / STEP * STEP`."
-                if rounds_up
-                else "Derive it from $(DETECTED_MEMORY), or from a container's limit."
-            )
             knob = "MEMORY" if memory_mib > ram_mib else "RESERVED_MEMORY"
+            fix = _fix_for_excess(config, knob, memory_mib - reserved_mib - ram_mib)
             yield found_in(
                 config, knob, "memory-not-there", "Machines advertise memory that they do not have.", example, fix
             )
+
+
+def _fix_for_excess(config: Config, knob: str, excess_mib: int) -> str:
+    if knob == "RESERVED_MEMORY":
+        return "Reserve 0 or more: a negative reserve adds memory."
+    if "DETECTED_MEMORY" not in macros_behind(config, knob):
+        return "Derive it from $(DETECTED_MEMORY), or from a container's limit."
+    if re.fullmatch(r"\s*quantize\s*\(.*\)\s*", config.text(knob) or "", re.IGNORECASE):
+        return "quantize rounds up. To round down, write `$(DETECTED_MEMORY) / STEP * STEP`."
+    return (
+        f"The formula adds {excess_mib:,} MiB to the RAM. If you mean to overcommit, see what it risks: "
+        "`slotwise risk`. If not, write `MEMORY = $(DETECTED_MEMORY)`."
+    )
 
 
 def _vm_budget(row: dict[str, Any], config: Config) -> Iterator[Finding]:
@@ -119,7 +127,7 @@ def _vm_budget(row: dict[str, Any], config: Config) -> Iterator[Finding]:
     if 0 < budget_mib <= TINY_MIB // 2 or budget_mib > UNIT_FACTOR * ram_mib:
         yield found_in(config, "VM_MEMORY", "wrong-units", "VM_MEMORY is in MiB.", example, IN_MIB)
     elif budget_mib >= ram_mib:
-        fix = 'Leave the host a reserve: see formula(policy, "vm_budget").'
+        fix = "Leave the host a reserve, as in `VM_MEMORY = $(DETECTED_MEMORY) * 3 / 4`."
         yield found_in(
             config, "VM_MEMORY", "memory-not-there", "The VMs' budget leaves the host nothing.", example, fix
         )
@@ -167,7 +175,8 @@ def _layouts(site: Site) -> Iterator[Finding]:
         config = site.configs[name]
         number = re.search(r"(?i)type[ _](\d+)", problem)
         knob = f"SLOT_TYPE_{number[1]}" if number and int(number[1]) else _types_of(config, "") or "NUM_SLOTS"
-        fix = "Ask for fewer or smaller slots, or use shares such as 25%."
+        has_shares = re.search("[%/]", config.description(knob) or "")
+        fix = "Ask for fewer or smaller slots." + ("" if has_shares else " Or use shares such as 25%.")
         yield found_in(
             config,
             knob,

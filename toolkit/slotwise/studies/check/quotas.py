@@ -118,7 +118,9 @@ def _without_quota(shares: Shares) -> Iterator[Finding]:
             example = f"The quota of `{name}` comes to {amount(shares.quotas[culprit].subtree)}, and is rounded down."
         if knob != _NAMES and not groups[culprit].is_static:
             example += " A dynamic quota is a fraction of what the static ones leave."
-        fix = f"Give `{name}` a quota of 1 or more, or let it accept surplus."
+        fix = f"Give `{name}` a quota that comes to 1 or more."
+        if refusing := [each for each in shares.tree.lineage(indices[0])[:-1] if not groups[each].accepts_surplus]:
+            fix += f" Or let {_named(shares, refusing)} accept surplus."
         yield shares.finding(knob, NO_QUOTA, message, example, fix, severity=ERROR if jobs else "")
 
 
@@ -190,6 +192,8 @@ def _unassigned(shares: Shares) -> Iterator[Finding]:
         message = f"The quotas leave {amount(rest)} of the pool's {amount(shares.pool_weight)} to jobs of no group."
         example = "Without such jobs that part stays idle, since no group accepts surplus."
         fix = "Write `GROUP_ACCEPT_SURPLUS = true`, or raise the quotas."
+        if shares.config.boolean("GROUP_ACCEPT_SURPLUS"):
+            fix = "Take out a group's own `GROUP_ACCEPT_SURPLUS_<group> = false`, or raise the quotas."
         yield shares.finding(_NAMES, "quotas-below-pool", message, example, fix)
     busy = {shares.tree.lineage(int(index))[-2] for index in np.flatnonzero(shares.job_counts) if index != ROOT}
     is_full = shares.pool_weight - sum(shares.quotas[index].subtree for index in busy) < 1

@@ -19,7 +19,7 @@ from slotwise.rules import attributes as var
 from slotwise.rules.carving import edited_request
 from slotwise.rules.schedd.transforms import read_transforms
 from slotwise.rules.startd import MODIFY_MEMORY
-from slotwise.rules.submit.memory import DEFAULT_REQUEST, refusal_of_default
+from slotwise.rules.submit.memory import DEFAULT_REQUEST, MISSING_UNITS, SUBMIT, refusal_of_default
 from slotwise.rules.submit.submission import Submission
 from slotwise.studies.check import remedies
 from slotwise.studies.check.finding import WARNING, Finding, Untried
@@ -179,14 +179,14 @@ def _carving(site: Site, expression: Expression) -> Iterator[Finding]:
 def _texts(code: str, request: Value, values: dict[str, Value], machine: str) -> tuple[str, str, str]:
     gets = f"On {machine}, a request of {request} MiB gets"
     if code == "slot-below-request":
-        fix = "Round up, as quantize does, or write `max({RequestMemory, ...})`."
+        fix = "Never give less than the request: put the whole formula inside `max({RequestMemory, ...})`."
         return "A slot that is below the request refuses its own job.", f"{gets} {values['size']}.", fix
     if code == "slot-shrinks":
         example = f"{gets} {values['size']}, and one of 1 MiB more gets {values['following']}."
         return (
             "A larger request can get a smaller slot.",
             example,
-            "List the steps in rising order, and check the thresholds.",
+            "Make the slot grow with the request: check the order of the steps, and the thresholds.",
         )
     fix = "Make it an integer for every request. Before 24.0 a real number is ignored too."
     return "For some requests HTCondor silently ignores this formula.", f"{gets} {values['result']}.", fix
@@ -238,12 +238,7 @@ def _typed_sizes(site: Site) -> Iterator[Finding]:
         row = is_tiny.argmax()
         message = f"{counted(is_tiny.sum(), 'job')} seem to mean GB, where a bare number is MiB."
         example = f"One asks for {request_mib[row]:,.0f} MiB and uses {peak_mib[row]:,.0f}."
-        yield found_in(
-            site.policy.config,
-            "SUBMIT_REQUEST_MISSING_UNITS",
-            "wrong-units",
-            message,
-            example,
-            "Set SUBMIT_REQUEST_MISSING_UNITS to warn or error.",
-            severity=WARNING,
-        )
+        fix = "Have their users write the unit, as in `request_memory = 2GB`."
+        if not site.policy.config.text(MISSING_UNITS, SUBMIT):
+            fix += f" Set {MISSING_UNITS} to warn or error."
+        yield found_in(site.policy.config, MISSING_UNITS, "wrong-units", message, example, fix, severity=WARNING)

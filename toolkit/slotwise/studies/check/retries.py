@@ -108,7 +108,10 @@ def _eviction_loop(knob: str, trial: Trial) -> Finding | Untried:
         message = "A job that saves no checkpoint is evicted again and again."
         fix = "Hold such a job, as `use POLICY : Hold_If_Runtime_Exceeds` does."
         return found_in(config, knob, "retry-never-ends", message, example, fix)
-    message, fix = "A job over its memory runs again and again.", f"Hold such a job: `{_HOLD_TEMPLATE}`."
+    message, fix = (
+        "A job over its memory runs again and again.",
+        f"To hold such a job, end the config with `{_HOLD_TEMPLATE}`.",
+    )
     found = found_in(config, knob, "retry-never-ends", message, example, fix, about=USAGE_WORDS)
     return Untried(found, remedies.adding(_HOLD_TEMPLATE), replace(found, fix="Give WANT_HOLD the same test."))
 
@@ -173,9 +176,14 @@ def _grows_without_limit(site: Site) -> Iterator[Finding]:
                 "outgrows-every-slot",
                 message,
                 example,
-                "Set a limit at the slot's size, or use partitionable slots.",
+                f"Set a limit at the slot's size.{_on_static_slots(site)}",
                 severity=NOTE if is_stock or limit_mib is None else "",
             )
+
+
+def _on_static_slots(site: Site) -> str:
+    """A sentence to append to a fix, or nothing."""
+    return "" if all(kind.startd.partitionable for kind in site.kinds) else " Or use partitionable slots."
 
 
 def _default_follows_usage(site: Site) -> bool:
@@ -201,7 +209,7 @@ def _of_the_jobs(site: Site) -> Iterator[Finding]:
             "outgrows-every-slot",
             "Some jobs need more than any slot has.",
             example,
-            "Use partitionable slots, or add a larger machine.",
+            f"Add a larger machine.{_on_static_slots(site)}",
         )
     kind_of_job, kinds = submitted(config, site.jobs)
     firsts_mib = site.jobs["request_memory_mib"].groupby(kind_of_job).min().dropna()
@@ -218,7 +226,7 @@ def _of_the_jobs(site: Site) -> Iterator[Finding]:
             "retry-steps-small",
             "Jobs retry in small steps.",
             example,
-            "Double the request each time.",
+            "Start with a larger request, or take larger steps, so that three or four retries are enough.",
         )
 
 

@@ -43,7 +43,7 @@ def _values(site: Site, later: Site) -> Iterator[Finding | Untried]:
         message = f"HTCondor {release} {'reads this line differently' if is_set else 'has another default'}."
         example = f"It goes from {shown(old)} to {shown(new)}"
         example += ", unless your files set what the dump shows." if is_printed else "."
-        fix = "Set it yourself, or compare the two releases on your jobs."
+        fix = f"{'Compare' if is_set else 'Set it yourself, or compare'} the two releases on your jobs."
         severity = WARNING if is_set or bears_on(name, "memory") else NOTE
         found = found_in(site.any_config, name, _DEFAULT, message, example, fix, severity=severity)
         if old and spelling_in(name, later.any_config.release):
