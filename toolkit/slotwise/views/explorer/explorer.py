@@ -1,13 +1,10 @@
 """The page. It holds one State, replaces it at each move, and draws everything from it."""
 
 import os
-import tarfile
 import threading
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
@@ -17,22 +14,22 @@ from slotwise.errors import InputError
 from slotwise.inputs import samples
 from slotwise.policy.policy import Policy
 from slotwise.results import Scenario
-from slotwise.saving import as_path
 from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
-from slotwise.studies.saved import INDEX, Study
+from slotwise.studies.saved import Study
 from slotwise.views.explorer import links
 from slotwise.views.explorer.background import Background, described
 from slotwise.views.explorer.controls import WIDE, styled
 from slotwise.views.explorer.downloads import Downloads
 from slotwise.views.explorer.gestures import Gestures, send_again
 from slotwise.views.explorer.history import History
-from slotwise.views.explorer.inputs import GIVEN, File, Inputs
+from slotwise.views.explorer.inputs import GIVEN, STUDY, File, Inputs
 from slotwise.views.explorer.knobs import Knobs
 from slotwise.views.explorer.loader import Loader
 from slotwise.views.explorer.outcome import Outcome, first_outcome, later_outcomes
 from slotwise.views.explorer.results import Results
 from slotwise.views.explorer.state import Change, Option, State
+from slotwise.views.explorer.tab import BrowserTab
 from slotwise.views.html import with_code
 from slotwise.views.notebook import LiveBox
 
@@ -73,8 +70,10 @@ def explore(
         raise InputError(
             "a site or a study has its own machines and jobs", "Give its policy with them, or leave them out"
         )
-    if isinstance(policy, str | os.PathLike) and _is_a_site(as_path(policy)):
-        inputs = Inputs.of_site(File(as_path(policy).resolve().name, os.fspath(policy), typed_path=os.fspath(policy)))
+    if isinstance(policy, str | os.PathLike):
+        inputs = Inputs.of_whole(STUDY, replace(File.at(os.fspath(policy)), path=os.fspath(policy)))
+        if inputs.study:
+            return Explorer(State.of_study(inputs.study, inputs), {})
         return Explorer(State(inputs, History(Study(inputs.scenario, inputs.scenario, seed))), {})
     if isinstance(policy, Scenario):
         return explore(policy.policy, policy.machines, policy.jobs, seed)
@@ -83,19 +82,8 @@ def explore(
         given = {part: value for part, value in parts.items() if value is not None}
         inputs = Inputs.of(GIVEN if given else samples.DEFAULT, given)
         return Explorer(State(inputs, History(Study(inputs.scenario, inputs.scenario, seed))), given)
-    state = State.of_study(policy if isinstance(policy, Study) else Study.open(policy))
+    state = State.of_study(policy)
     return Explorer(state, dict(zip(("policy", "machines", "jobs"), state.inputs.scenario, strict=True)))
-
-
-def _is_a_site(path: Path) -> bool:
-    """A saved study is an archive too."""
-    if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
-        return os.path.isdir(path)  # noqa: PTH112
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return INDEX not in archive.namelist()
-    except (zipfile.BadZipFile, OSError):
-        return os.access(path, os.R_OK) and tarfile.is_tarfile(path)
 
 
 class Explorer(LiveBox):
@@ -129,7 +117,8 @@ class Explorer(LiveBox):
         columns = styled(widgets.HBox([self.knobs, styled(widgets.VBox([messages, self.results]), "right")]), "columns")
         fields = [*self.loader.fields, *self.knobs.fields]
         self.gestures = Gestures(fields, self._on_shown, self._on_hold, self._on_request)
-        super().__init__([bar, columns, self.downloads.transfer, self.gestures])
+        self.tab = BrowserTab(state, given, self._guarded_move)
+        super().__init__([bar, columns, self.downloads.transfer, self.gestures, self.tab])
         self.add_class("slotwise")
         with self._lock:
             self._draw(state, self._outcome, None)
@@ -252,14 +241,19 @@ class Explorer(LiveBox):
         self._guarded_move(moved, None)
 
     def _undone(self, state: State) -> State:
+        if self._undo and self._undo[-1].is_untried:
+            return state.with_carried(self._undo[-1], "")
         return state.with_change(self._undo[-1]) if self._undo else state
 
     def _remember(self, before: State, source: Any) -> None:
         """One drag is one step back."""
         state, is_same_drag = self._state, source is not None and source is self._sliding
-        if state.history is not before.history and state.change is not before.change:
+        if state.history is not before.history and state.change == before.change and not state.change.is_empty:
+            self._undo = [replace(each, is_untried=True) for each in self._undo]
+        elif state.history is not before.history and state.change is not before.change:
+            self._has_replaced = not (before.change.is_empty or state.change.is_empty)
             # A change is tried afresh on other inputs. It stays at hand through several loads in a row.
-            earlier = [each for each in self._undo[-1:] if each.is_untried]
+            earlier = [each for each in self._undo[-1:] if each.is_untried and not each.is_empty]
             self._undo = earlier if before.change.is_empty else [replace(before.change, is_untried=True)]
         elif source is self.buttons["Undo"]:
             self._undo = self._undo[:-1]
@@ -271,8 +265,10 @@ class Explorer(LiveBox):
 
     def _draw_undo(self) -> None:
         self.buttons["Undo"].disabled = not self._undo
-        is_carried = self._undo and self._undo[-1].is_untried
-        self.notice.value = _CARRIED if is_carried else _REPLACED if self._has_replaced else ""
+        change, last = self._state.change, self._undo[-1] if self._undo else Change()
+        is_left_behind = change.is_empty and last.is_untried and not last.is_empty
+        notice = _CARRIED if is_left_behind else _REPLACED if self._has_replaced else ""
+        self.notice.value = with_code(change.notice or notice)
 
     def _draw(self, state: State, outcome: Outcome, source: Any) -> None:
         self.knobs.choose_class(state)
@@ -284,6 +280,7 @@ class Explorer(LiveBox):
         if not isinstance(source, _SLIDERS) or source in (self.knobs.controls[knob].slider for knob in _VM_KNOBS):
             self.knobs.count_vms(state, self.results.vm_size.value)
         self.loader.draw(state)
+        self.tab.draw(state)
         self._draw_undo()
         self._draw_errors(state)
 

@@ -88,9 +88,6 @@ class History:
         self.inventory = Inventory(self.pool_of(self.today), today.policy)
         self.default_users = find_default_users(self.jobs, today.policy)
 
-    def of(self, scenario: Scenario) -> "History":
-        return History(replace(self.study, baseline=scenario, proposal=scenario))
-
     def start_replays(self) -> Replays:
         """The first call after an install takes as long as the compile."""
         self.preview = self.preview or Replays(self, self._first_jobs, _KEPT_PREVIEWS)

@@ -38,6 +38,8 @@ class File:
     content: bytes | None = None
     typed_path: str = ""
     pasted: str = ""
+    waiting_change: str = ""
+    """For a file that did not come back after a reload: the change that was made on it, as JSON."""
 
     @classmethod
     def at(cls, text: str) -> "File":
@@ -48,6 +50,11 @@ class File:
     @classmethod
     def pasted_as(cls, text: str) -> "File":
         return cls("pasted", content=text.encode(errors="replace"), pasted=text)
+
+    @property
+    def can_come_back(self) -> bool:
+        """After a reload."""
+        return bool(self.typed_path or self.pasted)
 
     def kind(self, expected: str) -> str:
         """SITE or STUDY, whichever box it was put in. Both can be archives."""
@@ -163,10 +170,6 @@ class Inputs:
             inputs = inputs._with_stays(value if part == "machines" else self.machines_as_read)
         in_use = {**_without(self.in_use, part), part: file}
         return replace(inputs.forgiven(part), choice=LOADED, in_use=in_use)._with_own_config()
-
-    @classmethod
-    def of_site(cls, file: File) -> "Inputs":
-        return cls.of_whole(SITE, file)
 
     def with_release(self, text: str) -> "Inputs":
         release = release_in(text) if text.strip() else ""

@@ -2,27 +2,31 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from slotwise.errors import InputError
+from slotwise.errors import InputError, excerpt
+from slotwise.figures import listed
 from slotwise.policy.config import Config
+from slotwise.policy.knobs import canonical, spelling_in, unprefixed
 from slotwise.policy.policy import Policy
-from slotwise.policy.statements import config_lines
+from slotwise.policy.statements import Assignment, config_lines, flattened
 from slotwise.results import Scenario
 from slotwise.studies.check.finding import ERROR, TYPOS
 from slotwise.studies.saved import Study
+from slotwise.studies.site.read import NO_RELEASE
 from slotwise.views.explorer.config_text import ALL_MACHINES, Scopes, text_of, with_lines
 from slotwise.views.explorer.hardware import Edits, MachineClass, gib_text
 from slotwise.views.explorer.history import Candidate, History
-from slotwise.views.explorer.inputs import GIVEN, LOADED, POLICY, RELEASE, File, Inputs
+from slotwise.views.explorer.inputs import GIVEN, LOADED, POLICY, SITE, WHOLES, File, Inputs
 
 HARDWARE = "the hardware"
 """Among the mistakes."""
 MOST_OPTIONS = 3
+_KEPT = "Your change is kept, and now stands on the new inputs."
 
 
 class Where(NamedTuple):
@@ -65,14 +69,34 @@ class Change:
     options: tuple[Option, ...] = ()
     is_untried: bool = False
     """Whether it was made on other inputs."""
+    notice: str = field(default="", compare=False)
+    """What became of it when the inputs changed, or the page was reloaded. It goes at the next edit."""
 
     @property
     def is_empty(self) -> bool:
         return not (self.text or self.hardware or self.options)
 
     def as_json(self) -> str:
-        """For `State.with_draft`."""
-        return json.dumps(asdict(replace(self, mistakes={})))
+        return json.dumps(asdict(replace(self, mistakes={}, notice="")))
+
+    @classmethod
+    def of_json(cls, text: str) -> "Change":
+        fields = json.loads(text)
+
+        def edits(part: Mapping[str, Any]) -> Edits:
+            return tuple(MachineClass(**each) for each in part["hardware"])
+
+        options = tuple(Option(each["text"], edits(each)) for each in fields["options"])
+        return cls(**fields | {"hardware": edits(fields), "options": options})
+
+    @property
+    def rest_as_comments(self) -> str:
+        """All but its text, in lines that can stand in a config."""
+        lines = [f"Hardware: {_sizes(each)}" for each in self.hardware]
+        for number, option in enumerate(self.options, 1):
+            own = [*option.text.splitlines(), *map(_sizes, option.hardware)]
+            lines += [f"Pinned option {number}:", *(f"  {line}" for line in own)]
+        return "\n".join(f"# {line}" for line in lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +109,8 @@ class State:
     change: Change = field(default_factory=Change)
     set_aside: Inputs | None = None
     """The user's files, while a sample is shown."""
+    first_study: Study | None = None
+    """It has the seeds and assumptions for inputs that bring none. None while those are the history's."""
 
     @property
     def baseline(self) -> Policy:
@@ -111,12 +137,12 @@ class State:
         return self.history.study_of(self.candidate)
 
     @classmethod
-    def of_study(cls, study: Study) -> "State":
+    def of_study(cls, study: Study, inputs: Inputs | None = None) -> "State":
         today, proposal = study.baseline, study.proposal
         if not today.jobs.equals(proposal.jobs) or today.policy.release != proposal.policy.release:
             cause = "the explorer changes the config and the hardware, and this study changes more"
-            raise InputError(cause, "Use its .compare()")
-        inputs = Inputs.of(GIVEN, {"policy": today.policy, "machines": today.machines, "jobs": today.jobs})
+            raise InputError(cause, "Use its .compare(), or `slotwise compare --study`")
+        inputs = inputs or Inputs.of(GIVEN, {"policy": today.policy, "machines": today.machines, "jobs": today.jobs})
         history = History(study)
         option = Option(text_of(today.policy, proposal.policy), history.opened.hardware)
         return cls(inputs, history).with_option(option)
@@ -212,55 +238,106 @@ class State:
             return state.with_option(Option("", ())).with_text(change.text)
         return state.with_text(change.text) if change.error else state
 
-    def with_draft(self, draft: str) -> "State":
-        """From `Change.as_json`."""
-        fields = json.loads(draft)
+    def with_carried(self, change: Change, if_whole: str, were: Mapping[str, MachineClass] | None = None) -> "State":
+        """A change that was made on other inputs, whose classes `were` these. Its notice names what does not work."""
+        classes = self.history.inventory.classes
 
-        def edits(part: Mapping[str, Any]) -> Edits:
-            return tuple(MachineClass(**each) for each in part["hardware"])
+        def that_hold(edits: Edits) -> Edits:
+            # An edit has all of a class's sizes, and would put the old ones back.
+            before = were or classes
+            return tuple(each for each in edits if classes.get(name := each.like or each.name) == before.get(name))
 
-        options = tuple(Option(each["text"], edits(each)) for each in fields["options"])
-        return self.with_change(Change(**fields | {"hardware": edits(fields), "options": options, "is_untried": True}))
+        options = tuple(replace(each, hardware=that_hold(each.hardware)) for each in change.options)
+        state = self.with_change(replace(change, hardware=that_hold(change.hardware), options=options, is_untried=True))
+        losses = list(state._losses_from(change))
+        return state.with_notice(" ".join(losses) if losses else if_whole)
+
+    def with_notice(self, notice: str) -> "State":
+        return replace(self, change=replace(self.change, notice=notice))
 
     def with_start(self, choice: str, given: Mapping[str, Any]) -> "State":
         """Another sample or case, what `explore` was given, or the user's files again."""
         own = self.inputs if self.inputs.choice == LOADED else self.set_aside
         if own and choice == LOADED:
             return replace(self._on(own), set_aside=None)
-        release = "" if RELEASE in self.inputs.refusals else self.inputs.release
-        return replace(self._on(Inputs.of(choice, given, release)), set_aside=own)
+        return replace(self._on(Inputs.of(choice, given, self.inputs.usable_release)), set_aside=own)
 
     def with_file(self, part: str, file: File) -> "State":
+        """A study brings its own change, and another site starts with none. One other file keeps it."""
+        last = self.inputs.files.get(part, file)
         try:
-            return self._on(self.inputs.with_file(part, file))
+            inputs = self.inputs.with_file(part, replace(file, waiting_change=""))
+            if part in WHOLES and inputs.study:
+                opened = State.of_study(inputs.study, inputs)
+                state = replace(opened, first_study=self.first_study or self.history.study)
+            else:
+                is_read_again = part in self.inputs.in_use and self.inputs.in_use[part].path == file.path
+                state = self._on(inputs, keeps_change=part not in WHOLES or is_read_again)
         except InputError as error:
             return replace(self, inputs=self.inputs.refused(part, file, error))
+        if last.waiting_change and last.name == file.name:
+            waiting = Change.of_json(last.waiting_change)
+            if part in WHOLES or self.change.text == waiting.text:
+                return state.with_carried(waiting, "" if waiting.is_empty else "Your change is back, as you left it.")
+        return state
 
     def without_refusal(self, part: str) -> "State":
         return replace(self, inputs=self.inputs.forgiven(part))
 
     def with_release(self, text: str) -> "State":
-        """A config file is read by the new release, whether it was in use or waited for one."""
+        """A config file is read by the new release, whether it was in use or waited for one. So is a refused site."""
         try:
             state = self._on(self.inputs.with_release(text))
         except InputError as error:
             return replace(self, inputs=self.inputs.with_refused_release(text, error))
-        file = self.inputs.files.get(POLICY)
-        return state.with_file(POLICY, file) if file and text.strip() else state
+        inputs = self.inputs
+        configs = [files[POLICY] for files in (inputs.in_use, inputs.not_in_use) if POLICY in files]
+        for file in configs if text.strip() else []:
+            if file.path or file.content is not None:
+                state = state.with_file(POLICY, file)
+        if not self.change.is_empty and state.history is not self.history:
+            state = state.with_carried(self.change, _KEPT, self.history.inventory.classes)
+        site = inputs.not_in_use.get(SITE)
+        is_awaited = site and site.typed_path and NO_RELEASE in inputs.refusals[SITE]
+        return state.with_file(SITE, site) if site and is_awaited else state
 
     def require_no_error(self, what: str) -> None:
         if self.change.error:
             raise InputError(f"Nothing was {what}, since the config box has an error", "Mend it, or press Undo")
 
     def _changed(self, **fields: Any) -> "State":
-        return replace(self, change=replace(self.change, **fields))
+        return replace(self, change=replace(self.change, notice="", **fields))
 
-    def _on(self, inputs: Inputs) -> "State":
-        """Other inputs start with no change. The same ones, read again, keep it."""
+    def _on(self, inputs: Inputs, keeps_change: bool = False) -> "State":
+        """The same inputs, read again, always keep the change."""
         if inputs.scenario is self.inputs.scenario:
             return replace(self, inputs=inputs)
-        change = self.change if are_same(inputs.scenario, self.inputs.scenario) else Change()
-        return replace(self, inputs=inputs, history=self.history.of(inputs.scenario), change=change)
+        first = self.first_study or self.history.study
+        history = History(replace(inputs.study or first, baseline=inputs.scenario, proposal=inputs.scenario))
+        state = replace(self, inputs=inputs, history=history, first_study=first if inputs.study else None)
+        if are_same(inputs.scenario, self.inputs.scenario):
+            return state
+        if keeps_change and not self.change.is_empty:
+            return state.with_carried(self.change, _KEPT, self.history.inventory.classes)
+        return replace(state, change=Change())
+
+    def _losses_from(self, before: Change) -> Iterator[str]:
+        now, release = self.change, self.baseline.config.release
+        if before.working_text and not now.working_text:
+            yield "Your lines do not work on these inputs, and are not applied. They are still in the config box."
+        added = flattened(self.proposal.statements[len(self.baseline.statements) :])
+        names = dict.fromkeys(canonical(unprefixed(each.name)) for each in added if isinstance(each, Assignment))
+        if unknown := [f"`{name}`" for name in names if spelling_in(name, release) is None]:
+            yield f"Your lines are kept, but HTCondor {self.baseline.release} does not read {listed(unknown)}."
+        own_classes = set(self.proposal.machine_classes) - set(self.baseline.machine_classes)
+        notes = self.history.pool_of(self.candidate).notes
+        yield from (note for note in notes if any(f"of class {excerpt(name)}" in note for name in own_classes))
+        if dropped := [_sizes(each) for each in before.hardware if each not in now.hardware]:
+            yield f"These inputs have other machines, so this hardware is dropped: {'; '.join(dropped)}."
+        for option in before.options:
+            if option not in now.options:
+                words = "; ".join([*option.text.splitlines(), *map(_sizes, option.hardware)])
+                yield f"This pinned option is no longer whole on these inputs: `{words}`."
 
     def _with_class(self, new: MachineClass) -> "State":
         hardware = self.history.inventory.edited(self.change.hardware, new)
@@ -300,6 +377,10 @@ class State:
 
 def are_same(first: Scenario, second: Scenario) -> bool:
     return first.policy == second.policy and first.machines.equals(second.machines) and first.jobs.equals(second.jobs)
+
+
+def _sizes(machines: MachineClass) -> str:
+    return f"{machines.name}, {machines.count:,} × {machines.cpus} cores and {gib_text(machines.ram_mib)} GiB"
 
 
 def _for_a_control(error: InputError) -> str:
