@@ -10,22 +10,11 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - index.md
-  - site.md
-  - recipes.md
-  - explorer.md
-  - studies.md
-  - diagnose.md
-  - advice.md
-  - rollout.md
-  - verify.md
-  - sharing.md
-  - ledger.md
-  - glossary.md
-  - inputs.md
-  - machines.md
-  - formats.md
-  - trust.md
-  - performance.md
-  - development.md
-  - Reference: [api.md, command.md, knobs.md, findings.md]
+  - Start: [index.md, recipes.md]
+  - Read your pool: [site.md, inputs.md, machines.md]
+  - Find what is wrong: [diagnose.md, check.md]
+  - Try a change: [explorer.md, studies.md]
+  - Act on it: [formats.md, advice.md, rollout.md, verify.md]
+  - Judge the model: [trust.md, sharing.md, performance.md]
+  - Look it up: [command.md, api.md, knobs.md, findings.md, ledger.md, glossary.md]
+  - Contribute: [development.md]

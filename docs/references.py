@@ -1,10 +1,11 @@
-"""The manual's reference pages, made from the code whenever MkDocs builds the site."""
+"""The manual's reference pages, made from the code whenever MkDocs builds the site, and its search index."""
 
 import inspect
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -51,11 +52,11 @@ def _class(owner: type) -> Iterator[str]:
 def api() -> Iterator[str]:
     yield "# Python\n"
     public = {name: getattr(sw, name) for name in dir(sw)}
-    yield from (_call(name, each, 2) for name, each in public.items() if inspect.isfunction(each))
+    yield from (_call(f"sw.{name}", each, 2) for name, each in public.items() if inspect.isfunction(each))
     for module_name in ("charts", "samples"):
         for name, each in vars(module := public[module_name]).items():
             if inspect.isfunction(each) and each.__module__ == module.__name__ and not name.startswith("_"):
-                yield _call(f"{module_name}.{name}", each, 2)
+                yield _call(f"sw.{module_name}.{name}", each, 2)
     for owner in dict.fromkeys([*filter(inspect.isclass, public.values()), Formula, *Result.__subclasses__()]):
         yield from _class(owner)
 
@@ -101,6 +102,15 @@ def findings() -> Iterator[str]:
 def on_files(files: Any, config: Any) -> None:
     for page in (api, knobs, findings):
         files.append(File.generated(config, f"{page.__name__}.md", content="\n".join(page())))
+
+
+def on_post_build(config: Any) -> None:
+    """A page that is opened from disk may load a script, but may not fetch data or start a worker."""
+    folder = Path(config.site_dir, "search")
+    index = (folder / "search_index.json").read_text("utf-8")
+    (folder / "index.js").write_text(f"startSearch({index}.docs);", "utf-8")
+    for unused in ("search_index.json", "lunr.js", "worker.js"):
+        (folder / unused).unlink()
 
 
 def on_page_markdown(markdown: str, page: Any, config: Any, files: Any) -> str:

@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
+from browser import enter, find_chromium, require_chromium
 from fake_pool import with_tools
 from recorded import SAMPLES, SITE
 from slotwise.cli import app
@@ -33,6 +35,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text("utf-8")
     if "\nslotwise import --out pool" not in text:
         shutil.copytree(SITE, "pool")
+    shutil.copytree(SITE, "after")
     programs = re.findall(r"(?s)```python\n(.*?)```", text)
     shell = "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).replace("\\\n", "")
     commands = re.findall(r"(?m)^slotwise (.*)", shell)
@@ -48,7 +51,44 @@ def run(commands):
         assert result.exit_code == 0, result.output
 
 
-def test_the_site_builds_with_no_warning(tmp_path):
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True)
-    assert all(code in (tmp_path / "findings.html").read_text("utf-8") for code in CODES)
-    assert "--upgrade-to" in (tmp_path / "command.html").read_text("utf-8")
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\((.*?)\)", (ROOT / "README.md").read_text("utf-8"))}
+    assert all(path.exists() for path in linked) and linked >= set(ROOT.glob("docs/*.md"))
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "-d", folder], cwd=ROOT, check=True)
+    return folder
+
+
+@pytest.mark.xdist_group("manual")
+def test_the_site_builds_with_no_warning(built):
+    assert all(code in (built / "findings.html").read_text("utf-8") for code in CODES)
+    assert "--upgrade-to" in (built / "command.html").read_text("utf-8")
+
+
+@pytest.mark.xdist_group("manual")
+def test_search_works_from_disk_and_offline(built):
+    require_chromium()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=find_chromium()).new_page(offline=True)
+        faults = []
+        page.on("pageerror", faults.append)
+        page.on("requestfailed", faults.append)
+        page.goto((built / "index.html").as_uri())
+        for query, best in {"--set": "command.html", "sw.compare": "api.html#swcompare", "quantize": ".html#"}.items():
+            enter(page.locator("#rtd-search-form input"), query)
+            first = page.locator("#mkdocs-search-results article").first
+            expect(first).to_contain_text(query)
+            first.get_by_role("link").click()
+            expect(page).to_have_url(re.compile(re.escape(best)))
+            expect(page.get_by_role("main")).to_contain_text(query)
+
+        enter(page.locator("#rtd-search-form input"), "<b>no such ( words")
+        results = page.locator("#mkdocs-search-results")
+        expect(results).to_have_text("No sections match.")
+        page.fill("#mkdocs-search-query", "$(detected_memory) INVENTORY")
+        expect(results).to_contain_text("Inputs: Configs")
+    assert not faults
