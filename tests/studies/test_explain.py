@@ -202,6 +202,51 @@ def test_other_pasted_clauses(clause, matched, origin):
     assert origin in found["origin"][0] if origin else pd.isna(found["origin"][0])
 
 
+@pytest.mark.parametrize(
+    ("typed", "hint"),
+    [
+        ("TARGET.Memory >=", "ends too early"),
+        ("1024 * Memory >=", "ends too early"),
+        ("TARGET.Memory >= 1GB", "without a unit"),
+        ("TARGET.Memory = 768", "write `==`"),
+        ("Memory = 768", "write `==`"),
+        ('(OpSys = "LINUX")', "write `==`"),
+        ("Memory 768", "not a ClassAd expression"),
+        (" ", "Give a clause such as"),
+    ],
+)
+def test_a_mistyped_clause_is_not_taken_for_a_submit_file(typed, hint):
+    with pytest.raises(sw.InputError, match=hint) as refusal:
+        explained(typed, release="7.6.3")
+    assert refusal.value._render_traceback_() == [f"InputError: {refusal.value}"]
+
+
+@pytest.mark.parametrize(
+    "text", ["requirements = Memory >= 768", "memory = 768\nrequest_memory = $(memory)", "# a > b\nrank = Memory"]
+)
+def test_a_submit_file_that_compares_is_no_clause(text):
+    assert not explained(text).is_clause_only
+
+
+def test_a_clause_is_set_beside_what_the_slots_have():
+    pc = machine(4, 4 * 767, OpSys="WINNT61")
+    found = explained('TARGET.Memory >= 768 && OpSys == "LINUX" && Memroy > 1', release="7.6.3", pool=pc).clauses
+    assert list(found["slots_have"]) == ["`Memory = 767`", '`OpSys = "WINNT61"`', "no `Memroy` in the inputs"]
+    sizes = pd.concat([machine(1, mib, name=f"n{mib}") for mib in (1000, 4000, 2000, 3000)])
+    assert explained("Memory >= RequestMemory", pool=sizes).clauses["slots_have"][0] == "`Memory` from 1,000 to 4,000"
+
+
+def test_condor_submit_is_not_credited_with_a_clause_that_it_did_not_add():
+    def origin(text, release="25.7", **given):
+        return explained(text, release=release, **given).clauses["origin"][0]
+
+    assert pd.isna(origin("TARGET.Memory >= 768", "7.6.3")) and pd.isna(origin("768", "7.6.3"))
+    assert origin("TARGET.Memory >= 768").endswith("The job's own Requirements could say the same.")
+    assert pd.isna(origin("request_memory = 2000", clause="TARGET.Memory >= 768"))
+    assert origin("request_memory = 768", clause="TARGET.Memory >= 768").endswith("RequestMemory = 768.")
+    assert origin("requirements = Memory >= 768", clause="TARGET.Memory >= 768").startswith("It is the job's own")
+
+
 def test_users_text_stays_text_in_both_views():
     result = explained('request_memory = 9000\nrequirements = Name != "<img src=x>[red]$a$"')
     assert "<img" not in result._repr_html_()

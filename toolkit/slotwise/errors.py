@@ -31,6 +31,10 @@ class InputError(ValueError):
         where = f"{self.place}: " if str(self.place) else ""
         return f"{where}{self.cause}. {self.next_step}."
 
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows this in place of a traceback, since the fault is in the input and not in the code."""
+        return [f"InputError: {self}"]
+
     def within(self, subject: str, place: Place = NOWHERE) -> "InputError":
         """The same fault, as seen from the knob or column that holds it."""
         return InputError(f"{subject}: {self.cause}", self.next_step, self.place if any(self.place) else place)

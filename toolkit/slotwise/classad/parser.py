@@ -219,6 +219,8 @@ def _syntax_error(text: str, error: UnexpectedInput) -> InputError:
     rest = text[position:]
     if re.match(r".?\d\s*[KMGT]i?B?\b", text[:position].rstrip()[-2:] + rest, re.IGNORECASE):
         next_step = _NO_UNIT
+    elif re.match(r"=(?![=?!<>])", rest) and not text[:position].endswith(("=", "<", ">", "!")):
+        next_step = "To compare, write `==`"
     elif rest.startswith("#"):
         next_step = "Put the comment on a line of its own"
     else:

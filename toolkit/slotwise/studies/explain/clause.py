@@ -33,16 +33,30 @@ class Provenance(NamedTuple):
     """Set if the clause is not one that the policy's own release adds."""
     filled_in: dict[str, Expr]
     """The job's attributes for which the clause has something else."""
+    may_be_own: bool = False
+    """Whether a user might as well have written it, as with `Memory >= 2048`."""
 
     def __str__(self) -> str:
+        if self.source.name.lower().lstrip("+") == "requirements":
+            return f"It is the job's own, from {self.source}."
         adder = f"condor_submit of release {self.release}, though not of this one," if self.release else self.source
         fills = " and ".join(f"{name} = {unparse(tree)}" for name, tree in self.filled_in.items())
-        return f"{adder} adds `{unparse(self.written)}`." + (f" This is that clause with {fills}." if fills else "")
+        sentences = [f"{adder} adds `{unparse(self.written)}`."]
+        if fills:
+            sentences.append(f"This is that clause with {fills}.")
+        if self.may_be_own:
+            sentences.append("The job's own Requirements could say the same.")
+        return " ".join(sentences)
 
 
-def origin_of(clause: Expr, job: Submission, policy: Policy) -> Provenance | None:
+def origin_of(clause: Expr, job: Submission, policy: Policy, is_job_known: bool) -> Provenance | None:
     """The job's own clauses are searched first, then those of other kinds of job, then those of other releases."""
-    others = [(release, each) for release in (policy.release, *_RELEASES) for each in _examples(release)]
+    if isinstance(clause, Literal):
+        return None
+    # Users write such clauses themselves, so the likeness to one of another release means nothing.
+    is_plain = _is_plain(clause)
+    releases = [policy.release] if is_plain else [policy.release, *_RELEASES]
+    others = [(release, each) for release in releases for each in _examples(release)]
     requests = dict.fromkeys(
         each.ad["requestmemory"] for _, each in [(None, job), *others] if "requestmemory" in each.ad
     )
@@ -50,12 +64,26 @@ def origin_of(clause: Expr, job: Submission, policy: Policy) -> Provenance | Non
         for written, source in example.clauses().items():
             for filled_in, deferred in _matches(written, clause, list(requests)):
                 ad = {name.lower(): tree for name, tree in filled_in.items()}
+                if is_job_known and _has_other_requests(job, ad):
+                    continue
                 # A part that stays UNDEFINED reads an attribute that was worked out wherever it stood.
                 results = ((value_of(part, ad), value) for part, value in deferred)
                 if all(result is UNDEFINED or _is_near(result, value) for result, value in results):
                     elsewhere = None if release == policy.release else release
-                    return Provenance(written, source if example is job else BUILT_IN, elsewhere, filled_in)
+                    may_be_own = is_plain and bool(filled_in) and not is_job_known
+                    return Provenance(written, source if example is job else BUILT_IN, elsewhere, filled_in, may_be_own)
     return None
+
+
+def _is_plain(clause: Expr) -> bool:
+    """Whether it only compares an attribute with a value."""
+    return isinstance(clause, Apply) and {type(part) for part in clause.operands} == {Attribute, Literal}
+
+
+def _has_other_requests(job: Submission, filled_in: dict[str, Expr]) -> bool:
+    """Whether the job asks for a fixed amount where the clause has another."""
+    pairs = ((job.ad.get(name), tree) for name, tree in filled_in.items() if name.startswith("request"))
+    return any(isinstance(own, Literal) and own != tree for own, tree in pairs)
 
 
 @cache

@@ -37,6 +37,9 @@ from slotwise.studies.explain.steps import mib, quoted, submit_steps
 from slotwise.studies.explain.tables import by_class, pasted_clauses, steps_table
 
 _SIZES = ("requestmemory", "requestcpus", "requestdisk", "requestgpus", "imagesize", "diskusage")
+_COMPARES = re.compile(r"[^=#\n]*(?:[<>]|[=!]=|=[?!]=|=[<>]|&&|\|\|)")
+_OF_THE_MACHINE = re.compile(r"(?:target\.|(?:(?:total)?(?:memory|cpus|disk)|opsys|arch|machine)\b).*", re.I)
+_STATEMENT = re.compile(r"^\s*(?:queue|if|elif|include)\b", re.IGNORECASE | re.MULTILINE)
 _FILE_NAME = re.compile(r"[\w~./\\:-]*\.(sub|submit|jdl|jdf|job|cmd|condor|txt)", re.IGNORECASE)
 
 
@@ -130,7 +133,7 @@ def explain(
         if is_stuck
         else {},
         passed_over=queued.passed_over,
-        clauses=pasted_clauses(pasted, policy, queued, trials),
+        clauses=pasted_clauses(pasted, policy, queued, trials, is_job_known=not is_clause_only),
         ad={name: unparse(tree) for name, tree in sorted(queued.ad.items())},
         notes=list(dict.fromkeys(notes)),
         is_clause_only=is_clause_only,
@@ -170,15 +173,24 @@ def submit_text_of(given: object) -> tuple[str, str, ReadFile | None]:
             raise InputError("the submit file is empty", "Save it again", Place(str(given)))
         return text, str(given), files[0]
     if not isinstance(given, str) or not given.strip():
-        raise InputError("there is no submit text", "Give a submit file's text or its Path, or a clause")
+        raise InputError(
+            "there is no submit text or clause",
+            "Give a clause such as `TARGET.Memory >= 2048`, or a submit file's text or Path",
+        )
     if _FILE_NAME.fullmatch(given.strip()):
         raise InputError(f"{excerpt(given)} looks like a file's name, not its text", "Give it as a pathlib.Path")
     return given, "submit text", None
 
 
 def is_a_clause(text: str) -> bool:
-    """No submit file starts with a bracket, and none but `queue` is an expression."""
-    if text.lstrip().startswith("("):
+    """No submit file starts with a bracket, and none but `queue` is an expression.
+
+    A mistyped clause counts too, so that it gets the message for a clause: `TARGET.Memory >=`, or `Memory = 768`.
+    """
+    text = text.strip()
+    if text.startswith("("):
+        return True
+    if (_COMPARES.match(text) or _OF_THE_MACHINE.fullmatch(text)) and not _STATEMENT.search(text):
         return True
     try:
         parse(text)

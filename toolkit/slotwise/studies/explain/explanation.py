@@ -36,7 +36,7 @@ class Explanation(Result):
     nearest_request: dict[str, int]
     """For such a job, the submit commands with which it would fit: memory in MiB, disk in KiB."""
     clauses: pd.DataFrame
-    """A row for each part of a pasted clause: clause, reduces_to, slots_matched, slots, origin."""
+    """A row for each part of a pasted clause: clause, reduces_to, slots_matched, slots, slots_have, origin."""
     ad: dict[str, str]
     """The job's attributes in the queue as ClassAd text, by lower-case name."""
     notes: list[str]

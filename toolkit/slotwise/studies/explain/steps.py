@@ -11,6 +11,7 @@ from slotwise.figures import counted
 from slotwise.model.empty_pool import Clause, Trial
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
+from slotwise.rules.carving import retested
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.file import SubmitFile
 from slotwise.rules.submit.submission import BUILT_IN, Source, Step, Submission
@@ -81,13 +82,16 @@ class OnMachine:
 
     def _mismatch(self, clause: Clause) -> Step:
         source = self._knob(clause.source.name) if clause.is_slots else clause.source
-        bound, value = clause.bound, self.trial.value(clause.bound)
+        return Step("match", self._failure(clause.written, clause.bound), source)
+
+    def _failure(self, written: Expr, bound: Expr) -> str:
+        value = self.trial.value(bound)
         shown = "no truth" if isinstance(value, list | Mapping) else literal_text(value)
-        outcome = f"{quoted(clause.written)} is {shown}"
+        outcome = f"{quoted(written)} is {shown}"
         if isinstance(bound, Apply) and bound.name in _COMPARISONS:
             known = {variable: self.trial.value(variable) for variable in variables(bound)}
             outcome += f": {quoted(Apply(bound.name, tuple(reduced(part, known) for part in bound.operands)))}"
-        return Step("match", f"{outcome}.", source)
+        return f"{outcome}."
 
     def _slot(self) -> Step:
         size, request = self.trial.carved[var.MEMORY], self.trial.value(self.pairing.request)
@@ -125,6 +129,14 @@ class OnMachine:
                 if size < request and not self.startd.consumption:
                     outcome = f"The slot is carved with {resource.name} = {size:,} for a request of {request:,}"
                     return Step("slot", f"{outcome}, and then refuses the job each time.", knob)
+        pairing = self.pairing
+        for clause, bound in retested(
+            pairing.form, pairing.queued, pairing.job_form.requirements, pairing.carving
+        ).items():
+            if not self.trial.holds(bound):
+                outcome = f"On the slot that is carved for the job, {self._failure(clause, bound)}"
+                outcome += " Before 9.8 the startd then refuses the job, each time."
+                return Step("slot", outcome, pairing.job.clauses().get(clause, BUILT_IN))
         return Step("slot", "The slot that is carved for the job refuses it each time.", self._knob("START"))
 
     def _limit(self, limit: Limit) -> Step:

@@ -6,19 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from slotwise.classad.ad import as_tree
 from slotwise.classad.binding import ABSENT
 from slotwise.classad.simplify import reduced
-from slotwise.classad.tree import Expr, variables
+from slotwise.classad.tree import Attribute, Expr, nodes, variables
 from slotwise.classad.unparser import unparse
+from slotwise.classad.values import UNDEFINED
+from slotwise.errors import excerpt
+from slotwise.figures import listed
 from slotwise.model.empty_pool import Trial, Trials
 from slotwise.model.pool import Pool, config_for
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
+from slotwise.rules.matching import lacking
 from slotwise.rules.submit.submission import Step, Submission
 from slotwise.studies.explain.clause import origin_of
 from slotwise.studies.explain.limit import limit_in
 from slotwise.studies.explain.steps import OnMachine
 
+_MOST_VALUES = 3
 _NUMBERS = ("slot_memory_mib", "slot_cpus", "memory_limit_mib")
 _COLUMNS = ("name", "count", "fits", "slot_memory_mib", "reason", "machines_that_fit", *_NUMBERS[1:])
 
@@ -74,7 +80,9 @@ def steps_table(steps: list[tuple[str | None, Step]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["name", "step", "outcome", "knob", "file", "line"]).astype({"line": "Int64"})
 
 
-def pasted_clauses(pasted: list[Expr], policy: Policy, job: Submission, trials: Trials) -> pd.DataFrame:
+def pasted_clauses(
+    pasted: list[Expr], policy: Policy, job: Submission, trials: Trials, is_job_known: bool
+) -> pd.DataFrame:
     """`slots_matched` is empty for a clause that reads what the inputs lack."""
     counts, rows = np.bincount(trials.trial_of_slot), []
     for clause in pasted if trials.distinct else ():
@@ -85,7 +93,28 @@ def pasted_clauses(pasted: list[Expr], policy: Policy, job: Submission, trials: 
         forms = dict.fromkeys(unparse(reduced(bound, of_the_job)) for bound in bounds.values())
         holds = [trial.holds(bounds[trial.pairing]) for trial in trials.distinct]
         matched = None if any(variable.owner == ABSENT for variable in read) else counts[holds].sum()
-        origin = origin_of(clause, job, policy)
-        rows.append((unparse(clause), " or ".join(forms), matched, counts.sum(), str(origin) if origin else None))
-    columns = ["clause", "reduces_to", "slots_matched", "slots", "origin"]
+        found = origin_of(clause, job, policy, is_job_known)
+        offered, origin = _slots_have(clause, trials), str(found) if found else None
+        rows.append((unparse(clause), " or ".join(forms), matched, counts.sum(), offered, origin))
+    columns = ["clause", "reduces_to", "slots_matched", "slots", "slots_have", "origin"]
     return pd.DataFrame(rows, columns=columns).astype({"slots_matched": "Int64"})
+
+
+def _slots_have(clause: Expr, trials: Trials) -> str:
+    """The values on empty slots of each attribute that the clause reads of them."""
+    job, parts = trials.distinct[0].pairing.queued, {}
+    for node in nodes(clause):
+        if not isinstance(node, Attribute) or node.scope == "my" or (not node.scope and node.name.lower() in job):
+            continue
+        bounds = [(trial, trial.pairing.bound(node)) for trial in trials.distinct]
+        values = [trial.value(bound) for trial, bound in bounds if not lacking(bound)]
+        numbers = {value for value in values if isinstance(value, int | float) and not isinstance(value, bool)}
+        if not values:
+            parts[node.name.lower()] = f"no `{node.name}` in the inputs"
+        elif len(numbers) > _MOST_VALUES:
+            parts[node.name.lower()] = f"`{node.name}` from {min(numbers):,} to {max(numbers):,}"
+        elif node.scope or any(value is not UNDEFINED for value in values):
+            texts = sorted({unparse(as_tree(value)) for value in values}, key=lambda text: (len(text), text))
+            shown = [excerpt(f"{node.name} = {text}") for text in texts[:_MOST_VALUES]]
+            parts[node.name.lower()] = listed([*shown, "others"] if texts[_MOST_VALUES:] else shown, "or")
+    return "; ".join(parts.values())

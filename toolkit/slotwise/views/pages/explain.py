@@ -12,6 +12,7 @@ from slotwise.views.document import Block, Heading, Page, Table, Text, section
 
 _MAX_GROUPS, _MAX_NAMES = 12, 3
 _UNITS = {"request_memory": " MiB", "vm_memory": " MiB", "request_disk": " KiB"}
+_NOT_APPENDED = "It is none of the clauses that Slotwise knows HTCondor to add. Look in the submit file."
 _SIZES = "slot MiB", "limit MiB", "slot cores"
 
 
@@ -54,10 +55,10 @@ def _about(clause: dict[Any, Any]) -> list[list[str]]:
         verdict = f"{matched:,} of {slots}: it is not what keeps this job waiting."
     else:
         verdict = f"{matched:,} of {slots}."
-    origin = (
-        "It is none of the appended clauses that Slotwise knows." if pd.isna(clause["origin"]) else clause["origin"]
-    )
-    return [["reduces to", f"`{clause['reduces_to']}`"], ["matches", verdict], ["origin", origin]]
+    rows = [["reduces to", f"`{clause['reduces_to']}`"], ["matches", verdict]]
+    if clause["slots_have"]:
+        rows.append(["slots have", f"{clause['slots_have']}."])
+    return [*rows, ["origin", _NOT_APPENDED if pd.isna(clause["origin"]) else clause["origin"]]]
 
 
 def _step(row: dict[Any, Any]) -> list[str]:
