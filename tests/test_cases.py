@@ -3,6 +3,8 @@
 import pytest
 
 import slotwise as sw
+from slotwise.results import as_result
+from slotwise.views.charts.machine_map import machine_panels
 from tables import PARTITIONABLE, jobs, lines, machine, policy
 
 
@@ -30,6 +32,34 @@ class TestRequestMemory:
         assert list(run.attempts["slot_memory_mib"]) == [128, 128, 1024, 3072]
         assert list(run.attempts["outcome"]) == ["killed", "killed", "killed", "finished"]
         assert list(run.unfinished["reason"]) == ["killed at the memory limit, and held"] * 3
+
+    @pytest.mark.parametrize(
+        ("release", "request_mib", "clause", "slot_mib"),
+        [
+            ("7.8", 1, "Memory >= 3000", None),
+            ("7.8", 2560, "TARGET.Memory >= 3000", None),
+            ("7.8", 2561, "Memory >= 3000", 3072),
+            ("7.8", 1, "TotalMemory >= 3000", 512),
+            ("7.6", 2999, "Memory >= 3000", None),
+            ("8.8", 1, "Cpus >= 2", None),
+            ("8.8", 1, "Memory >= 3000 || NoSuchThing", 128),
+            ("9.7.1", 1, "Memory >= 3000", None),
+            ("9.8", 1, "Memory >= 3000", 128),
+            ("25.7", 1, "Memory >= 3000", 128),
+        ],
+    )
+    def test_before_9_8_the_carved_slot_must_meet_the_jobs_requirements(self, release, request_mib, clause, slot_mib):
+        """From Resource::willingToRun and Starter::satisfies. A replay, explain and formula all agree."""
+        site, text = policy(PARTITIONABLE, release), f"request_memory = {request_mib}\nrequirements = {clause}\nqueue"
+        run = sw.replay(site, self.NODE, jobs([request_mib], requirements_expr=clause))
+        explained = sw.explain(site, self.NODE, text)
+        assert list(run.attempts["slot_memory_mib"]) == list(explained.table["slot_memory_mib"].dropna())
+        assert list(run.attempts["slot_memory_mib"]) == ([slot_mib] if slot_mib else [])
+        if "NoSuchThing" not in clause:
+            assert sw.formula(site, "slot", text).on(self.NODE).at() == (slot_mib or sw.UNDEFINED)
+        if not slot_mib:
+            assert list(run.unfinished["reason"]) == ["matched, but the startd refuses its claim"]
+            assert f"`{clause}` is false" in explained.fault
 
 
 class TestOvercommit:
@@ -97,6 +127,8 @@ class TestVmMemory:
         row = sw.vms(typed, self.PCS, 500).iloc[0]
         assert "runs no VM" in row["as_typed"]
         assert self.figures(policy(f"{layout}\n{row['line_to_use']}", release)) == (2, 24, 1048, "VM_MEMORY, cpus")
+        for result in (sw.formula(typed, "VMMEMORY").on(self.PCS), as_result(sw.vms(typed, self.PCS, 500))):
+            assert "runs no VM" in repr(result).partition("Notes")[0]
         with pytest.raises(sw.InputError, match=r"write \$\(DETECTED_MEMORY\)"):
             sw.slots(typed, self.PCS)
 
@@ -135,6 +167,20 @@ def test_the_jobvmmemory_job_matches_all_four_slots(release):
     run = sw.replay(policy(release=release), pc, jobs([None] * 4, requirements_expr=requirements, ImageSize=1))
     assert run.attempts[["request_memory_mib", "slot_memory_mib"]].to_numpy().tolist() == [[1, 767]] * 4
     assert run.attempts["start_s"].nunique() == 1
+
+
+@pytest.mark.parametrize(
+    ("layout", "blocks_mib"),
+    [
+        ("use FEATURE : StaticSlots", [768, 768, 768, 768]),
+        ("", [256, 2816]),
+        (f"{PARTITIONABLE}SLOT_TYPE_1 = 50%\nSLOT_TYPE_2 = 25%\nNUM_SLOTS_TYPE_2 = 2", [256, 768, 768, 1280]),
+    ],
+)
+def test_the_map_draws_each_idle_static_slot(layout, blocks_mib):
+    site = policy(layout, NEGOTIATOR_PRE_JOB_RANK="Memory")
+    rows = machine_panels(sw.replay(site, machine(4, 3072), jobs([256])), 600)[0].rows
+    assert (list(rows["mib"]), rows["cores"].sum(), rows["top"].max()) == (blocks_mib, 4, 1)
 
 
 class TestTheShippedCases:

@@ -33,7 +33,7 @@ def installers_words(policy: Policy, knobs: Iterable[str]) -> dict[str, str]:
         if as_meant(text) != text and not has_own:
             remarks[knob] = (
                 f"RAM and NUMBER_OF_PROCESSORS mean nothing to HTCondor: "
-                f"with {knob} as typed, {as_typed(policy, knob)}. "
+                f"as typed, {as_typed(policy, knob)}. "
                 f"The figures are for what was meant, `{as_meant(text)}`. The line to use is "
                 f"`{knob} = {mended(policy, knob)}`"
                 + (", since this is one budget for all of a machine's VMs." if is_per_core(policy, knob) else ".")
@@ -41,12 +41,17 @@ def installers_words(policy: Policy, knobs: Iterable[str]) -> dict[str, str]:
     return remarks
 
 
+def typed_cautions(policy: Policy, knobs: Iterable[str]) -> list[str]:
+    """What a page must say before it shows figures for what was meant."""
+    return [f"As typed, {as_typed(policy, knob)}. Below is what was meant." for knob in installers_words(policy, knobs)]
+
+
 def as_typed(policy: Policy, knob: str) -> str:
     if knob == "VM_MEMORY":
-        return "its VM helper stops for want of a number, and the machine runs no VM"
-    if policy.config.release.version < (8,):
-        return "it reads 0, which means no limit, and advertises VM_AvailNum = 10000"
-    return "the startd stops for want of a number"
+        return "VM_MEMORY is no number, so the machine runs no VM"
+    if policy.config.release.version < (7, 7, 4):
+        return "VM_MAX_NUMBER reads as 0, which means no limit, and the slots show VM_AvailNum = 10000"
+    return "VM_MAX_NUMBER is no number, so the startd stops"
 
 
 def is_per_core(policy: Policy, knob: str, ram_mib: int = 65_536) -> bool:

@@ -44,9 +44,10 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
     else:
         pieces = machines.rename(columns={"in_slots_mib": "mib", "in_slots_cpus": "cores"})
     leftovers = machines.rename(columns={"free_mib": "mib", "free_cpus": "cores"})
-    parts = pd.concat(
-        [pieces.assign(part=_IN_SLOTS), leftovers.assign(part=np.where(machines["free_cpus"], _BESIDE_CORES, _NO_CORE))]
-    )
+    if shows_each_slot:
+        leftovers = _slot_by_slot(leftovers, run, slots)
+    kinds = np.where(leftovers["cores"], _BESIDE_CORES, _NO_CORE)
+    parts = pd.concat([pieces.assign(part=_IN_SLOTS), leftovers.assign(part=kinds)])
     parts = parts[["machine", "part", "mib", "cores"]].merge(machines[["machine", "left", "right", "memory_mib"]])
     whole_mib = parts.pop("memory_mib").clip(lower=1)
     parts["top"] = parts.groupby("machine")["mib"].cumsum() / whole_mib
@@ -66,6 +67,20 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
         f"A bar for {bars}, by size, {'with a block for each slot' if shows_each_slot else 'with its slots merged'}."
     )
     return Panel(parts.round(4), title, caption), Panel(_with_size_labels(machines))
+
+
+def _slot_by_slot(leftovers: pd.DataFrame, run: Run, busy: pd.DataFrame) -> pd.DataFrame:
+    """Each idle static slot is a block of its own. What is left after those is in partitionable slots."""
+    shape, static = ["machine", "cores", "mib"], run.pool.slots.query("partitionable == 0")
+    names = run.pool.machines["machine"].to_numpy()[static["machine_row"]]
+    counts = static.assign(machine=names, cores=static["cpus"], mib=static["memory_mib"]).value_counts(shape)
+    taken = busy.assign(cores=busy["slot_cpus"], mib=busy["slot_memory_mib"]).value_counts(shape)
+    idle = counts.index.repeat((counts - taken.reindex(counts.index, fill_value=0)).clip(lower=0)).to_frame(index=False)
+    idle = idle[idle["machine"].isin(leftovers["machine"])]
+    if len(idle) > _MAX_SLOTS:
+        return leftovers
+    rest = leftovers.set_index("machine")[shape[1:]].sub(idle.groupby("machine").sum(), fill_value=0)
+    return pd.concat([idle, rest[rest["mib"] > 0].astype(int).reset_index()])
 
 
 def when(run: Run, time_s: float | None) -> str:

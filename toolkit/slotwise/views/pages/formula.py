@@ -1,6 +1,7 @@
 """A formula, typeset."""
 
 from slotwise.errors import InputError
+from slotwise.rules.vm_formulas import typed_cautions
 from slotwise.studies.formula import Formula
 from slotwise.views.document import Block, Math, Page, Text, section
 
@@ -13,4 +14,5 @@ def page(result: Formula) -> Page:
     except InputError as error:
         shown = Text(str(error))
     meaning = [Text(f"{result.meaning.rstrip('.')}.", "aside")] * bool(result.meaning)
-    return Page(title, [shown, *meaning, *section("Notes", result.notes)])
+    as_typed = [Text(sentence, "lead") for sentence in typed_cautions(result.inputs.policies["config"], [result.name])]
+    return Page(title, [*as_typed, shown, *meaning, *section("Notes", result.notes)])

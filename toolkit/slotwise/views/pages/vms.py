@@ -21,4 +21,6 @@ def page(result: Tabular) -> Page:
         50,
     )
     title = f"The pool has room for {total} of {table.attrs['vm_memory_mib']:,} MiB"
+    if "as_typed" in table and len(table):
+        title = f"As typed, {table['as_typed'].iloc[0]}. As meant, {title[0].lower()}{title[1:]}"
     return Page(title, [*rows, Chart("vm_budgets", (table,)), *section("Notes", table.attrs["notes"])])
