@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from slotwise.classad.elementwise import values_of
 from slotwise.classad.simplify import reduced
-from slotwise.classad.tree import FALSE, Expr, Literal, Variable, all_of, holds, if_then_else
+from slotwise.classad.tree import FALSE, TRUE, Expr, Literal, Variable, all_of, holds, if_then_else
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.model.empty_pool import SIZE_COLUMNS, EmptyPool, Trial
@@ -76,6 +75,7 @@ class FullMachine:
     def __init__(self, policy: Policy, pool: Pool) -> None:
         self.config, self.pool = policy.config, pool
         self.cpus, self.memory_mib = (int(pool.slots[column].sum()) for column in ("cpus", "memory_mib"))
+        self.ram_mib = int(pool.machines["ram_mib"].iloc[0])
         self.has_static_slots = not pool.slots["partitionable"].all()
         self._empty = EmptyPool(self.config, pool)
 
@@ -88,9 +88,9 @@ class FullMachine:
         """With `are_queued`, the requests are as the schedd's transforms have left them."""
         columns = {var.REQUEST_CPUS: cpus, var.REQUEST_MEMORY: requests_mib}
         asked: dict[str, Expr] = {variable.name.lower(): variable for variable in columns}
-        job = self.asking(1, 1024) if are_queued else queued_ad(self.config, asked)
+        job = queued_ad(self.config, asked)
         if are_queued:
-            job = replace(job, ad=job.ad | asked, admitted=all_of(), refusals=[])
+            job = replace(job, ad=job.ad | asked, admitted=TRUE, refusals=[])
         if not job.refusals or job.admitted == FALSE:
             return self.filled_with(job, columns)
         # A transform that works on the request as text can only be tried on one number after another.
@@ -120,10 +120,6 @@ class FullMachine:
         job = replace(job, ad=job.ad | {"requirements": all_of(*kept)}, is_whole=False)
         startd = self.pool.startds[0]
         return VmRoom(startd.vm_memory_mib, startd.vm_max_number, int(self.filled_with(job).jobs[0]), vm_memory_mib)
-
-    @cached_property
-    def ram_mib(self) -> int:
-        return int(self.pool.machines["ram_mib"].iloc[0])
 
 
 def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:

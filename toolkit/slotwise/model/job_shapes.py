@@ -19,7 +19,8 @@ from slotwise.rules.submit.memory import default_request, request_tree
 @dataclass(frozen=True, eq=False)
 class JobShapes:
     table: pd.DataFrame
-    """Most core-hours first: cpus, request_mib (NaN for jobs that take the default), jobs and core_hours."""
+    """Most core-hours first: cpus, request_mib (NaN for jobs that take the default), jobs, core_hours, and
+    their share of the whole site's."""
     examples: pd.DataFrame
     """For each of its rows, one such job."""
     left_out: int
@@ -52,6 +53,7 @@ class JobShapes:
             .agg(jobs=("row", "size"), core_hours=("core_hours", "sum"), row=("row", "first"))
             .sort_values("core_hours", ascending=False, kind="stable", ignore_index=True)
         )
+        table["share"] = table["core_hours"] / (core_hours.sum() or 1)
         examples = jobs.iloc[table.pop("row")].reset_index(drop=True)
         return cls(table, examples, int((~is_plain).sum()), baseline)
 

@@ -1,7 +1,8 @@
 """Cores against memory requested: what a machine full of such jobs would strand, with the site's own jobs on top."""
 
+import textwrap
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
 import numpy as np
@@ -13,18 +14,27 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.full_machine import RESOURCES, Filling, FullMachine, class_row, pool_of_one
 from slotwise.model.intake import queued
 from slotwise.model.job_shapes import JobShapes, default_mib
+from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.rules.schedd.transforms import read_transforms
+from slotwise.rules.vm_formulas import with_words_as_meant
 from slotwise.views import wording
-from slotwise.views.charts.panel import GROUND, INK, ROWS, Panel, finished, legend_of
+from slotwise.views.charts.panel import BY_PLACE, GROUND, INK, ROWS, Panel, finished, legend_of, standalone, tips
 
 CELL, ASKED, DEFAULT = "cell", "asked for by the user", "the default"
 _SIZES_MIB = np.array([step << doubling for doubling in range(5, 24) for step in (4, 5, 6, 7)])
 """Four round sizes to each doubling, from 128 MiB."""
 _EDGES_MIB = np.sqrt(np.append(112, _SIZES_MIB[:-1]) * _SIZES_MIB.astype(float))
-_MOST_DOTS, _MOST_ODD_CORES = 80, 4
+_MOST_DOTS, _MOST_ODD_CORES, _MOST_CLASSES = 80, 4, 6
 _NEVER_COLOUR, _OUTLINE_COLOUR = "#A9B0B8", "#15191D"
 _LACKED = [wording.LACKED[resource.name.lower()] for resource in RESOURCES]
+
+
+class _Map(NamedTuple):
+    rows: pd.DataFrame
+    title: str
+    machine: str
+    notes: list[str]
 
 
 class _Same:
@@ -42,16 +52,15 @@ class _Same:
 
 @lru_cache(maxsize=2)
 def _dots_once(jobs: _Same, baseline: Policy | None) -> JobShapes:
-    return as_dots(JobShapes.of(jobs.table, baseline))
+    return _as_dots(JobShapes.of(jobs.table, baseline))
 
 
-def as_dots(shapes: JobShapes) -> JobShapes:
+def _as_dots(shapes: JobShapes) -> JobShapes:
     """Requests that share a cell are one dot, which stands at the one with most core-hours."""
     table = shapes.table
     cells = np.where(table["request_mib"].isna(), -1, _EDGES_MIB.searchsorted(table["request_mib"]))
     alike = table.groupby([table["cpus"], cells])
     table = table.assign(
-        share=table["core_hours"] / (table["core_hours"].sum() or 1),
         least_mib=alike["request_mib"].transform("min"),
         most_mib=alike["request_mib"].transform("max"),
         **alike[["jobs", "core_hours"]].transform("sum"),
@@ -63,7 +72,7 @@ def as_dots(shapes: JobShapes) -> JobShapes:
     return JobShapes(shown, shapes.examples.loc[shown.index], left_out, shapes.baseline)
 
 
-def recorded_under(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None) -> Policy | None:
+def _recorded_under(policy: Policy, jobs: pd.DataFrame, baseline: Policy | None) -> Policy | None:
     """As in a replay, a history with no baseline is taken to be the policy's own."""
     return baseline or (policy if "recorded_start_s" in jobs else None)
 
@@ -72,16 +81,17 @@ def fit_map_panel(
     policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, class_name: str, baseline: Policy | None = None
 ) -> Panel:
     """The jobs are summed up once for each table, which must therefore not be edited in place."""
-    dots = None if jobs is None else _dots_once(_Same(jobs), recorded_under(policy, jobs, baseline))
-    return class_panel(policy, machines, dots, class_name, baseline)
+    dots = None if jobs is None else _dots_once(_Same(jobs), _recorded_under(policy, jobs, baseline))
+    shown = _map_of(policy, machines, dots, class_name, baseline)
+    return Panel(shown.rows, shown.title, " ".join([shown.machine, *shown.notes]))
 
 
-def class_panel(
+def _map_of(
     policy: Policy, machines: pd.DataFrame, dots: JobShapes | None, class_name: str, baseline: Policy | None
-) -> Panel:
+) -> _Map:
     machine = FullMachine(policy, pool_of_one(policy, class_row(machines, class_name), baseline))
     if not machine.cpus:
-        return Panel(pd.DataFrame(), f"The policy leaves {class_name} no slot")
+        return _Map(pd.DataFrame(), f"The policy leaves {class_name} no slot", "", [])
     site = _site(policy, dots)
     cores = np.union1d([*2 ** np.arange(machine.cpus.bit_length()), machine.cpus], site["cpus"])
     # The axis ends at a power of two, so that it stands still through most of a drag.
@@ -110,7 +120,8 @@ def class_panel(
     )
     left_out = 0 if dots is None else dots.left_out + int(dots.table["jobs"].sum() - site["jobs"].sum())
     title = _title_of_site(rows, cells, site["share"]) if len(site["cpus"]) else _title_of_cells(rows)
-    return Panel(rows, f"On {class_name}, {title}", _caption(machine, len(site["cpus"]), left_out))
+    size = f"Its slots have {counted(machine.cpus, 'core')} and {machine.memory_mib:,} MiB."
+    return _Map(rows, f"On {class_name}, {title}", size, _notes(machine, len(site["cpus"]), left_out))
 
 
 def _site(policy: Policy, dots: JobShapes | None) -> dict[str, Array]:
@@ -137,6 +148,7 @@ def _fill_as_queued(
         own = machine.filled(cpus, np.ceil(requests_mib[rows]).astype(np.int64), are_queued=True)
         for whole, part in zip(filling, own, strict=True):
             whole[cells + rows] = part
+    filling.jobs[cells + np.flatnonzero(intake.rejections.notna())] = 0
 
 
 def _outcomes(machine: FullMachine, filling: Filling) -> dict[str, Array]:
@@ -192,21 +204,50 @@ def _title_of_cells(rows: pd.DataFrame) -> str:
     return f"{jobs} fill every core at {smaller_mib.max():,} MiB, and {loss}" if len(smaller_mib) else f"{jobs} {loss}"
 
 
-def _caption(machine: FullMachine, dots: int, left_out: int) -> str:
-    parts = [
-        f"Each cell fills one machine ({counted(machine.cpus, 'core')}, {machine.memory_mib:,} MiB in slots) with "
-        "one kind of job. A mix of jobs can pack better. Grey never starts there."
-    ]
+def _notes(machine: FullMachine, dots: int, left_out: int) -> list[str]:
+    notes = ["Each cell fills the machine with one kind of job; a mix can pack better. Grey never starts there."]
     if machine.has_static_slots:
-        parts.append("What a static slot has beyond the request counts as stranded.")
+        notes.append("What a static slot has beyond the request counts as stranded.")
     if dots:
-        parts.append("The marks are the site's jobs, sized by core-hours.")
+        notes.append("The marks are the site's jobs, sized by core-hours.")
     if left_out:
-        parts.append(f"Not shown: {counted(left_out, 'job')} with a VM, a GPU or a rare request.")
-    return " ".join(parts)
+        notes.append(f"Not shown: {counted(left_out, 'job')} with a VM, a GPU or a rare request.")
+    return notes
 
 
-def fit_map_chart(height: int = 290) -> Any:
+def fit_maps(policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, baseline: Policy | None) -> Any:
+    """One above the other, for the classes with most cores. Of listed machines of one size, the first is shown."""
+    pool = build_pool(with_words_as_meant(policy), machines, baseline)
+    hosts = pool.machines.assign(name=pool.classes["name"].to_numpy()[pool.machines["class_row"]])
+    classes = hosts.groupby(pool.class_labels, sort=False).agg(name=("name", "first"), cores=("total_cpus", "sum"))
+    shown = classes.nlargest(_MOST_CLASSES, "cores")
+    dots = None if jobs is None else _as_dots(JobShapes.of(jobs, _recorded_under(policy, jobs, baseline)))
+    maps = [_map_of(policy, machines, dots, name, baseline) for name in shown["name"]]
+    rows = pd.concat(
+        each.rows.assign(place=place, heading="\n".join([*textwrap.wrap(each.title, 100), each.machine]))
+        for place, each in enumerate(maps)
+    )
+    title = "What a machine full of one kind of job would strand"
+    if len(shown) < len(classes):
+        share = rough_percent(shown["cores"].sum() / classes["cores"].sum())
+        title += f", on the {len(shown)} largest of {len(classes):,} classes ({share} of the cores)"
+    caption = " ".join(dict.fromkeys(note for each in maps for note in each.notes))
+    alone = standalone(fit_map_chart(), Panel(rows, title, caption))
+    header = alt.Header(title=None, labelExpr="split(datum.value, '\\n')", labelOrient="top", labelAnchor="start")
+    header.update(labelFontSize=12, labelColor=INK, labelPadding=4, labelLimit=0, labelBaseline="bottom")
+    layers = _layers().properties(width=640, height=alt.Step(20))
+    chart = layers.facet(row=alt.Row("heading:N", sort=BY_PLACE, header=header), data=ROWS, spacing=24)
+    for part in ("config", "title", "background", "datasets"):
+        chart[part] = alone[part]
+    return chart.resolve_scale(y="independent").resolve_axis(x="independent")
+
+
+def fit_map_chart() -> Any:
+    never = alt.ScaleInvalidDataConfig(fill={"value": _NEVER_COLOUR})
+    return finished(_layers(), 290).configure_scale(invalid=never)
+
+
+def _layers() -> Any:
     number = "format(datum.{}, ',')".format
     share = "format(datum.{}, '.0%')".format
     told = alt.Chart(ROWS).transform_calculate(
@@ -220,9 +261,8 @@ def fit_map_chart(height: int = 290) -> Any:
         span=f"{number('jobs')} + (datum.least_mib < datum.most_mib ? "
         f"', asking for ' + {number('least_mib')} + ' to ' + {number('most_mib')} + ' MiB' : '')",
     )
-    titles = {"request": "Request", "count": "Jobs that fit", "slot": "Slot of each", "limit": "Runs out"}
-    titles |= {"cores": "Cores stranded", "memory": "Memory stranded"}
-    tooltip = [alt.Tooltip(f"{name}:N", title=title) for name, title in titles.items()]
+    tooltip = tips(request="Request", count="Jobs that fit", slot="Slot of each", limit="Runs out")
+    tooltip += tips(cores="Cores stranded", memory="Memory stranded")
     axis = alt.Axis(
         title="Memory requested",
         values=[2**power for power in range(7, 27)],
@@ -248,11 +288,7 @@ def fit_map_chart(height: int = 290) -> Any:
         .mark_rect(stroke="#EEF0F3", strokeWidth=0.5, aria=False)
         .encode(x=x, x2="right_mib:Q", y=y, fill=fill, tooltip=tooltip)
     )
-    of_site = [
-        alt.Tooltip("kind:N", title="Memory is"),
-        alt.Tooltip("span:N", title="The site's jobs"),
-        alt.Tooltip("core_hours:Q", title="Their core-hours", format=",.0f"),
-    ]
+    of_site = tips(kind="The request is", span="The site's jobs", core_hours="Their core-hours|,.0f")
     dots = (
         told.transform_filter(alt.datum.kind != CELL)
         .mark_point(stroke=_OUTLINE_COLOUR, strokeWidth=1.3, opacity=1, aria=False)
@@ -269,5 +305,4 @@ def fit_map_chart(height: int = 290) -> Any:
             tooltip=[*tooltip, *of_site],
         )
     )
-    never = alt.ScaleInvalidDataConfig(fill={"value": _NEVER_COLOUR})
-    return finished(cells + dots, height).configure_scale(invalid=never)
+    return cells + dots

@@ -29,6 +29,7 @@ from slotwise.views.charts import ledger as ledgers
 from slotwise.views.charts import machine_map as maps
 from slotwise.views.charts import staircase as stairs
 from slotwise.views.charts.causes import causes_chart, causes_panel
+from slotwise.views.charts.fit_map import fit_maps
 from slotwise.views.charts.outcome import outcome_chart, outcome_panel
 from slotwise.views.charts.panel import Panel, standalone
 from slotwise.views.notebook import chart_output
@@ -36,6 +37,7 @@ from slotwise.views.notebook import chart_output
 __all__ = [
     "advised_sizes",
     "causes",
+    "fit_map",
     "outcome",
     *("busy_cores", "free_resources", "ledger", "ledger_over_time", "machine_map", "request_against_use"),
     *("risk_against_overcommit", "slot_sizes", "staircase", "sweep", "trade_off", "vm_budgets", "waits_by_size"),
@@ -184,6 +186,28 @@ def labelled_staircase(result: Run | Comparison, machine_class: str, label: str,
     top_mib = up_to_mib or max(stairs.shown_range_mib(run) for run in (before, after) if run)
     old, new = (run and stairs.staircase(run, machine_class, top_mib) for run in (before, after))
     return standalone(stairs.staircase_chart(False, before is not None), stairs.staircase_panel(old, new, label))
+
+
+def fit_map(
+    policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None = None, *, baseline: Policy | None = None
+) -> Any:
+    """Cores against memory requested, coloured by the share of a machine that such jobs would strand.
+
+    There is a map for each of the six classes with most cores. It takes no replay, and needs no history.
+
+    Args:
+        policy: the config and its release.
+        machines: the inventory, as `read_machines` gives it.
+        jobs: a history, whose requests are marked on each map and sized by core-hours.
+        baseline: the policy under which the jobs were recorded. Those that took its default move to the policy's.
+
+    Returns:
+        An Altair chart.
+
+    >>> import slotwise as sw
+    >>> chart = sw.charts.fit_map(sw.samples.policy("campus"), sw.samples.machines("campus"))
+    """
+    return fit_maps(policy, machines, jobs, baseline)
 
 
 def request_against_use(jobs: pd.DataFrame | Run | Comparison) -> Any:
