@@ -138,7 +138,7 @@ def test_charts_call_what_a_quota_withholds_neither_waste_nor_stranded():
     run = sw.replay(capped, POOL, jobs([7000] * 100, group="a"), assumptions=INSTANT)
     for resource in ("cpus", "memory"):
         assert "withheld by a group's quota" in ledger_panel(None, amounts_of(run), resource).title
-    assert "a quota withholds free cores" in leftovers_panel(run, 5000).title
+    assert "Main cause: withheld by a group's quota" in leftovers_panel(run, 5000).title
     free = sw.replay(policy(), POOL, jobs([7000] * 100))
     assert "withheld" not in set(ledger_panel(None, amounts_of(free), "cpus").rows["line"])
 

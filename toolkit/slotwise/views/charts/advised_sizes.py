@@ -9,12 +9,12 @@ import pandas as pd
 from slotwise.figures import counted, rough_percent
 from slotwise.model.advised_jobs import steps_of
 from slotwise.views import wording
-from slotwise.views.charts.panel import INK, ROWS, Panel, finished, palette, tips
+from slotwise.views.charts.panel import INK, ROWS, Panel, finished, legend_of, palette, tips
 from slotwise.views.pages.advise import group_labels
 
 _MOST_GROUPS = 12
 _BINS_PER_DOUBLING = 8
-_PEAK, _BOUND, _TODAY, _FIRST, _RETRY = "jobs' peaks", "peak is a lower bound", "today", "first request", "retry"
+_PEAK, _BOUND, _TODAY, _FIRST, _RETRY = "jobs' peaks", "peak is a lower bound", "asked today", "advised", "retry"
 _MARKS = {
     _PEAK: (wording.LINE_COLOURS["used"], "circle"),
     _BOUND: (wording.LINE_COLOURS["lost"], "circle"),
@@ -48,22 +48,25 @@ def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame
         # The number keeps two groups apart whose labels are cut to the same text.
         rows += [(f"{len(rows):06} {label[:_LONGEST_LABEL]}", label, *mark) for mark in marks]
     used = (measured["peak_mib"] / measured["today_mib"].clip(lower=1)).median()
-    title = f"The median job uses {rough_percent(used)} of today's request" if used > 0 else "The jobs' peaks"
-    caption = (
-        f"{counted(len(measured), 'job')} in {counted(len(shown), 'group')}. A larger circle is more of a group's jobs."
-    )
+    title = f"The median job here uses {rough_percent(used)} of today's request"
+    if measured.empty:
+        title = "No job has a measured peak"
+    groups = counted(len(shown), "group") if len(shown) == len(table) else f"{len(shown)} of the {len(table):,} groups"
+    caption = f"{counted(len(measured), 'job')} in {groups}. A larger circle is more of a group's jobs."
     return Panel(pd.DataFrame(rows, columns=["group", "label", "mark", "mib", "share", "jobs"]), title, caption)
 
 
-def sizes_chart(marks: set[str]) -> Any:
-    shown = {name: style for name, style in _MARKS.items() if name in marks}
-    ticks = alt.Axis(title="MiB", values=[2**power for power in range(25)], format=",", labelOverlap=True)
-    key = alt.Legend(symbolOpacity=1)
+def sizes_chart() -> Any:
+    ticks = alt.Axis(title="Memory, MiB", values=[2**power for power in range(25)], format=",", labelOverlap=True)
+    key = legend_of("mark", _MARKS, symbolOpacity=1, columns=3)
     base = alt.Chart(ROWS).encode(
         x=alt.X("mib:Q", scale=alt.Scale(type="log", base=2, nice=False, padding=16), axis=ticks),
-        y=alt.Y("group:N", axis=alt.Axis(title=None, labelExpr="slice(datum.value, 7)", labelLimit=240, ticks=False)),
-        color=alt.Color("mark:N", scale=palette({name: colour for name, (colour, _) in shown.items()}), legend=key),
-        shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in shown.items()}), legend=key),
+        y=alt.Y(
+            "group:N",
+            axis=alt.Axis(title=None, labelExpr="slice(datum.value, 7)", labelLimit=170, labelPadding=5, ticks=False),
+        ),
+        color=alt.Color("mark:N", scale=palette({name: colour for name, (colour, _) in _MARKS.items()}), legend=key),
+        shape=alt.Shape("mark:N", scale=palette({name: shape for name, (_, shape) in _MARKS.items()}), legend=key),
         tooltip=tips(label="title", mark="Request", mib="MiB|,"),
     )
     peaks = base.transform_filter("isValid(datum.share)").mark_point(filled=True, opacity=0.55)

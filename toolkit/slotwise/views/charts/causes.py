@@ -10,7 +10,6 @@ from slotwise.metrics.standing import CONTRADICTED
 from slotwise.studies.diagnose.diagnose import Diagnosis
 from slotwise.views.charts.panel import (
     BASELINE_COLOUR,
-    BY_PLACE,
     INK,
     PROPOSAL_COLOUR,
     ROWS,
@@ -34,24 +33,26 @@ def causes_panel(result: Diagnosis) -> Panel:
         kind=np.where(table["config"] != "", *_KINDS),
         label=[f"{rough_percent(row.share)}, {amount(row.core_hours)} core-hours" for row in table.itertuples()],
     )
-    rows["bar"] = rows["place"].astype(str) + " " + rows["cause"].astype(str)
+    rows["lever"] = rows["lever"].astype(str).str.replace("`", "")
     title = "No change that was tried gains anything"
     if result.standing == CONTRADICTED:
         title = "What each cure gains, in a replay that the history contradicts"
     elif len(table):
-        title = f"The largest gain is from {table['cause'][0]}: {rough_percent(table['share'][0])} of the pool"
+        title = f"The best cure gains {rough_percent(table['share'][0])} of the pool. The cause is {table['cause'][0]}"
     return Panel(rows, title, f"{_MEASURES[result.demand]}, for each cure alone.")
 
 
 def causes_chart() -> Any:
-    axis = alt.Axis(
-        ticks=False, labelPadding=5, labelLimit=260, labelExpr="slice(datum.label, indexof(datum.label, ' '))"
-    )
     base = alt.Chart(ROWS).encode(
-        x=bar_length("share", 150),
-        y=alt.Y("bar:N", sort=BY_PLACE, title=None, axis=axis),
-        tooltip=tips(cause="Cause", lever="Cure", label="Gain"),
+        y=alt.Y("place:O", axis=None), tooltip=tips(cause="Cause", lever="Cure", label="Gain")
     )
-    bars = base.mark_bar().encode(color=alt.Color("kind:N", scale=palette(_KINDS), legend=legend_of("kind", _KINDS)))
-    labels = base.mark_text(align="left", dx=4, fontSize=10, color=INK).encode(text="label:N")
-    return finished(bars + labels, alt.Step(22))
+    colour = alt.Color("kind:N", scale=palette(_KINDS), legend=legend_of("kind", _KINDS))
+    length = bar_length("share", 160)
+    text: dict[str, Any] = {"x": 0, "align": "left", "fontSize": 11, "color": INK, "limit": alt.ExprRef("width")}
+    layers = [
+        base.mark_text(dy=-15, fontWeight="bold", **text).encode(text="cause:N"),
+        base.mark_text(dy=-2, **text).encode(text="lever:N"),
+        base.mark_bar(height=12, yOffset=12).encode(x=length, color=colour),
+        base.mark_text(align="left", dx=4, dy=12, fontSize=10, color=INK).encode(x=length, text="label:N"),
+    ]
+    return finished(alt.layer(*layers), alt.Step(48))

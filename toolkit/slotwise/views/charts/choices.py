@@ -16,6 +16,7 @@ from slotwise.model.pool import Pool
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.sweep import Sweep, overcommit_factor
 from slotwise.views import wording
+from slotwise.views.charts.over_time import time_unit
 from slotwise.views.charts.panel import (
     ALONE,
     BASELINE_COLOUR,
@@ -28,6 +29,7 @@ from slotwise.views.charts.panel import (
     Panel,
     aligned_axis,
     finished,
+    legend_of,
     marks_at,
     palette,
     standalone,
@@ -36,7 +38,7 @@ from slotwise.views.charts.panel import (
 )
 
 _BLUE, _RED = wording.LINE_COLOURS["used"], wording.LINE_COLOURS["lost"]
-_RISK_PX = 210
+_RISK_PX, _MOST_LABELS = 210, 9
 _KINDS = {
     "the pick": wording.LINE_COLOURS["scheduling"],
     "today": INK,
@@ -71,11 +73,13 @@ def sweep_chart(result: Sweep, figure: str) -> Any:
     table = pd.DataFrame({axis: _short(result.table[knob]) for axis, knob in knobs.items()})
     table = table.assign(value=result.table[figure], noise=result.table[f"{figure}_noise"].fillna(0)).dropna()
     table = table.loc[(sign * table["value"]).groupby([table[axis] for axis in knobs], sort=False).idxmax()]
-    title = "No point has this figure"
+    title, doubt = "No point has this figure", ""
     if len(table):
         best = table.loc[(sign * table["value"]).idxmax()]
-        at = " and ".join(f"{knob} at {best[axis]}" for axis, knob in knobs.items())
+        at = " and ".join(f"{knob} = {result.table[knob][best.name]}" for knob in result.knobs)
         title = f"{label}: the {'highest' if sign > 0 else 'lowest'} is {in_unit(best['value'], unit)}, with {at}"
+        if 0 < np.ptp(table["value"].to_numpy()) <= best["noise"]:
+            doubt = " No point differs from that one by more than its noise."
         if table["value"].nunique() == 1 < len(table):
             title = f"{label}: {in_unit(best['value'], unit)} at every point"
     for axis, knob in knobs.items():
@@ -91,20 +95,24 @@ def sweep_chart(result: Sweep, figure: str) -> Any:
     value_title = ", ".join(filter(None, [label, unit]))
     if len(knobs) == 1:
         table = table.assign(low=(table["value"] - table["noise"]).clip(lower=0), high=table["value"] + table["noise"])
-        ticks = {"format": "~s"} if unit else {"labelExpr": WHOLE_TICKS}
+        if unit == "s":
+            clock, size_s = time_unit(table["high"].max())
+            table[["value", "low", "high"]] /= size_s
+            value_title = f"{label}, {clock}"
+        ticks = {"labelExpr": "format(datum.value, datum.value < 1000 ? '~r' : '~s')" if unit else WHOLE_TICKS}
         band = base.mark_area(opacity=0.15, color=_BLUE).encode(
             y=alt.Y("low:Q", axis=aligned_axis(value_title, tickCount=5, **ticks)), y2="high:Q"
         )
         line = base.mark_line(color=_BLUE, point=alt.OverlayMarkDef(color=_BLUE)).encode(y="value:Q")
-        return standalone(finished(band + line, 200), Panel(table, title, "The band is the noise."))
+        return standalone(finished(band + line, 200), Panel(table, title, f"The band is the noise.{doubt}"))
     base = base.encode(y=alt.Y("y:N", sort=None, axis=alt.Axis(title=knobs["y"], titleFontSize=9)))
     cells = base.mark_rect().encode(
-        color=alt.Color("value:Q", scale=alt.Scale(range=["#F2F7FB", "#7DB8DC"]), legend=None)
+        color=alt.Color("value:Q", scale=alt.Scale(range=["#F2F7FB", "#7DB8DC"], reverse=sign < 0), legend=None)
     )
     table["cell"] = table["shown"].str.removesuffix("" if unit == "s" else f" {unit}")
     labels = base.mark_text(fontSize=10, color=INK).encode(text="cell:N")
     is_readable = table["x"].nunique() <= 10 and table["y"].nunique() <= 20
-    caption = f"{label if unit == 's' else value_title}."
+    caption = f"{label if unit == 's' else value_title}; darker is {'more' if sign > 0 else 'less'}.{doubt}"
     if len(result.knobs) > 2:
         caption += " Each cell is the best over the other knobs."
     return standalone(finished(cells + labels if is_readable else cells, 260), Panel(table, title, caption))
@@ -129,9 +137,14 @@ def risk_panel(table: pd.DataFrame, today: Pool | None = None, proposal: Pool | 
     )
     pools = {TODAY: today, PROPOSAL: proposal} if today else {ALONE: proposal}
     factors = {name: overcommit_factor(pool) for name, pool in pools.items() if pool}
-    labels = [f"{signed(100 * gain)}% work" if pd.notna(gain) else "" for gain in rows["gain"].iloc[1:]]
+    has_room = (rows["factor"].diff() >= np.ptp(rows["factor"].to_numpy()) / _MOST_LABELS) & rows["gain"].notna()
+    rows["label"] = (
+        rows["gain"]
+        .map(lambda gain: f"{signed(100 * gain)}% work" if abs(gain) > 0.005 else "same work")
+        .where(has_room, "")
+    )
     marks = marks_at(factors, "factor", "factor{side}: {value:g}")
-    return Panel(pd.concat([rows.assign(label=["", *labels]), marks]), title, caption)
+    return Panel(pd.concat([rows, marks]), title, caption)
 
 
 def risk_chart() -> Any:
@@ -143,7 +156,7 @@ def risk_chart() -> Any:
             x=alt.X(
                 "factor:Q",
                 scale=alt.Scale(zero=False, nice=False, padding=30),
-                axis=alt.Axis(title="Overcommit factor: MEMORY over RAM", tickCount=8),
+                axis=alt.Axis(title="Overcommit factor: MEMORY over RAM", tickCount=8, grid=False),
             ),
             y=alt.Y(
                 f"{RISK_HIGH}:Q",
@@ -175,7 +188,9 @@ def trade_off_panel(result: Recommendation) -> Panel:
     )
     gain = rows["gain"][table["is_pick"]].iloc[0]
     title = f"Of {len(table):,} {'policy' if len(table) == 1 else 'policies'}, " + (
-        "none clearly beats today's" if today["is_pick"] else f"the pick changes finished work by {signed(100 * gain)}%"
+        "none within the limits clearly beats today's"
+        if today["is_pick"]
+        else f"the pick changes finished work by {signed(100 * gain)}%"
     )
     order = rows["kind"].map(list(_KINDS).index)
     return Panel(
@@ -199,7 +214,7 @@ def trade_off_chart() -> Any:
             y=alt.Y(
                 "gain:Q", scale=alt.Scale(padding=12), axis=aligned_axis("Finished work", format="+.1~%", tickCount=5)
             ),
-            color=alt.Color("kind:N", scale=palette(_KINDS)),
+            color=alt.Color("kind:N", scale=palette(_KINDS), legend=legend_of("kind", _KINDS)),
             shape=alt.Shape(
                 "kind:N", scale=alt.Scale(domain=list(_KINDS), range=["diamond", "square", "circle", "cross"])
             ),

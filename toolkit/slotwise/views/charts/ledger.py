@@ -20,7 +20,8 @@ _LEAST_SHOWN, _LEAST_MOVE = 0.001, 0.005
 _LEAST_OTHER_SIZE = 0.02
 _SOLE_CAUSE = 0.99
 _BETTER, _WORSE = "#12916A", "#D9541E"
-_ROW_PX, _SIDE_PX, _WORDS_PX, _FIGURES_PX = 16, 56, 178, 84
+_ROW_PX, _SIDE_PX, _WORDS_PX, _FIGURES_PX = 16, 56, 178, 90
+_INDENT_PX, _NARROW_PX = 8, 340
 _Amounts = dict[str, dict[str, float]]
 """By side and line."""
 
@@ -127,8 +128,8 @@ def _lines(shares: _Amounts, words: dict[str, str]) -> list[dict[str, Any]]:
             rows.append(_row(group, totals, lines[0] in _LOSSES) | {"weight": "bold"})
         for line in shown:
             bar = {"line": line, "length": by_line[line][-1] / longest, "colour": wording.LINE_COLOURS[line]}
-            tick = {"tick": by_line[line][0] / longest} if TODAY in shares else {}
-            rows.append(_row(words[line], by_line[line], line in _LOSSES) | bar | tick | {"indent": 8})
+            tick = {"tick": by_line[line][0] / longest} if _has_moved(by_line[line][0], by_line[line][-1]) else {}
+            rows.append(_row(words[line], by_line[line], line in _LOSSES) | bar | tick | {"indent": _INDENT_PX})
     return [row | {"place": place} for place, row in enumerate(rows, len(shares))]
 
 
@@ -151,24 +152,31 @@ def ledger_chart(resource: str) -> Any:
             .encode(y=alt.Y("place:O", axis=None), tooltip=tips(tip="title", share="Share", amounts=UNITS[resource]))
         )
 
-    def along(field: str, left_px: int, right_px: int) -> alt.ExprRef:
-        return alt.ExprRef(f"{left_px} + datum.{field} * (width - {left_px + right_px})")
+    def by_width(wide: float, narrow: float) -> str:
+        """On a narrow chart a bar runs under its words, and not beside them."""
+        return f"(width < {_NARROW_PX} ? {narrow} : {wide})"
 
-    colour, weight = alt.ExprRef("datum.colour"), alt.ExprRef("datum.weight || 'normal'")
-    in_strip = {end: along(field, _SIDE_PX, 0) for end, field in (("x", "left"), ("x2", "right"))}
-    text = {"fontSize": 11, "fontWeight": weight}
-    bar: dict[str, Any] = {"x": _WORDS_PX, "color": colour, "height": _ROW_PX - 6, "aria": False}
+    def along(field: str, left_px: str | int, right_px: int) -> alt.ExprRef:
+        return alt.ExprRef(f"{left_px} + datum.{field} * (width - {left_px} - {right_px})")
+
+    colour, left_px = alt.ExprRef("datum.colour"), by_width(_WORDS_PX, _INDENT_PX)
+    today_px, proposal_px = (along(field, left_px, _FIGURES_PX) for field in ("tick", "length"))
+    text: dict[str, Any] = {"fontSize": 11, "fontWeight": alt.ExprRef("datum.weight || 'normal'")}
+    on_line: dict[str, Any] = {"yOffset": alt.ExprRef(by_width(0, 7)), "aria": False}
+    bar: dict[str, Any] = {
+        "x": alt.ExprRef(left_px),
+        "color": colour,
+        "height": alt.ExprRef(by_width(10, 3)),
+        **on_line,
+    }
     layers = [
-        having("left").mark_bar(**in_strip, color=colour, height=_ROW_PX - 5, aria=False),
-        having("tick").mark_bar(x2=along("tick", _WORDS_PX, _FIGURES_PX), opacity=0.25, **bar),
-        having("length").mark_bar(x2=along("length", _WORDS_PX, _FIGURES_PX), **bar),
-        having("tick").mark_tick(
-            x=along("tick", _WORDS_PX, _FIGURES_PX),
-            orient="vertical",
-            color=INK,
-            size=_ROW_PX - 2,
-            thickness=1.5,
-            aria=False,
+        having("left").mark_bar(
+            x=along("left", _SIDE_PX, 0), x2=along("right", _SIDE_PX, 0), color=colour, height=11, aria=False
+        ),
+        having("tick").mark_bar(x2=today_px, opacity=0.25, **bar),
+        having("length").mark_bar(x2=proposal_px, **bar),
+        having("tick").mark_bar(
+            x=today_px, width=1.5, height=alt.ExprRef(by_width(14, 5)), color=INK, opacity=0.7, **on_line
         ),
         having("words")
         .mark_text(x=alt.ExprRef("datum.indent || 0"), align="left", color=alt.ExprRef("datum.ink"), **text)

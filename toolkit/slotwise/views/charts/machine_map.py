@@ -11,14 +11,27 @@ from slotwise.figures import counted
 from slotwise.model.stays import Stays
 from slotwise.simulation.run import Run
 from slotwise.views import wording
-from slotwise.views.charts.panel import INK, ROWS, WHOLE_TICKS, Panel, aligned_axis, evenly_thinned, finished, palette
+from slotwise.views.charts.panel import (
+    GROUND,
+    INK,
+    MUTED,
+    ROWS,
+    WHOLE_TICKS,
+    Panel,
+    aligned_axis,
+    evenly_thinned,
+    finished,
+    palette,
+    tips,
+)
 
 _MAX_MACHINES = 1000
 _MAX_SLOTS = 1500
 _CORES_PX = 55
 _MAX_MACHINES_WITH_SLOTS = 150
-_LEAST_LABELLED_SHARE = 0.08
-_IN_SLOTS, _BESIDE_CORES, _NO_CORE = "slots", "leftover beside free cores", "leftover with no core"
+_LEAST_LABELLED_SHARE = 0.09
+_CLOCK_ERROR_S = 1e-5
+_IN_SLOTS, _BESIDE_CORES, _NO_CORE = "in jobs' slots", "free, beside free cores", "free, with no core left"
 _PARTS = {
     _IN_SLOTS: wording.LINE_COLOURS["used"],
     _BESIDE_CORES: wording.LINE_COLOURS["over_request"],
@@ -54,19 +67,29 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
     parts["bottom"] = parts["top"] - parts["mib"] / whole_mib
     parts["outline"] = 0.4 * shows_each_slot
 
+    queue = waiting_at(run, moment_s)
+    waiting, free_cpus = len(queue), everything["free_cpus"].sum()
     title = (
-        f"{when(run, time_s)}, {counted(everything['free_cpus'].sum(), 'core')} and "
-        f"{figures.amount(everything['free_mib'].sum() / 1024)} GiB are left over"
+        f"{when(run, moment_s)}, with {counted(waiting, 'job') if waiting else 'no job'} waiting, "
+        f"{counted(free_cpus, 'core')} and {figures.amount(everything['free_mib'].sum() / 1024)} GiB are free"
     )
     if everything.empty:
-        title = f"{when(run, time_s)}, no machine is in the pool"
+        title = f"{when(run, moment_s)}, no machine is in the pool"
     bars = (
         "each machine" if len(machines) == len(everything) else f"{len(machines):,} of the {len(everything):,} machines"
     )
     caption = (
         f"A bar for {bars}, by size, {'with a block for each slot' if shows_each_slot else 'with its slots merged'}."
     )
-    return Panel(parts.round(4), title, caption), Panel(_with_size_labels(machines))
+    if time_s is None:
+        most = "the longest queue" if (queue["attempt"] == 1).any() else "the most memory in slots"
+        caption += f" Of all moments at which a job starts, this has {most}."
+    cores_title = "No core is free"
+    if free_cpus:
+        cores_title = (
+            f"The free cores are on {counted((everything['free_cpus'] > 0).sum(), 'machine')} of {len(everything):,}"
+        )
+    return Panel(parts.round(4), title, caption), Panel(_with_size_labels(machines), cores_title)
 
 
 def _slot_by_slot(leftovers: pd.DataFrame, run: Run, busy: pd.DataFrame) -> pd.DataFrame:
@@ -83,9 +106,21 @@ def _slot_by_slot(leftovers: pd.DataFrame, run: Run, busy: pd.DataFrame) -> pd.D
     return pd.concat([idle, rest[rest["mib"] > 0].astype(int).reset_index()])
 
 
-def when(run: Run, time_s: float | None) -> str:
-    after = figures.duration((run.busiest_moment_s if time_s is None else time_s) - run.window[0])
-    return f"After {after}, when a cycle leaves most jobs waiting" if time_s is None else f"After {after}"
+def when(run: Run, moment_s: float) -> str:
+    return f"After {figures.duration(moment_s - run.window[0])}"
+
+
+def waiting_at(run: Run, moment_s: float) -> pd.DataFrame:
+    """The jobs that wait for a start, their first or a later one: cpus, request_memory_mib, attempt.
+
+    Those that are abandoned without a start are left out, as they are in the ledger."""
+    jobs, attempts = run.jobs, run.attempts
+    start_s = (jobs["submit_s"] + jobs["wait_s"]).fillna(pd.Series(np.inf, jobs.index).mask(jobs["abandoned"]))
+    first = jobs[(jobs["submit_s"] <= moment_s) & (moment_s + _CLOCK_ERROR_S < start_s)].assign(attempt=1)
+    again = attempts[(attempts["attempt"] > 1) & (attempts["start_s"] > moment_s)]
+    ended = attempts.loc[(attempts["end_s"] <= moment_s) & (attempts["outcome"] != "finished"), ["job", "attempt"]]
+    again = again.assign(cpus=run.occupancy["cpus"]).merge(ended.assign(attempt=ended["attempt"] + 1))
+    return pd.concat([each[["cpus", "request_memory_mib", "attempt"]] for each in (first, again)])
 
 
 def _with_size_labels(machines: pd.DataFrame) -> pd.DataFrame:
@@ -121,18 +156,18 @@ def _across() -> dict[str, Any]:
 
 
 def machine_memory_chart() -> Any:
-    chart = alt.Chart(ROWS).mark_rect(stroke="white", aria=False)
+    chart = alt.Chart(ROWS).mark_rect(stroke=GROUND, aria=False)
     return finished(
         chart.encode(
             **_across(),
             y=alt.Y(
                 "top:Q",
-                axis=aligned_axis("Advertised memory", format="%", tickCount=4),
+                axis=aligned_axis("Its memory", format="%", tickCount=4),
             ),
             y2="bottom:Q",
             color=alt.Color("part:N", scale=palette(_PARTS)),
             strokeWidth=alt.StrokeWidth("outline:Q", scale=None, legend=None),
-            tooltip=["machine:N", "part:N", alt.Tooltip("mib:Q", title="MiB", format=","), "cores:Q"],
+            tooltip=tips(machine="Machine", part="Memory", mib="MiB|,", cores="Cores|,"),
         ),
         190,
     )
@@ -142,12 +177,12 @@ def free_cores_chart() -> Any:
     axis = aligned_axis("Free cores", tickCount=2, labelExpr=WHOLE_TICKS)
     bars = (
         alt.Chart(ROWS)
-        .mark_rect(color="#5B6570", aria=False)
+        .mark_rect(color=MUTED, aria=False)
         .encode(
             **_across(),
-            y=alt.Y("free_cpus:Q", axis=axis),
+            y=alt.Y("free_cpus:Q", axis=axis, scale=alt.Scale(domain={"unionWith": [0, 1]})),
             y2=alt.datum(0),
-            tooltip=["machine:N", alt.Tooltip("free_cpus:Q", title="free cores")],
+            tooltip=tips(machine="Machine", free_cpus="Free cores|,", free_mib="Free MiB|,"),
         )
     )
     sizes = (

@@ -19,8 +19,9 @@ _COLOURS = {wording.LINE_WORDS[line]: wording.LINE_COLOURS[line] for line in _LI
 _SOURCES = {"recorded": INK, "replayed": wording.LINE_COLOURS["over_request"]}
 
 
-def _clock(span_s: float) -> tuple[str, float]:
-    return ("d", 86400) if span_s >= 5 * 86400 else ("h", 3600) if span_s >= 5 * 3600 else ("min", 60)
+def time_unit(span_s: float) -> tuple[str, float]:
+    """The unit in which to label a span, and its seconds."""
+    return next((unit for unit in (("d", 86400), ("h", 3600), ("min", 60)) if span_s >= 5 * unit[1]), ("s", 1))
 
 
 def _time_axis(field: str) -> alt.X:
@@ -40,7 +41,7 @@ def timeline_panel(run: Run, resource: str) -> Panel:
     rates = amounts.div(np.diff(edges_s), axis="index")[[line for line in _LINES if line in amounts]]
     pool_rates = rates.sum(axis="columns")
     shares = rates / pool_rates.max()
-    unit, size_s = _clock(run.window[1] - run.window[0])
+    unit, size_s = time_unit(run.window[1] - run.window[0])
     table = (
         pd.DataFrame({"share": shares.stack(), "top": shares.cumsum(axis="columns").stack()})
         .rename_axis(["step", "line"])
@@ -61,7 +62,7 @@ def timeline_panel(run: Run, resource: str) -> Panel:
 
 
 def timeline_chart() -> Any:
-    legend = legend_of("line", _COLOURS, columns=alt.ExprRef("max(floor(width / 185), 1)"), direction="horizontal")
+    legend = legend_of("line", _COLOURS, columns=3, labelFontSize=10, direction="horizontal")
     return finished(
         alt.Chart(ROWS)
         .mark_rect(aria=False, strokeWidth=0.5)
@@ -82,7 +83,7 @@ def timeline_chart() -> Any:
 
 def busy_cores_panel(result: Backtest) -> Panel:
     table = result.busy_cores
-    unit, size_s = _clock(float(np.ptp(table["time_s"].to_numpy())))
+    unit, size_s = time_unit(float(np.ptp(table["time_s"].to_numpy())))
     rows = table.assign(time=(table["time_s"] - result.run.window[0]) / size_s).melt(
         "time", list(_SOURCES), "source", "cores"
     )
@@ -107,6 +108,7 @@ def busy_cores_chart() -> Any:
             x=_time_axis("time"),
             y=alt.Y("cores:Q", axis=aligned_axis("Busy cores", tickCount=4, labelExpr=WHOLE_TICKS)),
             color=alt.Color("source:N", scale=palette(_SOURCES), legend=alt.Legend(symbolOpacity=1)),
+            strokeWidth=alt.condition(alt.datum.source == "recorded", alt.value(3.5), alt.value(1.5)),
             tooltip=tips(source="title", cores="Busy cores|,.0f"),
         ),
         180,

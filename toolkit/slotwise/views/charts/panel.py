@@ -92,7 +92,7 @@ def marks_at(values: Mapping[str, float], field: str, words: str) -> pd.DataFram
         values = {BOTH: values[TODAY]}
     rows = [
         (value, words.format(side="" if side == ALONE else f", {side}", value=value), side == TODAY, 8 + 13 * place)
-        for place, (side, value) in enumerate(values.items())
+        for place, (side, value) in enumerate(sorted(values.items(), key=lambda each: each[1]))
     ]
     return pd.DataFrame(rows, columns=[field, "mark", "is_today", "mark_px"]).dropna()
 
@@ -101,8 +101,9 @@ def value_marks(field: str) -> Any:
     """An upright line where a knob stands now, with its label on the side that has more room."""
     base = alt.Chart(ROWS).transform_filter("isValid(datum.mark)").encode(x=f"{field}:Q", tooltip="mark:N")
     is_on_the_right = f"scale('x', datum.{field}) > width / 2"
-    line = base.mark_rule(color=INK, strokeDash=alt.ExprRef("datum.is_today ? [3, 3] : [1, 0]"))
-    text = {
+    dash = alt.ExprRef("datum.is_today ? [3, 3] : [1, 0]")
+    line = base.mark_rule(color=INK, strokeDash=dash, y=alt.ExprRef("datum.mark_px - 6"), y2="height")
+    text: dict[str, Any] = {
         "align": alt.ExprRef(f"{is_on_the_right} ? 'right' : 'left'"),
         "dx": alt.ExprRef(f"{is_on_the_right} ? -5 : 5"),
         "y": alt.ExprRef("datum.mark_px"),

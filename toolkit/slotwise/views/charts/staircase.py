@@ -95,13 +95,16 @@ def _slot_sizes(run: Run, class_name: str, requests_mib: Array) -> pd.Series:
 
 def staircase_panel(baseline: pd.Series | None, proposal: pd.Series, class_name: str) -> Panel:
     top_mib, sides = proposal.index[-1], sides_of(baseline, proposal)
-    lines = {_EXACT: pd.Series([0, top_mib], [0, top_mib]), **{name: _corners(side) for name, side in sides.items()}}
+    lines = {_EXACT: pd.Series([0, top_mib], [0, top_mib])}
+    lines |= {name: _corners(side) for name, side in sides.items() if side.notna().any()}
     table = pd.concat(lines, names=["series", "request_mib"]).rename("slot_mib").reset_index()
     both = {ALONE: proposal} if baseline is None else {TODAY: baseline, PROPOSAL: proposal}
     defaults_mib = {name: side.attrs.get("default_mib", np.nan) for name, side in both.items()}
     marks = marks_at(defaults_mib, "request_mib", "default{side}: {value:,.0f}")
     rows = pd.concat([table, marks[marks["request_mib"] <= top_mib]])
     caption = f"For a one-core job that asks for up to {top_mib:,} MiB, on an empty {class_name}."
+    if baseline is not None and not baseline.attrs["has_class"]:
+        caption += " Today there is no such machine."
     return Panel(rows, _finding(sides.get(TODAY), proposal), caption)
 
 
@@ -110,7 +113,7 @@ def _finding(today: pd.Series | None, proposal: pd.Series) -> str:
         return "The proposal has no machine of this class"
     added_mib = (proposal - proposal.index).max()
     if pd.isna(added_mib):
-        return "No one-core job starts here"
+        return "A one-core job that asks only for memory cannot start here"
     finding = f"A slot is {f'up to {added_mib:,.0f} MiB' if added_mib > 0 else 'never'} above the request"
     if today is None or today.isna().all():
         return finding

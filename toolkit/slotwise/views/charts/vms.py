@@ -45,4 +45,4 @@ def vms_chart(has_baseline: bool = True) -> Any:
         vm_memory_left_mib="Left of VM_MEMORY, MiB|,",
         host_memory_left_mib="RAM left for the host, MiB|,",
     )
-    return bars_by_side(bar_length("vms_that_fit", 330), tooltip, has_baseline)
+    return bars_by_side(bar_length("vms_that_fit", 290), tooltip, has_baseline)

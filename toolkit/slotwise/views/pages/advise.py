@@ -18,12 +18,13 @@ def page(result: Advice) -> Page:
     if result.outcomes["peak_mib"].notna().any():
         blocks.append(Chart("advised_sizes", (result,)))
     if len(given):
+        given = given.assign(today_mib=result.outcomes.groupby("row")["today_mib"].median())
         blocks += [Heading("Advice"), *advice_table(given, result.by)]
         blocks += [Heading(f"Submit lines for {group_labels(given, result.by)[0]}"), Code(result.submit_lines(0))]
         blocks.append(Text("`--export` or `.export` writes each user's page, and any job transform.", "aside"))
     if len(withheld):
         columns: dict[str, ShownColumn] = {"asks today, MiB": ("request_memory_mib", amount), "reason": "reason"}
-        blocks += [Heading("Withheld"), *table_of(withheld, _keys(result.by) | columns, _MOST_ROWS)]
+        blocks += [Heading("Where today's request stays"), *table_of(withheld, _keys(result.by) | columns, _MOST_ROWS)]
     return Page(f"Memory advice for {counted(table['jobs'].sum(), 'job')}", [*blocks, *section("Notes", result.notes)])
 
 
@@ -40,9 +41,10 @@ def _keys(by: tuple[str, ...]) -> dict[str, ShownColumn]:
 
 
 def advice_table(given: pd.DataFrame, by: tuple[str, ...]) -> list[Block]:
-    columns: dict[str, ShownColumn] = {
-        "first request, MiB": ("request_memory_mib", amount),
-        "retries, MiB": ("retry_request_memory", str),
+    columns: dict[str, ShownColumn] = {"median today, MiB": ("today_mib", amount)} if "today_mib" in given else {}
+    columns |= {
+        "advised, MiB": ("request_memory_mib", amount),
+        "retries, MiB": "retry_request_memory",
         "jobs that retry": ("share_retried", percent),
         "saves GiB-hours": ("saved_gib_hours", _saving),
     }

@@ -25,7 +25,8 @@ def agreement(result: Backtest, style: str = "") -> list[Block]:
         )
         for row in result.table.itertuples()
     ]
-    blocks += [Table(["", "recorded", "replayed", "may differ by", "agrees"], rows, [1, 2, 3])] * bool(rows)
+    if rows:
+        blocks.append(Table(["", "recorded", "replayed", "may differ by", "agrees"], rows, [1, 2, 3]))
     if len(result.by_group):
         blocks += _groups(result.by_group)
     blocks += section(
@@ -58,7 +59,9 @@ def _groups(by_group: pd.DataFrame) -> list[Block]:
 
 def page(result: Backtest) -> Page:
     blocks = agreement(result, "lead")
-    blocks += [Chart("busy_cores", (result,))] * bool(result.busy_cores["recorded"].notna().any())
-    blocks += [Chart("slot_sizes", (result,))] * bool(len(result.slot_sizes))
+    if result.busy_cores["recorded"].notna().any():
+        blocks.append(Chart("busy_cores", (result,)))
+    if len(result.slot_sizes):
+        blocks.append(Chart("slot_sizes", (result,)))
     blocks += [*section("Notes", result.notes), *section("Assumptions", result.run.assumptions.sentences())]
     return Page(f"Backtest under HTCondor {result.run.policy.release}", blocks)

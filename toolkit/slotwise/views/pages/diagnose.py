@@ -30,9 +30,9 @@ def causes(result: Diagnosis) -> list[Block]:
     gains = proposed["core_hours"].map(amount) + (" ±" + proposed["noise"].map(amount)).where(has_band, "")
     columns: dict[str, ShownColumn] = {
         "cause": "cause",
-        "lever": "lever",
-        "core-hours": ("gain", str),
-        "of the pool's": ("share", percent),
+        "cure": "lever",
+        "gain, core-hours": ("gain", str),
+        "of the pool": ("share", percent),
     }
     if proposed[WAIT].notna().any():
         columns |= {"mean wait": (WAIT, signed_duration), "kills": (KILLS, signed)}
@@ -62,7 +62,7 @@ def _details(result: Diagnosis) -> list[Block]:
             "user": "user",
             "jobs": ("jobs", amount),
             "mean request, MiB": ("request_memory_mib", amount),
-            "largest peak": ("largest_peak_mib", amount),
+            "largest peak, MiB": ("largest_peak_mib", amount),
             "could free, GiB-hours": ("freed_gib_hours", amount),
         },
         _MOST_USERS,
@@ -71,7 +71,7 @@ def _details(result: Diagnosis) -> list[Block]:
         users.append(Text("`advise` says what each of them should ask for.", "aside"))
     others = table_of(
         tried[~tried["lever"].isin(result.table["lever"])],
-        {"cause": "cause", "lever": "lever", "core-hours": ("core_hours", signed), "outcome": "outcome"},
+        {"cause": "cause", "cure": "lever", "gain, core-hours": ("core_hours", signed), "outcome": "outcome"},
     )
     parts: dict[str, list[Block]] = {
         "Lines to try": lines,

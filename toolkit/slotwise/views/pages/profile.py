@@ -35,7 +35,7 @@ def page(result: Profile) -> Page:
                 "jobs": ("jobs", amount),
                 "unused GiB-hours": ("unused_gib_hours", amount),
                 "asks, MiB": ("request_memory_mib", amount),
-                "largest peak": ("largest_peak_mib", amount),
+                "largest peak, MiB": ("largest_peak_mib", amount),
             },
             10,
         )

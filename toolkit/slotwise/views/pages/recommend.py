@@ -2,7 +2,7 @@
 
 import re
 
-from slotwise.figures import amount, duration, percent, signed
+from slotwise.figures import amount, duration, percent, signed, whole
 from slotwise.metrics.measures import KILLS, WAIT, WORK
 from slotwise.metrics.testbed import RISK_HIGH
 from slotwise.studies.recommend.recommend import Recommendation
@@ -36,6 +36,8 @@ def opening(result: Recommendation) -> list[Block]:
 
 def _in_short(changes: str) -> str:
     """A factor for each band of RAM reads better as a list."""
+    if changes == "today":
+        return changes
     factors = re.sub(r"ifThenElse\(\$\(DETECTED_MEMORY\) <= \d+, ([\d.]+), ", r"\1, ", changes)
     return "`" + re.sub(r"= ((?:[\d.]+, )+[\d.]+)\)+", r"= (\1 by RAM)", factors) + "`"
 
@@ -60,7 +62,7 @@ def reasons(result: Recommendation) -> list[Block]:
             "finished core-hours": (WORK, amount),
             "mean wait": (WAIT, duration),
             "risk": (RISK_HIGH, percent),
-            "with the margin": (RISK_BOUND, percent),
+            "risk, with a margin": (RISK_BOUND, percent),
             "ruled out by": "breach",
         },
         8,
@@ -73,9 +75,9 @@ def reasons(result: Recommendation) -> list[Block]:
             "users": "users",
             "finished core-hours": (WORK, amount),
             "mean wait": (WAIT, duration),
-            "kills": (KILLS, amount),
+            "kills": (KILLS, whole),
             "risk": (RISK_HIGH, percent),
-            "with the margin": (RISK_BOUND, percent),
+            "risk, with a margin": (RISK_BOUND, percent),
         },
     )
     blocks: list[Block] = [Heading("What each line contributes"), *contributions] if contributions else []

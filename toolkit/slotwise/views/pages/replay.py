@@ -8,10 +8,11 @@ from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, se
 
 
 def page(run: Run) -> Page:
-    blocks: list[Block] = [Table(["", ""], wording.summary_rows(run), [1]), Chart("ledger", (run,))]
+    blocks: list[Block] = [Table(["", ""], wording.summary_rows(run), [1])]
     for resource, unit in UNITS.items():
         rows = [(words, amount(total), percent(share)) for _, words, total, share in wording.ledger_rows(run, resource)]
-        blocks += [Heading(wording.RESOURCE_NAMES[resource]), Table(["", unit, "of the pool"], rows, [1, 2])]
+        table = Table(["", unit, "of the pool"], rows, [1, 2])
+        blocks += [Heading(wording.RESOURCE_NAMES[resource]), Chart("ledger", (run, resource)), table]
     return Page(wording.title(run), [*blocks, Text(wording.against_ram(run)), *fine_print(run)])
 
 

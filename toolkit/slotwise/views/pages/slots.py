@@ -23,5 +23,5 @@ def page(result: Tabular) -> Page:
         f"{counted(len(slots), 'slot')} on {counted(len(layouts), 'machine')}: "
         f"{counted(slots['cpus'].sum(), 'core')} and {slots['memory_mib'].sum():,} MiB"
     )
-    table = Table(["machines", "slots each", "kind", "cpus", "memory_mib"], rows, [1, 3, 4])
+    table = Table(["machines", "slots each", "kind", "cores", "MiB"], rows, [1, 3, 4])
     return Page(title, [table, *section("Notes", slots.attrs["notes"])])

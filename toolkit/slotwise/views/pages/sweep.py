@@ -1,6 +1,6 @@
 """A sweep."""
 
-from slotwise.figures import amount, counted, duration, percent
+from slotwise.figures import amount, counted, duration, percent, whole
 from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.metrics.testbed import RISK_HIGH
 from slotwise.studies.sweep import Sweep
@@ -11,12 +11,12 @@ from slotwise.views.pages.standing import standing
 def page(result: Sweep) -> Page:
     columns: dict[str, ShownColumn] = {knob: knob for knob in result.knobs}
     if result.table[NEVER_STARTED].any():
-        columns["never start"] = (NEVER_STARTED, amount)
+        columns["never start"] = (NEVER_STARTED, whole)
     columns |= {
         "finished core-hours": (WORK, amount),
         "±": (f"{WORK}_noise", amount),
         "mean wait": (WAIT, duration),
-        "kills": (KILLS, amount),
+        "kills": (KILLS, whole),
         "abandoned core-hours": (ABANDONED, amount),
         "out of RAM, at worst": (RISK_HIGH, percent),
     }

@@ -5,6 +5,7 @@ import pandas as pd
 from slotwise.figures import amount, first_few, in_unit
 from slotwise.metrics.standing import CHECKED
 from slotwise.studies.verify.effect import CANNOT_TELL, NO, UNCHANGED, YES
+from slotwise.studies.verify.signs import NEW, OLD
 from slotwise.studies.verify.verify import Verification
 from slotwise.views.document import Block, Chart, Heading, Page, Table, Text, cautions, section, table_of
 from slotwise.views.pages.backtest import LABELS
@@ -54,12 +55,16 @@ def _figures(result: Verification) -> list[Block]:
     return [Heading("The later jobs under both policies"), Chart("outcome", (result,)), table, Text(about, "aside")]
 
 
+def _shown(sign: str) -> str:
+    return f"the {sign} policy" if sign in (OLD, NEW) else sign or "-"
+
+
 def _machines(machines: pd.DataFrame) -> list[Block]:
     if (machines["in_effect"] == UNCHANGED).all():
         return []
     alike = machines.groupby(["in_effect", "by_slot_ads", "by_jobs"])["machine"].agg(list)
     rows = [
-        (answer, ads or "-", jobs or "-", amount(len(names)), first_few(names, _MOST_NAMES))
+        (answer, _shown(ads), _shown(jobs), amount(len(names)), first_few(names, _MOST_NAMES))
         for (answer, ads, jobs), names in sorted(alike.items(), key=lambda row: _ORDER.index(row[0][0]))
     ]
     blocks: list[Block] = [
