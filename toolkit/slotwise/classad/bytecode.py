@@ -14,7 +14,7 @@ from slotwise.classad import vm
 from slotwise.classad.columns import Columns, tagged
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.lowering import OPS, lowered
-from slotwise.classad.peephole import Known, result_tag, shortcut
+from slotwise.classad.peephole import Known, known_result, shortcut
 from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, variables
 from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Special, as_bytes
@@ -197,9 +197,9 @@ class Assembler:
         known = [self._known[register] for register in registers]
         if (result := shortcut(op, known)) is not None:
             return registers[result] if isinstance(result, int) else self._constant(result)
-        tag = result_tag(op, known)
-        is_untagged = op in vm.UNTAGGED_OPS and {tag, *(each.tag for each in known)} <= {vm.INTEGER, vm.BOOLEAN}
-        return self._instruction(op + vm.UNTAGGED * is_untagged, tag, *registers)
+        outcome = known_result(op, known)
+        is_untagged = op in vm.UNTAGGED_OPS and {each.tag for each in (outcome, *known)} <= {vm.INTEGER, vm.BOOLEAN}
+        return self._instruction(op + vm.UNTAGGED * is_untagged, outcome, *registers)
 
     def _folded(self, tree: Expr) -> int | None:
         rows, columns = self._rows.distinct(variables(tree)), self._columns.distinct(variables(tree))
@@ -225,16 +225,16 @@ class Assembler:
         tag = int(cells[0, 0]) if len(cells) and (cells[:, 0] == cells[0, 0]).all() else None
         row_keys = self._row_keys.setdefault(self._rows.ours(read), len(self._row_keys))
         column_keys = self._column_keys.setdefault(self._columns.ours(read), len(self._column_keys))
-        return self._instruction(Op.LOAD, tag, offset, row_keys, column_keys, width)
+        return self._instruction(Op.LOAD, Known(tag), offset, row_keys, column_keys, width)
 
     def _constant(self, value: Tagged) -> int:
         self._registers.append(value)
         self._known.append(Known(value[0], value))
         return len(self._registers) - 1
 
-    def _instruction(self, op: int, tag: int | None, *operands: int) -> int:
-        result = self._constant((vm.UNDEFINED if tag is None else tag, 0))
-        self._known[result] = Known(tag)
+    def _instruction(self, op: int, known: Known, *operands: int) -> int:
+        result = self._constant((vm.UNDEFINED if known.tag is None else known.tag, 0))
+        self._known[result] = known
         self._operands[result] = () if op == Op.LOAD else operands
         self._instructions[result] = (op, result, *operands, 0, 0, 0)[:6]
         return result

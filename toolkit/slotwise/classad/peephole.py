@@ -14,6 +14,8 @@ class Known(NamedTuple):
 
     tag: int | None = None
     value: Tagged | None = None
+    is_truth: bool = False
+    """Whether it is true, false, UNDEFINED or ERROR."""
 
 
 def shortcut(op: Op, operands: list[Known]) -> int | Tagged | None:
@@ -36,10 +38,16 @@ def shortcut(op: Op, operands: list[Known]) -> int | Tagged | None:
     if first.tag == second.tag == BOOLEAN and op in (Op.AND, Op.OR, Op.IS):
         neutral = _FALSE if op == Op.OR else _TRUE
         return 0 if second.value == neutral else 1 if first.value == neutral else None
+    if op == Op.AND and ((first.is_truth and second.value == _TRUE) or (first.value == _TRUE and second.is_truth)):
+        return int(second.is_truth)
     return None
 
 
-def result_tag(op: Op, operands: list[Known]) -> int | None:
+def known_result(op: Op, operands: list[Known]) -> Known:
+    return Known(_result_tag(op, operands), is_truth=op in (*_COMPARISONS, Op.AND, Op.OR, Op.NOT))
+
+
+def _result_tag(op: Op, operands: list[Known]) -> int | None:
     tags = [operand.tag for operand in operands]
     are_numbers = all(tag is not None and tag <= REAL for tag in tags)
     if op in (Op.IS, Op.HAS_TAG) or (are_numbers and op in (*_COMPARISONS, Op.AND, Op.OR, Op.NOT)):

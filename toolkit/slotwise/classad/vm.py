@@ -36,11 +36,6 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, _compile(function, forceinline=True))
 
 
-def allocating(function: _Function) -> _Function:
-    """As `compiled`, for a function that makes arrays."""
-    return cast(_Function, as_part(function, _nrt=True))
-
-
 class Op(IntEnum):
     LOAD = 0
     SELECT = auto()

@@ -137,7 +137,7 @@ def put_in_order(state: State) -> int:
                 keys[count] = 2 * (ENDLESS - 1)
             sharing.group_order[count] = index
             count += 1
-    sort_by(sharing.group_order, keys, count)
+    sort_by(sharing.group_order, keys, count, state.sorting_room)
     return count
 
 

@@ -32,14 +32,15 @@ def first_action_s(
     For a job that is retiring, it is when its retirement is over.
     Strides double, and the last is then halved down to the second. A rule that holds only within one stride is missed.
     """
+    program = program_for(state, rule, job, slot_index)
+    last_s = max(from_s, until_s)
+    if program.stays_true and not is_retiring and not _acts(state, rule, job, slot_index, sizes, last_s, False):
+        return math.inf
     if _acts(state, rule, job, slot_index, sizes, from_s, is_retiring):
         return from_s
-    program = program_for(state, rule, job, slot_index)
     if not program.reads_clock:
         retirement_s = number(state, program, _RETIREMENT_S, 0.0) if is_retiring else math.inf
         return retirement_s if retirement_s <= until_s else math.inf
-    if program.stays_true and not is_retiring and not _acts(state, rule, job, slot_index, sizes, until_s, False):
-        return math.inf
     quiet_s, stride_s = from_s, _FIRST_STRIDE_S
     while not _acts(state, rule, job, slot_index, sizes, min(quiet_s + stride_s, until_s), is_retiring):
         if quiet_s + stride_s >= until_s:

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from slotwise.classad.vm import Array, allocating, compiled, inlined
+from slotwise.classad.vm import Array, compiled, inlined
 from slotwise.engine.state import State
 
 _FEW = 128
 
 
-@allocating
-def sort_by(items: Array, keys: Array, count: int) -> None:
-    """Stable, so that the seeded order settles ties. The keys stay where they are."""
+@compiled
+def sort_by(items: Array, keys: Array, count: int, room: Array) -> None:
+    """Stable, so that the seeded order settles ties. The keys stay where they are. `room` is three spare rows."""
+    order = room[0]
     if count > _FEW:
-        order = _radix_order(keys[:count])
+        order = room[_order_by_bytes(keys[:count], room)]
     else:
-        order = np.empty(count, np.uint32)
         for index in range(count):
             order[_count_below(keys[:index], keys[index] + 1) + _count_below(keys[index:count], keys[index])] = index
     for index in range(count):
@@ -23,13 +23,12 @@ def sort_by(items: Array, keys: Array, count: int) -> None:
         items[index] = order[index]
 
 
-@allocating
-def _radix_order(keys: Array) -> Array:
-    """A byte at a time, lowest first, passing over those in which all keys agree."""
-    order, spare, differing = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32), 0
-    starts = np.empty(256, np.uint32)
+@compiled
+def _order_by_bytes(keys: Array, room: Array) -> int:
+    """Lowest first, passing over those in which all keys agree. Returns the row of `room` that has the order."""
+    row, starts, differing = 0, room[2], 0
     for index in range(len(keys)):
-        order[index], differing = index, differing | (keys[index] ^ keys[0])
+        room[row, index], differing = index, differing | (keys[index] ^ keys[0])
     for shift in range(0, 64, 8):
         if (differing >> shift) & 255:
             sign_bit, total = 128 if shift == 56 else 0, 0
@@ -39,12 +38,12 @@ def _radix_order(keys: Array) -> Array:
                 starts[((key >> shift) ^ sign_bit) & 255] += 1
             for byte in range(256):
                 starts[byte], total = total, total + starts[byte]
-            for item in order:
+            for item in room[row][: len(keys)]:
                 own = ((keys[item] >> shift) ^ sign_bit) & 255
-                spare[starts[own]] = item
+                room[1 - row, starts[own]] = item
                 starts[own] += 1
-            order, spare = spare, order
-    return order
+            row = 1 - row
+    return row
 
 
 @inlined

@@ -133,7 +133,7 @@ def _list_candidates(state: State) -> int:
             count += 1
     for index in range(count):
         keys[index] = descending(number(state, _appraise(state, order[index]), _RANK, 0.0))
-    sort_by(order, keys, count)
+    sort_by(order, keys, count, state.sorting_room)
     return count
 
 

@@ -90,6 +90,7 @@ def _initial_state(
     tally["unlabelled"] = slots["free"][:, [CPUS, MEMORY]].sum(axis=0)
     tally["pool_cpus"] = tally["unlabelled"][:, CPUS]
     most_matches = len(claims) if settings["has_consumption_policies"][0] else len(slots)
+    longest_list = max(len(slots), len(users), len(problem.sharing.groups), most_matches)
     return State(
         image=problem.image._replace(registers=problem.image.registers.copy()),
         programs=problem.programs,
@@ -123,9 +124,8 @@ def _initial_state(
         attempts=np.zeros(len(jobs) * 9 // 8 + 2 * len(claims), layout.ATTEMPT),
         free_seconds=np.zeros((layout.TIME_BINS, 2, layout.FREE_LINES)),
         machine_seconds=np.zeros((len(machines) if settings["books_by_machine"][0] else 0, 2, layout.FREE_LINES)),
-        scratch=np.zeros(
-            (SCRATCH_ROWS, max(len(slots), len(users), len(problem.sharing.groups), most_matches)), np.int64
-        ),
+        scratch=np.zeros((SCRATCH_ROWS, longest_list), np.int64),
+        sorting_room=np.zeros((3, max(longest_list, 256)), np.uint32),
         front=np.zeros((len(lanes) + 1, layout.FRONT_COLUMNS), np.int64),
     )
 

@@ -42,7 +42,7 @@ def _gather_submitters(state: State) -> None:
             submitters[first_running] = user_index
     for index in range(waiting):
         keys[index] = descending(-state.users[submitters[index]].effective_priority)
-    sort_by(submitters, keys, waiting)
+    sort_by(submitters, keys, waiting, state.sorting_room)
     for listed in (submitters[:waiting], submitters[first_running : len(state.users)]):
         for user_index in listed:
             group = groups[state.users[user_index].group]

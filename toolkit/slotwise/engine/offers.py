@@ -98,7 +98,7 @@ def gather_offers(state: State) -> float:
             keys[count] = (_high_half(slot.rank_before) << 32) + _high_half(slot.rank_after)
             offers[count] = slot_index
             count += 1
-    sort_by(offers, keys, count)
+    sort_by(offers, keys, count, state.sorting_room)
     index.build(state, count)
     tally.least_weight = least_weight
     _note_lightest_claim(state)
@@ -186,7 +186,7 @@ def list_matches(state: State, job: Array) -> None:
     for rank in range(2, -1, -1):
         for place in range(count):
             keys[place] = descending(_ranks_of(state.candidates[order[place]])[rank])
-        sort_by(order, keys, count)
+        sort_by(order, keys, count, state.sorting_room)
     state.tally[0].candidates[0], state.tally[0].candidates[1] = 0, count
 
 

@@ -415,5 +415,6 @@ class State(NamedTuple):
     machine_seconds: Array
     """By machine, resource and line. Empty unless the settings ask for it."""
     scratch: Array
+    sorting_room: Array
     front: Array
     """See `ledger`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -54,17 +55,25 @@ class Backtest(Result):
     run: Run
 
 
-def backtest_of(today: Simulation, seed: int, seeds: int, known: Mapping[int, Figures] | None = None) -> Backtest:
-    """`known` has the `replayed_figures` of any seeds that the caller has run already."""
-    history, numbers, known = today.intake.jobs, seeds_from(seed, seeds), known or {}
-    first = run(today, "recorded", None, numbers[0])
+class KnownReplays(NamedTuple):
+    """What a study has run of today's policy already."""
+
+    first: Run
+    figures: Mapping[int, Figures]
+    """`replayed_figures`, by seed."""
+
+
+def backtest_of(today: Simulation, seed: int, seeds: int, known: KnownReplays | None = None) -> Backtest:
+    history, numbers = today.intake.jobs, seeds_from(seed, seeds)
+    first, figures = known or KnownReplays(run(today, "recorded", None, numbers[0]), {})
     groups, cycle_s = Groups(history), float(today.settings["cycle_s"][0])
     recorded = _recorded(history, groups)
 
     def replayed_with(number: int) -> Figures:
-        if known.get(number):
-            return known[number]
-        return _replayed(first if number == numbers[0] else run(today, "recorded", None, number), history, groups)
+        if number in figures:
+            return figures[number]
+        replay = first if number == numbers[0] else run(today, "recorded", None, number)
+        return replayed_figures(replay, history, groups)
 
     replayed = pd.DataFrame(side_by_side(replayed_with, numbers))
     carried_kills = int(column_of(history, "recorded_earlier_kills").sum())
@@ -121,12 +130,8 @@ def _recorded(history: pd.DataFrame, groups: Groups) -> Figures:
     } | groups.figures(waits_s, started)
 
 
-def replayed_figures(replay: Run, history: pd.DataFrame) -> Figures:
+def replayed_figures(replay: Run, history: pd.DataFrame, groups: Groups) -> Figures:
     """Over the jobs for which the history has the figure."""
-    return _replayed(replay, history, Groups(history))
-
-
-def _replayed(replay: Run, history: pd.DataFrame, groups: Groups) -> Figures:
     jobs, runs = replay.jobs, _last_runs(replay, history)
     has_slot, has_start = (column_of(history, f"recorded_{name}").notna() for name in ("slot_mib", "start_s"))
     return {

@@ -1,12 +1,12 @@
 """What a verdict stands on: whether today's policy reproduces the history, and what the change leaves open."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from slotwise.figures import listed
-from slotwise.metrics.agreement import SEEDS, Backtest, Figures, backtest_of, disagreement
+from slotwise.metrics.agreement import SEEDS, Backtest, KnownReplays, backtest_of, disagreement
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.mismatch import CANNOT_START
 from slotwise.metrics.unsettled import Unsettled, not_the_whole_change, preempting_knobs, unsettled
@@ -77,7 +77,7 @@ def _same_evidence(doubt: str, cause: str) -> bool:
     return doubt.partition(": ")[2] == cause.partition(": ")[2] != ""
 
 
-def backtest_if_recorded(today: Simulation, seed: int, known: Mapping[int, Figures] | None = None) -> Backtest | None:
+def backtest_if_recorded(today: Simulation, seed: int, known: KnownReplays | None = None) -> Backtest | None:
     """Always on the same seeds, so that every study finds what `backtest` does."""
     return backtest_of(today, seed, SEEDS, known) if is_recorded(today.intake.jobs).any() else None
 

@@ -85,9 +85,7 @@ class _Attributes:
             has_value = np.full(len(rows), name not in others)
             if name in self.values and name in others:
                 has_value = self._cells(name).notna().to_numpy()[rows]
-            own: list[tuple[str, Expr] | None] = [
-                of_value if is_variable else None for is_variable in has_value.tolist()
-            ]
+            own: list[tuple[str, Expr] | None] = [of_value if each else None for each in has_value.tolist()]
             if name in self.expressions:
                 texts = self.table[self.expressions[name]].array.take(rows).tolist()
                 of_text = {text: (name, parse(text)) for text in set(texts) if isinstance(text, str)}

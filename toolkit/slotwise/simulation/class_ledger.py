@@ -1,6 +1,7 @@
 """The ledger of each class of machine."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def booking_by_class(simulation: Simulation) -> Simulation:
 def class_amounts(replay: Run) -> pd.Series:
     """Core-hours and GiB-hours by class, resource and line. They add up to the pool's ledger."""
     codes, labels = pd.factorize(replay.pool.class_labels)
-    index = pd.MultiIndex.from_product([labels, ledger.UNITS, ledger.LINES])
+    index = _index_of(tuple(labels))
     if len(labels) == 1:
         return pd.Series([replay.amount(resource, line) for _, resource, line in index], index)
     state, slots = replay._state, replay.pool.slots
@@ -49,13 +50,17 @@ def class_amounts(replay: Run) -> pd.Series:
     return pd.Series(np.stack(amounts, axis=1).ravel(), index)
 
 
+@lru_cache(maxsize=4)
+def _index_of(labels: tuple[str, ...]) -> pd.MultiIndex:
+    return pd.MultiIndex.from_product([labels, ledger.UNITS, ledger.LINES])
+
+
 def _in_slots(replay: Run, class_of_slot: Array, count: int) -> ledger.Entries:
     state, intake = replay._state, replay._intake
     uses = Uses(column(intake.jobs["cpus"], np.int64), state.columns.peak_mib, column(intake.used_default, np.bool_))
-    rows = pd.Series(np.arange(len(state.attempts))).groupby(class_of_slot[state.attempts["slot"]]).indices
-    edges_s = np.array(replay.window, np.float64)
+    classes, edges_s = class_of_slot[state.attempts["slot"]], np.array(replay.window, np.float64)
     parts = [
-        ledger.slot_seconds(state._replace(attempts=state.attempts[rows.get(code, [])]), uses, edges_s)
+        ledger.slot_seconds(state._replace(attempts=state.attempts.compress(classes == code)), uses, edges_s)
         for code in range(count)
     ]
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}

@@ -103,11 +103,12 @@ def _with_skips(problem: Problem, expected_draws: float) -> Problem:
 
 def _admitted(state: State) -> State:
     """Without the draws that were passed over, or never reached."""
-    kept: Array = slice(state.tally["submitted"][0])
+    drawn = {name: getattr(state, name)[: state.tally["submitted"][0]] for name in ("jobs", "rows", "admissions_s")}
     if state.tally["skipped"][0]:
-        kept = np.flatnonzero(~np.isnan(state.admissions_s[kept]))
-        state.attempts["job"] = kept.searchsorted(state.attempts["job"])
-    return state._replace(jobs=state.jobs[kept], rows=state.rows[kept], admissions_s=state.admissions_s[kept])
+        is_kept = ~np.isnan(drawn["admissions_s"])
+        state.attempts["job"] = (np.cumsum(is_kept) - 1)[state.attempts["job"]]
+        drawn = {name: each.compress(is_kept) for name, each in drawn.items()}
+    return state._replace(**drawn)
 
 
 DEMANDS = {"recorded": run_recorded, "saturated": run_saturated}

@@ -1,6 +1,6 @@
 """Two policies, or two scenarios, on the same jobs: what differs, and whether it is more than noise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ from slotwise.errors import InputError
 from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.affected_jobs import alone, stopped_at, touched
-from slotwise.metrics.agreement import Backtest, Figures, replayed_figures
+from slotwise.metrics.agreement import Backtest, Figures, KnownReplays, replayed_figures
 from slotwise.metrics.by_group import by_group, group_figures, group_labels
-from slotwise.metrics.group_agreement import OTHER_SHARES
+from slotwise.metrics.group_agreement import OTHER_SHARES, Groups
 from slotwise.metrics.measures import FIGURES, KILLS, WAIT, WORK, figures_of, size_classes
 from slotwise.metrics.never_started import ShutOut, figures_without, newly_shut_out, unflattered
-from slotwise.metrics.noise import LESS, MORE, UNCLEAR, differences, seeds_from, side_by_side
+from slotwise.metrics.noise import LESS, MORE, UNCLEAR, core_count, differences, seeds_from
 from slotwise.metrics.ram_risk import RISK_SEEDS, Risk, overruns, risk_of
 from slotwise.metrics.standing import Footing, backtest_if_recorded, footing
 from slotwise.metrics.unsettled import unsettled
@@ -32,9 +32,10 @@ from slotwise.progress import working
 from slotwise.results import Inputs, Result, Scenario
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.simulation.class_ledger import booking_by_class, class_amounts
-from slotwise.simulation.demand import DEMANDS, saturated_window
+from slotwise.simulation.demand import saturated_window
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
+from slotwise.stopping import threads
 
 _LEAST_SHARE = 0.05
 
@@ -183,26 +184,30 @@ def compare_scenarios(
         )
         for each in scenarios
     ]
-    firsts = side_by_side(lambda side: run(side, "recorded", None, numbers[0]), sides)
-    before_alone, after_alone = side_by_side(alone, sides)
     are_same_jobs = sides[0].intake.jobs["job"].equals(sides[1].intake.jobs["job"])
     unmeasured = sides[1].intake.jobs["peak_memory_mib"].isna()
-    slots_mib = before_alone["slot_memory_mib"] if are_same_jobs and unmeasured.any() else None
-    sizes = [size_classes(each.jobs) for each in (firsts[0], firsts[0 if are_same_jobs else 1])]
-    labels = group_labels([side.intake.jobs for side in sides])
-    before, after = (
-        _samples(side, sides[0], numbers, own_sizes, own_labels, slots_mib)
-        for side, own_sizes, own_labels in zip(sides, sizes, labels, strict=True)
-    )
+    with threads(core_count()) as start:
+        started = [start(run, booking_by_class(side), "recorded", None, numbers[0]) for side in sides]
+        by_itself = start(alone, sides[1])
+        slots_mib = alone(sides[0])["slot_memory_mib"] if are_same_jobs and unmeasured.any() else None
+        firsts = [each.result() for each in started]
+        other_reading = start(_other_reading, sides[1], firsts[1])
+        sizes = [size_classes(each.jobs) for each in (firsts[0], firsts[0 if are_same_jobs else 1])]
+        labels = group_labels([side.intake.jobs for side in sides])
+        samplers = [_sampler(*each, sides[0], slots_mib) for each in zip(sides, firsts, sizes, labels, strict=True)]
+        of_today, of_proposal = ([start(sampler, number) for number in numbers] for sampler in samplers)
+        before = [each.result() for each in of_today]
+        if whole_history:
+            ground = replace(whole_history, unsettled=unsettled(*sides))
+        else:
+            known = KnownReplays(firsts[0], dict(zip(numbers, (each.for_backtest for each in before), strict=True)))
+            ground = footing(sides[0], sides[1], backtest_if_recorded(sides[0], seed, known))
+        after, after_alone = [each.result() for each in of_proposal], by_itself.result()
+        on_typed_defaults = other_reading.result()
 
     def compared(part: str, least_share: float = _LEAST_SHARE) -> pd.DataFrame:
         return differences(_by_seed(before, part), _by_seed(after, part), least_share)
 
-    if whole_history:
-        ground = replace(whole_history, unsettled=unsettled(*sides))
-    else:
-        known = {number: sample.for_backtest for number, sample in zip(numbers, before, strict=True)}
-        ground = footing(sides[0], sides[1], backtest_if_recorded(sides[0], seed, known))
     old_risk, new_risk = (
         risk_of(side.inputs, [table for each in samples for table in each.overruns], first, its_ground)
         for side, samples, first, its_ground in zip(
@@ -226,7 +231,7 @@ def compare_scenarios(
     evidence = Evidence(table, old_risk, new_risk, shut_out.clause, *unknown, ground.unsettled, touches_no_job, groups)
     judgement, verdict = judged(evidence)
     cautions = [*ground.cautions, *shut_out.cautions]
-    notes = [*cautions, *_other_reading(sides[1], firsts[1])]
+    notes = [*cautions, *on_typed_defaults]
     inputs = _inputs(*scenarios, seed=seed, seeds=seeds)
     return Comparison(
         inputs.called_with(presume_default=presume_default, assumptions=assumptions),
@@ -307,24 +312,20 @@ def _inputs(before: Scenario, after: Scenario, **options: int) -> Inputs:
     )
 
 
-def _samples(
-    side: Simulation,
-    today: Simulation,
-    numbers: range,
-    sizes: pd.Series,
-    groups: pd.Series,
-    slots_mib: pd.Series | None,
-) -> list[_Sample]:
+def _sampler(
+    side: Simulation, first: Run, sizes: pd.Series, groups: pd.Series, today: Simulation, slots_mib: pd.Series | None
+) -> Callable[[int], _Sample]:
+    """`first` is the first seed's replay under recorded demand."""
     # Both sides are measured for the same span after their first submit.
     shift_s = side.problem.jobs.submit_s.min() - today.problem.jobs.submit_s.min()
     start_s, end_s = saturated_window(today.problem)
-    windows = {"recorded": None, "saturated": (start_s + shift_s, end_s + shift_s)}
-    is_backtested = side is today and is_recorded(side.intake.jobs).any()
-    booked = booking_by_class(side)
+    booked, window = booking_by_class(side), (start_s + shift_s, end_s + shift_s)
+    backtested = Groups(side.intake.jobs) if side is today and is_recorded(side.intake.jobs).any() else None
 
     def sample(number: int) -> _Sample:
-        runs = {demand: run(booked, demand, windows[demand], number) for demand in DEMANDS}
-        jobs = runs["recorded"].jobs
+        recorded = first if number == first.seed else run(booked, "recorded", None, number)
+        runs = {"recorded": recorded, "saturated": run(booked, "saturated", window, number)}
+        jobs = recorded.jobs
         by_user = jobs.groupby("user")
         ledgers = {
             demand: each.ledger.groupby(["resource", "line"], sort=False)["amount"].sum()
@@ -337,12 +338,12 @@ def _samples(
             jobs["wait_s"].groupby(sizes).mean(),
             by_user["wait_s"].mean(),
             by_user["abandoned"].sum(),
-            group_figures(runs["recorded"], runs["saturated"], groups),
-            [overruns(each, slots_mib) for each in runs.values() if number in numbers[:RISK_SEEDS]],
-            replayed_figures(runs["recorded"], side.intake.jobs) if is_backtested else {},
+            group_figures(recorded, runs["saturated"], groups),
+            [overruns(each, slots_mib) for each in runs.values() if number < first.seed + RISK_SEEDS],
+            replayed_figures(recorded, side.intake.jobs, backtested) if backtested else {},
         )
 
-    return side_by_side(sample, numbers)
+    return sample
 
 
 def _with_counts(table: pd.DataFrame, groups: pd.Series, name: str) -> pd.DataFrame:
