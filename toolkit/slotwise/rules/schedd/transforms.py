@@ -42,6 +42,7 @@ JobAd: TypeAlias = MutableMapping[str, Expr]
 MACRO_PREFIX = "$"
 ALIAS_PREFIX = "symbol__"
 """Macros are text, so a symbol goes into one under such a name, which the ad then defines."""
+SYMBOLS_TEXT = "a symbol's text"
 _OPEN_PREFIX = MACRO_PREFIX + "?"
 """Marks an attribute whose value rests on what cannot be known, and holds the name of that."""
 
@@ -239,8 +240,9 @@ class _Editor:
             raise InputError(f"{excerpt(text)} is not a whole command", "Mend it")
         verb, name, steered_by = command[1].lower(), command[2], self.steered_by
         argument = self.script.expanded(command[3] or "")
-        if any(ALIAS_PREFIX in quoted for quoted in argument.split('"')[1::2]):
-            self.cannot_know("a symbol's text")
+        is_glued = any(word.lower() not in self.job for word in re.findall(rf"\w*{ALIAS_PREFIX}\w*", argument))
+        if is_glued or any(ALIAS_PREFIX in quoted for quoted in argument.split('"')[1::2]):
+            self.cannot_know(SYMBOLS_TEXT)
         if verb in ("copy", "rename", "default") and (mark := self.job.get(_OPEN_PREFIX + name.lower())):
             self.cannot_know(_as_macro(mark))
         if self.steered_by != steered_by and verb != "evalmacro":  # The doubt is about this command alone.
