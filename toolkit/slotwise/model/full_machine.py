@@ -9,7 +9,7 @@ import pandas as pd
 
 from slotwise.classad.elementwise import values_of
 from slotwise.classad.simplify import reduced
-from slotwise.classad.tree import FALSE, TRUE, Expr, Literal, Variable, all_of, holds, if_then_else
+from slotwise.classad.tree import FALSE, TRUE, Expr, Literal, Variable, all_of, apply, holds, if_then_else
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.model.empty_pool import SIZE_COLUMNS, EmptyPool, Trial
@@ -17,6 +17,7 @@ from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
 from slotwise.rules.schedd.queueing import queued_ad, reads
+from slotwise.rules.schedd.transforms import SYMBOLS_TEXT
 from slotwise.rules.submit.file import read_submit_file
 from slotwise.rules.submit.submission import BUILT_IN, Submission
 from slotwise.rules.vm_formulas import with_words_as_meant
@@ -91,7 +92,8 @@ class FullMachine:
         job = queued_ad(self.config, asked)
         if are_queued:
             job = replace(job, ad=job.ad | asked, admitted=TRUE, refusals=[])
-        if not job.refusals or job.admitted == FALSE:
+        needs_numbers = (job.refusals and job.admitted != FALSE) or any(SYMBOLS_TEXT in note for note in job.notes)
+        if are_queued or not needs_numbers:
             return self.filled_with(job, columns)
         # A transform that works on the request as text can only be tried on one number after another.
         each = [self.filled_with(self.asking(*shape)) for shape in np.column_stack([cpus, requests_mib]).tolist()]
@@ -125,7 +127,10 @@ class FullMachine:
 def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
     pairing, length = trial.pairing, len(next(iter(columns.values())))
     fixed = {name: value for name, value in trial.known.items() if name not in RESOURCES}
+    requests = [pairing.bound(pairing.queued[f"request{each.name.lower()}"]) for each in RESOURCES]
     starts = holds(all_of(pairing.job.admitted, pairing.starts))
+    if pairing.config.release.memory_clause_reads_image_size:  # It tests no cores at a match. A replay does.
+        starts = holds(all_of(starts, apply(">=", var.CPUS, apply("?:", requests[_CPUS], Literal(1)))))
     trees = [reduced(if_then_else(starts, pairing.taken[each], Literal(0)), fixed) for each in RESOURCES]
 
     def at(trees: list[Expr], rows: Array, free: Array) -> Array:
@@ -147,7 +152,6 @@ def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
         free[:, rows] -= alike * taken
         sizes_mib[:, rows] = np.fmax(sizes_mib[0, rows], taken[_MEMORY]), np.fmin(sizes_mib[1, rows], taken[_MEMORY])
 
-    requests = [pairing.bound(pairing.queued[f"request{each.name.lower()}"]) for each in RESOURCES]
     asked = at([reduced(each, fixed) for each in requests], everything, whole)
     if pairing.form.startd.partitionable:
         idle = free

@@ -102,7 +102,7 @@ def _map_of(
     requests_mib = np.concatenate([np.tile(sizes_mib, len(cores)), site["request_mib"]])
     filling = machine.filled(cpus, requests_mib)
     if dots and len(site["cpus"]) and read_transforms(policy.config)[0]:
-        _fill_as_queued(filling, cells, machine, policy, dots, site)
+        _fill_as_queued(filling, cells, machine, dots, site)
 
     def column(of_cells: Any, of_dots: Any) -> Array:
         return np.concatenate([np.broadcast_to(of_cells, cells), np.broadcast_to(of_dots, len(cpus) - cells)])
@@ -137,10 +137,11 @@ def _site(policy: Policy, dots: JobShapes | None) -> dict[str, Array]:
 
 
 def _fill_as_queued(
-    filling: Filling, cells: int, machine: FullMachine, policy: Policy, dots: JobShapes, site: dict[str, Array]
+    filling: Filling, cells: int, machine: FullMachine, dots: JobShapes, site: dict[str, Array]
 ) -> None:
     """A recorded request has been through today's transforms, which must not act on it twice."""
-    intake = queued(policy, dots.examples.iloc[site["row"]].reset_index(drop=True), dots.baseline, Assumptions())
+    examples = dots.examples.iloc[site["row"]].reset_index(drop=True)
+    intake = queued(machine.config, examples, dots.baseline.config if dots.baseline else None, Assumptions())
     requests_mib = intake.jobs["request_memory_mib"].to_numpy(np.float64, na_value=np.nan)
     rows = np.flatnonzero(~np.isnan(requests_mib) & intake.rejections.isna())
     if len(rows):
@@ -208,6 +209,8 @@ def _notes(machine: FullMachine, dots: int, left_out: int) -> list[str]:
     notes = ["Each cell fills the machine with one kind of job; a mix can pack better. Grey never starts there."]
     if machine.has_static_slots:
         notes.append("What a static slot has beyond the request counts as stranded.")
+    if not machine.config.release.has_request_memory:
+        notes.append("This release has no request_memory, so a job starts whatever it needs.")
     if dots:
         notes.append("The marks are the site's jobs, sized by core-hours.")
     if left_out:
@@ -233,8 +236,15 @@ def fit_maps(policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, 
         title += f", on the {len(shown)} largest of {len(classes):,} classes ({share} of the cores)"
     caption = " ".join(dict.fromkeys(note for each in maps for note in each.notes))
     alone = standalone(fit_map_chart(), Panel(rows, title, caption))
-    header = alt.Header(title=None, labelExpr="split(datum.value, '\\n')", labelOrient="top", labelAnchor="start")
-    header.update(labelFontSize=12, labelColor=INK, labelPadding=4, labelLimit=0, labelBaseline="bottom")
+    header = alt.Header(
+        title=None,
+        labelExpr="split(datum.value, '\\n')",
+        labelOrient="top",
+        labelAnchor="start",
+        labelFontSize=12,
+        labelColor=INK,
+        labelPadding=4,
+    )
     layers = _layers().properties(width=640, height=alt.Step(20))
     chart = layers.facet(row=alt.Row("heading:N", sort=BY_PLACE, header=header), data=ROWS, spacing=24)
     for part in ("config", "title", "background", "datasets"):

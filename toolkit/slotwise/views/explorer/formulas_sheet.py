@@ -15,6 +15,7 @@ from slotwise.figures import counted, listed, rough_percent
 from slotwise.model.full_machine import RESOURCES, Filling, FullMachine
 from slotwise.model.job_shapes import default_mib
 from slotwise.policy.policy import Policy
+from slotwise.rules.attributes import CPUS
 from slotwise.rules.vm_formulas import VM_KNOBS, installers_words
 from slotwise.studies.formula import Formula
 from slotwise.symbolic.proofs import PROVED, REFUTED, UNKNOWN, Proof
@@ -22,8 +23,14 @@ from slotwise.symbolic.symbols import FURTHER, SPELLINGS, SymbolicMachine
 from slotwise.symbolic.worked import Worked, WorkedMachine
 from slotwise.views import wording
 
-MEMORY, SLOT, JOBS, STRANDED, VMS = ROWS = ("Memory", "Slot", "Jobs per machine", "Stranded cores", "VM budget")
-WORST = "worst"
+MEMORY, SLOT, JOBS, STRANDED, VMS = ROWS = (
+    "Memory in slots",
+    "Slot",
+    "Jobs per machine",
+    "Stranded cores",
+    "VM budget",
+)
+WORST, CHANGED = "worst", "changed"
 _TIME_LIMIT_S = 3.0
 _LEAST_FOR_HOST_MIB = 1024
 _COMMANDS = {"requestmemory": "request_memory = {}MB", "requestcpus": "request_cpus = {}"}
@@ -49,8 +56,12 @@ class Job(NamedTuple):
 
     @classmethod
     def of(cls, values: dict[str, Value]) -> "Job":
-        given = {name.lower(): (name, value) for name, value in values.items() if value is not UNDEFINED}
-        return cls(tuple((name, unparse(as_tree(value))) for name, value in given.values()))
+        return cls(tuple((name, unparse(as_tree(value))) for name, value in values.items() if value is not UNDEFINED))
+
+    @classmethod
+    def asking(cls, request: Request) -> "Job":
+        memory_mib = UNDEFINED if request.memory_mib is None else request.memory_mib
+        return cls.of({"RequestCpus": request.cpus, "RequestMemory": memory_mib})
 
     @property
     def user(self) -> str | None:
@@ -66,7 +77,7 @@ class Job(NamedTuple):
 
 class Claim(NamedTuple):
     verdict: str
-    """PROVED, REFUTED, UNKNOWN or WORST."""
+    """PROVED, REFUTED, UNKNOWN, WORST or CHANGED."""
     sentence: str
     job: Job | None = None
 
@@ -105,15 +116,13 @@ def cells_of(machine: Machine, request: Request, vm_memory_mib: int) -> dict[str
     worked = WorkedMachine(machine.stage, cpus, asked_mib or 1)
     cells = {MEMORY: _memory(full, worked), VMS: _vms(machine, worked, vm_memory_mib)}
     if not (jobs := int(filling.jobs)):
-        why = f"too little {_lacked(filling)}" if filling.lacks.any() else "the policy refuses it"
-        never = Cell("none", f"This job never starts here: {why.replace('little cores', 'few cores')}.")
-        return cells | {SLOT: never, JOBS: Cell("0", ""), STRANDED: Cell("-", "")}
+        never = Cell("none", _refusal_words(full, filling))
+        return cells | {SLOT: never, JOBS: Cell("0", ""), STRANDED: Cell("all", "")}
     slot_mib, (stranded, of_stranded) = int(filling.largest_slot_mib), worked.stranded_cores(jobs)
     of_slot, of_jobs = (None, None) if asked_mib is None else (worked.slot(slot_mib), worked.jobs(jobs))
-    counting = "" if of_jobs else " They were counted one by one, since no short formula gives this."
     return cells | {
         SLOT: Cell(f"{slot_mib:,} MiB", _slot_words(filling, asked_mib, request), (of_slot,)),
-        JOBS: Cell(f"{jobs:,}", _jobs_words(full, filling) + counting, (of_jobs,)),
+        JOBS: Cell(f"{jobs:,}", _jobs_words(full, filling, of_jobs), (of_jobs,)),
         STRANDED: Cell(f"{stranded:,}", _stranded_words(full, filling, stranded), (of_stranded,)),
     }
 
@@ -126,36 +135,48 @@ def _lacked(filling: Filling) -> str:
 
 def _memory(full: FullMachine, worked: WorkedMachine) -> Cell:
     slots = "" if len(full.pool.slots) == 1 else f" in {len(full.pool.slots):,} slots"
-    words = f"and {counted(full.cpus, 'core')}{slots}, from {full.ram_mib:,} MiB of RAM."
+    words = f"With {counted(full.cpus, 'core')}{slots}."
     return Cell(f"{full.memory_mib:,} MiB", words, (worked.memory(full.memory_mib),))
+
+
+def _refusal_words(full: FullMachine, filling: Filling) -> str:
+    if not filling.lacks.any():
+        return "This job never starts here: the policy refuses it."
+    if full.config.release.memory_clause_reads_image_size and filling.lacks[RESOURCES.index(CPUS)]:
+        return "No slot has enough cores. This release would start the job on too few; a replay does not."
+    return f"This job never starts here: no slot has enough {_lacked(filling)}."
 
 
 def _slot_words(filling: Filling, asked_mib: int | None, request: Request) -> str:
     if asked_mib is None:
         return "The default request depends on the machine."
     added_mib = int(filling.largest_slot_mib) - asked_mib
-    asked = "the request" if request.memory_mib is not None else f"the default request, {asked_mib:,} MiB"
+    asked = "the request" if request.memory_mib is not None else f"the default of {asked_mib:,}"
     if not added_mib:
         return f"Exactly {asked}."
     return f"{abs(added_mib):,} MiB {'more' if added_mib > 0 else 'less'} than {asked}."
 
 
-def _jobs_words(full: FullMachine, filling: Filling) -> str:
+def _jobs_words(full: FullMachine, filling: Filling, maths: Worked | None) -> str:
     lacked, smallest_mib = _lacked(filling), int(filling.smallest_slot_mib)
     if lacked:
-        words = f"Then the machine is out of {lacked}."
+        words = f"Then it is out of {lacked}."
     else:
         words = "One in each slot that takes it." if full.has_static_slots else "The policy lets no more start."
     if smallest_mib < filling.largest_slot_mib:
         words += f" The smallest slot has {smallest_mib:,} MiB."
+    if maths is None:
+        return f"{words} They were counted one by one, since no short formula gives this."
+    if "bmod" in maths.closed_form:
+        words += " What whole slots leave over can still go to a job, unrounded."
     return words
 
 
 def _stranded_words(full: FullMachine, filling: Filling, stranded: int) -> str:
-    words = [f"{rough_percent(stranded / full.cpus)} of the cores."] if stranded else []
+    words = [f"That is {rough_percent(stranded / full.cpus)}."] if stranded else []
     if (more := int(filling.idle_cpus) - stranded) > 0:
         words.append(f"{counted(more, 'more core' if stranded else 'core')} left over, too few for a job.")
-    return " ".join([*words, f"{filling.idle_mib:,} MiB left over."])
+    return " ".join([*words, f"{filling.idle_mib:,} MiB is left over."])
 
 
 def _vms(machine: Machine, worked: WorkedMachine, vm_memory_mib: int) -> Cell:
@@ -202,7 +223,7 @@ def claims_between(today: Machine, proposal: Machine) -> list[Claim]:
 
     def differs(proof: Proof) -> Claim:
         found = f"{_asking(proof)} gets {_mib(proof, 'the other')} today, and would get {_mib(proof, 'this')}"
-        return Claim(REFUTED, f"Slots change: {found}.", _job(proof))
+        return Claim(CHANGED, f"A{found[1:]}.", _job(proof))
 
     old, new = today.slot, proposal.slot
     return [
