@@ -16,7 +16,7 @@ _OUTPUT, _NOTE = ".jp-OutputArea-child", ".slotwise-saved"
 # JupyterLab puts bare text where it finds no widget. The note stands in for that text, and is hidden otherwise.
 # An untrusted notebook loses its styles and its widgets, and so shows the note too.
 _SAVED_NOTE = f"""<style>
-{_NOTE}, {_OUTPUT}:has({_NOTE}):has(+ {_OUTPUT} .jp-OutputArea-output > *) {{ display: none !important; }}
+{_NOTE}, {_OUTPUT}:has({_NOTE}):has(+ {_OUTPUT} .jp-OutputArea-output .jupyter-widgets) {{ display: none !important; }}
 .jp-NotebookPanel {_NOTE} {{ display: block !important; }}
 {_OUTPUT}:has({_NOTE}) + {_OUTPUT} .jp-OutputArea-output:not(:has(*)) {{ visibility: hidden; }}
 </style><p class="{_NOTE[1:]}">These controls need a running kernel.

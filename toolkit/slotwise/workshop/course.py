@@ -5,8 +5,10 @@ from pathlib import Path
 
 from slotwise.bundled import NOTEBOOKS
 from slotwise.saving import as_path, write_if_absent
+from slotwise.workshop.own_site import CHANGE_FILE, SITE_FILE
 
 _LESSONS = NOTEBOOKS / "workshop"
+_FOR_LEARNERS = ("cheat-sheet.md", SITE_FILE, CHANGE_FILE)
 _BLANK = 'answer = ""  # Your answer goes between the quotes.'
 _BLANK_FOR_LINES = '# Your lines go between the quotes.\nanswer = """\n\n"""'
 
@@ -25,7 +27,7 @@ def copy_out(folder: Path, with_solutions: bool) -> tuple[int, int]:
     lessons = sorted(_LESSONS.glob("*.ipynb"))
     files = {lesson.name: for_learner(lesson) for lesson in lessons}
     copies = {f"cases/{case.name}": case for case in (NOTEBOOKS / "cases").glob("*.ipynb")}
-    copies |= {"explorer.ipynb": NOTEBOOKS / "explorer.ipynb", "cheat-sheet.md": _LESSONS / "cheat-sheet.md"}
+    copies |= {"explorer.ipynb": NOTEBOOKS / "explorer.ipynb", **{name: _LESSONS / name for name in _FOR_LEARNERS}}
     if with_solutions:
         copies |= {f"solutions/{path.name}": path for path in (*lessons, _LESSONS / "teachers-guide.md")}
     files |= {name: path.read_bytes() for name, path in copies.items()}

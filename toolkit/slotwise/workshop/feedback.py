@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from slotwise.errors import InputError, InputWarning, excerpt
 from slotwise.policy.knobs import canonical
-from slotwise.workshop.exercises import EXERCISES, KNOB_OF_EXERCISE, slip_in
+from slotwise.workshop.exercises import EXERCISES
+from slotwise.workshop.slips import slip_in
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,14 +24,14 @@ def check_answer(exercise: str, answer: str | float) -> Feedback:
         raise InputError(f"there is no exercise {excerpt(exercise)}", f"Choose from {', '.join(EXERCISES)}")
     if not (text := str(answer).strip()):
         return Feedback("Write your answer in the cell above, and run both cells.")
-    knob = KNOB_OF_EXERCISE.get(exercise)
+    knob = EXERCISES[exercise].knob
     if knob and (line := re.fullmatch(r"(\w+)\s*=(?![=?!])\s*(.+)", text)):
         if canonical(line[1]) != knob:
-            return Feedback(f"This exercise is about {knob}.")
+            return Feedback(f"That line sets {line[1]}, and this exercise is about {knob}.")
         text = line[2]
     try:
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # The hint says the same.
-            hint = EXERCISES[exercise](text)
+            hint = EXERCISES[exercise].hint_for(text)
     except InputError as error:
         hint = f"{error.cause}. {error.next_step}."
-    return Feedback(hint and ((knob and slip_in(knob, text)) or hint))
+    return Feedback(hint and (slip_in(EXERCISES[exercise], text) or hint))

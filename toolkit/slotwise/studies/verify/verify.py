@@ -29,6 +29,7 @@ from slotwise.studies.verify.signs import OLD
 from slotwise.studies.verify.verdict import FEWEST_JOBS, NOT_IN_EFFECT, Evidence, figures_table, judged
 
 _UNDATED_SHARE = 0.2
+_PARTLY = {"a change that is only partly in effect": "The replay has the change everywhere, and the real pool did not."}
 _NONE_LATER = (
     "The later history has no job that was submitted after the earlier one ends, so all of it is used. "
     "Check that it is the later site, and that it was read after the change."
@@ -153,6 +154,8 @@ def verify(
     judgement, verdict = judged(evidence)
     if judgement == NOT_IN_EFFECT and not effect.shows_new:
         later = replace(later, backtest=replays.backtests[0])
+    elif judgement == NOT_IN_EFFECT and later.standing == CONTRADICTED and job_count >= FEWEST_JOBS:
+        later = replace(later, backtest=replace(replays.backtests[1], causes=_PARTLY | replays.backtests[1].causes))
     elif not job_count or (job_count < FEWEST_JOBS and from_s == effect.since_s):
         later, table = replace(later, backtest=None), table[:0]  # The replays are of jobs from before the change.
     standing, verdict, doubts = _stated(earlier, later, verdict)
