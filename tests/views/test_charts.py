@@ -32,8 +32,9 @@ def test_a_chart_of_a_replay_or_a_comparison_has_marks_a_title_and_tooltips(resu
         assert '"tooltip"' in chart.to_json()
 
 
-def test_the_staircase_states_the_worst_rounding(results):
-    assert "127 MiB" in drawn(sw.charts.staircase(results[0]))
+@pytest.mark.parametrize("up_to_mib", [None, 100_000])
+def test_the_staircase_states_the_worst_rounding(results, up_to_mib):
+    assert "127 MiB" in drawn(sw.charts.staircase(results[0], up_to_mib))
 
 
 def test_the_charts_of_other_studies():

@@ -68,7 +68,9 @@ def shown_range_mib(run: Run) -> int:
 
 def staircase(run: Run, class_name: str, top_mib: int) -> pd.Series:
     """The slot that a one-core job gets on an empty machine of the class, by its request. `attrs` have the default."""
-    requests_mib = np.unique(np.linspace(0, top_mib, _MAX_EVALUATIONS + 1).clip(1).astype(np.int64))
+    # A wide range is sampled at 1 MiB past round sizes, which is where rounding adds most.
+    stride_mib = 2 ** ((int(top_mib) - 1) // _MAX_EVALUATIONS).bit_length()
+    requests_mib = np.append(np.arange(1, top_mib, stride_mib), top_mib)
     has_class = class_name in run.pool.largest_classes
     sizes_mib = _slot_sizes(run, class_name, requests_mib) if has_class else pd.Series(np.nan, requests_mib)
     sizes_mib.attrs = {"default_mib": default_mib(run), "has_class": has_class}
@@ -88,7 +90,7 @@ def _slot_sizes(run: Run, class_name: str, requests_mib: Array) -> pd.Series:
     if not (job := queued_ad(config, {"requestmemory": REQUEST_MEMORY})).refusals:
         return pd.Series(sizes_mib(job, requests_mib), requests_mib)
     # A transform that works on the request as text can only be tried on one number after another.
-    few_mib = requests_mib[:: -(len(requests_mib) // _MAX_SINGLE_JOBS)][::-1]
+    few_mib = requests_mib[:: -max(len(requests_mib) // _MAX_SINGLE_JOBS, 1)][::-1]
     jobs = (queued_ad(config, {"requestmemory": Literal(int(each))}) for each in few_mib)
     return pd.Series([np.nan if job.refusals else sizes_mib(job, few_mib[:1])[0] for job in jobs], few_mib)
 
