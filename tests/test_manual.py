@@ -91,4 +91,6 @@ def test_search_works_from_disk_and_offline(built):
         expect(results).to_have_text("No sections match.")
         page.fill("#mkdocs-search-query", "$(detected_memory) INVENTORY")
         expect(results).to_contain_text("Inputs: Configs")
+        page.fill("#mkdocs-search-query", "<none>")
+        expect(results).to_contain_text("belong to <none>, which")
     assert not faults

@@ -7,7 +7,7 @@ const box = document.getElementById("mkdocs-search-query");
 const results = document.getElementById("mkdocs-search-results");
 
 const literal = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-const plain = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent.replace(/\s+/g, " ");
+const plain = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent;
 
 function element(tag, ...children) {
   const made = document.createElement(tag);
@@ -53,7 +53,8 @@ function startSearch(entries) {
   const sections = entries
     .filter((entry) => entry.location.includes("#"))
     .map(({ location, ...entry }) => {
-      const [page, title, text] = [pageTitles.get(location.split("#")[0]), entry.title, entry.text].map(plain);
+      const [page, title] = [pageTitles.get(location.split("#")[0]), entry.title].map(plain);
+      const text = entry.text.replace(/ ([,.:;)])(?= |$)/g, "$1");
       return { location, page, title, text, searched: `${title} ${text}`.toLowerCase() };
     });
   box.value ||= new URLSearchParams(window.location.search).get("q") ?? "";
