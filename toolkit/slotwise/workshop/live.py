@@ -56,5 +56,5 @@ def _blocks(part: Mapping[str, float] | pd.DataFrame | Result, at_first: dict[st
     tiles = []
     for label, figure in part.items():
         first = at_first.setdefault(label, figure)
-        tiles.append((label, amount(figure), "as at first" if figure == first else f"at first: {amount(first)}"))
+        tiles.append((label, amount(figure), "" if figure == first else f"at first: {amount(first)}"))
     return [Tiles(tiles)]
