@@ -81,7 +81,7 @@ def causes(
             f"{rough_percent(first['share'])} of the pool's capacity."
         )
         if others:
-            yield f"Next {'comes' if len(others) == 1 else 'come'} {listed(others)}."
+            yield f"{'A smaller cause is' if len(others) == 1 else 'Smaller causes are'} {listed(others)}."
     elif had_queue and reliefs.empty:
         busy = rough_percent(gains.saturated.summary[WORK] / gains.pool_core_hours)
         opening = "No lever here is a safe cure" if gains.suffered or len(withheld) else "There is nothing to gain"
