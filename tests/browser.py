@@ -31,6 +31,10 @@ def press(page, label):
     page.locator(".slotwise").get_by_role("button", name=label, exact=True).click()
 
 
+def show(page, view):
+    page.locator(".slotwise-views").get_by_role("button", name=view, exact=True).click()
+
+
 def enter(box, text):
     box.fill(text)
     box.press("Enter")
@@ -90,6 +94,6 @@ def explorer_page(host, folder, size=(1280, 1500), arguments=(), variables=(), b
             kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus"
             page.wait_for_function(f"{kernel} == 'idle'")
             page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-        page.wait_for_selector(".slotwise-memory .mark-text text")
+        page.wait_for_selector(".slotwise-headline .lead")
         yield page, strays
         browser.close()

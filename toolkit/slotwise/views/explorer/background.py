@@ -22,12 +22,12 @@ class Background:
     """`lock` is held by whoever changes the page."""
 
     def __init__(self, lock: "threading.RLock", on_error: Callable[[str], None]) -> None:
-        self._lock, self._on_error = lock, on_error
+        self.lock, self._on_error = lock, on_error
         self._flag = threading.Event()
         self._thread: threading.Thread | None = None
 
     def start(self, work: Work, delay_s: float = 0) -> None:
-        with self._lock:
+        with self.lock:
             self.stop()
             self._flag = threading.Event()
             self._thread = threading.Thread(target=self._run, args=(work, self._flag, delay_s), daemon=True)
@@ -42,7 +42,7 @@ class Background:
 
     def _run(self, work: Work, flag: threading.Event, delay_s: float) -> None:
         def show(change: Callable[[], None]) -> None:
-            with self._lock:
+            with self.lock:
                 if flag.is_set():
                     raise StoppedError
                 change()

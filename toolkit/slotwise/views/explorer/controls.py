@@ -18,11 +18,12 @@ from slotwise.policy.statements import POOL, Assignment, flattened
 from slotwise.policy.table import HOST_FACTS
 from slotwise.rules.submit.memory import DEFAULT_REQUEST, request_tree
 from slotwise.symbolic.expressions import typeset
+from slotwise.views.explorer.change import Mistake
 from slotwise.views.explorer.config_text import typed_value
 from slotwise.views.explorer.dials import Dial
 from slotwise.views.explorer.presets import Preset
 from slotwise.views.explorer.sliders import FactorSlider, WholeSlider
-from slotwise.views.explorer.state import Mistake, State, Where
+from slotwise.views.explorer.state import State, Where
 from slotwise.views.html import escaped, with_code
 
 Mover = Callable[[Callable[[State], State], Any], None]

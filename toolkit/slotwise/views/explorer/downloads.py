@@ -133,12 +133,8 @@ class Downloads(widgets.VBox):
         self._on_error(f"{action.label}: {message}")
 
     def _report(self, name: str, state: State) -> Download:
-        """Of the proposal and the pinned options. Today is no option beside others."""
-        candidates = [each for each in dict.fromkeys([*state.options, state.candidate]) if each != state.history.today]
-        keep_names, options = (
-            self.keep_names.value,
-            list(map(state.history.comparison, candidates or [state.candidate])),
-        )
+        keep_names = self.keep_names.value
+        options = list(map(state.history.comparison, state.compared or [state.candidate]))
         with self._one_at_a_time:
             content = report_bytes(options if len(options) > 1 else options[0], Path(name), keep_names)
         return Download(name, content, f"It has {len(options)} options." if len(options) > 1 else "")

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from slotwise.errors import InputError
+from slotwise.views.explorer.change import Change
 from slotwise.views.explorer.inputs import LOADED, POLICY, RELEASE, WHOLES, File, Inputs
-from slotwise.views.explorer.state import Change, State
+from slotwise.views.explorer.state import State
 
 
 def inputs_draft(state: State) -> str:

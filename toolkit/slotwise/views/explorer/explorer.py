@@ -19,6 +19,7 @@ from slotwise.studies.compare import Comparison
 from slotwise.studies.saved import Study
 from slotwise.views.explorer import links
 from slotwise.views.explorer.background import Background, described
+from slotwise.views.explorer.change import Change, Option
 from slotwise.views.explorer.controls import WIDE, styled
 from slotwise.views.explorer.downloads import Downloads
 from slotwise.views.explorer.gestures import Gestures, send_again
@@ -28,7 +29,7 @@ from slotwise.views.explorer.knobs import Knobs
 from slotwise.views.explorer.loader import Loader
 from slotwise.views.explorer.outcome import Outcome, first_outcome, later_outcomes
 from slotwise.views.explorer.results import Results
-from slotwise.views.explorer.state import Change, Option, State
+from slotwise.views.explorer.state import State
 from slotwise.views.explorer.tab import BrowserTab
 from slotwise.views.html import with_code
 from slotwise.views.notebook import LiveBox
@@ -248,13 +249,11 @@ class Explorer(LiveBox):
     def _remember(self, before: State, source: Any) -> None:
         """One drag is one step back."""
         state, is_same_drag = self._state, source is not None and source is self._sliding
-        if state.history is not before.history and state.change == before.change and not state.change.is_empty:
-            self._undo = [replace(each, is_untried=True) for each in self._undo]
-        elif state.history is not before.history and state.change is not before.change:
-            self._has_replaced = not (before.change.is_empty or state.change.is_empty)
-            # A change is tried afresh on other inputs. It stays at hand through several loads in a row.
-            earlier = [each for each in self._undo[-1:] if each.is_untried and not each.is_empty]
-            self._undo = earlier if before.change.is_empty else [replace(before.change, is_untried=True)]
+        if state.history is not before.history:
+            is_left = state.change != before.change and not before.change.is_empty
+            self._has_replaced = is_left and not state.change.is_empty and not state.change.notice
+            earlier = [*self._undo, before.change] if is_left else self._undo
+            self._undo = [replace(each, is_untried=True) for each in earlier]  # Each is tried afresh on these inputs.
         elif source is self.buttons["Undo"]:
             self._undo = self._undo[:-1]
         elif state.change != before.change and not is_same_drag:

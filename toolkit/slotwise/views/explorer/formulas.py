@@ -32,7 +32,10 @@ _FIRST_REQUEST, _FIRST_MIB = Request(1, None), 2048
 _SIDES = ("Today", "Proposal")
 _VERDICTS = {PROVED: "Proved", REFUTED: "Counterexample", UNKNOWN: "Unknown"}
 _VERDICTS |= {sheet.WORST: "Worst case", sheet.CHANGED: "Differs"}
-_KEY = "⌈ ⌉ rounds up, ⌊ ⌋ rounds down, <i>mod</i> is what a division leaves over, and <i>min</i> takes the smallest."
+_KEY = (
+    r"\(\lceil 2.1 \rceil = 3\) rounds up. &ensp; \(\lfloor 2.9 \rfloor = 2\) rounds down. &ensp; "
+    r"\(7 \bmod 3 = 1\) is what a division leaves over. &ensp; \(\min(2, 5) = 2\) is the smaller."
+)
 _FOLLOWING = "Following the job..."
 Change = Callable[[], None]
 
@@ -128,7 +131,7 @@ class FormulasView(widgets.VBox):
         self._sheet = widgets.VBox(
             [
                 styled(widgets.HBox([*request, self._origin]), "request"),
-                styled(widgets.HTML(_KEY), "aside"),
+                styled(widgets.HTMLMath(_KEY), "aside", "key"),
                 self.figures,
                 styled(widgets.HTML("<b>For every request on this machine</b>"), "every"),
                 self.proofs,
@@ -153,14 +156,14 @@ class FormulasView(widgets.VBox):
         return Request(self.cpus.value, None if self.takes_default.value else self.memory.value)
 
     def _on_request(self, _: Any) -> None:
-        with self._background._lock:
+        with self._background.lock:
             self.memory.disabled = self.takes_default.value
             if self._drawn and not self._is_offering:
                 self._request_is_for, self._origin.value = self._drawn.today.jobs, ""
                 self._start(0)
 
     def _follow(self, followed: _Followed | None) -> None:
-        with self._background._lock:
+        with self._background.lock:
             self._followed, self.way.value = followed, _FOLLOWING
             self._sheet.layout.display, self._way_page.layout.display = ("none", None) if followed else (None, "none")
             self._start(0)

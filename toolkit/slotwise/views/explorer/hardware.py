@@ -33,6 +33,9 @@ class MachineClass:
     like: str = ""
     """For a new class, today's class whose config and other attributes it has."""
 
+    def __str__(self) -> str:
+        return f"{self.name}, {self.count:,} × {self.cpus} cores and {gib_text(self.ram_mib)} GiB"
+
     def with_typed(self, field: str, text: str) -> "MachineClass":
         """From a cell such as `24`, `+10`, `x2` or `512 GB`. RAM with no unit is in GiB."""
         found = _TYPED.fullmatch(text.strip().lower())
@@ -122,12 +125,13 @@ class Inventory:
 
     def edits_to(self, machines: pd.DataFrame) -> Edits:
         """Those that give this table, or InputError."""
-        other, edits = checked_machines(machines), ()
+        other = checked_machines(machines)
+        edits: Edits = ()
         left = other.set_index("name")
         for old in self.classes.values():
             own = left.index.intersection([*self.table["name"][self._present[old.name]], self._added_name(old.name)])
-            sizes = left.reindex([self.row_name(old.name)])[["cpus", "ram_mib"]].fillna(0).iloc[0]
-            edits = self.edited(edits, MachineClass(old.name, int(left["count"][own].sum()), *map(int, sizes)))
+            cpus, ram_mib = left.reindex([self.row_name(old.name)])[["cpus", "ram_mib"]].fillna(0).iloc[0]
+            edits = self.edited(edits, MachineClass(old.name, int(left["count"][own].sum()), int(cpus), int(ram_mib)))
             left = left.drop(own)
         by_config = {class_name_of(self.table.loc[self._present[name][0]]): name for name in self.classes}
         for name, row in left.drop(self.table["name"], errors="ignore").iterrows():

@@ -8,9 +8,10 @@ from typing import Any
 import anywidget
 import traitlets
 
+from slotwise.views.explorer.change import Mistake
 from slotwise.views.explorer.controls import Mover
 from slotwise.views.explorer.hardware import FIELDS, MachineClass, gib_text
-from slotwise.views.explorer.state import HARDWARE, Mistake, State
+from slotwise.views.explorer.state import HARDWARE, State
 
 MOST_CLASSES = 200
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from slotwise.figures import amount, duration, in_unit, percent_range, rough_percent
+from slotwise.figures import amount, in_unit, rough_percent
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK, figures_of
 from slotwise.simulation.run import Run
 from slotwise.studies.compare import Comparison
@@ -14,7 +14,7 @@ from slotwise.views.explorer.state import State
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages.standing import standing
 
-OUT_OF_RAM = "Time out of RAM"
+_OUT_OF_RAM = "Time out of RAM"
 _IN_ERROR = "The config box has an error: {} What follows is for its last text that worked, and your moves since."
 _BORROWED = (
     "Today's config is still the sample's. Under Inputs, enter your release, and load your config if you have one."
@@ -83,7 +83,7 @@ def _first_words(state: State, picture: Picture, failure: str) -> str:
 
 
 def _shown(name: str, value: float) -> str:
-    return duration(value) if name == WAIT else f"{value:,.0f}" if name == KILLS else in_unit(value, FIGURES[name].unit)
+    return in_unit(value, FIGURES[name].unit)
 
 
 def _provisional_tiles(picture: Picture | None, is_today: bool) -> Tiles:
@@ -95,21 +95,15 @@ def _provisional_tiles(picture: Picture | None, is_today: bool) -> Tiles:
         items.append(
             (FIGURES[name].label, *((f"≈ {_shown(name, after[name])}", today) if name in after else (_TO_COME, "")))
         )
-    return Tiles([*items, (OUT_OF_RAM, _TO_COME, "")])
-
-
-def means(comparison: Comparison, side: str, names: tuple[str, ...]) -> dict[str, str]:
-    """By label, for the baseline or the proposal. The time out of RAM comes last."""
-    risk = comparison.baseline_risk if side == "baseline" else comparison.risk
-    out_of_ram = percent_range(risk.low, risk.high) if risk.high else "none"
-    shown = {
-        row["label"] if row["counts"] else f"{row['label']}, not counted": _shown(name, row[side])
-        for name, row in ((name, comparison.figure(name)) for name in names)
-    }
-    return shown | {OUT_OF_RAM: out_of_ram if risk.is_known else "unknown"}
+    return Tiles([*items, (_OUT_OF_RAM, _TO_COME, "")])
 
 
 def _todays_tiles(comparison: Comparison) -> Tiles:
-    shown = means(comparison, "baseline", (WORK, WAIT, KILLS, ABANDONED)).items()
-    under = ["today, with a full queue", "today", "today", "today", "today"]
-    return Tiles([(label, value, words) for (label, value), words in zip(shown, under, strict=True)])
+    items = []
+    for name in (WORK, WAIT, KILLS, ABANDONED):
+        row = comparison.figure(name)
+        label = row["label"] if row["counts"] else f"{row['label']}, not counted"
+        items.append((label, _shown(name, row["baseline"]), "today, with a full queue" if name == WORK else "today"))
+    risk = comparison.baseline_risk
+    under = "today, with a full queue" if risk.needs_full_queue else "today" if risk.is_known else "no usage figures"
+    return Tiles([*items, (_OUT_OF_RAM, compare_page.out_of_ram(risk), under)])

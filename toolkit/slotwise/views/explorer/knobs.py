@@ -84,8 +84,7 @@ class Knobs(widgets.VBox):
         toggle(self.folded, "without-groups", not self.quotas.draw(state, everywhere, source))
 
     def count_vms(self, state: State, vm_memory_mib: int) -> None:
-        reading = vms_reading(state, self.class_name, vm_memory_mib) if state.history.preview else "Counting VMs…"
-        self.controls["VM_MEMORY"].reading.value = reading
+        self.controls["VM_MEMORY"].reading.value = vms_reading(state, self.class_name, vm_memory_mib)
 
     def note(self, findings: Iterable[Finding] | None) -> None:
         """None until they are known; earlier ones then fade. A control with a finding or an error is marked."""

@@ -1,18 +1,18 @@
-"""The Compare view: today, the pinned options and the proposal side by side, and then every figure of the proposal."""
+"""The Compare view: the pinned options side by side as in their report, and then every figure of the proposal."""
 
 from string import ascii_uppercase
 
-from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
-from slotwise.model.other_changes import other_changes
-from slotwise.studies.compare import Comparison
 from slotwise.views import wording
-from slotwise.views.document import Text
-from slotwise.views.explorer.headline import means
+from slotwise.views.document import Block, Heading, Text, section
+from slotwise.views.explorer.change import Option
 from slotwise.views.explorer.links import EXPORT, TAKE_OPTION, UNPIN, as_linked_html, button, link_to
 from slotwise.views.explorer.outcome import Outcome
-from slotwise.views.explorer.state import Option, State
+from slotwise.views.explorer.state import State
 from slotwise.views.html import escaped
+from slotwise.views.options import Options
 from slotwise.views.pages import compare as compare_page
+from slotwise.views.pages import decision
+from slotwise.views.pages import options as options_page
 from slotwise.views.pages import replay as replay_page
 
 _HOW = (
@@ -22,64 +22,49 @@ _HOW = (
 
 
 def compare_view(state: State, outcome: Outcome) -> str:
-    table = _side_by_side(state, outcome) if state.options else f'<p class="aside">{_HOW}</p>'
-    comparison, blocks = outcome.comparison, []
-    if comparison and not state.is_today:
-        blocks = [
-            *compare_page.figures(comparison),
-            *compare_page.ledger(comparison),
-            *compare_page.fine_print(comparison),
-        ]
-    elif outcome.picture:
-        blocks = [
-            Text(wording.against_ram(outcome.picture.proposal)),
-            *replay_page.fine_print(outcome.picture.proposal),
-        ]
-    return f'<div class="slotwise-page slotwise-options">{table}</div>{as_linked_html(blocks)}'
+    cards = [_card(state, number, option) for number, option in enumerate(state.change.options)]
+    if cards and len(state.compared) > len(cards):
+        cards.append(_card(state, len(cards), Option(state.change.working_text, state.change.hardware)))
+    advice = _HOW
+    if len(state.compared) > 1:
+        advice = f"A report from {link_to(EXPORT)} has all of these. The plan there is for what is in the controls."
+    top = f'<div class="slotwise-options">{"".join(cards)}</div><p class="aside">{advice}</p>'
+    rest = _side_by_side(state, outcome) + as_linked_html(_in_depth(state, outcome))
+    return f'<div class="slotwise-page">{top}</div>{rest}'
+
+
+def _card(state: State, number: int, option: Option) -> str:
+    is_pinned = number < len(state.options)
+    is_taken = not is_pinned or state.options[number] == state.candidate
+    buttons = "in the controls" if is_taken else button("Take it", TAKE_OPTION, number)
+    buttons += f" {button('Unpin', UNPIN, number)}" if is_pinned else ", not pinned"
+    style = "pinned" if is_pinned else "unpinned"
+    lines = escaped("\n".join(option.lines))
+    return f'<div class="slotwise-{style}"><b>{ascii_uppercase[number]}</b> {buttons}<pre>{lines}</pre></div>'
 
 
 def _side_by_side(state: State, outcome: Outcome) -> str:
-    """Each on the same jobs and seeds."""
-    columns = [
-        (f"Option {ascii_uppercase[number]}", option, outcome.options.get(candidate))
-        for number, (option, candidate) in enumerate(zip(state.change.options, state.options, strict=True))
-    ]
-    buttons = [_buttons(state, number) for number in range(len(columns))]
-    if not state.is_today and state.candidate not in state.options:
-        columns.append(
-            ("In the controls", Option(state.change.working_text, state.change.hardware), outcome.comparison)
-        )
-        buttons.append("")
-    rows = [["The change", "", *(_described(state, option) for _, option, _ in columns)]]
-    comparisons = [comparison for *_, comparison in columns if comparison]
-    if len(comparisons) == len(columns):
-        rows += _figures(comparisons)
-    else:
-        rows.append(["The figures follow…", *[""] * (len(columns) + 1)])
-    head = "".join(f"<th>{title}</th>" for title in ("", "Today", *(title for title, *_ in columns)))
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in [*rows, ["", "", *buttons]])
-    after = f"A report from {link_to(EXPORT)} has all of these. The plan is for what is in the controls."
-    return f'<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table><p class="aside">{after}</p>'
+    if not state.options:
+        return ""
+    known = {**outcome.options, state.candidate: outcome.comparison}
+    comparisons = [found for each in state.compared if (found := known.get(each))]
+    if len(comparisons) < len(state.compared):
+        return "" if outcome.failure else '<p class="slotwise-waiting">Replaying each option…</p>'
+    options = Options.of(comparisons)
+    return as_linked_html([Text(options.verdict if len(comparisons) > 1 else ""), options_page.side_by_side(options)])
 
 
-def _buttons(state: State, number: int) -> str:
-    take = "In the controls" if state.options[number] == state.candidate else button("Take it", TAKE_OPTION, number)
-    return f"{take} {button('Unpin', UNPIN, number)}"
-
-
-def _described(state: State, option: Option) -> str:
-    history = state.history
-    hardware = other_changes(
-        history.study.baseline, history.scenario_of(history.today._replace(hardware=option.hardware))
-    )
-    return (f"<pre>{escaped(option.text)}</pre>" if option.text else "") + escaped(" ".join(hardware))
-
-
-def _figures(comparisons: list[Comparison]) -> list[list[str]]:
-    names: tuple[str, ...] = (WORK, WAIT, KILLS, ABANDONED)
-    if any(each.figure(NEVER_STARTED)["difference"] for each in comparisons):
-        names = (NEVER_STARTED, *names)
-    today = means(comparisons[0], "baseline", names)
-    columns = [today, today.values(), *(means(each, "proposal", names).values() for each in comparisons)]
-    verdicts = ["Verdict", "", *(f"<b>{each.judgement}</b>" for each in comparisons)]
-    return [verdicts, *(list(map(escaped, row)) for row in zip(*columns, strict=True))]
+def _in_depth(state: State, outcome: Outcome) -> list[Block]:
+    if (result := outcome.comparison) and not state.is_today:
+        return [
+            *([Heading("What is in the controls")] if state.options else []),
+            Text(decision.decision(result), "lead"),
+            *section("Who loses", decision.losers(result) or [decision.nobody(result)]),
+            *compare_page.figures(result),
+            *compare_page.ledger(result),
+            *compare_page.fine_print(result),
+        ]
+    if outcome.picture:
+        run = outcome.picture.proposal
+        return [Text(wording.against_ram(run)), *replay_page.fine_print(run)]
+    return []

@@ -10,6 +10,7 @@ from slotwise.simulation.ledger import UNITS
 from slotwise.studies.sweep import overcommit_sweep
 from slotwise.studies.vms import vms_in
 from slotwise.views.charts import (
+    advised_sizes,
     choices,
     fit_map,
     ledger,
@@ -43,6 +44,9 @@ def chart_specs() -> dict[str, Any]:
         "timeline": over_time.timeline_chart(),
         "risk": choices.risk_chart(),
         "vms": vms.vms_chart(),
+        "advice": advised_sizes.sizes_chart(),
+        "busy_cores": over_time.busy_cores_chart(),
+        "slot_sizes": over_time.slot_sizes_chart(),
     }
     return {name: chart.to_dict(validate=False) for name, chart in charts.items()}
 

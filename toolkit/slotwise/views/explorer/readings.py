@@ -1,12 +1,9 @@
 """Under a control: whom its knob touches, or what it comes to on the class that is shown."""
 
-import pandas as pd
-
 from slotwise.figures import counted
-from slotwise.model.pool import build_pool
+from slotwise.model.full_machine import FullMachine, pool_of_one
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
-from slotwise.studies.vms import vms_in
 from slotwise.views.explorer.state import State
 
 
@@ -27,9 +24,8 @@ def readings(state: State, class_name: str) -> dict[str, str]:
 
 
 def vms_reading(state: State, class_name: str, vm_memory_mib: int) -> str:
-    """It takes a replay of its own."""
-    history = state.history
-    machine = pd.DataFrame([history.row_of(state.change.hardware, class_name) | {"count": 1}])
-    pool = build_pool(state.proposal, machine, state.baseline)
-    count = int(vms_in(state.proposal, pool, vm_memory_mib)["vms_that_fit"].iloc[0]) if pool.slots["cpus"].any() else 0
+    row = state.history.row_of(state.change.hardware, class_name)
+    count = (
+        FullMachine(state.proposal, pool_of_one(state.proposal, row, state.baseline)).room_for_vms(vm_memory_mib).vms
+    )
     return f"{counted(count, 'VM') if count else 'No VM'} of {vm_memory_mib:,} MiB would fit on such a machine."

@@ -8,8 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from slotwise.views import wording
-from slotwise.views.charts.panel import Panel
-from slotwise.views.document import Text
+from slotwise.views.document import Chart, Heading, Text
 from slotwise.views.explorer import links, panels, todays_views
 from slotwise.views.explorer.background import Awaited, Background, Failure
 from slotwise.views.explorer.board import Board
@@ -21,8 +20,9 @@ from slotwise.views.explorer.headline import headline
 from slotwise.views.explorer.history import History
 from slotwise.views.explorer.links import as_linked_html, button
 from slotwise.views.explorer.options import compare_view
-from slotwise.views.explorer.outcome import Outcome
+from slotwise.views.explorer.outcome import Outcome, Picture
 from slotwise.views.explorer.state import State
+from slotwise.views.explorer.todays_views import Illustrated
 from slotwise.views.html import escaped
 from slotwise.views.pages import compare as compare_page
 from slotwise.views.pages.by_type import page_of
@@ -96,8 +96,9 @@ class Results(widgets.VBox):
         self._is_searching = True
 
     def wait(self) -> None:
-        for each in (*self._awaited.values(), self._pick, self._proving):
+        for each in (*self._awaited.values(), self._pick):
             each.wait()
+        self._proving.wait()
 
     def wait_for_diagnosis(self) -> None:
         self._awaited[links.DIAGNOSIS].wait()
@@ -116,10 +117,11 @@ class Results(widgets.VBox):
         view = self.view.value
         for other in self._awaited.keys() - {view}:
             self._awaited[other].stop()
-        self.board.show(self._panels(view, state, outcome))
-        self.headline.value = as_linked_html(headline(state, outcome))
+        text, shown_panels = self._contents(view, state, outcome)
+        self.board.show(shown_panels)
+        self.headline.value, self.text.value = as_linked_html(headline(state, outcome)), text
         toggle(self.headline, "provisional", outcome.comparison is None)
-        self.text.value = self._text(view, state, outcome)
+        toggle(self, "text-first", view in links.ABOUT_TODAY)
         if view == links.FORMULAS:
             today, name = state.history.study.baseline, state.history.inventory.row_name(self._shown_class())
             self.formulas.draw(today, state.history.scenario_of(state.candidate), name, self.vm_size.value)
@@ -128,67 +130,49 @@ class Results(widgets.VBox):
         for own_view, part in self._parts.items():
             toggle(part, "hidden", own_view != view)
 
-    def _panels(self, view: str, state: State, outcome: Outcome) -> dict[str, Panel]:
-        picture = outcome.picture
+    def _contents(self, view: str, state: State, outcome: Outcome) -> Illustrated:
         if view == links.FIT_MAP:
-            return panels.fit_panels(state, self._shown_class())
-        if picture is None:
-            return {}
-        match view:
-            case links.WASTE:
-                return panels.waste_panels(state, outcome, picture, self._shown_class())
-            case links.MACHINES:
-                return panels.machine_panels(picture, None if self.is_busiest.value else self.moment.value / 100)
-            case links.JOBS:
-                return panels.job_panels(state, picture)
-            case links.VMS:
-                return panels.vm_panels(state, picture, self.vm_size.value)
-            case links.RISK:
-                return {"risk": curve} if isinstance(curve := self._risk_curve(state), Panel) else {}
-        return {}
-
-    def _risk_curve(self, state: State) -> Panel | Failure | None:
-        return self._awaited[links.RISK].get(
-            (state.history, state.candidate), partial(panels.risk_panel, state), _PAUSE_S
-        )
-
-    def _text(self, view: str, state: State, outcome: Outcome) -> str:
-        history, picture, comparison = state.history, outcome.picture, outcome.comparison
-        if view == links.HARDWARE:
-            return as_linked_html([Text(_ABOUT_HARDWARE, "aside")])
-        if view == links.EXPORT and state.is_today:
-            self._awaited[view].stop()
-            return as_linked_html([Text(_NO_PLAN, "aside")])
-        if picture is None:
-            return "" if view in (links.FIT_MAP, links.FORMULAS) else _waiting(None, "Waiting for the replay")
+            return Illustrated("", panels.fit_panels(state, self._shown_class()))
+        if view in (links.FORMULAS, links.HARDWARE):
+            return Illustrated(as_linked_html([Text(_ABOUT_HARDWARE, "aside")]) if view == links.HARDWARE else "", {})
+        if outcome.picture is None:
+            return Illustrated(_waiting(None, "Waiting for the replay"), {})
+        if view in links.ABOUT_THE_CHANGE:
+            return self._replayed(view, state, outcome, outcome.picture)
+        history, by = state.history, self.advise_by.value
         match view:
             case links.DIAGNOSIS:
-                return self._diagnosis(state)
+                return Illustrated(self._diagnosis(state), {})
             case links.ADVICE:
-                by = self.advise_by.value
                 advice = self._awaited[view].get((history, by), partial(todays_views.advice_view, history, by))
-                return _waiting(advice, "Fitting each request")
+                return _or_waiting(advice, "Fitting each request")
             case links.BACKTEST:
                 backtest = self._awaited[view].get(history, partial(todays_views.backtest_view, history))
-                return _waiting(backtest, "Replaying the history")
-            case links.JOBS if comparison and not state.is_today:
-                return as_linked_html(compare_page.affected(comparison)[:-1])
-            case links.RISK:
-                curve = self._risk_curve(state)
-                blocks = (
-                    compare_page.at_risk(comparison)[1:]
-                    if comparison
-                    else [Text(wording.ram_overrun(picture.proposal))]
-                )
-                return (
-                    "" if isinstance(curve, Panel) else _waiting(curve, "Trying overcommit factors")
-                ) + as_linked_html(blocks)
+                return _or_waiting(backtest, "Replaying the history")
             case links.COMPARE:
-                return compare_view(state, outcome)
-            case links.EXPORT:
-                plan = self._awaited[view].get((history, state.candidate), partial(_plan, state), _PAUSE_S)
-                return _waiting(plan, "Planning the rollout")
-        return ""
+                return Illustrated(compare_view(state, outcome), {})
+        plan = self._awaited[view].get((history, state.candidate), partial(_plan, state), _PAUSE_S)
+        return _or_waiting(plan, "Planning the rollout")
+
+    def _replayed(self, view: str, state: State, outcome: Outcome, picture: Picture) -> Illustrated:
+        comparison = outcome.comparison
+        match view:
+            case links.WASTE:
+                return Illustrated("", panels.waste_panels(state, outcome, picture, self._shown_class()))
+            case links.MACHINES:
+                moment = None if self.is_busiest.value else self.moment.value / 100
+                return Illustrated("", panels.machine_panels(picture, moment))
+            case links.JOBS:
+                blocks = compare_page.affected(comparison) if comparison and not state.is_today else []
+                affected = as_linked_html(block for block in blocks if not isinstance(block, Chart))
+                return Illustrated(affected, panels.job_panels(state, picture))
+            case links.VMS:
+                return Illustrated("", panels.vm_panels(state, picture, self.vm_size.value))
+        curve = self._awaited[view].get((state.history, state.candidate), partial(_risk_curve, state), _PAUSE_S)
+        waiting, shown_panels = _or_waiting(curve, "Trying overcommit factors")
+        risk = compare_page.at_risk(comparison)[1:] if comparison else [Text(wording.ram_overrun(picture.proposal))]
+        heading = Heading("At today's factor" if state.is_today else "At the proposal's factor")
+        return Illustrated(waiting + as_linked_html([heading, *risk]), shown_panels)
 
     def _diagnosis(self, state: State) -> str:
         history = state.history
@@ -207,12 +191,22 @@ class Results(widgets.VBox):
         return todays_views.causes_view(causes, state) + search + causes.after
 
 
-def _plan(state: State) -> str:
+def _risk_curve(state: State) -> Illustrated:
+    return Illustrated("", {"risk": panels.risk_panel(state)})
+
+
+def _plan(state: State) -> Illustrated:
+    if state.is_today:
+        return Illustrated(as_linked_html([Text(_NO_PLAN, "aside")]), {})
     page = page_of(rollout(state))
-    return f'<div class="slotwise-plan">{as_linked_html([Text(page.title, "title"), *page.blocks])}</div>'
+    return Illustrated(f'<div class="slotwise-plan">{as_linked_html([Heading(page.title), *page.blocks])}</div>', {})
 
 
-def _waiting(product: str | Failure | None, doing: str) -> str:
-    if isinstance(product, Failure):
-        return f'<p class="slotwise-error">{escaped(product.message)}</p>'
-    return f'<p class="slotwise-waiting">{doing}…</p>' if product is None else product
+def _or_waiting(product: Illustrated | Failure | None, doing: str) -> Illustrated:
+    return product if isinstance(product, Illustrated) else Illustrated(_waiting(product, doing), {})
+
+
+def _waiting(failure: Failure | None, doing: str) -> str:
+    if failure:
+        return f'<p class="slotwise-error">{escaped(failure.message)}</p>'
+    return f'<p class="slotwise-waiting">{doing}…</p>'

@@ -1,10 +1,9 @@
 """The explorer's one state, and the moves that each give a new one. No widget is known here."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from slotwise.results import Scenario
 from slotwise.studies.check.finding import ERROR, TYPOS
 from slotwise.studies.saved import Study
 from slotwise.studies.site.read import NO_RELEASE
+from slotwise.views.explorer.change import Change, Mistake, Option
 from slotwise.views.explorer.config_text import ALL_MACHINES, Scopes, text_of, with_lines
 from slotwise.views.explorer.hardware import Edits, MachineClass, gib_text
 from slotwise.views.explorer.history import Candidate, History
@@ -35,68 +35,6 @@ class Where(NamedTuple):
     shown_class: str
     is_alone: bool = False
     """Otherwise it is for all machines, but for other classes that have a line of their own."""
-
-
-@dataclass(frozen=True)
-class Option:
-    """A proposal that was pinned, to set beside others."""
-
-    text: str
-    hardware: Edits
-
-
-class Mistake(NamedTuple):
-    """What a control was given and could not take."""
-
-    error: str
-    text: str | None = None
-    """For its box, if it was typed there."""
-
-
-@dataclass(frozen=True)
-class Change:
-    """All that the user has laid over the inputs, as typed. Undo goes back through these."""
-
-    text: str = ""
-    """The config box: the whole change from today's policy."""
-    error: str = ""
-    """What is wrong with that text."""
-    working_text: str = ""
-    """The same as `text`; while that has an error, the last one that worked, with the controls' moves since."""
-    mistakes: Mapping[str, Mistake] = field(default_factory=dict)
-    """By the pattern of the control's knobs."""
-    hardware: Edits = ()
-    options: tuple[Option, ...] = ()
-    is_untried: bool = False
-    """Whether it was made on other inputs."""
-    notice: str = field(default="", compare=False)
-    """What became of it when the inputs changed, or the page was reloaded. It goes at the next edit."""
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.text or self.hardware or self.options)
-
-    def as_json(self) -> str:
-        return json.dumps(asdict(replace(self, mistakes={}, notice="")))
-
-    @classmethod
-    def of_json(cls, text: str) -> "Change":
-        fields = json.loads(text)
-
-        def edits(part: Mapping[str, Any]) -> Edits:
-            return tuple(MachineClass(**each) for each in part["hardware"])
-
-        options = tuple(Option(each["text"], edits(each)) for each in fields["options"])
-        return cls(**fields | {"hardware": edits(fields), "options": options})
-
-    @property
-    def rest_as_comments(self) -> str:
-        """All but its text, in lines that can stand in a config."""
-        lines = [f"Hardware: {_sizes(each)}" for each in self.hardware]
-        for number, option in enumerate(self.options, 1):
-            own = [*option.text.splitlines(), *map(_sizes, option.hardware)]
-            lines += [f"Pinned option {number}:", *(f"  {line}" for line in own)]
-        return "\n".join(f"# {line}" for line in lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +69,11 @@ class State:
     @cached_property
     def options(self) -> list[Candidate]:
         return [Candidate(self.history.policy_of(each.text), each.hardware) for each in self.change.options]
+
+    @property
+    def compared(self) -> list[Candidate]:
+        """The pinned options, and then the proposal if it is another."""
+        return [each for each in dict.fromkeys([*self.options, self.candidate]) if each != self.history.today]
 
     @property
     def study(self) -> Study:
@@ -332,11 +275,11 @@ class State:
         own_classes = set(self.proposal.machine_classes) - set(self.baseline.machine_classes)
         notes = self.history.pool_of(self.candidate).notes
         yield from (note for note in notes if any(f"of class {excerpt(name)}" in note for name in own_classes))
-        if dropped := [_sizes(each) for each in before.hardware if each not in now.hardware]:
+        if dropped := [str(each) for each in before.hardware if each not in now.hardware]:
             yield f"These inputs have other machines, so this hardware is dropped: {'; '.join(dropped)}."
         for option in before.options:
             if option not in now.options:
-                words = "; ".join([*option.text.splitlines(), *map(_sizes, option.hardware)])
+                words = "; ".join(option.lines)
                 yield f"This pinned option is no longer whole on these inputs: `{words}`."
 
     def _with_class(self, new: MachineClass) -> "State":
@@ -377,10 +320,6 @@ class State:
 
 def are_same(first: Scenario, second: Scenario) -> bool:
     return first.policy == second.policy and first.machines.equals(second.machines) and first.jobs.equals(second.jobs)
-
-
-def _sizes(machines: MachineClass) -> str:
-    return f"{machines.name}, {machines.count:,} × {machines.cpus} cores and {gib_text(machines.ram_mib)} GiB"
 
 
 def _for_a_control(error: InputError) -> str:

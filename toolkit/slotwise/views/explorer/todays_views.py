@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 from slotwise.figures import amount, counted, duration, rough_percent
 from slotwise.metrics.measures import KILLS, WAIT
 from slotwise.metrics.standing import CONTRADICTED
+from slotwise.results import Result
 from slotwise.studies.advise.advise import Advice, advise
 from slotwise.studies.diagnose import levers
 from slotwise.studies.diagnose.diagnose import Diagnosis, diagnose
 from slotwise.studies.recommend.recommend import recommend
-from slotwise.views.document import Block, Heading, Text, cautions
+from slotwise.views.charts import advised_sizes, over_time
+from slotwise.views.charts.panel import Panel
+from slotwise.views.document import Block, Chart, Heading, Text, cautions
 from slotwise.views.explorer import links
 from slotwise.views.explorer.config_text import text_of
 from slotwise.views.explorer.history import History
@@ -125,10 +128,27 @@ def advice_of(history: History, by: str) -> Advice:
     return advise(today.policy, today.machines, today.jobs, by, assumptions=history.study.assumptions)
 
 
-def advice_view(history: History, by: str) -> str:
-    return as_linked_html(page_of(advice_of(history, by)).blocks)
+class Illustrated(NamedTuple):
+    """A result's page, with its charts apart, for the board."""
+
+    html: str
+    panels: dict[str, Panel]
 
 
-def backtest_view(history: History) -> str:
-    backtest = history.footing.backtest
-    return as_linked_html(page_of(backtest).blocks if backtest else [Text(_NO_BACKTEST)])
+def _without_charts(result: Result) -> str:
+    return as_linked_html(block for block in page_of(result).blocks if not isinstance(block, Chart))
+
+
+def advice_view(history: History, by: str) -> Illustrated:
+    advice = advice_of(history, by)
+    has_peaks = advice.outcomes["peak_mib"].notna().any()
+    panels = {"advice": advised_sizes.sizes_panel(advice.table, advice.by, advice.outcomes)} if has_peaks else {}
+    return Illustrated(_without_charts(advice), panels)
+
+
+def backtest_view(history: History) -> Illustrated:
+    if not (backtest := history.footing.backtest):
+        return Illustrated(as_linked_html([Text(_NO_BACKTEST)]), {})
+    drawn = {block.name for block in page_of(backtest).blocks if isinstance(block, Chart)}
+    makers = {"busy_cores": over_time.busy_cores_panel, "slot_sizes": over_time.slot_sizes_panel}
+    return Illustrated(_without_charts(backtest), {name: makers[name](backtest) for name in makers if name in drawn})

@@ -7,13 +7,14 @@ from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, NEVER_STARTED, 
 from slotwise.metrics.standing import CONTRADICTED
 from slotwise.metrics.verdict import MIXED
 from slotwise.model.hardware_change import pool_size
+from slotwise.policy.knobs import needs_restart
 from slotwise.studies.compare import Comparison
 from slotwise.views.change_words import Line, changed_lines
 from slotwise.views.document import Block, Heading, Page, Table, Text
 from slotwise.views.options import Option, Options
 from slotwise.views.pages import compare, decision
 
-_MOST_OF_A_NAME = 70
+_MOST_OF_A_NAME, _MOST_OF_A_CELL = 70, 90
 
 
 def page(result: Options) -> Page:
@@ -21,7 +22,7 @@ def page(result: Options) -> Page:
     verdict = (
         f"{chosen.decision} {decision.contradiction(first)}" if first.standing == CONTRADICTED else chosen.decision
     )
-    table = _side_by_side(result)
+    table = side_by_side(result)
     letters: dict[Line, list[str]] = {}
     for option in result.each:
         for line in changed_lines(option.result):
@@ -30,7 +31,7 @@ def page(result: Options) -> Page:
 
     def blocks(most: int) -> list[Block]:
         return [
-            Text(compare.title(first), "aside"),
+            decision.subtitle(first),
             Text(decision.clipped(verdict), "decision"),
             *decision.some(chosen.reasons, max(most, 2), "the options' own pages"),
             table,
@@ -42,7 +43,7 @@ def page(result: Options) -> Page:
     return Page(f"{counted(len(result.each), 'option')} against today", decision.on_one_page(blocks))
 
 
-def _side_by_side(result: Options) -> Table:
+def side_by_side(result: Options) -> Table:
     first = result.each[0].result
 
     def row(label: str, today: str, cell: Callable[[Option], str]) -> list[str]:
@@ -52,9 +53,7 @@ def _side_by_side(result: Options) -> Table:
     if any(each.result.figure(NEVER_STARTED)["difference"] > 0 for each in result.each):
         names.insert(0, NEVER_STARTED)
     rows = [
-        row(
-            "Against today", "", lambda each: "a trade-off" if each.result.judgement == MIXED else each.result.judgement
-        ),
+        row("Verdict", "", lambda each: "a trade-off" if each.result.judgement == MIXED else each.result.judgement),
         row("To buy", "", lambda each: each.to_buy or ("not known" if each.may_cost else "nothing")),
     ]
     if changed := next((each.result.hardware for each in result.each if each.result.hardware), None):
@@ -67,10 +66,13 @@ def _side_by_side(result: Options) -> Table:
         row(
             "Time out of RAM",
             compare.out_of_ram(first.baseline_risk),
-            lambda each: compare.out_of_ram(each.result.risk),
+            lambda each: _risk(each.result),
         ),
         row("Who loses", "", lambda each: _losers(each.result)),
+        row("It takes", "", lambda each: _effort(each.result)),
     ]
+    if any(_losses(each.result) for each in result.each):
+        rows.insert(1, row("Against it", "", lambda each: _losses(each.result)))
     headers = [f"{each.letter}. {decision.clipped(each.name, _MOST_OF_A_NAME)}" for each in result.each]
     return Table(["", "Today", *headers], rows, is_side_by_side=True)
 
@@ -81,8 +83,26 @@ def _hardware(option: Option) -> str:
 
 def _figure(result: Comparison, name: str) -> str:
     row = result.figure(name)
-    value = in_unit(row["proposal"], row["unit"]).removesuffix(" core-hours")
-    return f"{value} ({compare.counted_change(row)})" if row["difference"] else value
+    value = in_unit(row["proposal"], row["unit"])
+    return f"{value}\n{compare.counted_change(row)}" if row["difference"] else value
+
+
+def _risk(result: Comparison) -> str:
+    return compare.out_of_ram(result.risk) + ("\nwith a full queue" if result.risk.needs_full_queue else "")
+
+
+def _losses(result: Comparison) -> str:
+    losses = [result.balance.never_started.partition(" (")[0], *result.balance.losses]
+    if result.balance.risk_sign > 0:
+        losses.append("machines run out of RAM more")
+    return decision.clipped(listed([loss.partition(" (±")[0] for loss in losses if loss]), _MOST_OF_A_CELL)
+
+
+def _effort(result: Comparison) -> str:
+    parts = ["work on the hardware"] if result.hardware else []
+    if knobs := list(result.touched["knob"]):
+        parts.append("a restart of HTCondor" if any(map(needs_restart, knobs)) else "a change of config")
+    return listed(parts)
 
 
 def _losers(result: Comparison) -> str:
