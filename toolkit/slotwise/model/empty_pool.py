@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -176,9 +176,13 @@ class EmptyPool:
         trees += filter(None, [self.config.tree(SLOT_CONSTRAINT)])
         key = frozenset(tree for tree in trees if any(isinstance(node, Attribute) for node in nodes(tree)))
         if key not in self._sides:
-            jobs = checked_jobs(pd.DataFrame([{"submit_s": 0, "runtime_s": 0, "cpus": 1, "request_memory_mib": 1}]))
-            self._sides[key] = describe(self.config, self.pool, jobs, Assumptions(), trees)[1]
+            self._sides[key] = describe(self.config, self.pool, _any_job(), Assumptions(), trees)[1]
         return self._sides[key]
+
+
+@cache
+def _any_job() -> pd.DataFrame:
+    return checked_jobs(pd.DataFrame([{"submit_s": 0, "runtime_s": 0, "cpus": 1, "request_memory_mib": 1}]))
 
 
 def _empty_slots(

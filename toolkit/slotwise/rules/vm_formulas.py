@@ -17,9 +17,8 @@ def as_meant(text: str) -> str:
 
 
 def with_words_as_meant(policy: Policy) -> Policy:
-    return policy.updated(
-        **{knob: as_meant(policy.config.raw(knob) or "") for knob in installers_words(policy, VM_KNOBS)}
-    )
+    meant = {knob: as_meant(policy.config.raw(knob) or "") for knob in installers_words(policy, VM_KNOBS)}
+    return policy.updated(**meant) if meant else policy  # A copy would read its config anew.
 
 
 def installers_words(policy: Policy, knobs: Iterable[str]) -> dict[str, str]:
