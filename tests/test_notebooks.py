@@ -1,5 +1,7 @@
 """The lessons, with their solutions, and the five cases, each in a kernel of its own."""
 
+from itertools import pairwise
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -8,6 +10,7 @@ from slotwise.bundled import NOTEBOOKS
 
 LESSONS = sorted((NOTEBOOKS / "workshop").glob("*.ipynb"))
 CASES = sorted((NOTEBOOKS / "cases").glob("*.ipynb"))
+WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 @pytest.mark.parametrize("path", LESSONS + CASES, ids=lambda path: path.stem)
@@ -18,5 +21,8 @@ def test_it_runs_and_its_solutions_are_right(path, tmp_path):
     outputs = [output for cell in cells for output in cell.outputs]
     assert [each for each in outputs if each.output_type == "error" or each.get("name") == "stderr"] == []
     assert not any("<script" in each.get("data", {}).get("text/html", "") for each in outputs), "it needs a network"
+    for before, output in pairwise([{}, *outputs]):
+        if WIDGET in output.get("data", {}):
+            assert "need a running kernel" in before.get("data", {}).get("text/html", ""), "saved, it shows an error"
     verdicts = {cell.outputs[-1].data["text/plain"] for cell in cells if cell.source.startswith("check_answer")}
     assert verdicts == ({"Right."} if path in LESSONS else set())

@@ -102,17 +102,16 @@ def test_a_change_that_missed_most_machines_is_the_cause_of_the_mismatch(course,
 
 
 @pytest.mark.parametrize("line", ["today = my pool", 'TODAY="my pool"', "my pool", "\ufefftoday: ./my pool/ \r"])
-def test_the_learners_folder_is_named_once(course, capsys, monkeypatch, line):
+def test_the_learners_folder_is_named_once(course, capsys, line):
     assert my_folder() == practice_folder()
     assert "synthetic" in capsys.readouterr().out
-    for folder in ("my pool", "after", "solutions"):
+    for folder in ("my pool", "after"):
         Path(folder).mkdir(exist_ok=True)
     Path("my-site.txt").write_text(f"{line}\n# later = elsewhere\nlater =\n")
     assert my_folder() == Path("my pool")
     assert my_folders() == (practice_folder(), practice_folder("a-month-later"))
     Path("my-site.txt").write_text(f"{line}\nlater = after\n")
-    monkeypatch.chdir("solutions")
-    assert my_folders() == (Path("../my pool"), Path("../after"))
+    assert my_folders() == (Path("my pool"), Path("after"))
 
 
 def test_a_folder_that_is_not_there_is_not_taken_for_the_practice_site(course):

@@ -1,5 +1,6 @@
 """A notebook is run and saved in JupyterLab, and then opened again with no kernel and no network."""
 
+import re
 from urllib.parse import urlsplit
 
 import nbformat
@@ -11,6 +12,7 @@ from slotwise.workshop.course import copy_out
 CELLS = [
     "import ipywidgets\nimport slotwise as sw\nfrom slotwise.views.notebook import LiveBox\n"
     'site = sw.samples.case("overcommit-restart")\nrun = sw.replay(*site)',
+    'import time\nwith sw.progress.working("Long enough for a bar"): time.sleep(3)',
     "sw.charts.ledger(run)",
     "sw.charts.machine_map(run)",
     'LiveBox([ipywidgets.Button(description="Press me")])',
@@ -34,14 +36,16 @@ def test_a_saved_notebook_shows_its_charts_and_says_how_to_get_its_controls_back
     soon = {"timeout": PATIENCE_S * 1000}
     with server("lab", tmp_path) as (address, token), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=find_chromium()).new_page()
-        page.set_viewport_size({"width": 1200, "height": 4500})
+        page.set_viewport_size({"width": 1200, "height": 2500})
         page.set_default_timeout(PATIENCE_S * 1000)
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
         page.goto(f"{address}lab/tree/mine.ipynb?token={token}")
         page.wait_for_function(f"window.{CURRENT.replace('.', '?.')}?.sessionContext?.kernelDisplayStatus == 'idle'")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+        expect(page.locator(".jp-OutputArea progress").first).to_be_attached(**soon)
         expect(page.get_by_role("button", name="Press me")).to_be_visible(**soon)
         expect(page.get_by_text("need a running kernel")).to_be_hidden()
+        expect(page.locator(".jp-OutputArea .slotwise-page")).to_be_visible(**soon)
         page.evaluate(f"{CURRENT}.context.save()")
         page.evaluate(f"{CURRENT}.sessionContext.shutdown()")
 
@@ -60,8 +64,7 @@ def test_a_saved_notebook_shows_its_charts_and_says_how_to_get_its_controls_back
             assert shown.locator(".jp-RenderedHTML img").count() > 0
             assert pictures.evaluate_all("all => all.every(each => each.naturalWidth > 300)")
             assert shown.locator("input[type=range]").count() == (name == "trusted")
-            assert "widget" not in "".join(shown.locator(".jp-OutputArea").all_inner_texts())
-            page.screenshot(path=tmp_path / f"{name}.png")
+            assert not re.search("widget|Long enough", "".join(shown.locator(".jp-OutputArea").all_inner_texts()))
 
         for path, heading in {"cheat-sheet.md": "on one page", "solutions/teachers-guide.md": "guide"}.items():
             expect(open_without_kernel(page, path).locator("h1")).to_contain_text(heading, **soon)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from html import escape
 
 Report = Callable[[float], None]
 _PATIENCE_S, _REDRAW_S = 2.0, 0.1
@@ -102,20 +103,40 @@ def _meanwhile(show: Callable[[threading.Event], None]) -> Iterator[None]:
         thread.join()
 
 
+def _foremost_task() -> _Task:
+    return max(_tasks[:], key=lambda each: (each.is_announced, each.is_measured))
+
+
+def _draw_in_notebook(is_done: threading.Event) -> None:
+    """Rich would use a widget, which a saved notebook shows as "model not found"."""
+    from IPython.display import display
+
+    nothing = {"text/plain": ""}
+    output = display(nothing, raw=True, display_id=True)
+    while not is_done.is_set():
+        task = _foremost_task()
+        value = "" if task.share is None else f' value="{task.share}"'
+        output.update({"text/html": f"{escape(task.label)} <progress{value}></progress>"}, raw=True)
+        is_done.wait(5 * _REDRAW_S)
+    output.update(nothing, raw=True)
+
+
 def _draw(is_done: threading.Event) -> None:
     if is_done.wait(_PATIENCE_S):
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+    console = Console(stderr=True)
+    if console.is_jupyter:
+        _draw_in_notebook(is_done)
+        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
         bar.add_task("", total=None)
         row = bar.tasks[0]  # `update` cannot take a total away again, and would stop the clock at 100%.
         while not is_done.is_set():
-            task = max(_tasks[:], key=lambda each: (each.is_announced, each.is_measured))
+            task = _foremost_task()
             row.description, row.completed = task.label, task.share or 0
             row.total = None if task.share is None else 1
             is_done.wait(_REDRAW_S)

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-import altair as alt
 import ipywidgets as widgets
+from altair.vegalite.v6.display import jupyter_renderer
 from IPython.display import display
 
 from slotwise.views.drawing import chart_as_vega_and_png
@@ -26,7 +26,7 @@ If they do not appear, choose <b>Run &gt; Run All Cells</b>.</p>"""
 def chart_output(spec: Mapping[str, Any]) -> Any:
     """An Altair renderer. JupyterLab draws the Vega, with its tooltips; an untrusted notebook shows the picture."""
     if "rows" not in spec.get("datasets", {}):  # The user's own chart, whose data may be a URL.
-        return alt.vegalite.display.jupyter_renderer(dict(spec), offline=True)
+        return jupyter_renderer(dict(spec), offline=True)
     # The Vega-Lite in JupyterLab is older than Altair's, so it gets the compiled chart.
     vega, png = chart_as_vega_and_png(spec, _PIXELS_A_POINT)
     width_px = int.from_bytes(png[16:20]) // _PIXELS_A_POINT

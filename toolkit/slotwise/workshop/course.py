@@ -29,7 +29,7 @@ def copy_out(folder: Path, with_solutions: bool) -> tuple[int, int]:
     copies = {f"cases/{case.name}": case for case in (NOTEBOOKS / "cases").glob("*.ipynb")}
     copies |= {"explorer.ipynb": NOTEBOOKS / "explorer.ipynb", **{name: _LESSONS / name for name in _FOR_LEARNERS}}
     if with_solutions:
-        copies |= {f"solutions/{path.name}": path for path in (*lessons, _LESSONS / "teachers-guide.md")}
+        copies |= {f"solutions/{path.name}": path for path in _LESSONS.glob("*.*")}
     files |= {name: path.read_bytes() for name, path in copies.items()}
     written = sum(write_if_absent(as_path(folder) / name, content) for name, content in files.items())
     return written, len(files) - written

@@ -34,7 +34,7 @@ def my_folders() -> tuple[Path, Path]:
 
 def my_proposal(site: Scenario) -> Policy:
     """The site's policy with the lines of my-change.txt. Until that has some, with the diagnosis's first cure."""
-    path = _beside_the_lessons(CHANGE_FILE)
+    path = Path(CHANGE_FILE)
     if path.exists() and (change := Policy.read(path, site.policy.release)).statements:
         return replace(site.policy, statements=site.policy.statements + change.statements)
     diagnosis = diagnose(*site)
@@ -51,19 +51,14 @@ def with_lines(policy: Policy, lines: str) -> Policy:
     return replace(policy, statements=policy.statements + Policy.parse(lines, policy.release).statements)
 
 
-def _beside_the_lessons(name: str) -> Path:
-    """The solutions are a folder further down."""
-    return Path("..", name) if Path.cwd().name == "solutions" else Path(name)
-
-
 def _named_folders() -> dict[str, Path]:
-    path, folders = _beside_the_lessons(SITE_FILE), {}
+    path, folders = Path(SITE_FILE), {}
     lines = read_text(path).splitlines() if path.exists() else []
     for number, line in enumerate(map(str.strip, lines), 1):
         setting = _SETTING.fullmatch(line)
         if line.startswith("#") or not setting or not (typed := setting[2].strip("\"'")):
             continue
-        folder, which = path.parent / Path(typed).expanduser(), (setting[1] or "today").lower()
+        folder, which = Path(typed).expanduser(), (setting[1] or "today").lower()
         if which in folders:
             raise InputError(f"`{which}` is named twice", "Keep one of the two lines", Place(str(path), number))
         if not folder.exists():
