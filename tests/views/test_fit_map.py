@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from slotwise.classad.elementwise import values_of
 from slotwise.classad.evaluator import value_of
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Variable
-from slotwise.views.charts.fit_map import ASKED, CELL, DEFAULT, fit_map_panel
+from slotwise.views.charts.fit_map import ASKED, CELL, DEFAULT, VM, fit_map_panel
 from slotwise.views.drawing import chart_svgs
 from tables import PARTITIONABLE, jobs, machine, policy
 
@@ -154,16 +155,27 @@ def test_lines_for_one_class_change_only_its_map():
 
 def test_the_sites_jobs_are_sized_by_core_hours_and_those_on_the_default_move_with_it():
     today = policy(JOB_DEFAULT_REQUESTMEMORY=2048)
-    history = jobs([None, 2048, 4000, 4000, 4100, 1000], cpus=[1, 1, 1, 1, 1, 3], vm_memory_mib=None)
+    history = jobs([None, 2048, 4000, 4000, 4100, 1000], cpus=[1, 1, 1, 1, 1, 3])
     for default_mib in (2048, 640):
         panel = fit_map_panel(today.updated(JOB_DEFAULT_REQUESTMEMORY=default_mib), NODE, history, "node", today)
-        dots = panel.rows[panel.rows["kind"] != CELL][["kind", "cpus", "request_mib", "most_mib", "core_hours"]]
-        expected = [[ASKED, 1, 4000, 4100, 3], [ASKED, 3, 1000, 1000, 3], [DEFAULT, 1, default_mib, default_mib, 2]]
+        dots = panel.rows[panel.rows["kind"] != CELL][["kind", "cpus", "request_mib", "core_hours"]]
+        expected = [[ASKED, 1, 4000, 2], [ASKED, 1, 4100, 1], [ASKED, 3, 1000, 3], [DEFAULT, 1, default_mib, 2]]
         assert sorted(dots.to_numpy().tolist()) == expected
     # Three get 4,096, and a fourth does not fit the 3,712 that are left. They are 2 of the 8 core-hours.
     assert panel.title == (
         "On node, jobs of 1 core and 4,000 MiB strand 62% of the cores. They are 25% of the site's core-hours"
     )
+
+
+def test_many_rare_requests_share_their_marks_and_lose_no_core_hours():
+    dots = fit_map_panel(policy(), NODE, jobs(range(1000, 3000)), "node").rows.query("kind != 'cell'")
+    assert len(dots) < 50 and dots["core_hours"].sum() == 2000
+    assert (dots["least_mib"].min(), dots["most_mib"].max()) == (1000, 2999)
+
+
+def test_the_caption_says_when_more_than_size_decides():
+    assert "START also" not in fit_map_panel(policy(START="RequestMemory < Memory"), NODE, None, "node").caption
+    assert "START also reads Owner." in fit_map_panel(policy(START='Owner != "ann"'), NODE, None, "node").caption
 
 
 def test_a_transform_does_not_act_twice_on_a_recorded_request():
@@ -172,9 +184,26 @@ def test_a_transform_does_not_act_twice_on_a_recorded_request():
     assert dot["slot_mib"] == 4096 == sw.replay(today, NODE, history).attempts["slot_memory_mib"].item()
 
 
-def test_vms_and_gpu_jobs_are_counted_and_not_drawn():
-    history = jobs([1024, None, 1024], vm_memory_mib=[None, 512, None], request_gpus=[None, None, 1])
-    panel = fit_map_panel(policy(), NODE, history, "node")
+@pytest.mark.parametrize(
+    ("text", "fit", "idle_cpus", "idle_mib", "runs_out"),
+    [
+        ("VM_MEMORY = 5000", 2, 6, 16_000 - 2 * 1920, "VM_MEMORY"),
+        ("VM_MEMORY = 15000\nVM_MAX_NUMBER = 3", 3, 5, 16_000 - 3 * 1920, "VM_MAX_NUMBER"),
+        ("VM_MEMORY = 30000", 8, 0, 16_000 - 8 * 1920, "cores and memory"),
+        (f"{STATIC}VM_MEMORY = 2000", 1, 7, 16_000 - 1900, "VM_MEMORY"),
+    ],
+)
+def test_a_mark_of_vms_keeps_to_their_budget(text, fit, idle_cpus, idle_mib, runs_out):
+    guests = jobs([None] * 9, vm_memory_mib=1900)
+    panel = fit_map_panel(policy(text), NODE, guests, "node")
+    found = panel.rows.iloc[-1][["kind", "fit", "idle_cpus", "idle_mib", "runs_out"]].tolist()
+    assert found == [VM, fit, idle_cpus, idle_mib, runs_out]
+    assert len(sw.replay(policy(text), NODE, guests, window=(0, 3000)).attempts) == fit
+    assert ("VMs of 1 core and 1,900 MiB strand" in panel.title) == (idle_cpus > 0)
+
+
+def test_gpu_jobs_are_counted_and_not_drawn():
+    panel = fit_map_panel(policy(), NODE, jobs([1024] * 3, request_gpus=[None, 2, 1]), "node")
     assert "Not shown: 2 jobs" in panel.caption and panel.rows["jobs"].sum() == 1
     assert panel.title == "On node, no request shown strands a core"
 
@@ -195,6 +224,7 @@ def test_the_public_chart_shows_the_largest_classes():
     nodes = pd.DataFrame({"name": [f"n{cores}" for cores in range(1, 9)], "cpus": range(1, 9), "ram_mib": 4000})
     (svg,) = chart_svgs([sw.charts.fit_map(policy(), nodes, jobs([1000])).to_dict()])
     assert [f"On n{cores}," in svg for cores in range(1, 9)] == [False] * 2 + [True] * 6
+    assert len(re.findall("<path[^>]*#15191D", svg)) == 6 + 1, "the job, once on each map and in the legend"
     assert "6 largest of 8 classes (92% of the" in svg  # 33 of 36 cores.
 
 

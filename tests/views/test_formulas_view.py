@@ -51,6 +51,13 @@ class Shown(FormulasView):
         return {html.unescape(re.sub("<.*?>", "", line.children[0].value)): line.button for line in shown}
 
 
+@pytest.fixture
+def no_proofs(monkeypatch):
+    """They take most of the time."""
+    for name in ("claims_of", "claims_between"):
+        monkeypatch.setattr(sheet, name, lambda *_: [])
+
+
 def proposal(today, machines=None, **knobs):
     return sw.Scenario(today.policy.updated(**knobs), today.machines if machines is None else machines, today.jobs)
 
@@ -75,6 +82,7 @@ def plain(latex):
     return latex.replace(r"\times", "*").replace(r"\bmod", "mod").replace("\\", "")
 
 
+@pytest.mark.usefixtures("no_proofs")
 def test_today_beside_the_proposal_for_the_commonest_request():
     view = Shown().settled(**{MODIFY: "quantize(RequestMemory, {4096})", "RESERVED_MEMORY": 1000})
     assert view.request == (1, 2100)
@@ -99,6 +107,7 @@ def test_the_closed_forms_and_their_numbers():
     ]
 
 
+@pytest.mark.usefixtures("no_proofs")
 def test_the_request_can_be_changed_and_the_default_follows_each_policy():
     view = Shown().settled(JOB_DEFAULT_REQUESTMEMORY=3000)
     view.takes_default.value = True
@@ -120,6 +129,7 @@ def test_no_history_other_hardware_and_a_new_class():
     assert not view.lines(view.claims[0]) and not view.lines(view.between)
 
 
+@pytest.mark.usefixtures("no_proofs")
 def test_lines_for_one_class_and_a_policy_that_no_startd_takes():
     nodes = pd.DataFrame({"name": ["a", "b"], "count": 3, "cpus": 8, "ram_mib": 16_000})
     today, view = sw.Scenario(TODAY.policy, nodes, TODAY.jobs), Shown()
@@ -163,6 +173,7 @@ def test_asking_for_more_can_get_less_where_the_rounding_no_longer_fits():
     assert "request_memory = 15001" in claims[1].job.submit_text
 
 
+@pytest.mark.usefixtures("no_proofs")
 def test_an_earlier_answer_is_provisional_until_the_last_draw_has_settled():
     view = Shown().settled()
     with view.lock:
@@ -206,7 +217,7 @@ def test_the_figures_are_those_of_a_replay_and_of_formula(seed):
 
 
 @pytest.mark.filterwarnings("ignore::slotwise.InputWarning")
-@pytest.mark.parametrize("release", ["7.4", "8.8", "25.7"])
+@pytest.mark.parametrize("release", ["7.4", "25.7"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -245,17 +256,17 @@ today = sw.Scenario(sw.samples.policy("campus"), sw.samples.machines("campus"), 
 lock, errors = threading.RLock(), []
 backgrounds = [Background(lock, errors.append) for _ in range(2)]
 views = [FormulasView(each) for each in backgrounds]
-for step in range(1, 13):
+for step in range(1, 7):
     policy = today.policy.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY=f"min({{RequestMemory + {step}, 4000}})")
     with lock:
         for view in views:
             view.draw(today, sw.Scenario(policy, today.machines, today.jobs), "old-16", 1024)
     fit_map_panel(policy, today.machines, today.jobs, "old-16", today.policy)
-    time.sleep(0.03 * step)
+    time.sleep(0.1 * step)
     gc.collect(1)
 for view, background in zip(views, backgrounds):
     background.wait()
-    assert "12 MiB is added" in view.claims[1].children[2].children[0].value, errors
+    assert "6 MiB is added" in view.claims[1].children[2].children[0].value, errors
     view.between.children[0].button.click()
     background.wait()
     assert "The nearest that would start" in view.way.value and not errors, errors

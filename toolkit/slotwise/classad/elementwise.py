@@ -37,7 +37,7 @@ def values_of(trees: list[Expr], columns: Mapping[Variable, Array]) -> list[Arra
 
     def visit(node: Expr) -> Array:
         if node not in done:
-            found = in_numpy(node) if isinstance(node, Apply) and variables(node) & columns.keys() else None
+            found = in_numpy(node) if isinstance(node, Apply) and not variables(node).isdisjoint(columns) else None
             done[node] = _walked(node, columns) if found is None else found
         return done[node]
 

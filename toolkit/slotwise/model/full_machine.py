@@ -9,22 +9,42 @@ import pandas as pd
 
 from slotwise.classad.elementwise import values_of
 from slotwise.classad.simplify import reduced
-from slotwise.classad.tree import FALSE, TRUE, Expr, Literal, Variable, all_of, apply, holds, if_then_else
+from slotwise.classad.tree import (
+    FALSE,
+    TRUE,
+    Attribute,
+    Expr,
+    Literal,
+    Variable,
+    all_of,
+    apply,
+    children,
+    holds,
+    if_then_else,
+    nodes,
+)
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
+from slotwise.figures import first_few, listed
 from slotwise.model.empty_pool import SIZE_COLUMNS, EmptyPool, Trial
 from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.policy import Policy
 from slotwise.rules import attributes as var
+from slotwise.rules.ads import SlotForm, slot_ad
+from slotwise.rules.schedd.admission import read_submit_requirements
 from slotwise.rules.schedd.queueing import queued_ad, reads
-from slotwise.rules.schedd.transforms import SYMBOLS_TEXT
+from slotwise.rules.schedd.transforms import SYMBOLS_TEXT, read_transforms
 from slotwise.rules.submit.file import read_submit_file
 from slotwise.rules.submit.submission import BUILT_IN, Submission
 from slotwise.rules.vm_formulas import with_words_as_meant
 
 RESOURCES = tuple(SIZE_COLUMNS)
+LIMITS = ("cpus", "memory", "disk", "gpus", "vm_memory", "vm_count")
+"""What can run out, as the ledger names it: RESOURCES, and then what only VMs take."""
 _CPUS, _MEMORY = RESOURCES.index(var.CPUS), RESOURCES.index(var.MEMORY)
-_VM_FILE = "universe = vm\nvm_type = kvm\nvm_disk = guest:vda:w\nvm_memory = {}\nqueue"
+_VM_FILE = "universe = vm\nvm_type = kvm\nvm_disk = guest:vda:w\nvm_memory = 1\nqueue"
+_SIZES = ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
+_MOST_NAMED = 4
 _OF_THE_HOST = ("arch", "vm_type", "hasvm", "vm_memory", "filesystemdomain", "hasfiletransfer")
 
 
@@ -39,7 +59,7 @@ class Filling(NamedTuple):
     """0 where no job starts."""
     smallest_slot_mib: Array
     lacks: Array
-    """For each of RESOURCES, whether some slot has too little of it left for one more job."""
+    """For each of LIMITS, whether there is too little of it left for one more job, in some slot."""
 
 
 class VmRoom(NamedTuple):
@@ -80,6 +100,19 @@ class FullMachine:
         self.has_static_slots = not pool.slots["partitionable"].all()
         self._empty = EmptyPool(self.config, pool)
 
+    @property
+    def caveat(self) -> str:
+        """If more than its sizes decides whether a job starts."""
+        starts = [startd.start for startd in self.pool.startds]
+        known = {*_SIZES, *map(str.lower, self.pool.slot_attributes)}
+        known.update(*(slot_ad(SlotForm(startd)) for startd in self.pool.startds))
+        read = {node.name for start in starts for node in nodes(start) if isinstance(node, Attribute)}
+        others = sorted(name for name in read if name.lower() not in known)
+        told = [f"START also reads {first_few(others, _MOST_NAMED)}"] if others else []
+        if read_transforms(self.config)[0] or read_submit_requirements(self.config)[0]:
+            told.append("the schedd may treat some jobs otherwise")
+        return f"This is for a plain job of no particular user: {listed(told)}." if told else ""
+
     def asking(self, cpus: int, request_mib: int | None) -> Submission:
         """With no request, the job takes the default."""
         memory = {} if request_mib is None else {"requestmemory": Literal(request_mib)}
@@ -115,13 +148,34 @@ class FullMachine:
         )
 
     def room_for_vms(self, vm_memory_mib: int) -> VmRoom:
-        """For VMs of one core, built for this host."""
-        job = queued_ad(self.config, {}, read_submit_file(_VM_FILE.format(vm_memory_mib), self.config.release))
+        """For VMs of one core."""
+        startd, in_slots = self.pool.startds[0], self._vms_in_slots(np.array([1]), np.array([vm_memory_mib])).jobs[0]
+        return VmRoom(startd.vm_memory_mib, startd.vm_max_number, int(in_slots), vm_memory_mib)
+
+    def filled_with_vms(self, cpus: Array, sizes_mib: Array) -> Filling:
+        """Of those that the slots would take, as many start as the machine's budget allows."""
+        full, startd = self._vms_in_slots(cpus, sizes_mib), self.pool.startds[0]
+        allowed = np.column_stack(np.broadcast_arrays(startd.vm_memory_mib // sizes_mib, startd.vm_max_number))
+        vms, in_slots = np.minimum(full.jobs, allowed.min(1)), full.jobs.clip(1)
+        is_cut = vms < full.jobs
+        each_mib = (self.memory_mib - full.idle_mib) // in_slots if self.has_static_slots else full.largest_slot_mib
+        return Filling(
+            vms,
+            self.cpus - vms * (self.cpus - full.idle_cpus) // in_slots,
+            np.where(is_cut, self.memory_mib - vms * each_mib, full.idle_mib),
+            full.largest_slot_mib,
+            np.where(is_cut, full.largest_slot_mib, full.smallest_slot_mib),
+            np.hstack([full.lacks[:, : len(RESOURCES)] & ~is_cut[:, None], allowed == vms[:, None]]),
+        )
+
+    def _vms_in_slots(self, cpus: Array, sizes_mib: Array) -> Filling:
+        """They are built for this host, and ask for their own size."""
+        asked: dict[str, Expr] = {"jobvmmemory": var.REQUEST_VM_MEMORY, "requestcpus": var.REQUEST_CPUS}
+        job = queued_ad(self.config, asked, read_submit_file(_VM_FILE, self.config.release))
         clauses = job.clauses().items()
         kept = [clause for clause, source in clauses if source != BUILT_IN or not reads(clause, *_OF_THE_HOST)]
         job = replace(job, ad=job.ad | {"requirements": all_of(*kept)}, is_whole=False)
-        startd = self.pool.startds[0]
-        return VmRoom(startd.vm_memory_mib, startd.vm_max_number, int(self.filled_with(job).jobs[0]), vm_memory_mib)
+        return self.filled_with(job, {var.REQUEST_CPUS: cpus, var.REQUEST_VM_MEMORY: sizes_mib})
 
 
 def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
@@ -131,7 +185,9 @@ def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
     starts = holds(all_of(pairing.job.admitted, pairing.starts))
     if pairing.config.release.memory_clause_reads_image_size:  # It tests no cores at a match. A replay does.
         starts = holds(all_of(starts, apply(">=", var.CPUS, apply("?:", requests[_CPUS], Literal(1)))))
-    trees = [reduced(if_then_else(starts, pairing.taken[each], Literal(0)), fixed) for each in RESOURCES]
+    sizes = [if_then_else(starts, amount, Literal(0)) for amount in map(pairing.taken.__getitem__, RESOURCES)]
+    filled_in = [*children(reduced(apply("{}", *sizes, *requests), fixed))]
+    trees, requests = filled_in[: len(RESOURCES)], filled_in[len(RESOURCES) :]
 
     def at(trees: list[Expr], rows: Array, free: Array) -> Array:
         given = {name: column[rows] for name, column in columns.items()} | dict(zip(RESOURCES, free, strict=True))
@@ -152,7 +208,7 @@ def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
         free[:, rows] -= alike * taken
         sizes_mib[:, rows] = np.fmax(sizes_mib[0, rows], taken[_MEMORY]), np.fmin(sizes_mib[1, rows], taken[_MEMORY])
 
-    asked = at([reduced(each, fixed) for each in requests], everything, whole)
+    asked = at(requests, everything, whole)
     if pairing.form.startd.partitionable:
         idle = free
         is_strict = pairing.form.startd.must_modify or pairing.form.startd.consumption
@@ -161,7 +217,14 @@ def _filled_slot(trial: Trial, columns: Mapping[Variable, Array]) -> Filling:
     else:
         idle, lacks = (whole - jobs * asked).clip(0), (whole < asked) & (jobs == 0)
     largest_mib, smallest_mib = np.nan_to_num(sizes_mib).astype(np.int64)
-    return Filling(jobs, idle[_CPUS], idle[_MEMORY], largest_mib, smallest_mib, lacks.T)
+    return Filling(
+        jobs,
+        idle[_CPUS],
+        idle[_MEMORY],
+        largest_mib,
+        smallest_mib,
+        np.pad(lacks.T, [(0, 0), (0, len(LIMITS) - len(RESOURCES))]),
+    )
 
 
 def _whole(values: Array) -> Array:

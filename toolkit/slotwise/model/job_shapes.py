@@ -19,12 +19,12 @@ from slotwise.rules.submit.memory import default_request, request_tree
 @dataclass(frozen=True, eq=False)
 class JobShapes:
     table: pd.DataFrame
-    """Most core-hours first: cpus, request_mib (NaN for jobs that take the default), jobs, core_hours, and
+    """Most core-hours first: cpus, is_vm, request_mib (NaN for jobs that take the default), jobs, core_hours, and
     their share of the whole site's."""
     examples: pd.DataFrame
     """For each of its rows, one such job."""
     left_out: int
-    """Jobs whose cores and memory do not tell how they fit: VMs, GPU jobs, and those whose request is no number."""
+    """Jobs whose cores and memory do not tell how they fit: GPU jobs, and those with no one number of MiB."""
     baseline: Policy | None
     """The policy under which the jobs were recorded, which tells who took the default."""
 
@@ -42,14 +42,18 @@ class JobShapes:
             first_mib = [_at_first(request_tree(text), cpus) if pd.notna(text) else None for text, cpus in asked]
             worked_out = np.array(first_mib, np.float64)[kinds]
             requests_mib = np.where(np.isnan(worked_out), requests_mib, worked_out)
-        is_plain = ~is_vm(jobs) & (asked_for_nothing(jobs) | ~np.isnan(requests_mib))
+        is_plain = asked_for_nothing(jobs) | ~np.isnan(requests_mib)
+        if (vms := is_vm(jobs)).any():
+            sizes_mib = np.ceil(jobs["vm_memory_mib"].to_numpy(np.float64, na_value=np.nan))
+            is_plain = is_plain.mask(vms, np.isnan(requests_mib) | (requests_mib == sizes_mib))
+            requests_mib = np.where(vms, sizes_mib, requests_mib)
         if "request_gpus" in jobs:
             is_plain &= ~(jobs["request_gpus"].fillna(0) > 0)
         core_hours = jobs["cpus"] * jobs["runtime_s"] / 3600
         each = pd.DataFrame({"cpus": jobs["cpus"], "request_mib": requests_mib, "core_hours": core_hours})
         table = (
-            each.assign(row=np.arange(len(jobs)))[is_plain]
-            .groupby(["cpus", "request_mib"], dropna=False, as_index=False)
+            each.assign(is_vm=vms, row=np.arange(len(jobs)))[is_plain]
+            .groupby(["cpus", "is_vm", "request_mib"], dropna=False, as_index=False)
             .agg(jobs=("row", "size"), core_hours=("core_hours", "sum"), row=("row", "first"))
             .sort_values("core_hours", ascending=False, kind="stable", ignore_index=True)
         )

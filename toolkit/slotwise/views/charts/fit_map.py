@@ -1,5 +1,6 @@
 """Cores against memory requested: what a machine full of such jobs would strand, with the site's own jobs on top."""
 
+import json
 import textwrap
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.figures import counted, listed, rough_percent
 from slotwise.model.assumptions import Assumptions
-from slotwise.model.full_machine import RESOURCES, Filling, FullMachine, class_row, pool_of_one
+from slotwise.model.full_machine import LIMITS, RESOURCES, Filling, FullMachine, class_row, pool_of_one
 from slotwise.model.intake import queued
 from slotwise.model.job_shapes import JobShapes, default_mib
 from slotwise.model.pool import build_pool
@@ -19,15 +20,19 @@ from slotwise.policy.policy import Policy
 from slotwise.rules.schedd.transforms import read_transforms
 from slotwise.rules.vm_formulas import with_words_as_meant
 from slotwise.views import wording
-from slotwise.views.charts.panel import BY_PLACE, GROUND, INK, ROWS, Panel, finished, legend_of, standalone, tips
+from slotwise.views.charts.panel import BY_PLACE, INK, MUTED, ROWS, Panel, finished, legend_of, standalone, tips
 
-CELL, ASKED, DEFAULT = "cell", "asked for by the user", "the default"
+CELL, ASKED, DEFAULT, VM = "cell", "asked for by the user", "the default", "a VM"
+_SHAPES = {ASKED: "circle", DEFAULT: "diamond", VM: "triangle-up"}
 _SIZES_MIB = np.array([step << doubling for doubling in range(5, 24) for step in (4, 5, 6, 7)])
 """Four round sizes to each doubling, from 128 MiB."""
 _EDGES_MIB = np.sqrt(np.append(112, _SIZES_MIB[:-1]) * _SIZES_MIB.astype(float))
-_MOST_DOTS, _MOST_ODD_CORES, _MOST_CLASSES = 80, 4, 6
-_NEVER_COLOUR, _OUTLINE_COLOUR = "#A9B0B8", "#15191D"
-_LACKED = [wording.LACKED[resource.name.lower()] for resource in RESOURCES]
+_MOST_OWN_DOTS, _MOST_DOTS, _MOST_ODD_CORES, _MOST_CLASSES = 40, 100, 4, 6
+_NEVER = 1.8
+"""Where a request that never starts stands on the scale of colours."""
+_COLOURS = {-1: "#8E8BC2", 0: "white", 1: wording.LINE_COLOURS["stranded"], 1.01: "#A9B0B8", _NEVER: "#A9B0B8"}
+_OUTLINE_COLOUR = "#15191D"
+_LACKED = [wording.LACKED[name] for name in LIMITS]
 
 
 class _Map(NamedTuple):
@@ -56,10 +61,12 @@ def _dots_once(jobs: _Same, baseline: Policy | None) -> JobShapes:
 
 
 def _as_dots(shapes: JobShapes) -> JobShapes:
-    """Requests that share a cell are one dot, which stands at the one with most core-hours."""
+    """The requests with most core-hours have a dot each. The others that share a cell have one, at the largest's."""
     table = shapes.table
     cells = np.where(table["request_mib"].isna(), -1, _EDGES_MIB.searchsorted(table["request_mib"]))
-    alike = table.groupby([table["cpus"], cells])
+    alike = table.groupby(
+        [table["cpus"], table["is_vm"], np.where(table.index < _MOST_OWN_DOTS, -2 - table.index, cells)]
+    )
     table = table.assign(
         least_mib=alike["request_mib"].transform("min"),
         most_mib=alike["request_mib"].transform("max"),
@@ -95,7 +102,8 @@ def _map_of(
     site = _site(policy, dots)
     cores = np.union1d([*2 ** np.arange(machine.cpus.bit_length()), machine.cpus], site["cpus"])
     # The axis ends at a power of two, so that it stands still through most of a drag.
-    columns = _SIZES_MIB.searchsorted(2 ** max(machine.ram_mib, machine.memory_mib, 512).bit_length()) + 1
+    top_mib = max(machine.ram_mib, machine.memory_mib, 512, int(site["request_mib"].max(initial=0)) - 1)
+    columns = min(_SIZES_MIB.searchsorted(2 ** top_mib.bit_length()) + 1, len(_SIZES_MIB) - 1)
     sizes_mib, edges_mib = _SIZES_MIB[:columns], _EDGES_MIB[: columns + 1].round()
     cells = len(cores) * columns
     cpus = np.concatenate([cores.repeat(columns), site["cpus"]])
@@ -103,13 +111,15 @@ def _map_of(
     filling = machine.filled(cpus, requests_mib)
     if dots and len(site["cpus"]) and read_transforms(policy.config)[0]:
         _fill_as_queued(filling, cells, machine, dots, site)
+    if len(vms := cells + np.flatnonzero(site["is_vm"])):
+        _put(filling, vms, machine.filled_with_vms(cpus[vms], requests_mib[vms]))
 
     def column(of_cells: Any, of_dots: Any) -> Array:
         return np.concatenate([np.broadcast_to(of_cells, cells), np.broadcast_to(of_dots, len(cpus) - cells)])
 
     rows = pd.DataFrame(
         {
-            "kind": column(CELL, np.where(site["is_default"], DEFAULT, ASKED)),
+            "kind": column(CELL, np.select([site["is_default"], site["is_vm"] > 0], [DEFAULT, VM], ASKED)),
             "cpus": cpus,
             "request_mib": requests_mib,
             "left_mib": column(np.tile(edges_mib[:-1], len(cores)), site["request_mib"].clip(*sizes_mib[[0, -1]])),
@@ -126,7 +136,7 @@ def _map_of(
 
 def _site(policy: Policy, dots: JobShapes | None) -> dict[str, Array]:
     """The dots as columns, with those that take the default where the policy puts it."""
-    names = ("cpus", "request_mib", "jobs", "core_hours", "least_mib", "most_mib", "share")
+    names = ("cpus", "is_vm", "request_mib", "jobs", "core_hours", "least_mib", "most_mib", "share")
     site = {name: np.array([] if dots is None else dots.table[name], np.float64) for name in names}
     site |= {"is_default": np.isnan(site["request_mib"]), "row": np.arange(len(site["cpus"]))}
     defaults_mib = [default_mib(policy.config, each) for each in site["cpus"][site["is_default"]]]
@@ -147,16 +157,24 @@ def _fill_as_queued(
     if len(rows):
         cpus = intake.jobs["cpus"].to_numpy(np.int64)[rows]
         own = machine.filled(cpus, np.ceil(requests_mib[rows]).astype(np.int64), are_queued=True)
-        for whole, part in zip(filling, own, strict=True):
-            whole[cells + rows] = part
+        _put(filling, cells + rows, own)
     filling.jobs[cells + np.flatnonzero(intake.rejections.notna())] = 0
 
 
+def _put(filling: Filling, rows: Array, others: Filling) -> None:
+    for whole, part in zip(filling, others, strict=True):
+        whole[rows] = part
+
+
 def _outcomes(machine: FullMachine, filling: Filling) -> dict[str, Array]:
-    """`stranded` is the larger of the two shares: above 0 if that is the cores', and below if it is the memory's."""
+    """`stranded` is the larger of the two shares: above 0 if that is the cores', and below if it is the memory's.
+
+    Where the budget for VMs strands both, it is the cores'.
+    """
     starts = filling.jobs > 0
     of_cores, of_memory = filling.idle_cpus / machine.cpus, filling.idle_mib / machine.memory_mib
-    codes = filling.lacks @ 2 ** np.arange(len(RESOURCES))
+    is_of_cores = (of_cores >= of_memory) | (filling.lacks[:, len(RESOURCES) :].any(1) & (of_cores > 0))
+    codes = filling.lacks @ 2 ** np.arange(len(LIMITS))
     lacked = [listed([name for bit, name in enumerate(_LACKED) if code >> bit & 1]) for code in range(codes.max() + 1)]
     otherwise = np.where(starts, "slots" if machine.has_static_slots else "what the policy allows", "")
     return {
@@ -168,13 +186,13 @@ def _outcomes(machine: FullMachine, filling: Filling) -> dict[str, Array]:
         "idle_mib": filling.idle_mib,
         "of_cores": of_cores.round(4),
         "of_memory": of_memory.round(4),
-        "stranded": np.where(starts, np.where(of_cores >= of_memory, of_cores, -of_memory), np.nan).round(4),
+        "stranded": np.where(starts, np.where(is_of_cores, of_cores, -of_memory), np.nan).round(4),
     }
 
 
 def _shape(row: Any) -> str:
     memory = f"the default {row['request_mib']:,} MiB" if row["kind"] == DEFAULT else f"{row['request_mib']:,} MiB"
-    return f"{counted(row['cpus'], 'core')} and {memory}"
+    return f"{'VMs' if row['kind'] == VM else 'jobs'} of {counted(row['cpus'], 'core')} and {memory}"
 
 
 def _title_of_site(rows: pd.DataFrame, cells: int, shares: Array) -> str:
@@ -186,7 +204,7 @@ def _title_of_site(rows: pd.DataFrame, cells: int, shares: Array) -> str:
         return f"no request shown {'' if starts.all() else 'that starts there '}strands a core"
     worst = int(losses.argmax())
     return (
-        f"jobs of {_shape(rows.iloc[cells + worst])} strand {rough_percent(of_cores[worst])} of the cores. "
+        f"{_shape(rows.iloc[cells + worst])} strand {rough_percent(of_cores[worst])} of the cores. "
         f"They are {rough_percent(shares[worst])} of the site's core-hours"
     )
 
@@ -206,15 +224,17 @@ def _title_of_cells(rows: pd.DataFrame) -> str:
 
 
 def _notes(machine: FullMachine, dots: int, left_out: int) -> list[str]:
-    notes = ["Each cell fills the machine with one kind of job; a mix can pack better. Grey never starts there."]
+    notes = ["Each cell fills the machine with one kind of job; a mix can pack better."]
     if machine.has_static_slots:
         notes.append("What a static slot has beyond the request counts as stranded.")
     if not machine.config.release.has_request_memory:
         notes.append("This release has no request_memory, so a job starts whatever it needs.")
+    if machine.caveat:
+        notes.append(machine.caveat)
     if dots:
         notes.append("The marks are the site's jobs, sized by core-hours.")
     if left_out:
-        notes.append(f"Not shown: {counted(left_out, 'job')} with a VM, a GPU or a rare request.")
+        notes.append(f"Not shown: {counted(left_out, 'job')} with a GPU or a rare request.")
     return notes
 
 
@@ -227,7 +247,9 @@ def fit_maps(policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, 
     dots = None if jobs is None else _as_dots(JobShapes.of(jobs, _recorded_under(policy, jobs, baseline)))
     maps = [_map_of(policy, machines, dots, name, baseline) for name in shown["name"]]
     rows = pd.concat(
-        each.rows.assign(place=place, heading="\n".join([*textwrap.wrap(each.title, 100), each.machine]))
+        each.rows.assign(
+            place=place, heading=textwrap.fill(f"{each.title}. {each.machine}", 105, break_on_hyphens=False)
+        )
         for place, each in enumerate(maps)
     )
     title = "What a machine full of one kind of job would strand"
@@ -245,7 +267,7 @@ def fit_maps(policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, 
         labelColor=INK,
         labelPadding=4,
     )
-    layers = _layers().properties(width=640, height=alt.Step(20))
+    layers = _layers(alt.Undefined).properties(width=640, height=min(40 + 15 * rows["cpus"].nunique(), 170))
     chart = layers.facet(row=alt.Row("heading:N", sort=BY_PLACE, header=header), data=ROWS, spacing=24)
     for part in ("config", "title", "background", "datasets"):
         chart[part] = alone[part]
@@ -253,14 +275,14 @@ def fit_maps(policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, 
 
 
 def fit_map_chart() -> Any:
-    never = alt.ScaleInvalidDataConfig(fill={"value": _NEVER_COLOUR})
-    return finished(_layers(), 290).configure_scale(invalid=never)
+    return finished(_layers(ROWS), 290)
 
 
-def _layers() -> Any:
+def _layers(rows: Any) -> Any:
     number = "format(datum.{}, ',')".format
     share = "format(datum.{}, '.0%')".format
-    told = alt.Chart(ROWS).transform_calculate(
+    told = alt.Chart(rows).transform_calculate(
+        colour=f"datum.fit ? datum.stranded : {_NEVER}",
         request=f"datum.cpus + (datum.cpus == 1 ? ' core, ' : ' cores, ') + {number('request_mib')} + ' MiB'",
         count=f"datum.fit ? {number('fit')} : 'none: it never starts here'",
         slot=f"!datum.fit ? '-' : {number('slot_mib')} + ' MiB' + "
@@ -282,17 +304,17 @@ def _layers() -> Any:
     )
     x = alt.X("left_mib:Q", scale=alt.Scale(type="log", base=2, nice=False), axis=axis)
     y = alt.Y("cpus:O", sort="descending", axis=alt.Axis(title="Cores requested", ticks=False, labelPadding=5))
+    labels = {-1: "all memory stranded", 0: "a full fit", 1: "all cores stranded", _NEVER: "never starts"}
     legend = alt.Legend(
-        values=[-1, -0.5, 0, 0.5, 1],
-        labelExpr="datum.value == -1 ? 'all memory stranded' : datum.value == 1 ? 'all cores stranded' : "
-        "datum.value ? 'half' : 'a full fit'",
-        gradientLength=400,
+        values=list(labels),
+        labelExpr=f"{json.dumps(labels)}[datum.value]",
+        labelOverlap=False,
+        gradientLength=430,
         gradientThickness=10,
         title=None,
     )
-    colours = ["#8E8BC2", "#FFFFFF", wording.LINE_COLOURS["stranded"]]
-    scale = alt.Scale(domain=[-1, 0, 1], range=colours, interpolate="rgb")
-    fill = alt.Fill("stranded:Q", scale=scale, legend=legend)
+    scale = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()), interpolate="rgb")
+    fill = alt.Fill("colour:Q", scale=scale, legend=legend)
     cells = (
         told.transform_filter(alt.datum.kind == CELL)
         .mark_rect(stroke="#EEF0F3", strokeWidth=0.5, aria=False)
@@ -309,8 +331,8 @@ def _layers() -> Any:
             size=alt.Size("core_hours:Q", scale=alt.Scale(range=[14, 520]), legend=None),
             shape=alt.Shape(
                 "kind:N",
-                scale=alt.Scale(domain=[ASKED, DEFAULT], range=["circle", "diamond"]),
-                legend=legend_of("kind", [ASKED, DEFAULT], title=None, symbolFillColor=GROUND, symbolStrokeColor=INK),
+                scale=alt.Scale(domain=list(_SHAPES), range=list(_SHAPES.values())),
+                legend=legend_of("kind", _SHAPES, title=None, symbolFillColor=MUTED),
             ),
             tooltip=[*tooltip, *of_site],
         )

@@ -1,7 +1,7 @@
 """The Formulas view: one machine's arithmetic, today beside the proposal, and what holds for every request."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from html import escape
 from itertools import chain
 from pathlib import Path
@@ -27,7 +27,6 @@ from slotwise.views.pages.by_type import page_of
 _STYLE = STYLE + (Path(__file__).parent / "formulas.css").read_text(encoding="utf-8")
 _DELAY_S = 0.08
 """A drag gives a move more often than this, and its charts come first."""
-_KEPT = 8
 _FIRST_REQUEST, _FIRST_MIB = Request(1, None), 2048
 _SIDES = ("Today", "Proposal")
 _VERDICTS = {PROVED: "Proved", REFUTED: "Counterexample", UNKNOWN: "Unknown"}
@@ -106,9 +105,6 @@ class FormulasView(widgets.VBox):
         self._request_is_for: object = self
         """The history for which the request was chosen. For another, its commonest is offered."""
         self._followed: _Followed | None = None
-        self._cells_of = lru_cache(_KEPT)(sheet.cells_of)
-        self._claims_of = lru_cache(_KEPT)(sheet.claims_of)
-        self._claims_between = lru_cache(_KEPT)(sheet.claims_between)
 
         self.cpus = widgets.BoundedIntText(1, min=1, max=2**16, description="Cores")
         self.memory = widgets.BoundedIntText(_FIRST_MIB, min=1, max=2**31 - 1, description="MiB", disabled=True)
@@ -186,15 +182,15 @@ class FormulasView(widgets.VBox):
         columns = {side: self._column(machine, drawn) for side, machine in machines.items()}
         yield partial(self._show_cells, *columns.values(), drawn.class_name)
         today, proposal = (machines[side] if sheet.SLOT in columns[side] else None for side in _SIDES)
-        old, new = (self._claims_of(machine) if machine else [] for machine in (today, proposal))
-        between = self._claims_between(today, proposal) if today and proposal and today != proposal else []
+        old, new = (sheet.claims_of(machine) if machine else [] for machine in (today, proposal))
+        between = sheet.claims_between(today, proposal) if today and proposal and today != proposal else []
         yield partial(self._show_claims, old, new, between, drawn)
 
     def _column(self, machine: Machine | None, drawn: _Drawn) -> dict[str, Cell]:
         if machine is None:
             return {sheet.MEMORY: Cell("none", "The pool has no such machine.")}
         try:
-            return self._cells_of(machine, self.request, drawn.vm_memory_mib)
+            return sheet.cells_of(machine, self.request, drawn.vm_memory_mib)
         except InputError as error:
             return {sheet.MEMORY: Cell("none", str(error))}
 
@@ -238,7 +234,7 @@ def _machine(side: Scenario, drawn: _Drawn) -> Machine | None:
 
 
 def _commonest(today: Scenario) -> Request | None:
-    if today.jobs is None or (table := JobShapes.of(today.jobs, today.policy).table).empty:
+    if today.jobs is None or (table := JobShapes.of(today.jobs, today.policy).table.query("not is_vm")).empty:
         return None
     cpus, request_mib = table.loc[table["jobs"].idxmax(), ["cpus", "request_mib"]]
     return Request(int(cpus), max(int(request_mib), 1) if request_mib >= 0 else None)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,10 +13,9 @@ from slotwise.classad.unparser import unparse
 from slotwise.classad.values import UNDEFINED, Value
 from slotwise.errors import InputError
 from slotwise.figures import counted, listed, rough_percent
-from slotwise.model.full_machine import RESOURCES, Filling, FullMachine
+from slotwise.model.full_machine import LIMITS, Filling, FullMachine
 from slotwise.model.job_shapes import default_mib
 from slotwise.policy.policy import Policy
-from slotwise.rules.attributes import CPUS
 from slotwise.rules.vm_formulas import VM_KNOBS, installers_words
 from slotwise.studies.formula import Formula
 from slotwise.symbolic.proofs import PROVED, REFUTED, UNKNOWN, Proof
@@ -32,6 +32,8 @@ MEMORY, SLOT, JOBS, STRANDED, VMS = ROWS = (
 )
 WORST, CHANGED = "worst", "changed"
 _TIME_LIMIT_S = 3.0
+_KEPT = 8
+"""Answers, so that today's are not worked out again at each move."""
 _LEAST_FOR_HOST_MIB = 1024
 _COMMANDS = {"requestmemory": "request_memory = {}MB", "requestcpus": "request_cpus = {}"}
 _COMMANDS |= {"requestdisk": "request_disk = {}KB", "requestgpus": "request_gpus = {}"}
@@ -108,6 +110,7 @@ class Machine:
         return Formula(self.policy, "slot", machine=dict(self.cells), baseline=self.baseline)
 
 
+@lru_cache(_KEPT)
 def cells_of(machine: Machine, request: Request, vm_memory_mib: int) -> dict[str, Cell]:
     """By the names in ROWS."""
     full, (cpus, request_mib) = machine.full, request
@@ -128,21 +131,19 @@ def cells_of(machine: Machine, request: Request, vm_memory_mib: int) -> dict[str
 
 
 def _lacked(filling: Filling) -> str:
-    return listed(
-        [wording.LACKED[each.name.lower()] for each, lacks in zip(RESOURCES, filling.lacks, strict=True) if lacks]
-    )
+    return listed([wording.LACKED[name] for name in compress(LIMITS, filling.lacks)])
 
 
 def _memory(full: FullMachine, worked: WorkedMachine) -> Cell:
     slots = "" if len(full.pool.slots) == 1 else f" in {len(full.pool.slots):,} slots"
-    words = f"With {counted(full.cpus, 'core')}{slots}."
+    words = f"With {counted(full.cpus, 'core')}{slots}. {full.caveat}".strip()
     return Cell(f"{full.memory_mib:,} MiB", words, (worked.memory(full.memory_mib),))
 
 
 def _refusal_words(full: FullMachine, filling: Filling) -> str:
     if not filling.lacks.any():
         return "This job never starts here: the policy refuses it."
-    if full.config.release.memory_clause_reads_image_size and filling.lacks[RESOURCES.index(CPUS)]:
+    if full.config.release.memory_clause_reads_image_size and filling.lacks[LIMITS.index("cpus")]:
         return "No slot has enough cores. This release would start the job on too few; a replay does not."
     return f"This job never starts here: no slot has enough {_lacked(filling)}."
 
@@ -195,6 +196,7 @@ def _vms(machine: Machine, worked: WorkedMachine, vm_memory_mib: int) -> Cell:
     return Cell("none", words, (maths,))
 
 
+@lru_cache(_KEPT)
 def claims_of(machine: Machine) -> list[Claim]:
     """What holds for every job on this machine."""
     slot = machine.slot
@@ -217,6 +219,7 @@ def claims_of(machine: Machine) -> list[Claim]:
     ]
 
 
+@lru_cache(_KEPT)
 def claims_between(today: Machine, proposal: Machine) -> list[Claim]:
     def shut_out(proof: Proof) -> Claim:
         return Claim(REFUTED, f"Some jobs no longer start here. The smallest is {_asking(proof)}.", _job(proof))
