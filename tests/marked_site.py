@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import slotwise as sw
+from slotwise.views.options import Options
 
 MARKER = "qzmark"
 """Each name is this, and a word for its place."""
@@ -11,7 +12,7 @@ MARKER = "qzmark"
 STUDIES = (
     *("compare", "compare-hardware", "replay", "replay-named-jobs", "risk", "backtest", "sweep", "recommend"),
     *("rollout", "check", "explain", "explain-clause", "formula", "formula-macro", "profile", "profile-machines"),
-    *("advise", "advise-by-attribute", "diagnose", "diagnose-config", "slots", "verify", "vms"),
+    *("advise", "advise-by-attribute", "diagnose", "diagnose-config", "slots", "verify", "vms", "options"),
 )
 CONFIG = """\
 # QZcomment
@@ -152,11 +153,19 @@ def studies(folder):
     grid = {marked("QZSTEP"): [128, marked("$(QZgridmacro:512)"), marked('"QZgridstring" +')]}
     space = {"MEMORY": (marked("$(QZspacemacro:1.25) * $(DETECTED_MEMORY)"),)}
     other_machines = machines.assign(name=[marked("QZhostnew"), marked("QZhostnewer")])
+    added = machines.head(1).assign(name=marked("QZhostadded"), config_of=machines["name"][0], cpus=16)
+    bought = pd.concat([machines.assign(ram_mib=[32768, 8192], count=1), added], ignore_index=True)
     clause = marked('TARGET.QZclauseattr == "QZclausestring" && Machine == "QZhostclass-1"')
     return {
         "compare": lambda: sw.compare(today, proposal, machines, jobs, seeds=3),
         "compare-hardware": lambda: sw.compare(
             sw.Scenario(today, machines, jobs), sw.Scenario(today, other_machines, jobs), seeds=2
+        ),
+        "options": lambda: Options.of(
+            {
+                marked(name): sw.compare(sw.Scenario(today, machines, jobs), sw.Scenario(*side, jobs), seeds=2)
+                for name, side in {"QZfirst": (today, other_machines), "QZsecond": (proposal, bought)}.items()
+            }
         ),
         "replay": lambda: sw.replay(today, machines, jobs),
         "replay-named-jobs": lambda: sw.replay(today, machines, named_jobs),

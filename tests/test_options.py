@@ -93,6 +93,7 @@ CASES = {
     "formula --keep-names": Case("", {"--report": "out.html"}),
     "report --keep-names": Case("", {"file": "out.xlsx", "--keep-names": None}),
     "file": Case("another.csv"),
+    "--option": Case("Other:CLAIM_WORKLIFE=0"),
     "--save": Case("out.slotwise"),
     "--study": Case("saved.slotwise", NO_INPUTS),
     "--demand": Case("saturated"),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from slotwise.studies.site.read import Site
 
 _ROLE = re.compile(r"(?:(submit|manager|execute)|execute:([^=]+))=")
+_OPTION = re.compile(r"(?s)\s*(?P<name>[^:=]*[^:=\s])\s*:\s*(?P<machines>(?i:machines)\s*=\s*)?(?P<rest>.*)")
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Given:
     new_machine_columns: list[str] = field(default_factory=list)
     new_job_files: list[str] = field(default_factory=list)
     new_job_columns: list[str] = field(default_factory=list)
+    option_changes: list[str] = field(default_factory=list)
     release: str | None = None
     new_release: str | None = None
     chosen_sample: str | None = None
@@ -47,6 +49,7 @@ class Given:
         """Every file, folder and pattern to be read."""
         configs = [_role_and_path(value)[1] for value in (*self.config_files, *self.baseline_files)]
         tables = [*self.machine_files, *self.job_files, *self.new_machine_files, *self.new_job_files]
+        tables += [path for _, paths in self._options.values() for path in paths]
         return [*filter(None, [self.site_folder]), *configs, *tables, *map(str, self.other_files)]
 
     @cached_property
@@ -106,7 +109,7 @@ class Given:
     @cached_property
     def policies(self) -> "tuple[sw.Policy, sw.Policy]":
         """Today's, and the proposal."""
-        has_other_change = self.new_machine_files or self.new_job_files or self.new_release
+        has_other_change = self.new_machine_files or self.new_job_files or self.new_release or self.option_changes
         if self.settings or (self.baseline_files and self.config_files) or has_other_change:
             return self._today, self.policy.under(self.new_release) if self.new_release else self.policy
         if self.sample and not (self._has_config or self.settings_today):
@@ -116,14 +119,33 @@ class Given:
         )
 
     @cached_property
-    def scenarios(self) -> "tuple[sw.Scenario, sw.Scenario]":
+    def _options(self) -> dict[str, tuple[list[str], list[str]]]:
+        """By name, each one's lines and its files of machines."""
+        found: dict[str, tuple[list[str], list[str]]] = {}
+        for value in self.option_changes:
+            if not (parts := _OPTION.fullmatch(value)):
+                raise InputError(f"--option {excerpt(value)} has no name", "Write 'NAME:KNOB=TEXT'")
+            lines, paths = found.setdefault(parts["name"], ([], []))
+            (paths if parts["machines"] else lines).append(parts["rest"])
+        return found
+
+    @cached_property
+    def proposals(self) -> "dict[str, tuple[sw.Scenario, sw.Scenario]]":
+        """Today and the proposal, by the option's name. A lone proposal has an empty one."""
         today, proposal = self.policies
         machines, jobs = self.machines, self.jobs
         if self.new_machine_files:
             machines = self._machines_in(self.new_machine_files, self.new_machine_columns, "--new-machine-column")
         if self.new_job_files:
             jobs = _read_table("jobs", self.new_job_files, self.new_job_columns, "--new-job-column")
-        return sw.Scenario(today, self.machines, self.jobs), sw.Scenario(proposal, machines, jobs)
+        found = {}
+        for name, (lines, paths) in (self._options or {"": ([], [])}).items():
+            own = self._machines_in(paths, [], "") if paths else machines
+            found[name] = (
+                sw.Scenario(today, self.machines, self.jobs),
+                sw.Scenario(_overridden(proposal, lines), own, jobs),
+            )
+        return found
 
     @cached_property
     def machines(self) -> "pd.DataFrame":

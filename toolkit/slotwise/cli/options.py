@@ -44,7 +44,7 @@ KeepNamesOption = Annotated[
 ]
 _ReportOption = Annotated[
     Path | None,
-    typer.Option("--report", help="Also write an .html, .pdf, .xlsx or .csv file.", rich_help_panel="Output"),
+    typer.Option("--report", help="Also write an .html, .pdf, .xlsx, .csv or .json file.", rich_help_panel="Output"),
     REPORTED,
 ]
 _PROPOSAL = "Proposal"
@@ -86,6 +86,13 @@ _OPTIONS = {
     "new_machine_columns": _repeated("--new-machine-column", "HEADER=NAME", "For --new-machines.", _PROPOSAL),
     "new_job_columns": _repeated("--new-job-column", "HEADER=NAME", "For --new-jobs.", _PROPOSAL),
     "new_release": _single("--new-release", "The proposal's HTCondor version, if it differs.", _PROPOSAL),
+    "option_changes": _repeated(
+        "--option",
+        "NAME:KNOB=TEXT",
+        "A line of one of several options to set side by side, or its machines as NAME:machines=PATH. Repeat a name "
+        "for more. Each option also gets the other options of the proposal, such as --set.",
+        _PROPOSAL,
+    ),
 }
 
 
@@ -107,14 +114,18 @@ _INPUTS = {
     "jobs": _Input(_JOBS, [_JOBS]),
     "jobs_if_any": _Input(_JOBS, [_JOBS]),
     "table": _Input(_MACHINES | _JOBS, [_MACHINES | _JOBS]),
-    "scenarios": _Input(set(_OPTIONS), [_A_CONFIG, _MACHINES, _JOBS]),
+    "proposals": _Input(set(_OPTIONS), [_A_CONFIG, _MACHINES, _JOBS]),
     "sample": _Input(set(), []),
 }
 """By the property of Given, in the order in which they are read."""
 
 SavedOption = Annotated[
-    Path | None,
-    typer.Option("--study", help="A saved study, in the place of all other inputs.", rich_help_panel="Inputs"),
+    list[Path] | None,
+    typer.Option(
+        "--study",
+        help="A saved study, in the place of all other inputs. Repeat it to set several side by side.",
+        rich_help_panel="Inputs",
+    ),
 ]
 
 
@@ -133,7 +144,10 @@ def with_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
         values = {name: value for name in shared if (value := options.pop(name))}
         paths = {name: value.expanduser() for name, value in options.items() if isinstance(value, Path)}
         outputs = {name: path for name, path in paths.items() if marks[name]}
-        given = Given(**values, other_files=[path for name, path in paths.items() if name not in outputs])
+        read = [path for name, path in paths.items() if name not in outputs]
+        if isinstance(options.get("saved"), list):
+            read += [path.expanduser() for path in options["saved"]]
+        given = Given(**values, other_files=read)
         _refuse_a_file_named_twice(given)
         _check_outputs(outputs, marks, given.paths)
         if options.get("saved"):

@@ -49,6 +49,16 @@ class Risk(Result):
     lost_high_core_hours and worst_excess_mib."""
     notes: list[str]
 
+    @property
+    def needs_full_queue(self) -> bool:
+        """Whether machines run out of RAM, but never with the jobs as they came."""
+        return self.high > 0 and not self.table.query("demand == 'recorded'")["share_high"].any()
+
+    @property
+    def how_often(self) -> str:
+        when = ", but only with a full queue" if self.needs_full_queue else ""
+        return f"{percent_range(self.low, self.high)} of the time{when}"
+
 
 def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], recorded: Run, ground: Footing) -> Risk:
     """`tables` are results of `overruns`, and `recorded` is one of their replays, of the jobs as they came."""
@@ -89,7 +99,7 @@ def _reading(table: pd.DataFrame, low: float, high: float) -> str:
     lost = table[table["demand"] == worst["demand"]][_ENDS].sum()
     return (
         f"Machines would be out of RAM for {percent_range(low, high)} of the time "
-        f"({worst['class']}, with {DEMAND_WORDS[worst['demand']]}), and the pool would lose "
+        f"(class `{worst['class']}`, with {DEMAND_WORDS[worst['demand']]}), and the pool would lose "
         f"{amount_range(lost['lost_low_core_hours'], lost['lost_high_core_hours'])} core-hours to that."
     )
 

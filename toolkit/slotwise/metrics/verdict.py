@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from slotwise.figures import amount, band, counted, in_unit, listed, percent_range, rough_percent, whole
+from slotwise.figures import amount, band, counted, in_unit, listed, rough_percent, whole
 from slotwise.metrics.by_group import BOTH, GAINS, PREFIXES, figure_of, good_signs, worst_first
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.metrics.noise import MORE, UNCLEAR
@@ -209,4 +209,4 @@ def _risk_clause(before: Risk, after: Risk) -> str:
     today = f" (today up to {rough_percent(before.high)})" if before.is_known and before.high else ""
     if not after.high:
         return f"no machine runs out of RAM{today}"
-    return f"the worst machines are out of RAM {percent_range(after.low, after.high)} of the time{today}"
+    return f"the worst machines are out of RAM {after.how_often}{today}"

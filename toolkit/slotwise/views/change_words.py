@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from slotwise.figures import counted, duration, listed, rough_percent
 from slotwise.model.hardware_change import HardwareChange
@@ -141,8 +140,8 @@ def _rounding(text: str) -> Words | None:
 def _advertised(result: Comparison) -> Words:
     """From the machines themselves, so that it holds for any formula."""
     old, new = (
-        pd.Series(run.pool.advertised_mib / run.pool.machines["ram_mib"].to_numpy(), run.pool.machines["machine"])
-        for run in (result.baseline, result.proposal)
+        (machines["total_memory_mib"] + machines["reserved_mib"]) / machines["ram_mib"]
+        for machines in (run.pool.machines.set_index("machine") for run in (result.baseline, result.proposal))
     )
     changed = new[~np.isclose(new, old.reindex(new.index))]
     if changed.empty:
@@ -150,6 +149,8 @@ def _advertised(result: Comparison) -> Words:
     who = "Machines" if len(changed) == len(new) else f"{len(changed):,} of the {len(new):,} machines"
     verb, has = ("advertises", "it has") if len(changed) == 1 < len(new) else ("advertise", "they have")
     low, high = (round(100 * share) for share in (changed.min(), changed.max()))
+    if result.proposal.pool.machines["reserved_mib"].any():
+        has += ", before their reserve"
     if low > 100:
         more = _percent_span(low - 100, high - 100)
         return Words(f"overcommit memory {more}", f"{who} {verb} {more} more memory than {has}")

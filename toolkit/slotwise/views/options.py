@@ -55,10 +55,7 @@ class Options(Result):
     def of(cls, given: Mapping[str, Comparison] | Sequence[Comparison]) -> "Options":
         """Those of a list are named from what they change."""
         results = list(given.values() if isinstance(given, Mapping) else given)
-        if not 1 <= len(results) <= MOST_OPTIONS:
-            raise InputError(
-                f"{counted(len(results), 'option')} cannot be set side by side", f"Give 1 to {MOST_OPTIONS}"
-            )
+        require_few(len(results))
         if others := [type(each).__name__ for each in results if not isinstance(each, Comparison)]:
             raise InputError(f"a {others[0]} is no option", "Give what compare gave for each")
         typed = [" ".join(str(name).split()) for name in given] if isinstance(given, Mapping) else [""] * len(results)
@@ -138,6 +135,11 @@ class Options(Result):
         return {"options": pd.DataFrame(rows), **{name: each.reset_index([0, 1]) for name, each in stacked.items()}}
 
 
+def require_few(count: int) -> None:
+    if not 1 <= count <= MOST_OPTIONS:
+        raise InputError(f"{counted(count, 'option')} cannot be set side by side", f"Give 1 to {MOST_OPTIONS}")
+
+
 def _described(option: Option) -> dict[str, Any]:
     letter, name, result = option
     return {"option": letter, "option_name": name, "change": change_name(result), "to_buy": option.to_buy}
@@ -189,35 +191,36 @@ def _chosen(options: Sequence[Option]) -> Choice:
         (best,) = front
         verb = "Try" if standing == UNCHECKED else "Choose"
         decision = f"{verb} {best.letter}, “{best.name}”: it is better than today, and nothing must be bought."
-        reasons = [f"Against {each.letter} it gives {listed(leads(best, each))}." for each in free if leads(best, each)]
-        return Choice(best, decision, [*reasons, *(_against(each, best) for each in bought), *others])
+        return Choice(best, decision, [*_ahead([best], free), *_against(bought, best), *others])
     if front:
         decision = (
-            f"The evidence does not separate {_letters(front)}: each is better than today, at no cost in hardware."
+            f"The evidence does not separate {_letters(front)}: each is better than today, and needs no hardware."
         )
-        pairs = ((each, other) for each in front for other in front if leads(each, other))
-        reasons = [f"{each.letter} gives {listed(leads(each, other))} than {other.letter}." for each, other in pairs]
-        return Choice(None, decision, [*reasons, *(_against(each, front[0]) for each in bought), *others])
+        return Choice(None, decision, [*_ahead(front, front), *_against(bought, front[0]), *others])
     if bought:
-        decision = (
-            f"It comes down to price, which Slotwise does not know: only {_letters(bought)} "
-            f"{'is' if len(bought) == 1 else 'are'} better than today, and hardware must be bought."
-        )
-        pairs = ((each, other) for each in bought for other in bought if leads(each, other))
-        reasons = [f"{each.letter} gives {listed(leads(each, other))} than {other.letter}." for each, other in pairs]
-        return Choice(None, decision, [*reasons, *others])
+        decision = f"It comes down to price, which Slotwise does not know: only with hardware ({_letters(bought)}) is "
+        return Choice(None, f"{decision}the pool clearly better than today.", [*_ahead(bought, bought), *others])
     if others:
         return Choice(None, "The evidence favours no option outright.", others)
     return Choice(None, "Keep today's setup: no option is clearly better.", [])
 
 
-def _against(purchase: Option, free: Option) -> str:
-    if gains := leads(purchase, free):
-        return (
-            f"{purchase.letter} gives {listed(gains)} than {free.letter}, but needs hardware. Slotwise knows no "
-            "prices, so it cannot say whether that is worth it."
-        )
-    return f"{purchase.letter} needs hardware, and is not clearly ahead of {free.letter} in anything."
+def _ahead(options: Sequence[Option], others: Sequence[Option]) -> list[str]:
+    pairs = ((each, other) for each in options for other in others if leads(each, other))
+    return [f"{each.letter} gives {listed(leads(each, other))} than {other.letter}." for each, other in pairs]
+
+
+def _against(purchases: Sequence[Option], free: Option) -> Iterator[str]:
+    alike: dict[str, list[Option]] = {}
+    for each in purchases:
+        alike.setdefault(listed(leads(each, free)), []).append(each)
+    for gains, own in alike.items():
+        opening = f"{_letters(own)} would need hardware, and"
+        if gains:
+            price = "Slotwise knows no prices, so it cannot say whether that is worth the money."
+            yield f"{opening} give {gains} than {free.letter}. {price}"
+        else:
+            yield f"{opening} gain nothing clear over {free.letter}."
 
 
 def _letters(options: Sequence[Option]) -> str:

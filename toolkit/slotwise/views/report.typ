@@ -8,14 +8,17 @@
 #set text(font: ("Liberation Sans", "Arial", "Helvetica", "DejaVu Sans", "Libertinus Serif"), size: 9.5pt, fill: ink)
 #show heading: set text(size: 11pt)
 #show heading: set block(above: 15pt, below: 7pt)
+#show raw.where(block: false): set text(size: 1.12em)
 #show table: set text(size: 8.5pt)
 #show table: set par(leading: 0.5em)
 
 // As a browser does: no column is narrower than its longest word, and the rest goes to those that would wrap most.
 #let column-widths(part, room) = {
-  if part.is_side_by_side { return (72pt,) + (1fr,) * (part.longest.len() - 1) }
-  let width(cell) = measure(text(size: 8.5pt, strong(runs(cell)))).width + 9.5pt
-  let most = range(part.longest.len()).map(column => calc.max(..part.rows.map(row => width(row.at(column)))))
+  if part.is_side_by_side { return (if part.longest.len() > 5 { 68pt } else { 94pt },) + (1fr,) * (part.longest.len() - 1) }
+  let width(cell, weight: "bold") = measure(text(size: 8.5pt, weight: weight, runs(cell))).width + 9.5pt
+  let most = range(part.longest.len()).map(column => calc.max(
+    ..part.rows.enumerate().map(((place, row)) => width(row.at(column), weight: if place == 0 { "bold" } else { "regular" })),
+  ))
   if most.sum() <= room { return most }
   let least = part.longest.map(width).zip(most).map(((word, all)) => calc.min(word, all))
   if least.sum() >= room { return least.map(each => each * (room / least.sum())) }

@@ -136,7 +136,7 @@ def _parts(
         *_backtested(shown),
         *_formulas(result, naming),
         Heading("Where the memory and the cores go"),
-        Text("For the jobs as they came. A chart with no baseline in it is of the proposal.", "aside"),
+        Text("For the jobs as they came. A chart that does not show today is of the proposal.", "aside"),
         *(Chart("ledger", (shown, resource)) for resource in ("memory", "cpus")),
         Chart("ledger_over_time", (shown,)),
         Chart("labelled_staircase", (result, largest_class, label)),

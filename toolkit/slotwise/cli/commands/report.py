@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import slotwise as sw
-from slotwise.cli.commands.compare import study_of
+from slotwise.cli.commands.compare import compared, studies_of
 from slotwise.cli.options import (
     REPORTED,
     WRITTEN,
@@ -25,9 +25,11 @@ from slotwise.cli.options import (
 
 @with_inputs
 def command(
-    scenarios: Any,
+    proposals: Any,
     sample: str | None,
-    file: Annotated[Path, typer.Argument(help="An .html, .pdf, .xlsx or .csv file."), REPORTED] = Path("report.html"),
+    file: Annotated[Path, typer.Argument(help="An .html, .pdf, .xlsx, .csv or .json file."), REPORTED] = Path(
+        "report.html"
+    ),
     saved: SavedOption = None,
     save: Annotated[
         Path | None, typer.Option(help="Also save the study, with its inputs, in this file."), WRITTEN
@@ -39,12 +41,14 @@ def command(
     keep_names: KeepNamesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a report on a proposal. For any other study, add --report to its own subcommand."""
-    inputs = study_of(scenarios, saved, seed, seeds, no_presumption, assume)
-    result = inputs.compare()
+    """Write a report on a proposal, or on several options. For any other study, add --report to its own subcommand."""
+    studies = studies_of(proposals, saved, seed, seeds, no_presumption, assume)
+    if save and len(studies) > 1:
+        raise sw.InputError("--save has room for one proposal, and there are several", "Save each by itself")
+    result = compared(studies)
     sw.report(result, file, keep_names=keep_names)
     if save:
-        inputs.save(save)
+        studies[0][1].save(save)
     tell_of(sample)
     if as_json:
         print_json(result, sample, file=str(file))

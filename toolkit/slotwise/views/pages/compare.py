@@ -90,7 +90,8 @@ def tiles(result: Comparison) -> Tiles:
             )
         )
     today = f"today: {out_of_ram(result.baseline_risk)}" if result.risk.is_known else "no usage figures"
-    return Tiles([*items, ("Time out of RAM", out_of_ram(result.risk), today)])
+    label = "Out of RAM, full queue" if result.risk.needs_full_queue else "Time out of RAM"
+    return Tiles([*items, (label, out_of_ram(result.risk), today)])
 
 
 def opening(result: Comparison) -> list[Block]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from slotwise.figures import amount, counted, duration, listed, percent_range, rough_percent, whole
+from slotwise.figures import amount, counted, duration, listed, rough_percent, whole
 from slotwise.metrics.by_group import worst_first
 from slotwise.metrics.measures import KILLS, WAIT, WORK
 from slotwise.metrics.noise import LESS, MORE, UNCLEAR
@@ -24,7 +24,7 @@ _PAGE_LINES, _LINE_CHARACTERS = 47, 108
 _MOST_ITEMS = (8, 6, 5, 4, 3, 2, 1)
 _MOST_CHARACTERS, _MOST_OF_CODE, _MOST_NAMED = 320, 120, 3
 _TERMS = (
-    "Slotwise replayed the same jobs with and without each change, {seeds} times. ± is the range of chance. Finished "
+    "Slotwise replayed the same jobs with and without each change, {seeds} times. ± is what may be chance. Finished "
     "work is for a queue that is always full; the other figures are for the jobs as they came. A kill is a run that "
     "is stopped early, and an abandoned job never finishes. The evidence and the plan follow."
 )
@@ -47,7 +47,7 @@ def first_page(result: Comparison, plan: Rollout, found: Findings, cautions: Seq
 
     def blocks(most: int) -> list[Block]:
         return [
-            Text(compare.title(result), "aside"),
+            subtitle(result),
             Text(decision(result), "decision"),
             Heading("What is proposed"),
             *lines_table([("", line) for line in lines], most),
@@ -63,6 +63,11 @@ def first_page(result: Comparison, plan: Rollout, found: Findings, cautions: Seq
         ]
 
     return on_one_page(blocks)
+
+
+def subtitle(result: Comparison) -> Text:
+    synthetic = [note for note in result.notes if note.endswith("are synthetic.")]
+    return Text(" ".join([f"From a replay of {compare.title(result)}.", *synthetic[:1]]), "aside")
 
 
 def decision(result: Comparison) -> str:
@@ -148,7 +153,7 @@ def _risks(result: Comparison, plan: Rollout, found: Findings) -> Iterator[str]:
         yield f"The refit takes {counted(refitted, 'machine')} out of service in turns, which the figures leave out."
     if restarts := (plan.batches["takes_effect"] == RESTART).sum():
         cost = f", which leaves {amount(plan.costs['peaceful_idle_core_hours'])} core-hours idle" if plan.costs else ""
-        yield f"HTCondor must be restarted on {counted(restarts, 'machine')}{cost}. So it must to take the change back."
+        yield f"HTCondor must be restarted on {counted(restarts, 'machine')}{cost}. Going back takes another restart."
 
 
 def ram_risk(result: Comparison) -> str:
@@ -159,8 +164,8 @@ def ram_risk(result: Comparison) -> str:
         return "In the replay no machine runs out of RAM, even if all its jobs are at their peaks at once."
     today = f"up to {rough_percent(before.high)}" if before.high else "never"
     return (
-        f"Machines can run out of RAM, and then jobs die: the worst kind for {percent_range(after.low, after.high)} "
-        f"of the time (today: {today})."
+        f"Machines can run out of RAM, which kills jobs. On the worst machines that is so {after.how_often} "
+        f"(today: {today})."
     )
 
 

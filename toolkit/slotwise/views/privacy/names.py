@@ -2,10 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from itertools import chain
 
-from slotwise.views.privacy.vocabulary import PLAN_FILE, family_parts, is_htcondor_value, is_htcondor_word, is_number
+from slotwise.views.privacy.vocabulary import (
+    PLAN_FILE,
+    family_parts,
+    is_htcondor_value,
+    is_htcondor_word,
+    is_in_own_phrase,
+    is_number,
+)
 
 HOST, USER, GROUP, SCHEDD, JOB, FILE, FOLDER = "host", "user", "group", "schedd", "job", "file", "folder"
 NAME, TEXT, PATTERN, COMMENT = "name", "text", "pattern", "comment"
@@ -20,6 +29,10 @@ def is_glob(name: str) -> bool:
     return bool(re.search(r"[*?\[]", name))
 
 
+class NewNameError(Exception):
+    """See `Names.with_no_new_name`."""
+
+
 class Names:
     def __init__(self, known: Mapping[str, Iterable[str]], globs: Sequence[str], listed: Iterable[str] = ()) -> None:
         """`known` has the names whose kind is known, by kind. `globs` are machine classes such as gpu*.
@@ -32,6 +45,7 @@ class Names:
         self._stems = {kind: _free_stem(kind, everyone) for kind in _KINDS}
         self._widths = {kind: len(str(len(names))) for kind, names in known.items()}
         self._tags = {glob: f"_c{number:0{len(str(len(globs)))}}" for number, glob in enumerate(globs, 1)}
+        self._is_closed = False
         self._counts: Counter[str] = Counter()
         self._spellings: Counter[str] = Counter()
         self._by_folded = {glob.lower(): f"*{tag}*" for glob, tag in self._tags.items()}
@@ -80,6 +94,23 @@ class Names:
         """Whether a text holds a pseudonym."""
         return any(map(self.is_pseudonym, self.pseudonym.findall(text)))
 
+    def real_ones_are_in(self, text: str) -> bool:
+        """Whether a name stands in a text, other than as a word of one of Slotwise's own phrases."""
+        folded = text.lower()
+        files = (name.lower() for name in self._paths if self._paths[name] != name)
+        found = (name for name in chain(self._by_folded, files) if name in folded)
+        places = (each for name in found for each in re.finditer(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", folded))
+        return not all(is_in_own_phrase(folded, *each.span()) for each in places)
+
+    @contextmanager
+    def with_no_new_name(self) -> Iterator[None]:
+        """Inside it, what would get a new pseudonym raises NewNameError."""
+        self._is_closed = True
+        try:
+            yield
+        finally:
+            self._is_closed = False
+
     def spelt(self) -> list[str]:
         """Every name and path so far."""
         return [*self._by_spelling, *self._tags, *self._paths]
@@ -106,6 +137,8 @@ class Names:
         return self._by_spelling[name]
 
     def _new(self, name: str, kind: str) -> str:
+        if self._is_closed:
+            raise NewNameError
         self._counts[kind] += 1
         pseudonym = f"{self._stems[kind]}{self._counts[kind]:0{self._widths.get(kind, 1)}}"
         if kind == HOST:

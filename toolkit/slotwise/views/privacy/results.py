@@ -1,7 +1,8 @@
 """A result as it reads under pseudonyms.
 
-Its words come from a study of the renamed inputs. Its figures are always its own, since no renaming keeps what
-substr(Machine, 0, 3) does, and a search or many seeds would take as long again.
+Its words pass through the allow-list. Where that leaves a doubt, since a word may be a name or one of ours, they come
+from a study of the renamed inputs. Its figures are always its own, since no renaming keeps what substr(Machine, 0, 3)
+does, and a search or many seeds would take as long again.
 """
 
 import inspect
@@ -27,6 +28,7 @@ from slotwise.studies.sweep import Sweep
 from slotwise.studies.verify.verify import verify
 from slotwise.views.options import Options
 from slotwise.views.privacy.inputs import Renaming, with_text_cells
+from slotwise.views.privacy.names import NewNameError
 from slotwise.views.privacy.sentences import Restated
 
 _MOST_JOBS, _MOST_SEEDS = 500, 2
@@ -78,11 +80,13 @@ class Pseudonyms(Naming):
         self.renaming = Renaming(inputs)
         self._restated = Restated(self.renaming.names)
         self._swept_knobs: list[str] = []
+        self._unstudied: Result | None = None
 
     def has_pseudonym(self, text: str) -> bool:
         return self.renaming.names.are_in(text)
 
     def result(self, result: _R) -> _R:
+        self._unstudied = None
         if isinstance(result, Options):  # Their own names may be anybody's.
             return cast(_R, Options.of([self.result(each.result) for each in result.each]))
         if isinstance(result, Formula):
@@ -91,9 +95,8 @@ class Pseudonyms(Naming):
             return cast(_R, self._advice(result))
         if isinstance(result, Sweep):
             self._swept_knobs = result.knobs
-        # The renamed inputs may be refused, if a rule reads a part of a name. The allow-list then has the word.
-        with suppress(InputError), warnings.catch_warnings(action="ignore"):
-            self._restated.add(_texts_in(self._restudied(result)))
+        self.renaming.inputs(result.inputs)  # A sentence can mention any of their names.
+        self._unstudied = result
         if isinstance(result, Tabular):
             return cast(_R, self._tabular(result))
         return self._carried(result, "")
@@ -184,7 +187,16 @@ class Pseudonyms(Naming):
         if field in _HOLD_NAMES and (pseudonym := names.known(text)):
             return pseudonym
         is_code = field in _HOLD_CODE or field in self._swept_knobs
-        return self._restated.of(text) or (allowed.code(text) if is_code else allowed.sentence(text))
+        passed = allowed.code if is_code else allowed.sentence
+        with suppress(NewNameError), names.with_no_new_name():
+            if not names.real_ones_are_in(plain := passed(text)):
+                return plain
+        if result := self._unstudied:
+            self._unstudied = None
+            # The renamed inputs may be refused, if a rule reads a part of a name. The allow-list then has the word.
+            with suppress(InputError), warnings.catch_warnings(action="ignore"):
+                self._restated.add(_texts_in(self._restudied(result)))
+        return self._restated.of(text) or passed(text)
 
 
 def _texts_in(value: Any) -> Iterator[str]:

@@ -14,7 +14,7 @@ from slotwise.views.privacy.vocabulary import is_number, is_own_quotation, is_ow
 
 _FIGURE = r"(?<![\w.])\d+(?:[,.]\d+)?(?:,\d{3})*(?![\w]|\.\d)"
 _BEFORE_A_HOST = re.compile(r"(such as|of class|-name|\d on) $")
-_AFTER_A_HOST = re.compile(r", \w+ demand| has \d")
+_AFTER_A_HOST = re.compile(r" has \d")
 """Where our sentences name a host or class, which may be called `large` or `idle`."""
 _LOOK_BACK = 10
 _MOST_TRIED = 20

@@ -1,6 +1,5 @@
 """The allow-list: the words that name nobody, because HTCondor or Slotwise chose them."""
 
-import ast
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -56,6 +55,14 @@ _SYSTEMATIC = re.compile(
     rf"|(allow|deny)_({_LEVELS})|sec_({_LEVELS})_(authentication|encryption|integrity|negotiation|crypto)(_methods)?",
     re.IGNORECASE,
 )
+_PYTHON = re.compile(
+    r'#.*|^ *r?"""(?s:.*?)"""$'
+    r"|(?<=[( ])(?P<keyword>[a-z]+_\w+)=(?!=)"
+    r"""|(?P<prefix>\b[rfb]{1,2})?(?P<quote>"{3}|'{3}|"|')(?P<string>(?s:\\.|.)*?)(?P=quote)""",
+    re.MULTILINE,
+)
+"""Comments and docstrings, which do not count; keywords, which may name columns; and strings. `ast` is much slower."""
+_FIELD = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")
 
 
 @cache
@@ -89,29 +96,39 @@ def family_parts(word: str) -> tuple[str, str, str] | None:
 class _OwnText(NamedTuple):
     words: frozenset[str]
     quotations: frozenset[str]
+    whole: str
 
 
 @cache
 def _own_text() -> _OwnText:
     """Read from the source, so that a new sentence needs no entry in a list."""
     text = "\n".join(_own_strings())
-    return _OwnText(frozenset(re.findall(r"\w+", text)), frozenset(re.findall(r"`[^`\n]+`", text)))
+    return _OwnText(frozenset(re.findall(r"\w+", text)), frozenset(re.findall(r"`[^`\n]+`", text)), text.lower())
 
 
 def _own_strings() -> Iterator[str]:
     modules = [*_PACKAGE.glob("*.py"), *(file for name in _WRITERS for file in (_PACKAGE / name).rglob("*.py"))]
     for module in modules:
-        pending: list[ast.AST] = [ast.parse(module.read_bytes())]
-        for node in pending:
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                yield node.value
-            elif isinstance(node, ast.keyword) and "_" in (node.arg or ""):  # It may name a column.
-                yield str(node.arg)
-                pending.append(node.value)
-            elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # That is a docstring.
-                pending += ast.iter_child_nodes(node)
+        yield _strings_in(module.read_text(encoding="utf-8"))
     for file in (file for name in _WRITERS for file in (_PACKAGE / name).rglob("*.toml")):
         yield re.sub(r"(?m)^#.*", "", file.read_text(encoding="utf-8"))
+
+
+def _strings_in(source: str) -> str:
+    """Each on a line, without the fields of an f-string. Those that Python joins stay joined."""
+    parts, end = [], 0
+    for token in _PYTHON.finditer(source):
+        text, prefix = token["keyword"] or token["string"] or "", token["prefix"] or ""
+        if "r" not in prefix and "\\" in text:
+            text = re.sub(r"\\(u....|.)", "\n", text)
+        if "f" in prefix:
+            text = _FIELD.sub(lambda field: f"{_strings_in(field[0])}\n", text)
+        parts += [
+            "" if token["quote"] and source[end : token.start()].isspace() else "\n",
+            "" if "b" in prefix else text,
+        ]
+        end = token.end()
+    return "".join(parts) or "\n"
 
 
 def is_own_word(word: str) -> bool:
@@ -124,3 +141,10 @@ def is_own_word(word: str) -> bool:
 def is_own_quotation(text: str) -> bool:
     """Something in backquotes that Slotwise's sentences have just so."""
     return text in _own_text().quotations
+
+
+def is_in_own_phrase(text: str, start: int, end: int) -> bool:
+    """Whether Slotwise's sentences have this part of a text with the two words before it and the two after it."""
+    before, after = text[:start].split(" ")[-3:], text[end:].split(" ")[:3]
+    phrase = f"{' '.join(before)}{text[start:end]}{' '.join(after)}"
+    return len(phrase.split()) >= 3 and phrase.lower() in _own_text().whole
