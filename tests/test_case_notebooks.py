@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import nbformat
 import pandas as pd
 import pytest
+from IPython.display import Markdown
 from playwright.sync_api import expect, sync_playwright
 
 from browser import PATIENCE_S, enter, find_chromium, require_chromium, server
@@ -29,7 +30,7 @@ CLAIMS = {
         "up to a multiple of 512 MiB": "512...1024...1536",
         "the default follows the job's usage": "MemoryUsage...ImageSize",
         "The slots are the same": "512 512 1024 3072 3584",
-        "The test fails, so the job never starts": "`Memory >= 3000` is false: `512 >= 3000`...refuses the job",
+        "The test fails, so the startd refuses the job": "`Memory >= 3000` is false: `512 >= 3000`...refuses the job",
         "All eight start, and together they need 7,616 MiB more": "Jobs running 8...short of RAM 7,616",
         "jobs that ask for nothing": "short of RAM 7,616",
         "128, 128, 1024 and 3072. The kernel now enforces each slot's size, so it kills the first three jobs": (
@@ -109,6 +110,8 @@ def cells_of(case):
 def as_text(value):
     if isinstance(value, LiveBox):
         return re.sub(r"(?s)<style>.*</style>|<[^>]*>", " ", value.children[-1].value)
+    if isinstance(value, Markdown):
+        return value.data
     if hasattr(value, "mark") or hasattr(value, "layer"):
         return pd.DataFrame(value.to_dict(validate=False)["datasets"]["rows"]).to_string()
     return value.to_string() if isinstance(value, pd.DataFrame) else "" if value is None else repr(value)
@@ -161,9 +164,11 @@ def settle(page):
     assert page.evaluate("faults") == []
 
 
-def run_notebook(page, address, token, case):
-    page.goto(f"{address}lab/workspaces/{case}/tree/cases/{case}.ipynb?token={token}")
-    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'")
+def run_notebook(page, case):
+    page.evaluate(
+        "async path => { await jupyterapp.commands.execute('docmanager:open', {path}) }", f"cases/{case}.ipynb"
+    )
+    page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'")
     page.evaluate(WATCH_KERNEL)
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     settle(page)
@@ -223,11 +228,13 @@ def test_in_a_browser_each_cure_works_and_no_move_gives_a_traceback(tmp_path):
     copy_out(tmp_path, with_solutions=False)
     with server("lab", tmp_path) as (address, token), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=find_chromium()).new_page()
-        page.set_viewport_size({"width": 1200, "height": 4800})
+        page.set_viewport_size({"width": 1200, "height": 4000})
         page.set_default_timeout(PATIENCE_S * 1000)
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
+        page.goto(f"{address}lab?token={token}")
+        page.wait_for_selector(".jp-Launcher")
         for case in CASES:
-            run_notebook(page, address, token, case)
+            run_notebook(page, case)
             follow_the_cure(page, case)
             page.screenshot(path=tmp_path / f"{case}.png")
             for control in page.locator(CONTROL).all():
@@ -238,5 +245,5 @@ def test_in_a_browser_each_cure_works_and_no_move_gives_a_traceback(tmp_path):
                     enter(answer.locator(BOX), typed)
                     expect(answer).to_contain_text(said, timeout=PATIENCE_S * 1000)
             expect(page.locator(".jp-Notebook")).not_to_contain_text("Traceback")
-            page.evaluate("jupyterapp.shell.currentWidget.context.save()")
             page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+            page.evaluate("jupyterapp.shell.currentWidget.dispose()")

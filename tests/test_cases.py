@@ -133,6 +133,15 @@ class TestVmMemory:
             sw.slots(typed, self.PCS)
 
 
+@pytest.mark.parametrize(
+    ("release", "effect", "macro"),
+    [("7.6", "10000", "CORES"), ("7.8", "the startd stops", "CORES"), ("8.2", "the startd stops", "CPUS")],
+)
+def test_the_installers_word_for_the_number_of_vms(release, effect, macro):
+    (note,) = sw.formula(policy(release=release, VMMAXNUMBER="NUMBER_OF_PROCESSORS"), "VMMAXNUMBER").notes
+    assert effect in note and f"`VM_MAX_NUMBER = $(DETECTED_{macro})`" in note
+
+
 class TestImageSize:
     """2 cores and 2008 MiB. Three jobs are evicted at 1220.7, 1025.4 and 1220.7 MiB, and a later one at 459.0."""
 

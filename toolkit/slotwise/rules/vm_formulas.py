@@ -33,7 +33,7 @@ def installers_words(policy: Policy, knobs: Iterable[str]) -> dict[str, str]:
             remarks[knob] = (
                 f"RAM and NUMBER_OF_PROCESSORS mean nothing to HTCondor: "
                 f"as typed, {as_typed(policy, knob)}. "
-                f"The figures are for what was meant, `{as_meant(text)}`. The line to use is "
+                f"The figures are for what was meant, `{_spelt_for(policy, as_meant(text))}`. The line to use is "
                 f"`{knob} = {mended(policy, knob)}`"
                 + (", since this is one budget for all of a machine's VMs." if is_per_core(policy, knob) else ".")
             )
@@ -71,7 +71,12 @@ def _amount_mib(policy: Policy, knob: str, machine: dict[str, int]) -> int:
 
 def mended(policy: Policy, knob: str) -> str:
     meant = as_meant(policy.config.raw(knob) or "")
-    return for_all_cores(meant) if is_per_core(policy, knob) else meant
+    return _spelt_for(policy, for_all_cores(meant) if is_per_core(policy, knob) else meant)
+
+
+def _spelt_for(policy: Policy, text: str) -> str:
+    """DETECTED_CPUS came with 8.1.4. Earlier releases expand it to nothing."""
+    return text if policy.config.release.version >= (8, 1, 4) else text.replace("DETECTED_CPUS", "DETECTED_CORES")
 
 
 def for_all_cores(text: str) -> str:

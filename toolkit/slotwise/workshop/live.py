@@ -21,7 +21,7 @@ def live(function: Callable[..., Any], **controls: Any) -> LiveBox:
     The function returns one part, or a tuple of them: a mapping from labels to figures, a table, or a study's result.
     A figure that has changed says what it was at first. A mistake in the input gives its message in place of the parts.
     """
-    view = widgets.HTML()
+    view = widgets.HTML(layout={"margin": "8px 2px"})
     at_first: dict[str, float] = {}
 
     def draw(_change: object = None) -> None:
@@ -35,7 +35,7 @@ def live(function: Callable[..., Any], **controls: Any) -> LiveBox:
 
     for name, control in controls.items():
         control.description = control.description or name
-        control.style.description_width = "11em"
+        control.style.description_width = "initial"
         control.layout.width, control.layout.max_width = "auto", "65em"
         if control.has_trait("continuous_update"):
             control.continuous_update = False

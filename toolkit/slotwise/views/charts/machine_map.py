@@ -26,7 +26,7 @@ from slotwise.views.charts.panel import (
 )
 
 _MAX_MACHINES = 1000
-_MAX_SLOTS = 1500
+_MAX_SLOTS, _MAX_BOLD_BLOCKS = 1500, 16
 _CORES_PX = 55
 _MAX_MACHINES_WITH_SLOTS = 150
 _LEAST_LABELLED_SHARE = 0.09
@@ -65,7 +65,7 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
     whole_mib = parts.pop("memory_mib").clip(lower=1)
     parts["top"] = parts.groupby("machine")["mib"].cumsum() / whole_mib
     parts["bottom"] = parts["top"] - parts["mib"] / whole_mib
-    parts["outline"] = 0.4 * shows_each_slot
+    parts["outline"] = (2 if len(parts) <= _MAX_BOLD_BLOCKS else 0.4) if shows_each_slot else 0
 
     queue = waiting_at(run, moment_s)
     waiting, free_cpus = len(queue), everything["free_cpus"].sum()
