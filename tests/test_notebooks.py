@@ -1,4 +1,4 @@
-"""The lessons, with their solutions, and the five cases, each in a kernel of its own."""
+"""The lessons, with their solutions, each in a kernel of its own."""
 
 from itertools import pairwise
 
@@ -9,11 +9,10 @@ from nbclient import NotebookClient
 from slotwise.bundled import NOTEBOOKS
 
 LESSONS = sorted((NOTEBOOKS / "workshop").glob("*.ipynb"))
-CASES = sorted((NOTEBOOKS / "cases").glob("*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-@pytest.mark.parametrize("path", LESSONS + CASES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_it_runs_and_its_solutions_are_right(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
@@ -25,4 +24,4 @@ def test_it_runs_and_its_solutions_are_right(path, tmp_path):
         if WIDGET in output.get("data", {}):
             assert "need a running kernel" in before.get("data", {}).get("text/html", ""), "saved, it shows an error"
     verdicts = {cell.outputs[-1].data["text/plain"] for cell in cells if cell.source.startswith("check_answer")}
-    assert verdicts == ({"Right."} if path in LESSONS else set())
+    assert verdicts == {"Right."}

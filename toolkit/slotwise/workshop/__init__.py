@@ -1,6 +1,7 @@
 """The half-day course: its files, its practice site, the learner's own site, and the checks of its exercises."""
 
 from slotwise.workshop.feedback import check_answer as check_answer
+from slotwise.workshop.feedback import say as say
 from slotwise.workshop.own_site import my_folder as my_folder
 from slotwise.workshop.own_site import my_folders as my_folders
 from slotwise.workshop.own_site import my_proposal as my_proposal

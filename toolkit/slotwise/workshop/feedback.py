@@ -1,6 +1,7 @@
 """What a learner is told about an answer."""
 
 import re
+import textwrap
 import warnings
 from dataclasses import dataclass
 
@@ -15,7 +16,17 @@ class Feedback:
     hint: str | None
 
     def __repr__(self) -> str:
-        return f"Not yet. {self.hint}" if self.hint else "Right."
+        return _wrapped(f"Not yet. {self.hint}") if self.hint else "Right."
+
+
+def _wrapped(text: str) -> str:
+    """A notebook would break a long line in the middle of a word."""
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+
+
+def say(text: str) -> None:
+    """Print a verdict, or any other long sentence."""
+    print(_wrapped(text))
 
 
 def check_answer(exercise: str, answer: str | float) -> Feedback:
