@@ -11,8 +11,9 @@ import slotwise as sw
 from recorded import SITE
 from slotwise.views.explorer.draft import has_uploads, inputs_draft, restored
 from slotwise.views.explorer.history import History
-from slotwise.views.explorer.inputs import LOADED, File, Inputs
+from slotwise.views.explorer.inputs import GIVEN, LOADED, File, Inputs
 from slotwise.views.explorer.state import State, are_same
+from slotwise.views.explorer.tab import BrowserTab
 from tables import jobs, machine, policy
 
 JOBS = jobs([3000] * 20)
@@ -115,6 +116,28 @@ def test_the_change_of_a_site_that_has_gone_lands_on_no_other(fresh, tmp_path):
     after = reloaded(state, fresh)
     assert (after.is_today, "MEMORY = 20000" in after.change.notice) == (True, True)
     assert after.with_file("site", File.at("moved")).is_today
+
+
+def test_a_draft_is_only_for_an_explorer_that_was_opened_in_the_same_way(fresh, monkeypatch):
+    def key(**given):
+        return BrowserTab(replace(fresh, inputs=Inputs.of(GIVEN, given)), given, print).key
+
+    keys = [key(policy=policy()), key(policy=policy(MEMORY=1)), key(policy=policy(), jobs=JOBS.head(3))]
+    keys += [BrowserTab(each, {}, print).key for each in (fresh, fresh.with_file("study", File.at("study")))]
+    assert keys[0] == key(policy=policy())
+    monkeypatch.setenv("JPY_SESSION_NAME", "another.ipynb")
+    assert len({*keys, key(policy=policy())}) == 6
+
+
+def test_undo_goes_on_through_a_load_that_kept_the_change(fresh):
+    explorer = sw.explore(policy(), machine(8, 16000), JOBS)
+    for memory_mib in (20000, 24000):
+        explorer.propose(policy(MEMORY=memory_mib))
+    explorer.loader.paths["jobs"].value = "jobs.csv"
+    assert (explorer.proposal, len(explorer.loaded.jobs)) == (policy(MEMORY=24000), 1)
+    explorer.undo()
+    assert (explorer.proposal, explorer.notice.value) == (policy(MEMORY=20000), "")
+    explorer.wait()
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SLOTWISE_MOVE_SEEDS", "4"))))

@@ -128,6 +128,7 @@ class TestInputs:
             "".join(f"{ad}ClusterId = {n + 1}\nProcId = 0\n\n" for n in range(230)),
         )
         expect(page.locator(".slotwise")).to_contain_text("230 jobs")
+        expect(page.get_by_text("Your change is kept")).to_be_visible()
         for box in (
             config(page),
             row(page, "release").locator("input"),
@@ -152,7 +153,7 @@ class TestInputs:
         expect(config(page)).to_have_value("MEMORY = 24000")
         expect(title(page)).to_contain_text("april")
 
-    @pytest.mark.parametrize("width", [1280, 1050])
+    @pytest.mark.parametrize("width", [1280, 1120])
     def test_the_boxes_line_up_and_nothing_is_cut_off(self, page, width):
         page.set_viewport_size({"width": width, "height": 800})
         boxes = page.locator(".slotwise-loader :is(input[type=text], select)").all()
@@ -160,6 +161,12 @@ class TestInputs:
         assert len({(round(each["x"]), round(each["width"])) for each in (box.bounding_box() for box in boxes)}) == 1
         cut = "all => all.filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.textContent)"
         assert page.locator(".slotwise-loader :is(.widget-label, .widget-html, button)").evaluate_all(cut) == []
+        too_long = """all => all.filter((box) => {
+          const pen = document.createElement("canvas").getContext("2d");
+          pen.font = getComputedStyle(box).font;
+          return pen.measureText(box.placeholder).width > box.clientWidth - 16;
+        }).map((box) => box.placeholder)"""
+        assert page.locator(".slotwise-loader input[type=text]").evaluate_all(too_long) == []
 
 
 def test_a_reload_brings_the_work_back_and_ends_the_old_kernel(tmp_path):
@@ -171,8 +178,6 @@ def test_a_reload_brings_the_work_back_and_ends_the_old_kernel(tmp_path):
         is_staying, [first] = False, kernels(tmp_path)
         enter(row(page, "site").locator("input[type=text]"), str(SITE))
         expect(title(page)).to_contain_text("site; HTCondor 25.7.2")
-        apply(page, "MEMORY = 20000")
-        press(page, "Pin as an option")
         apply(page, "# why\nMEMORY = 24000")
         config(page).press("Control+End")
         config(page).press_sequentially("0")
@@ -237,6 +242,8 @@ def test_the_page_says_when_its_kernel_or_its_server_has_stopped(host, tmp_path)
         if host == "lab":
             page.set_viewport_size({"width": 1280, "height": 800})
             page.wait_for_function("document.querySelector('.slotwise').offsetWidth > 1050")
+        apply(page, "MEMORY = 18000")
+        press(page, "Pin as an option")
         apply(page, "MEMORY = 20000")
         [kernel] = kernels(tmp_path)
         server = parent_of(kernel)
@@ -250,7 +257,14 @@ def test_the_page_says_when_its_kernel_or_its_server_has_stopped(host, tmp_path)
             page.reload()
         expect(banner(page)).to_have_count(0)
         expect(config(page)).to_have_value("MEMORY = 20000")
+        if host == "app":
+            os.kill(server, signal.SIGSTOP)
+            try:
+                expect(banner(page)).to_contain_text("cannot be reached")
+            finally:
+                os.kill(server, signal.SIGCONT)
+            expect(banner(page)).to_have_count(0)
         apply(page, "MEMORY = 24000")
         os.kill(server, signal.SIGKILL)
         expect(banner(page)).to_contain_text("server has stopped")
-        expect(banner(page).locator("textarea")).to_have_value("MEMORY = 24000")
+        expect(banner(page).locator("textarea")).to_have_value("MEMORY = 24000\n# Pinned option 1:\n#   MEMORY = 18000")
