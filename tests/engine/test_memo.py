@@ -118,7 +118,14 @@ def test_a_step_is_redone_only_for_a_knob_that_it_reads():
     assert calls == [1200, 7, 8]
 
 
-def test_a_step_that_reads_the_whole_config_is_always_redone():
+def test_another_rounding_redoes_no_step_for_the_jobs():
+    jobs = history()
+    first, second = (sw.replay(each, MACHINES, jobs, baseline=TODAY) for each in (TODAY, TODAY.updated(**EDITS[1])))
+    assert first._intake is second._intake
+    assert first._state.columns is second._state.columns
+
+
+def test_a_step_that_reads_all_settings_is_redone_for_any():
     remembering = Memo()
 
     def step(config):

@@ -12,6 +12,8 @@ import first_allocation
 import slotwise as sw
 from reports import all_content, shown_text
 from slotwise.metrics.retry_steps import LEAST_GROWTH, cheapest_steps, steps_from
+from slotwise.model.pool import build_pool
+from slotwise.model.request_sizes import RequestSizes
 from tables import PARTITIONABLE, machine, policy
 
 SEEDS = int(os.environ.get("SLOTWISE_ADVICE_SEEDS", 6))
@@ -158,6 +160,14 @@ def test_sizes_fit_the_rounding_and_the_machines_that_have_the_cores():
     today = policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="quantize(RequestMemory, {1500})")
     narrow, wide = (steps(only_row(long_tailed(cpus=cpus), today, machines)) for cpus in (1, 8))
     assert not any(size % 1500 for size in narrow + wide) and wide[-1] == 19_500 < narrow[-1]
+
+
+def test_where_each_machine_rounds_by_its_own_ram_the_coarsest_slot_counts():
+    today = policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="quantize(RequestMemory, $(DETECTED_MEMORY) / 32)")
+    machines = pd.DataFrame({"name": ["a", "b"], "cpus": 8, "ram_mib": [32 * 1024, 32 * 1536]})
+    sizes = RequestSizes(today.config, build_pool(today, machines), 1, 0)
+    assert sizes.slots_mib(np.array([1000, 1600, 3073])).tolist() == [1536, 3072, 4608]
+    assert sizes.slots_mib(np.array([4100, 4609])).tolist() == [5120, 6144]
 
 
 def test_jobs_that_are_tied_to_small_machines_still_finish():

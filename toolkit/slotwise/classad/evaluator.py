@@ -69,19 +69,18 @@ class _Walk:
         self._levels_out_of_match = 0
 
     def value(self, tree: Expr, scope: Scope) -> Value:
-        match tree:
-            case Literal(value):
-                return value
-            case Variable():
-                return self._in_scope(self.variables.get(tree, UNDEFINED), scope)
-            case Attribute():
-                return scope.look_up(tree)
-            case Record():
-                self._spend(_STEP)
-                return scope.nested(tree)
-        if tree not in scope.worked_out:  # Bound trees use one subtree many times.
-            scope.worked_out[tree] = self._applied(tree, scope)
-        return scope.worked_out[tree]
+        if isinstance(tree, Apply):
+            if tree not in scope.worked_out:  # Bound trees use one subtree many times.
+                scope.worked_out[tree] = self._applied(tree, scope)
+            return scope.worked_out[tree]
+        if isinstance(tree, Literal):
+            return tree.value
+        if isinstance(tree, Variable):
+            return self._in_scope(self.variables.get(tree, UNDEFINED), scope)
+        if isinstance(tree, Attribute):
+            return scope.look_up(tree)
+        self._spend(_STEP)
+        return scope.nested(tree)
 
     def plain(self, value: Value) -> Value:
         """The value as Python's own lists and dicts."""

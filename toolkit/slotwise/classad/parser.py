@@ -7,7 +7,19 @@ from functools import cache, lru_cache
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
 from slotwise.classad.times import read_absolute_time, read_seconds
-from slotwise.classad.tree import Apply, Attribute, Expr, Literal, Record, apply, chained, depth, terms
+from slotwise.classad.tree import (
+    Apply,
+    Attribute,
+    Expr,
+    Literal,
+    Record,
+    apply,
+    chained,
+    depth,
+    nodes,
+    rewritten,
+    terms,
+)
 from slotwise.classad.values import (
     ERROR,
     ESCAPES,
@@ -38,6 +50,9 @@ _TIME_READERS = {"abstime": read_absolute_time, "reltime": read_seconds}
 _NO_UNIT = "Write the number without a unit: memory is in MiB"
 _LANDMARK = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[(\[{]|[)\]}]|&&|\|\||=\?=|\?|/[/*]|"|'""", re.DOTALL)
 """What decides where a clause ends."""
+_PLAIN_LITERAL = re.compile(r'("[^"]*"|(?<![\w.+-])[1-9][0-9]{0,17}(?![\w.]))')
+_MORE_THAN_VALUES = re.compile(r"[^ -~]|[\\'\[]|/[/*]|(?i:abstime|reltime)")
+"""Where a literal may be read as something else, or may not be one."""
 
 
 class NestingError(InputError):
@@ -191,6 +206,21 @@ def _clauses(text: str) -> tuple[str, list[str]] | None:
 
 @lru_cache(maxsize=16384)
 def _parsed(source: str, version: tuple[int, ...]) -> Expr:
+    """Clauses that differ only in plain texts and whole numbers are read once, with quoted names in their place."""
+    pieces = [source] if _MORE_THAN_VALUES.search(source) else _PLAIN_LITERAL.split(source)
+    literals = {
+        Attribute(f"#{place}"): Literal(text[1:-1] if text[0] == '"' else int(text))
+        for place, text in enumerate(pieces[1::2])
+    }
+    pieces[1::2] = [f"'{blank.name}'" for blank in literals]
+    with suppress(InputError):
+        if literals and literals.keys() <= set(nodes(outline := _read("".join(pieces), version))):
+            return rewritten(outline, literals.get)  # type: ignore[arg-type]
+    return _read(source, version)
+
+
+@lru_cache(maxsize=4096)
+def _read(source: str, version: tuple[int, ...]) -> Expr:
     try:
         reading = _parser().parse_interactive(source)
         for token in reading.iter_parse():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from threading import Lock
 from typing import Any, Self, TypeAlias
 from weakref import WeakValueDictionary
@@ -139,8 +140,13 @@ def nodes(tree: Expr) -> Iterator[Expr]:
 
 def names_in_scope(trees: Iterable[Expr], *scopes: str) -> set[str]:
     """In lower case, the attributes that the trees read with one of the scopes, or with any if none is given."""
-    attributes = (node for tree in trees for node in nodes(tree) if isinstance(node, Attribute))
+    attributes = frozenset[Attribute]().union(*map(_attributes_in, trees))
     return {node.name.lower() for node in attributes if not scopes or node.scope in scopes}
+
+
+@lru_cache(maxsize=20_000)
+def _attributes_in(tree: Expr) -> frozenset[Attribute]:
+    return frozenset(node for node in nodes(tree) if isinstance(node, Attribute))
 
 
 def substituted(tree: Expr, replacement: Callable[[Variable], Expr]) -> Expr:

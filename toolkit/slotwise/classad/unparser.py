@@ -1,6 +1,7 @@
 """Syntax trees back to ClassAd text, for messages."""
 
 import re
+from functools import lru_cache
 
 from slotwise.classad.tree import CLOSURE, Attribute, Expr, Literal, Parameter, Record, Variable, terms
 from slotwise.classad.values import literal_text
@@ -24,6 +25,7 @@ def _name(name: str) -> str:
     return "'" + literal_text(name)[1:-1].replace("'", "\\'") + "'"
 
 
+@lru_cache(maxsize=20_000)
 def _text_and_level(tree: Expr) -> tuple[str, int]:
     match tree:
         case Literal(value):

@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from slotwise.classad.parser import parse
 from slotwise.classad.tree import Expr
@@ -100,6 +102,7 @@ JOB_EXPRESSIONS: dict[str, Callable[[str], Expr]] = {
 
 _ALSO_ATTRIBUTES = ("concurrency_limits", "priority_factor", "submitter_priority")
 """HTCondor has attributes of these names, without the underscore."""
+_SHORT_TEXT_BYTES = 40
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 _UNIT = r"(?:[kmgt]i?b|bytes|s|secs?|seconds|mins?|minutes|h|hours)?"
 
@@ -295,8 +298,10 @@ def _is_tidy_text(cells: pd.Series) -> bool:
     """Tidying would copy it, and a month's Requirements take gigabytes."""
     if cells.dtype != "str":
         return False
-    distinct = pd.Series(cells.unique()).dropna()
-    return bool(((distinct.str.strip() == distinct) & (distinct != "")).all())
+    texts = pa.array(cells)
+    if texts.nbytes > _SHORT_TEXT_BYTES * len(texts):
+        texts = texts.unique()
+    return not pc.any(pc.or_(pc.not_equal(pc.utf8_trim_whitespace(texts), texts), pc.equal(texts, ""))).as_py()
 
 
 def _if_sound(numbers: Any, column: Column) -> Any:
@@ -317,9 +322,9 @@ def _as_text(cells: pd.Series) -> pd.Series:
 
 def _parsable(cells: pd.Series, name: str, origin: Origin) -> pd.Series:
     texts = _as_text(cells)
-    for row, text in texts.dropna().drop_duplicates().items():
+    for text in texts.unique().dropna().tolist():
         try:
             JOB_EXPRESSIONS.get(name, parse)(text)
         except InputError as error:
-            raise origin.fault(row, f"{name}: {error.cause}", error.next_step) from None
+            raise origin.fault(int((texts == text).argmax()), f"{name}: {error.cause}", error.next_step) from None
     return texts

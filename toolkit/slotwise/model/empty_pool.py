@@ -1,6 +1,6 @@
 """A queued job held against each kind of empty slot, through the trees that a replay runs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from slotwise.classad.tree import (
     UNDEFINED_LITERAL,
     Attribute,
     Expr,
+    Parameter,
     Variable,
     if_then_else,
     names_in_scope,
@@ -32,6 +33,7 @@ from slotwise.inputs.tables import checked_jobs
 from slotwise.model.ad_templates import Side, describe
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import Pool
+from slotwise.model.shapes import merged
 from slotwise.policy.config import Config
 from slotwise.rules import attributes as var
 from slotwise.rules import matching
@@ -103,6 +105,11 @@ class Trial:
     slot_row: int
     known: dict[Variable, Value]
 
+    @property
+    def rules(self) -> Hashable:
+        """The same for trials on slots that have the same rules."""
+        return self.pairing, *(value for name, value in self.known.items() if isinstance(name, Parameter))
+
     def value(self, tree: Expr) -> Value:
         return value_of(tree, variables=self.known)
 
@@ -140,10 +147,14 @@ class Trials(NamedTuple):
 
 
 class EmptyPool:
-    """A pool, ready for one job after another."""
+    """A pool, ready for one job after another.
 
-    def __init__(self, config: Config, pool: Pool) -> None:
-        self.config, self.pool = config, pool
+    With `merges_shapes`, machines whose rules differ only in texts and numbers share a Pairing, and each Trial knows
+    its own. That is far quicker where a rule reads DETECTED_MEMORY, but the clauses are not fit to be shown.
+    """
+
+    def __init__(self, config: Config, pool: Pool, merges_shapes: bool = False) -> None:
+        self.config, self.pool, self._merges_shapes = config, pool, merges_shapes
         self._sides: dict[frozenset[Expr], Side[SlotForm]] = {}
 
     def tried(self, job: Submission, also_read: tuple[Expr, ...] = (), in_full: bool = True) -> Trials:
@@ -154,6 +165,7 @@ class EmptyPool:
         trees += [each.bound(tree) for each in pairings for tree in also_read]
         trees += [tree for each in pairings if in_full for tree in (each.request, *each.verdict)]
         read = frozenset().union(*map(variables, trees))
+        read |= {each for each in side.columns.columns if isinstance(each, Parameter)}
         kinds = [side.form_of_row, side.columns.keys(read), *(slots[column] for column in SIZE_COLUMNS.values())]
         trial_of_slot, rows = groups(len(slots), kinds)
         read |= frozenset().union(*(variables(rank) for each in pairings if in_full for rank in each.ranks))
@@ -176,7 +188,8 @@ class EmptyPool:
         trees += filter(None, [self.config.tree(SLOT_CONSTRAINT)])
         key = frozenset(tree for tree in trees if any(isinstance(node, Attribute) for node in nodes(tree)))
         if key not in self._sides:
-            self._sides[key] = describe(self.config, self.pool, _any_job(), Assumptions(), trees)[1]
+            side = describe(self.config, self.pool, _any_job(), Assumptions(), trees)[1]
+            self._sides[key] = merged(side, var.SLOT) if self._merges_shapes else side
         return self._sides[key]
 
 
@@ -192,7 +205,7 @@ def _empty_slots(
     cells = {variable: column for variable, column in side.columns.columns.items() if variable in read}
     cells |= {variable: pool.slots[column] for variable, column in SIZE_COLUMNS.items()}
     chosen, names = Columns(len(rows), {name: cells[name].iloc[list(rows)] for name in cells}), frozenset(cells)
-    distinct, startds = chosen.distinct(names), (side.forms[side.form_of_row[row]].startd for row in rows)
+    distinct, startds = chosen.distinct(names), (pool.startds[each] for each in pool.slots["startd"].iloc[list(rows)])
     return [
         distinct[key] | {var.VM_MEMORY: startd.vm_memory_mib, var.VM_COUNT: startd.vm_max_number, var.STARTS: 0}
         for key, startd in zip(chosen.keys(names), startds, strict=True)

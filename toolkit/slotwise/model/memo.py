@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,11 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.policy.config import Config
 
 MOST_TABLES, MOST_RESULTS_OF_A_STEP, MOST_CELLS = 4, 3, 50_000_000
-_QUESTIONS = frozenset(
-    "text raw place tree number integer boolean choice flaw description is_set is_stock_text".split()  # noqa: SIM905
-)
 _COMPARED_BY_VALUE = (frozenset, list, Assumptions)
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
-_Arguments = ParamSpec("_Arguments")
+_Question = tuple[str, tuple[Hashable, ...] | None, tuple[tuple[str, Hashable], ...]]
+"""A method with its arguments, or a field."""
+_Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
 
@@ -26,34 +25,37 @@ class _WatchedConfig:
     """Stands for a Config during one step, and keeps each question with its answer."""
 
     def __init__(self, config: Config) -> None:
-        self.release, self._config = config.release, config
-        self._answers: dict[tuple[str, tuple[Hashable, ...]], object] = {}
-        self._is_fully_told = True
+        self._config, self._has_failed = config, False
+        self._answers: dict[_Question, object] = {}
 
     def __getattr__(self, name: str) -> Any:
-        asked = getattr(self._config, name)
-        if name not in _QUESTIONS:
-            self._is_fully_told = False
-            return asked
+        def answer(*arguments: Hashable, **named: Hashable) -> object:
+            return self._answer((name, arguments, tuple(named.items())))
 
-        def answer(*arguments: Hashable) -> object:
-            if (name, arguments) not in self._answers:
-                try:
-                    self._answers[name, arguments] = asked(*arguments)
-                except InputError:  # The step may catch it.
-                    self._is_fully_told = False
-                    raise
-            return self._answers[name, arguments]
+        setattr(self, name, answer if callable(getattr(self._config, name)) else self._answer((name, None, ())))
+        return getattr(self, name)
 
-        setattr(self, name, answer)
-        return answer
+    def _answer(self, question: _Question) -> object:
+        if question not in self._answers:
+            try:
+                self._answers[question] = _asked(self._config, question)
+            except InputError:  # The step may catch it.
+                self._has_failed = True
+                raise
+        return self._answers[question]
 
     def would_agree(self, other: Config) -> bool:
-        if other is self._config:
-            return True
-        # In the order of asking, so that the other config gets no question that the step would spare it.
-        answers = (getattr(other, name)(*arguments) == was for (name, arguments), was in list(self._answers.items()))
-        return self._is_fully_told and other.release == self.release and all(answers)
+        """It is asked in the same order, and so gets no question that the step would spare it."""
+        agreements = (_asked(other, question) == answer for question, answer in list(self._answers.items()))
+        try:
+            return other is self._config or (not self._has_failed and all(agreements))
+        except InputError:  # The step knows what to make of that.
+            return False
+
+
+def _asked(config: Config, question: _Question) -> object:
+    name, arguments, named = question
+    return getattr(config, name) if arguments is None else getattr(config, name)(*arguments, **dict(named))
 
 
 class _Call(NamedTuple):
@@ -70,22 +72,19 @@ class Memo:
     def __init__(self) -> None:
         self._calls: dict[Callable[..., Any], list[_Call]] = {}
 
-    def __call__(self, step: Callable[_Arguments, _Result], *given: _Arguments.args, **_: _Arguments.kwargs) -> _Result:
+    def __call__(self, step: Callable[[*_Arguments], _Result], *given: *_Arguments) -> _Result:
         earlier = self._calls.get(step, [])
         call = next((each for each in earlier if all(map(_is_same, each.arguments, given))), None)
         if call is None:
             arguments = tuple(_WatchedConfig(each) if isinstance(each, Config) else each for each in given)
-            call = _Call(arguments, step(*arguments))  # type: ignore[arg-type, call-arg]
+            call = _Call(arguments, step(*arguments))  # type: ignore[arg-type]
         self._calls[step] = [call, *(each for each in earlier if each is not call)][:MOST_RESULTS_OF_A_STEP]
         return call.result
 
 
 def _is_same(kept: object, given: object) -> bool:
     if isinstance(kept, _WatchedConfig) and isinstance(given, Config):
-        try:
-            return kept.would_agree(given)
-        except InputError:  # The step itself knows what to make of that.
-            return False
+        return kept.would_agree(given)
     return kept is given or (isinstance(kept, _COMPARED_BY_VALUE) and kept == given)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from slotwise.classad import vm
 from slotwise.classad.ad import as_tree
@@ -25,7 +26,7 @@ from slotwise.classad.tree import (
 from slotwise.classad.values import UNDEFINED
 from slotwise.classad.vectorised import as_numbers, evaluate_rows
 from slotwise.classad.vm import Array
-from slotwise.model.empty_pool import EmptyPool, Trial
+from slotwise.model.empty_pool import EmptyPool, Pairing, Trial
 from slotwise.model.job_life import JobRules, Known, follow
 from slotwise.model.pool import Pool
 from slotwise.policy.config import Config
@@ -77,7 +78,7 @@ class RequestSizes:
         self._config = config
         asked: dict[str, Expr] = {"requestmemory": var.REQUEST_MEMORY, "requestcpus": Literal(cpus)}
         job = queued_ad(config, asked | ({"requestgpus": Literal(gpus)} if gpus else {}))
-        trials = EmptyPool(config, pool).tried(job, in_full=False).distinct
+        trials = EmptyPool(config, pool, merges_shapes=True).tried(job, in_full=False).distinct
         roomy = [each for each in trials if _has(each, var.CPUS) >= cpus and _has(each, var.GPUS) >= gpus]
         roomy.sort(key=lambda each: -_has(each, var.MEMORY))
         self._smallest_host_mib = _has(roomy[-1], var.MEMORY) if roomy else 0
@@ -109,31 +110,32 @@ class RequestSizes:
         """The coarsest dynamic slot counts, or else the smallest static one. Also whether its rounding stood."""
         if not self._trials or not len(requests_mib):
             return np.full(len(requests_mib), np.nan), np.zeros(len(requests_mib), bool)
-        trees = [tree for trial in self._trials for tree in self._slot_and_rung(trial)]
-        numbers = np.column_stack([np.full(len(requests_mib), vm.INTEGER), requests_mib]).astype(np.int64)
-        values = as_numbers(evaluate_rows(trees, Columns(len(numbers), {}), {var.REQUEST_MEMORY: numbers}))
-        slots, rungs = values[:, ::2], values[:, 1::2]
-        is_dynamic = np.array([each.pairing.form.startd.partitionable for each in self._trials])
+        alike: dict[Pairing, list[Trial]] = defaultdict(list)
+        for trial in self._trials:
+            alike[trial.pairing].append(trial)
+        tables = [_on_each(trials, self._slot_and_rung(pairing), requests_mib) for pairing, trials in alike.items()]
+        slots, rungs = np.concatenate(tables).T
+        is_dynamic = np.array([pairing.form.startd.partitionable for pairing, trials in alike.items() for _ in trials])
         dynamic_mib = np.fmax.reduce(np.where(is_dynamic, slots, np.nan), axis=1)
         static_mib = np.fmin.reduce(np.where(is_dynamic, np.nan, slots), axis=1)
         return np.where(np.isnan(dynamic_mib), static_mib, dynamic_mib), (slots >= rungs).any(axis=1)
 
-    def _slot_and_rung(self, trial: Trial) -> list[Expr]:
-        pairing = trial.pairing
+    def _slot_and_rung(self, pairing: Pairing) -> list[Expr]:
         starts = all_of(pairing.job.admitted, pairing.starts)
         if self._ignores_clauses:
             starts = apply("<=", var.REQUEST_MEMORY, var.MEMORY)
         rung: Expr = var.MEMORY
         if pairing.form.startd.partitionable:
             rung = edited_job(pairing.form.startd, pairing.queued, pairing.slot)["requestmemory"]
-        trees = if_then_else(starts, pairing.carving.memory_mib, UNDEFINED_LITERAL), rung
-        return [substituted(tree, lambda each: as_tree(trial.known.get(each, each))) for tree in trees]
+        return [if_then_else(starts, pairing.carving.memory_mib, UNDEFINED_LITERAL), rung]
 
     def enforcement(self) -> Enforcement:
         """A retry needs every kind of machine to hold the job, or on the others it would run on in too small a slot."""
         release, stops, shares, retries = self._config.release, [], [1.0], [_MOST_RETRIES]
-        for trial in {each.pairing: each for each in self._trials[::-1]}.values():
-            rules = JobRules.of(self._config, trial.pairing.job_form, trial.pairing.form)
+        pairings = {each.pairing for each in self._trials}
+        rules_of = {each: JobRules.of(self._config, each.job_form, each.form) for each in pairings}
+        for trial in {each.rules: each for each in self._trials[::-1]}.values():
+            rules = rules_of[trial.pairing]
             request_mib = _slot_mib(trial, min(_PROBED_MIB, _has(trial, var.MEMORY)))
             known, too_much_mib = _asking(trial, request_mib).known, _OVERRUN * _slot_mib(trial, request_mib)
             stops.append(next(iter(follow(rules, known, too_much_mib, _PROBED_S).stops), None))
@@ -151,6 +153,24 @@ class RequestSizes:
         if not (codes and codes <= {var.STARTD_HOLD, var.OUT_OF_RESOURCES_HOLD} and min(retries)):
             retry, retries = NO_RETRY, [0]
         return Enforcement(retry, min(retries), any(stops), tuple(sorted(codes)), release.counts_holds, min(shares))
+
+
+def _on_each(trials: list[Trial], trees: list[Expr], requests_mib: Array) -> Array:
+    """The trees as numbers, by trial, request and tree. They are compiled once, with columns where trials differ."""
+    same: dict[Variable, Expr] = {}
+    columns: dict[Variable, pd.Series] = {}
+    for variable in trials[0].known.keys() & frozenset().union(*map(variables, trees)):
+        values = [each.known[variable] for each in trials]
+        if len(set(map(repr, values))) == 1:
+            same[variable] = as_tree(values[0])
+        else:
+            cells = pd.Series(values, dtype=None if len(set(map(type, values))) == 1 else object)
+            columns[variable] = cells.repeat(len(requests_mib))
+    requests_mib = np.tile(requests_mib, len(trials)).astype(np.int64)
+    changing = {var.REQUEST_MEMORY: np.column_stack([np.full_like(requests_mib, vm.INTEGER), requests_mib])}
+    trees = [substituted(tree, lambda each: same.get(each, each)) for tree in trees]
+    found = evaluate_rows(trees, Columns(len(requests_mib), columns), changing)
+    return as_numbers(found).reshape(len(trials), -1, len(trees))
 
 
 def _restarts_allowed(rules: JobRules, known: Known) -> int:
@@ -196,7 +216,7 @@ def _representatives(largest_first: list[Trial], must_start: bool) -> list[Trial
     """For each set of rules: its largest partitionable slot, or its static slots of clearly different sizes."""
     chosen: dict[object, list[Trial]] = defaultdict(list)
     for trial in largest_first:
-        alike = chosen[trial.pairing]
+        alike = chosen[trial.rules]
         if alike and (trial.pairing.form.startd.partitionable or len(alike) == _MOST_STATIC_SIZES):
             continue
         if must_start and not _takes_the_job(trial):

@@ -43,7 +43,7 @@ def submitters_of(config: Config, jobs: pd.DataFrame) -> Submitters:
     tree, assigned = read_groups(config), jobs.get(ASSIGNED_SUBMITTER)
     kinds, firsts = groups(len(jobs), [jobs[name] for name in ("user", "group", ASSIGNED_SUBMITTER) if name in jobs])
     codes, names = pd.factorize(submitter_names(jobs.iloc[firsts]))
-    of_job = kinds if len(names) == len(firsts) else codes[kinds]
+    of_job = codes.astype(np.int32)[kinds]
     names = names.tolist()
     group_of = np.array([tree.index_of(name) for name in names])
 

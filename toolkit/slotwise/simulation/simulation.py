@@ -19,6 +19,7 @@ from slotwise.model.default_users import find_default_users, without_requests
 from slotwise.model.intake import Intake, queued
 from slotwise.model.memo import checked_with_memo
 from slotwise.model.pool import Pool, build_pool
+from slotwise.model.shapes import merged
 from slotwise.model.stays import Stays
 from slotwise.model.submitters import Submitters, submitters_of
 from slotwise.policy.config import Config
@@ -32,7 +33,6 @@ from slotwise.simulation.encoding import departures_s, encode, encode_jobs
 from slotwise.simulation.lanes import lanes_of
 from slotwise.simulation.programs import Programs, compile_rules
 from slotwise.simulation.run import Run
-from slotwise.simulation.shapes import merged
 from slotwise.simulation.sharing import encode_shares
 from slotwise.stopping import raise_if_stopped
 

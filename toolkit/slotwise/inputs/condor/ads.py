@@ -4,8 +4,9 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
-from itertools import islice
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,19 @@ class _Part(NamedTuple):
     codes: Array
 
 
-class Values(NamedTuple):
+@dataclass(frozen=True)
+class Values:
     """One attribute: its distinct texts, and for each ad an index into them, or -1."""
 
     codes: Array
     texts: pa.Array
+
+    @cached_property
+    def numbers(self) -> Array:
+        """By code. NaN for -1, and for a text that is no plain number."""
+        is_plain, numbers = matches(self.texts, f"{WHOLE}|{REAL}"), np.full(len(self.texts) + 1, np.nan)
+        numbers[:-1][is_plain] = self.texts.filter(is_plain).cast(pa.float64()).to_numpy()
+        return numbers
 
 
 def tree_of(text: str) -> Expr:
@@ -98,16 +107,19 @@ class Ads:
                 cause = f"there are more than {MAX_NAMES:,} different attributes"
                 raise InputError(cause, "Choose some with -attributes", Place(file))
         number_of_text = np.array([*number_of_name, -1], np.int16)[names.indices.fill_null(-1).to_numpy()]
+        texts, text_ends = _sorted_by(number_of_text)
+        entries, ends = _sorted_by(number_of_text[batch.codes])
         codes_within = np.zeros(len(number_of_text), np.int32)
-        all_rows = _narrowed(np.arange(len(batch.ad_lines)))
-        by_name = zip(numbers, _grouped(number_of_text), _grouped(number_of_text[batch.codes]), strict=True)
-        for key, texts, entries in by_name:
-            codes_within[texts] = np.arange(len(texts))
-            rows, codes = batch.rows[entries], codes_within[batch.codes[entries]]
-            lines_down = _narrowed(batch.lines[entries] - batch.ad_lines[rows])
-            rows = all_rows if np.array_equal(rows, all_rows) else _narrowed(rows)
-            self._parts[key].append(_Part(self._count, rows, lines_down, _narrowed(codes)))
-            self._texts[key].append(batch.texts.take(texts))
+        codes_within[texts] = np.arange(len(texts)) - text_ends[number_of_text[texts]]
+        rows, all_rows = batch.rows[entries], np.arange(len(batch.ad_lines))
+        fields = rows, batch.lines[entries] - batch.ad_lines[rows], codes_within[batch.codes[entries]]
+        sorted_texts = batch.texts.take(texts).cast(pa.large_string())
+        shared_rows, (own_rows, lines_down, codes) = None, (_narrowed(each, ends) for each in fields)
+        for number, (key, *parts) in enumerate(zip(numbers, own_rows, lines_down, codes, strict=True)):
+            if np.array_equal(parts[0], all_rows):  # Most attributes are in every ad.
+                parts[0] = shared_rows = parts[0] if shared_rows is None else shared_rows
+            self._parts[key].append(_Part(self._count, *parts))
+            self._texts[key].append(sorted_texts[text_ends[number] : text_ends[number + 1]])
         self.forget_values()
         self._files.append((file, is_evaluated, batch.ad_lines))
         self._count += len(batch.ad_lines)
@@ -143,7 +155,7 @@ class Ads:
         if (key := name.lower()) not in self.names:
             return Values(np.broadcast_to(np.int8(-1), len(self)), pa.array([], pa.string()))
         if key not in self._values:
-            texts = pa.concat_arrays([each.cast(pa.large_string()) for each in self._texts[key]]).dictionary_encode()
+            texts = pa.concat_arrays(self._texts[key]).dictionary_encode()
             codes = np.full(len(self), -1, np.min_scalar_type(-1 - len(texts.dictionary)))
             merged, start = texts.indices.to_numpy(), 0
             for part, own in zip(self._parts[key], self._texts[key], strict=True):
@@ -193,12 +205,9 @@ class Ads:
             if name.lower() not in self.names:
                 continue
             values, codes = self.values(name), self.codes(name)
-            is_plain = matches(values.texts, f"{WHOLE}|{REAL}")
-            plain = np.full(len(is_plain) + 1, np.nan)
-            plain[:-1][is_plain] = values.texts.filter(is_plain).cast(pa.float64()).to_numpy()
             is_open = np.isnan(found) if where is None else np.isnan(found) & where
-            found[is_open] = plain[codes[is_open]]
-            for rows, value in self._evaluated(name, is_open & np.append(~is_plain, False)[codes], given or {}):
+            found[is_open] = values.numbers[codes[is_open]]
+            for rows, value in self._evaluated(name, is_open & np.isnan(found) & (codes >= 0), given or {}):
                 if isinstance(value, str):
                     cause = f"{self.names[name.lower()]} is text, not a number"
                     raise InputError(cause, SAVE_AGAIN, self.place(rows[0], name))
@@ -240,7 +249,8 @@ class Ads:
                 read[key] = codes, trees
                 pending += names_read_by(trees.values())
         table = pd.DataFrame({key: codes for key, (codes, _) in read.items()})
-        for group in _grouped(table.groupby(list(read), sort=False).ngroup().to_numpy()):
+        positions, ends = _sorted_by(table.groupby(list(read), sort=False).ngroup().to_numpy())
+        for group in np.split(positions, ends[1:-1]):
             ad = {key: trees[codes[group[0]]] for key, (codes, trees) in read.items() if codes[group[0]] >= 0}
             yield rows[group], value_of(Attribute(name), {**ad, **given})
 
@@ -250,17 +260,19 @@ def names_read_by(trees: Iterable[Expr]) -> set[str]:
     return names_in_scope([apply("{}", *trees)])
 
 
-def _narrowed(numbers: Array) -> Array:
-    """In the least type that holds them. One number, repeated, takes no room."""
-    most = numbers.max(initial=0)
-    dtype = np.min_scalar_type(most)
-    if numbers.min(initial=most) == most:
-        return np.ndarray(numbers.shape, dtype, dtype.type(most).tobytes(), strides=(0,))
-    return numbers.astype(dtype)
+def _narrowed(numbers: Array, ends: Array) -> Iterator[Array]:
+    """Each stretch in the least type that holds it. One number, repeated, takes no room."""
+    leasts, mosts = (extreme.reduceat(numbers, ends[:-1]).tolist() for extreme in (np.minimum, np.maximum))
+    for (start, end), least, most in zip(pairwise(ends.tolist()), leasts, mosts, strict=True):
+        dtype = np.min_scalar_type(most)
+        if least == most:
+            yield np.ndarray((end - start,), dtype, dtype.type(most).tobytes(), strides=(0,))
+        else:
+            yield numbers[start:end].astype(dtype)
 
 
-def _grouped(numbers: Array) -> list[Array]:
-    """The positions of 0, of 1 and so on. Negative numbers are passed over."""
+def _sorted_by(numbers: Array) -> tuple[Array, Array]:
+    """The positions of 0, then of 1 and so on, and the edges between those. Negative numbers are passed over."""
     positions = np.flatnonzero(numbers >= 0)
     kept = numbers[positions]
-    return np.split(positions[np.argsort(kept, kind="stable")], np.cumsum(np.bincount(kept)))[:-1]
+    return positions[np.argsort(kept, kind="stable")], np.append(0, np.cumsum(np.bincount(kept)))

@@ -255,7 +255,5 @@ def _without_deferral(requirements: pd.Series) -> pd.Series:
         clauses = terms("&&", tree_of(text))
         return unparse(all_of(*(each for each in clauses if "deferraltime" not in names_read_by([each]))))
 
-    deferred = requirements[requirements.str.contains("DeferralTime", regex=False)]
-    if len(deferred):
-        requirements[deferred.index] = deferred.map({text: without(text) for text in deferred.unique()})
-    return requirements
+    deferred = {text: without(text) for text in requirements.dropna().unique() if "DeferralTime" in text}
+    return requirements.map(deferred).astype("str").fillna(requirements) if deferred else requirements

@@ -15,7 +15,7 @@ from slotwise.metrics.unsettled import named
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
-from slotwise.progress import progress
+from slotwise.progress import progress, working
 from slotwise.results import Inputs, Result
 from slotwise.simulation.simulation import Simulation, prepare, run
 from slotwise.studies.diagnose import sentences
@@ -82,6 +82,7 @@ class Diagnosis(Result):
     notes: list[str]
 
 
+@working("Diagnosing")
 def diagnose(
     policy: Policy,
     machines: pd.DataFrame,

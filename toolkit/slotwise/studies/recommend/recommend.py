@@ -21,7 +21,7 @@ from slotwise.metrics.unsettled import Unsettled, named
 from slotwise.metrics.verdict import BETTER
 from slotwise.model.assumptions import Assumptions
 from slotwise.policy.policy import Policy
-from slotwise.progress import progress
+from slotwise.progress import progress, working
 from slotwise.results import Inputs, Result, Scenario
 from slotwise.studies.check.check import check
 from slotwise.studies.check.finding import ERROR
@@ -84,6 +84,7 @@ class Recommendation(Result):
     notes: list[str]
 
 
+@working("Recommending")
 def recommend(
     policy: Policy,
     machines: pd.DataFrame,
