@@ -1,5 +1,14 @@
 """Random configs that bear on a job's way to its slot. They are synthetic."""
 
+HALVES = "SLOT_TYPE_1 = 50%\nSLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 2\n"
+MIXED = """
+SLOT_TYPE_1 = cpus=4, memory=5000
+SLOT_TYPE_1_PARTITIONABLE = true
+NUM_SLOTS_TYPE_1 = 1
+SLOT_TYPE_2 = cpus=2, memory=3000
+SLOT_TYPE_2_PARTITIONABLE = false
+NUM_SLOTS_TYPE_2 = 1
+"""
 CONDITIONS = (
     *("true", "true", "JobStatus == 1", 'Owner != "root"', 'Owner == "ua"', "RequestMemory > {size}"),
     *("RequestCpus > 1", "Tier =?= 2", "Tier is undefined", "JobUniverse == 5 && RequestMemory < {size}"),

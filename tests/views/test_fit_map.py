@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import slotwise as sw
-from random_configs import drawn_config
+from random_configs import HALVES, MIXED, drawn_config
 from slotwise.classad.binding import bind
 from slotwise.classad.elementwise import values_of
 from slotwise.classad.evaluator import value_of
@@ -21,15 +21,6 @@ from tables import PARTITIONABLE, jobs, machine, policy
 
 SEEDS = int(os.environ.get("SLOTWISE_FIT_SEEDS", 8))
 MODIFY = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
-HALVES = "SLOT_TYPE_1 = 50%\nSLOT_TYPE_1_PARTITIONABLE = true\nNUM_SLOTS_TYPE_1 = 2\n"
-MIXED = """
-SLOT_TYPE_1 = cpus=4, memory=5000
-SLOT_TYPE_1_PARTITIONABLE = true
-NUM_SLOTS_TYPE_1 = 1
-SLOT_TYPE_2 = cpus=2, memory=3000
-SLOT_TYPE_2_PARTITIONABLE = false
-NUM_SLOTS_TYPE_2 = 1
-"""
 STATIC = "use FEATURE : StaticSlots\n"
 NODE = machine(8, 16_000)
 DOUBLING = "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A @=end\nEVALSET RequestMemory 2 * RequestMemory\n@end\n"
@@ -113,8 +104,9 @@ def assert_as_replayed(rules, node, rows):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_cells_agree_with_a_replay_under_random_configs(seed):
     draw = random.Random(seed)
-    text = draw.choice(["", "", HALVES, MIXED]) + drawn_config(draw)
+    text = drawn_config(draw)
     if "StaticSlots" not in text:
+        text = draw.choice(["", "", HALVES, MIXED]) + text
         text += draw.choice(["", "\nMEMORY = 1.5 * $(DETECTED_MEMORY)", "\nRESERVED_MEMORY = 700"])
     print(text)
     rules = policy(text, draw.choice(["25.7", "24.0"]))

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import slotwise as sw
-from random_configs import drawn_config
+from random_configs import HALVES, MIXED, drawn_config
 from slotwise.views.explorer import formulas_sheet as sheet
 from slotwise.views.explorer.background import Background
 from slotwise.views.explorer.formulas import FormulasView
@@ -167,10 +167,22 @@ def test_a_counterexample_takes_its_user_and_cores_along():
     assert re.findall("starts on (\\w+) of 1", view.waited().way.value) == ["none", "1"]
 
 
+def test_a_job_is_followed_under_a_release_that_takes_no_units():
+    view = Shown().settled(sw.Scenario(policy(release="7.4"), NODE, jobs([700])))
+    view.follow.click()
+    assert "A request of 700 MiB starts on 1 of 1" in view.waited().way.value
+
+
+def test_nothing_is_claimed_of_a_transform_that_works_on_the_request_as_text():
+    rules = policy("JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A @=end\nSET RequestMemory $(MY.RequestMemory)0\n@end\n")
+    assert sheet.cells_of(one(rules), Request(1, 300), 1024)[sheet.SLOT].figure == "3,072 MiB"
+    assert [claim.verdict for claim in sheet.claims_of(one(rules))] == ["unknown"] * 3
+
+
 def test_asking_for_more_can_get_less_where_the_rounding_no_longer_fits():
     claims = sheet.claims_of(one(policy(**{MODIFY: "RequestMemory + 1000"})))
     assert claims[1].sentence.endswith("a request of 15,000 MiB gets 16,000 MiB, but 15,001 MiB gets 15,001 MiB.")
-    assert "request_memory = 15001" in claims[1].job.submit_text
+    assert claims[1].job.attributes["RequestMemory"] == 15_001
 
 
 @pytest.mark.usefixtures("no_proofs")
@@ -202,7 +214,7 @@ def number(figure):
 def test_the_figures_are_those_of_a_replay_and_of_formula(seed):
     draw = random.Random(1000 + seed)
     text = drawn_config(draw)
-    print(text)
+    print(text := text if "StaticSlots" in text else draw.choice(["", "", HALVES, MIXED]) + text)
     rules, node = policy(text), machine(draw.choice([6, 8, 14]), draw.choice([9000, 16_384]))
     cpus, request_mib = draw.choice([1, 1, 2, 3]), draw.choice([None, 300, 1000, 2500, 3000])
     cells = sheet.cells_of(one(rules, node), Request(cpus, request_mib), 1024)

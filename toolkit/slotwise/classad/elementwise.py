@@ -69,7 +69,7 @@ def _walked(tree: Expr, columns: Mapping[Variable, Array]) -> Array:
     read = tuple(variable for variable in columns if variable in variables(tree))
     if not read:
         return _as_array([_value(tree, (), ())])
-    keys = np.int64(0)
+    keys = np.zeros(1, np.int64)
     for variable in read:
         distinct, codes = np.unique(columns[variable], return_inverse=True)
         keys = keys * len(distinct) + codes

@@ -78,7 +78,7 @@ def class_row(machines: pd.DataFrame, class_name: str) -> dict[str, Any]:
     names = machines["name"].astype(str).tolist()
     if class_name not in names:
         raise InputError(f"there is no machine class {excerpt(class_name)}", "Give a name from the machines table")
-    return {name: cell for name, cell in machines.iloc[names.index(class_name)].items() if pd.notna(cell)}  # type: ignore[misc]
+    return {name: cell for name, cell in machines.iloc[names.index(class_name)].items() if pd.notna(cell)}
 
 
 def pool_of_one(policy: Policy, row: Mapping[str, Any], baseline: Policy | None = None) -> Pool:

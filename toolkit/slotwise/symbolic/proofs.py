@@ -14,7 +14,7 @@ from slotwise.classad.parser import parse
 from slotwise.classad.simplify import TESTS, reduced
 from slotwise.classad.tree import Apply, Expr, Literal, Variable, apply, nodes, rewritten, variables
 from slotwise.classad.unparser import unparse
-from slotwise.classad.values import Value
+from slotwise.classad.values import UNDEFINED, Value
 from slotwise.figures import listed
 from slotwise.symbolic.solver import LARGEST, Point, Range, Solver, UndecidedError
 from slotwise.symbolic.symbols import REQUEST, SET_LATER, SPELLINGS, symbol
@@ -93,6 +93,12 @@ def prove(claim: str, test: Expr, shown: Mapping[str, Expr], time_limit_s: float
     # One core, or a little disk, goes without saying where twice as much makes no difference.
     for variable in (each for each in _PLAIN if point.get(each) == 1):
         if all(value_of(tree, variables=point | {variable: 2}) == values[name] for name, tree in shown.items()):
+            unsaid.add(variable)
+    # So does a guess at an attribute that the job could as well lack.
+    guessed = (each for each in unknown if isinstance(point.get(each), str))
+    for variable in (each for each in guessed if each.name.lower() not in ("owner", "user")):
+        lacking = point | dict.fromkeys([*(unsaid & {*unknown}), variable], UNDEFINED)
+        if all(value_of(tree, variables=lacking) == values[name] for name, tree in shown.items()):
             unsaid.add(variable)
     return Proof(claim, REFUTED, {each.name: value for each, value in point.items() if each not in unsaid}, values)
 

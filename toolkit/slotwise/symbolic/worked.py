@@ -27,6 +27,7 @@ from slotwise.classad.unparser import unparse
 from slotwise.classad.values import Value, as_truth
 from slotwise.errors import InputError
 from slotwise.model.full_machine import VmRoom
+from slotwise.model.job_shapes import default_mib
 from slotwise.policy.policy import class_name_of
 from slotwise.rules import attributes as var
 from slotwise.rules.layout import ENDLESS_DISK_KIB
@@ -54,7 +55,11 @@ class Worked(NamedTuple):
 class WorkedMachine:
     """`stage` has a machine."""
 
-    def __init__(self, stage: SymbolicMachine, cpus: int, request_mib: int) -> None:
+    def __init__(self, stage: SymbolicMachine, cpus: int, request_mib: int | None) -> None:
+        """With no request, the job takes the default."""
+        asked = {"requestcpus": cpus} | ({} if request_mib is None else {"requestmemory": request_mib})
+        self._own_way = Way(stage, {name: Literal(amount) for name, amount in asked.items()}, None, Open.NONE)
+        self.request_mib = default_mib(stage.policy.config, cpus) if request_mib is None else request_mib
         self._stage, self._hardware = stage, stage.machine or {}
         self._any_size = SymbolicMachine(stage.policy, None, class_name_of({"name": "machine", **self._hardware}))
         self._cores = int(stage.pool.slots["cpus"].sum())
@@ -63,7 +68,7 @@ class WorkedMachine:
             each: word if is_whole else f"slot {word}" for each, word in ((_MEMORY, "memory"), (_CPUS, "cores"))
         }
         self._point: Point = {
-            REQUEST: request_mib,
+            **({} if self.request_mib is None else {REQUEST: self.request_mib}),
             REQUEST_CPUS: cpus,
             _ALL_CORES: self._cores,
             _MEMORY: value_of(largest.sizes[var.MEMORY]),
@@ -90,14 +95,13 @@ class WorkedMachine:
 
         return self._first("memory", advertised_mib, tree, known={_RESERVE: reserved_mib})
 
-    def slot(self, slot_mib: int) -> Worked | None:
-        def with_room() -> Expr:
-            return like_jobs(self._way)["S"]
-
+    def slot(self) -> tuple[int, Worked | None]:
+        """Of the first job, which must be one that starts."""
+        slot_mib = value_of(self._own_way.slot())
+        assert isinstance(slot_mib, int)
+        forms = [lambda: like_jobs(self._way)["S"], lambda: self._branch(self._way.slot())]
         is_carved = all(kind.form.startd.partitionable for kind in self._stage.slot_kinds)
-        return self._first(
-            "slot", slot_mib, *([with_room] if is_carved else []), lambda: self._branch(self._way.slot())
-        )
+        return slot_mib, self._first("slot", slot_mib, *(forms if is_carved else forms[1:]))
 
     def jobs(self, count: int) -> Worked | None:
         slot: Expr = REQUEST
@@ -113,8 +117,7 @@ class WorkedMachine:
         return self._first("jobs", count, in_slots, known={_SLOT: value_of(slot, variables=self._point)})
 
     def stranded_cores(self, jobs: int) -> tuple[int, Worked | None]:
-        asked = {each.name.lower(): Literal(self._point[each]) for each in (REQUEST, REQUEST_CPUS)}  # type: ignore[arg-type]
-        cores = value_of(cores_left_by(Way(self._stage, asked, None, Open.NONE), Literal(jobs), Literal(self._cores)))
+        cores = value_of(cores_left_by(self._own_way, Literal(jobs), Literal(self._cores)))
         cores = cores if isinstance(cores, int) else 0
         return cores, self._first(
             "stranded", cores, lambda: cores_left_by(self._way, _JOBS, _ALL_CORES), known={_JOBS: jobs}
@@ -132,7 +135,7 @@ class WorkedMachine:
 
     def vms(self, room: VmRoom) -> Worked | None:
         budget, size, most, slots = map(symbol, ("budget", "VM size", "max number", "room in slots"))
-        limits = (apply("/", budget, size), slots, *([most] if room.most_vms != NO_VM_LIMIT else []))
+        limits: tuple[Expr, ...] = (apply("/", budget, size), slots, *([most] if room.most_vms != NO_VM_LIMIT else []))
         known = {budget: room.budget_mib, size: room.vm_memory_mib, most: room.most_vms, slots: room.in_slots}
         return self._first("VMs", room.vms, lambda: apply("min", Apply("{}", limits)), known=known)
 
@@ -147,7 +150,7 @@ class WorkedMachine:
                 words = {each.name: self._words.get(each, each.name) for each in variables(tree)}
                 numbers = {each.name: at for each, at in point.items() if isinstance(at, int)}
                 case = _case_that_applies(tree, point, picks_rungs=True)
-                steps = [case, Literal(figure)] if isinstance(case, Apply) else [Literal(figure)]
+                steps: list[Expr] = [case, Literal(figure)] if isinstance(case, Apply) else [Literal(figure)]
                 with_numbers = " ".join(f"= {typeset(each, numbers)}" for each in steps)
                 return Worked(
                     f"{typeset(symbol(name), {symbol(name).name: name})} = {typeset(tree, words)}", with_numbers

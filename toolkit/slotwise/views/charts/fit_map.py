@@ -137,7 +137,7 @@ def _map_of(
 def _site(policy: Policy, dots: JobShapes | None) -> dict[str, Array]:
     """The dots as columns, with those that take the default where the policy puts it."""
     names = ("cpus", "is_vm", "request_mib", "jobs", "core_hours", "least_mib", "most_mib", "share")
-    site = {name: np.array([] if dots is None else dots.table[name], np.float64) for name in names}
+    site: dict[str, Array] = {name: np.array([] if dots is None else dots.table[name], np.float64) for name in names}
     site |= {"is_default": np.isnan(site["request_mib"]), "row": np.arange(len(site["cpus"]))}
     defaults_mib = [default_mib(policy.config, each) for each in site["cpus"][site["is_default"]]]
     for name in ("request_mib", "least_mib", "most_mib"):

@@ -28,7 +28,7 @@ _STYLE = STYLE + (Path(__file__).parent / "formulas.css").read_text(encoding="ut
 _DELAY_S = 0.08
 """A drag gives a move more often than this, and its charts come first."""
 _FIRST_REQUEST, _FIRST_MIB = Request(1, None), 2048
-_SIDES = ("Today", "Proposal")
+_TODAY, _PROPOSAL = _SIDES = ("Today", "Proposal")
 _VERDICTS = {PROVED: "Proved", REFUTED: "Counterexample", UNKNOWN: "Unknown"}
 _VERDICTS |= {sheet.WORST: "Worst case", sheet.CHANGED: "Differs"}
 _KEY = (
@@ -71,7 +71,7 @@ class _ClaimLine(widgets.HBox):
     """A verdict, and the button that follows its job."""
 
     def __init__(self, follow: Callable[[Job], None]) -> None:
-        self._text, self._job = widgets.HTML(), Job(())
+        self._text, self._job = widgets.HTML(), Job({})
         self.button = _follow_button(lambda: follow(self._job))
         super().__init__([self._text, self.button])
         styled(self, "claim")
@@ -81,7 +81,7 @@ class _ClaimLine(widgets.HBox):
         self.layout.display = None if claim else "none"
         if claim:
             label = f'<b class="slotwise-{claim.verdict}">{_VERDICTS[claim.verdict]}</b>'
-            self._text.value, self._job = f"{label} {with_code(claim.sentence)}", claim.job or Job(())
+            self._text.value, self._job = f"{label} {with_code(claim.sentence)}", claim.job or Job({})
             self.button.layout.display = None if claim.job else "none"
 
 
@@ -180,7 +180,7 @@ class FormulasView(widgets.VBox):
         if drawn.today.jobs is not self._request_is_for:
             yield partial(self._offer, _commonest(drawn.today), drawn.today.jobs)
         columns = {side: self._column(machine, drawn) for side, machine in machines.items()}
-        yield partial(self._show_cells, *columns.values(), drawn.class_name)
+        yield partial(self._show_cells, columns[_TODAY], columns[_PROPOSAL], drawn.class_name)
         today, proposal = (machines[side] if sheet.SLOT in columns[side] else None for side in _SIDES)
         old, new = (sheet.claims_of(machine) if machine else [] for machine in (today, proposal))
         between = sheet.claims_between(today, proposal) if today and proposal and today != proposal else []
@@ -256,11 +256,12 @@ def _equation(worked: Worked) -> str:
 def _way_of(job: Job, machines: dict[str, Machine | None], class_name: str) -> str:
     """`explain`'s page for each side: the proposal's first, and only today's if they are the same."""
     sides = {machine: side for side, machine in reversed(machines.items()) if machine}
-    blocks: list[Block] = [Code(job.submit_text)]
+    blocks: list[Block] = []
     for machine, side in sides.items():
-        blocks.append(Text(f"{side}, on one {class_name}", "title"))
+        text = job.submit_text(machine.policy.config.release)
+        blocks += [Text(f"{side}, on one {class_name}", "title"), Code(text)]
         try:
-            way = explain(machine.policy, machine.table, job.submit_text, user=job.user, baseline=machine.baseline)
+            way = explain(machine.policy, machine.table, text, user=job.user, baseline=machine.baseline)
             page = page_of(way)
             blocks += [Text(page.title, "lead"), *page.blocks]
         except InputError as error:

@@ -14,9 +14,10 @@ from slotwise.classad.values import UNDEFINED, Value
 from slotwise.errors import InputError
 from slotwise.figures import counted, listed, rough_percent
 from slotwise.model.full_machine import LIMITS, Filling, FullMachine
-from slotwise.model.job_shapes import default_mib
 from slotwise.policy.policy import Policy
+from slotwise.policy.releases import Release
 from slotwise.rules.vm_formulas import VM_KNOBS, installers_words
+from slotwise.studies.explain.nearest import as_commands
 from slotwise.studies.formula import Formula
 from slotwise.symbolic.proofs import PROVED, REFUTED, UNKNOWN, Proof
 from slotwise.symbolic.symbols import FURTHER, SPELLINGS, SymbolicMachine
@@ -35,8 +36,8 @@ _TIME_LIMIT_S = 3.0
 _KEPT = 8
 """Answers, so that today's are not worked out again at each move."""
 _LEAST_FOR_HOST_MIB = 1024
-_COMMANDS = {"requestmemory": "request_memory = {}MB", "requestcpus": "request_cpus = {}"}
-_COMMANDS |= {"requestdisk": "request_disk = {}KB", "requestgpus": "request_gpus = {}"}
+_COMMANDS = {f"Request{name}": f"request_{name.lower()}" for name in ("Memory", "Cpus", "Disk")}
+_USERS, _ANY_USER = ("owner", "user"), "user"
 
 
 class Request(NamedTuple):
@@ -52,29 +53,26 @@ class Cell(NamedTuple):
 
 
 class Job(NamedTuple):
-    """One that can be followed to its slot: its attributes, as ClassAd text."""
+    """One that can be followed to its slot."""
 
-    attributes: tuple[tuple[str, str], ...]
-
-    @classmethod
-    def of(cls, values: dict[str, Value]) -> "Job":
-        return cls(tuple((name, unparse(as_tree(value))) for name, value in values.items() if value is not UNDEFINED))
+    attributes: dict[str, Value]
 
     @classmethod
     def asking(cls, request: Request) -> "Job":
-        memory_mib = UNDEFINED if request.memory_mib is None else request.memory_mib
-        return cls.of({"RequestCpus": request.cpus, "RequestMemory": memory_mib})
+        memory = {} if request.memory_mib is None else {"RequestMemory": request.memory_mib}
+        return cls({"RequestCpus": request.cpus, **memory})
 
     @property
     def user(self) -> str | None:
-        return next((text.strip('"') for name, text in self.attributes if name.lower() in ("owner", "user")), None)
+        names = (value for name, value in self.attributes.items() if name.lower() in _USERS)
+        return next((name for name in names if isinstance(name, str)), None)
 
-    @property
-    def submit_text(self) -> str:
-        own = ((name, text) for name, text in self.attributes if name.lower() not in ("owner", "user"))
-        return (
-            "".join(f"{_COMMANDS.get(name.lower(), f'+{name} = {{}}').format(text)}\n" for name, text in own) + "queue"
-        )
+    def submit_text(self, release: Release) -> str:
+        own = {name: value for name, value in self.attributes.items() if name.lower() not in _USERS}
+        amounts = {command: _number(own.pop(name)) for name, command in _COMMANDS.items() if name in own}
+        lines = as_commands(amounts, takes_units=not release.built_in_request)
+        lines |= {f"+{name}": unparse(as_tree(value)) for name, value in own.items()}
+        return "".join(f"{command} = {text}\n" for command, text in lines.items()) + "queue"
 
 
 class Claim(NamedTuple):
@@ -115,16 +113,15 @@ def cells_of(machine: Machine, request: Request, vm_memory_mib: int) -> dict[str
     """By the names in ROWS."""
     full, (cpus, request_mib) = machine.full, request
     filling = Filling(*(each[0] for each in full.filled_with(full.asking(cpus, request_mib))))
-    asked_mib = default_mib(machine.policy.config, cpus) if request_mib is None else request_mib
-    worked = WorkedMachine(machine.stage, cpus, asked_mib or 1)
+    worked = WorkedMachine(machine.stage, cpus, request_mib)
     cells = {MEMORY: _memory(full, worked), VMS: _vms(machine, worked, vm_memory_mib)}
     if not (jobs := int(filling.jobs)):
         never = Cell("none", _refusal_words(full, filling))
         return cells | {SLOT: never, JOBS: Cell("0", ""), STRANDED: Cell("all", "")}
-    slot_mib, (stranded, of_stranded) = int(filling.largest_slot_mib), worked.stranded_cores(jobs)
-    of_slot, of_jobs = (None, None) if asked_mib is None else (worked.slot(slot_mib), worked.jobs(jobs))
+    (slot_mib, of_slot), (stranded, of_stranded) = worked.slot(), worked.stranded_cores(jobs)
+    of_jobs = worked.jobs(jobs)
     return cells | {
-        SLOT: Cell(f"{slot_mib:,} MiB", _slot_words(filling, asked_mib, request), (of_slot,)),
+        SLOT: Cell(f"{slot_mib:,} MiB", _slot_words(slot_mib, worked.request_mib, request), (of_slot,)),
         JOBS: Cell(f"{jobs:,}", _jobs_words(full, filling, of_jobs), (of_jobs,)),
         STRANDED: Cell(f"{stranded:,}", _stranded_words(full, filling, stranded), (of_stranded,)),
     }
@@ -137,7 +134,9 @@ def _lacked(filling: Filling) -> str:
 def _memory(full: FullMachine, worked: WorkedMachine) -> Cell:
     slots = "" if len(full.pool.slots) == 1 else f" in {len(full.pool.slots):,} slots"
     words = f"With {counted(full.cpus, 'core')}{slots}. {full.caveat}".strip()
-    return Cell(f"{full.memory_mib:,} MiB", words, (worked.memory(full.memory_mib),))
+    if (advertised_mib := int(full.pool.machines["total_memory_mib"].iloc[0])) != full.memory_mib:
+        words += f" Of its {advertised_mib:,} MiB, the rest is in no slot."
+    return Cell(f"{full.memory_mib:,} MiB", words, (worked.memory(advertised_mib),))
 
 
 def _refusal_words(full: FullMachine, filling: Filling) -> str:
@@ -148,10 +147,10 @@ def _refusal_words(full: FullMachine, filling: Filling) -> str:
     return f"This job never starts here: no slot has enough {_lacked(filling)}."
 
 
-def _slot_words(filling: Filling, asked_mib: int | None, request: Request) -> str:
+def _slot_words(slot_mib: int, asked_mib: int | None, request: Request) -> str:
     if asked_mib is None:
         return "The default request depends on the machine."
-    added_mib = int(filling.largest_slot_mib) - asked_mib
+    added_mib = slot_mib - asked_mib
     asked = "the request" if request.memory_mib is not None else f"the default of {asked_mib:,}"
     if not added_mib:
         return f"Exactly {asked}."
@@ -165,7 +164,7 @@ def _jobs_words(full: FullMachine, filling: Filling, maths: Worked | None) -> st
     else:
         words = "One in each slot that takes it." if full.has_static_slots else "The policy lets no more start."
     if smallest_mib < filling.largest_slot_mib:
-        words += f" The smallest slot has {smallest_mib:,} MiB."
+        words += f" Their slots have {smallest_mib:,} to {filling.largest_slot_mib:,} MiB."
     if maths is None:
         return f"{words} They were counted one by one, since no short formula gives this."
     if "bmod" in maths.closed_form:
@@ -206,10 +205,10 @@ def claims_of(machine: Machine) -> list[Claim]:
         return Claim(REFUTED, f"A slot can be smaller than its request: {found}.", _job(proof))
 
     def falls(proof: Proof) -> Claim:
-        example, (first, second) = dict(proof.counterexample or {}), proof.values or {}
-        larger_mib = _number(example["RequestMemory"]) + _number(example.pop(FURTHER.name, 1))
+        smaller, (first, second) = _job(proof).attributes, proof.values or {}
+        larger_mib = _number(smaller["RequestMemory"]) + _number((proof.counterexample or {}).get(FURTHER.name, 1))
         found = f"{_asking(proof)} gets {_mib(proof, first)}, but {larger_mib:,} MiB gets {_mib(proof, second)}"
-        job = Job.of(example | {"RequestMemory": larger_mib})
+        job = Job(smaller | {"RequestMemory": larger_mib})
         return Claim(REFUTED, f"Asking for more can get less: {found}.", job)
 
     return [
@@ -252,11 +251,13 @@ def _worst(slot: Formula) -> Claim:
     unknown = Claim(UNKNOWN, "How far above its request a slot can be.")
     try:
         open_names = slot.attributes - SPELLINGS.keys()
-        plain = slot.given(**{name: "user" if name in ("owner", "user") else None for name in open_names})
+        plain = slot.given(**{name: _ANY_USER if name in _USERS else None for name in open_names})
         most_mib = plain.worst_waste(time_limit_s=_TIME_LIMIT_S)
         if not isinstance(most_mib, int):
             return unknown
-        for_whom = "" if slot.wastes_at_most(most_mib, _TIME_LIMIT_S) else ", for a job with no attributes of its own"
+        for_whom = "" if slot.wastes_at_most(most_mib, _TIME_LIMIT_S) else ", for a plain job"
+        if for_whom and not plain.wastes_at_most(most_mib, _TIME_LIMIT_S):
+            return unknown
         if not most_mib:
             return Claim(PROVED, f"No slot is larger than its request{for_whom}.")
         proof = plain.wastes_at_most(most_mib - 1, _TIME_LIMIT_S)
@@ -269,17 +270,19 @@ def _worst(slot: Formula) -> Claim:
 
 
 def _job(proof: Proof) -> Job:
-    return Job.of({"RequestMemory": 1} | (proof.counterexample or {}))
+    """Without what goes without saying."""
+    given = {"RequestMemory": 1, **(proof.counterexample or {})}
+    unsaid = {FURTHER.name, *(name for name in given if name.lower() in _USERS and given[name] == _ANY_USER)}
+    return Job({name: value for name, value in given.items() if value is not UNDEFINED and name not in unsaid})
 
 
 def _asking(proof: Proof) -> str:
-    """'a request of 2,049 MiB and 4 cores with Owner = "ann"'."""
-    values = {name: value for name, value in (proof.counterexample or {}).items() if value is not UNDEFINED}
-    values.pop(FURTHER.name, None)
-    words = f"a request of {_number(values.pop('RequestMemory', 1)):,} MiB"
+    """'a request of 2,049 MiB and 4 cores with `Owner = "ann"`'."""
+    values = _job(proof).attributes
+    words = f"a request of {_number(values.pop('RequestMemory')):,} MiB"
     if (cpus := _number(values.pop("RequestCpus", 1))) > 1:
         words += f" and {cpus:,} cores"
-    others = [f"`{name} = {text}`" for name, text in Job.of(values).attributes]
+    others = [f"`{name} = {unparse(as_tree(value))}`" for name, value in values.items()]
     return f"{words} with {listed(others)}" if others else words
 
 
