@@ -266,3 +266,11 @@ def test_the_risk_curve_and_the_sentence_under_it_say_at_which_factor_the_pool_s
     assert "cannot be known" in wording.ram_overrun(sw.replay(sides[0], node, jobs([3000])))
     rows = sw.charts.risk_against_overcommit(sides[1], node, history).datasets["rows"]
     assert [row["mark"] for row in rows if row["factor"] == 4] == [None, "factor: 4"]
+
+
+def test_machines_that_are_listed_one_by_one_share_a_bar_if_they_fare_alike():
+    nodes = pd.concat(machine(8 if number < 15 else 2, 65536, name=f"n{number}") for number in range(20))
+    panel = vms.vms_panel(*(sw.vms(policy(VM_MEMORY=mib), nodes, 1000) for mib in (1000, 4000)), 1000)
+    assert panel.title == "The pool has room for 70 VMs of 1,000 MiB (today: 20)"
+    drawn = panel.rows[["name", "count", "vms_that_fit"]].to_numpy().tolist()
+    assert drawn == [["n0 +14", 15, 1], ["n15 +4", 5, 1], ["n0 +14", 15, 4], ["n15 +4", 5, 2]]

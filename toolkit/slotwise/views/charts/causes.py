@@ -1,5 +1,6 @@
 """What each lever of a diagnosis would return."""
 
+import textwrap
 from typing import Any
 
 import altair as alt
@@ -21,6 +22,7 @@ from slotwise.views.charts.panel import (
     tips,
 )
 
+_LINE_CHARACTERS = 95
 _KINDS = {"a change of config": PROPOSAL_COLOUR, "a change by users, or a purchase": BASELINE_COLOUR}
 
 _MEASURES = {"saturated": "More finished work with a full queue", "recorded": "Less waste with the jobs as they came"}
@@ -34,6 +36,7 @@ def causes_panel(result: Diagnosis) -> Panel:
         label=[f"{rough_percent(row.share)}, {amount(row.core_hours)} core-hours" for row in table.itertuples()],
     )
     rows["lever"] = rows["lever"].astype(str).str.replace("`", "")
+    rows["lines"] = [textwrap.wrap(lever, _LINE_CHARACTERS, max_lines=2) for lever in rows["lever"]]
     title = "No change that was tried gains anything"
     if result.standing == CONTRADICTED:
         title = "What each cure gains, in a replay that the history contradicts"
@@ -50,9 +53,11 @@ def causes_chart() -> Any:
     length = bar_length("share", 160)
     text: dict[str, Any] = {"x": 0, "align": "left", "fontSize": 11, "color": INK, "limit": alt.ExprRef("width")}
     layers = [
-        base.mark_text(dy=-15, fontWeight="bold", **text).encode(text="cause:N"),
-        base.mark_text(dy=-2, **text).encode(text="lever:N"),
-        base.mark_bar(height=12, yOffset=12).encode(x=length, color=colour),
-        base.mark_text(align="left", dx=4, dy=12, fontSize=10, color=INK).encode(x=length, text="label:N"),
+        base.mark_text(dy=alt.ExprRef("3 - 13 * length(datum.lines)"), fontWeight="bold", **text).encode(
+            text="cause:N"
+        ),
+        base.mark_text(dy=alt.ExprRef("16 - 13 * length(datum.lines)"), lineHeight=13, **text).encode(text="lines:N"),
+        base.mark_bar(height=12, yOffset=18).encode(x=length, color=colour),
+        base.mark_text(align="left", dx=4, dy=18, fontSize=10, color=INK).encode(x=length, text="label:N"),
     ]
-    return finished(alt.layer(*layers), alt.Step(48))
+    return finished(alt.layer(*layers), alt.Step(60))

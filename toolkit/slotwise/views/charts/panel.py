@@ -141,5 +141,6 @@ def finished(chart: Any, height: int | alt.Step) -> Any:
         )
         .configure_view(stroke=None)
         .configure_axis(labelColor=INK, titleColor=INK, titleFontWeight="normal", gridColor=GRID, labelFontSize=11)
+        .configure_axisX(labelSeparation=6)
         .configure_legend(orient="top", title=None, labelColor=INK, labelFontSize=11, offset=4, labelLimit=220)
     )

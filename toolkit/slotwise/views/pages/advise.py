@@ -44,7 +44,7 @@ def advice_table(given: pd.DataFrame, by: tuple[str, ...]) -> list[Block]:
     columns: dict[str, ShownColumn] = {"median today, MiB": ("today_mib", amount)} if "today_mib" in given else {}
     columns |= {
         "advised, MiB": ("request_memory_mib", amount),
-        "retries, MiB": "retry_request_memory",
+        "retries, MiB": ("retry_request_memory", str),
         "jobs that retry": ("share_retried", percent),
         "saves GiB-hours": ("saved_gib_hours", _saving),
     }
