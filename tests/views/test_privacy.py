@@ -13,6 +13,7 @@ from reports import all_content, shown_text, squeezed
 from slotwise.results import Inputs, as_result
 from slotwise.views.privacy.inputs import Renaming
 from slotwise.views.privacy.results import Pseudonyms
+from slotwise.views.privacy.vocabulary import _strings_in
 from slotwise.views.report_contents import RENAMED
 from tables import jobs, machine, policy
 
@@ -198,3 +199,23 @@ def test_a_name_that_is_also_a_word_of_htcondor_goes_by_where_it_stands(tmp_path
     for name in ('"nat"', '"mg"', "20481234", "vm01", "quota_gpu", "gpu, grid", ", local"):
         assert name in real and name not in hidden
     assert 'opsys =!= "windows"' in hidden and ', "i")' in hidden
+
+
+def test_the_inputs_are_studied_again_only_for_a_word_in_doubt(tmp_path, monkeypatch):
+    studied, restudied = [], Pseudonyms._restudied
+    monkeypatch.setattr(Pseudonyms, "_restudied", lambda *given: studied.append(given) or restudied(*given))
+    sw.report(site_named(["ann", "bob", "cyd", "dee"], ["elm", "fir"]), tmp_path / "report.html")
+    assert not studied
+    sw.report(site_named(["ann", "bob", "cyd", "work"], ["elm", "fir"]), tmp_path / "report.csv")
+    assert studied
+
+
+def test_only_the_strings_of_a_module_give_its_words():
+    source = """
+def one(two):
+    \"\"\"Three "four".\"\"\"
+    # five "six"
+    return f"Kept {seven(eight, 'too')}\\nhere " 'and `a ' "b`", b"nine", table.assign(new_column=ten, eleven=12)
+"""
+    found = _strings_in(source)
+    assert found.split() == ["Kept", "too", "here", "and", "`a", "b`", "new_column"] and "`a b`" in found

@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import tarfile
+import tempfile
 import threading
 import zipfile
 from dataclasses import replace
@@ -24,6 +25,7 @@ import small_site
 from recorded import SAMPLES, SITE
 from slotwise.results import as_result
 from slotwise.views.document import Code, Table, Text
+from slotwise.views.options import Options
 from slotwise.views.provenance import provenance
 from small_site import answer, refusal, slotwise
 
@@ -334,3 +336,32 @@ def test_a_site_goes_with_other_inputs_only_where_the_command_means_the_same(sit
     result = sw.slots(policy, machines)
     Path("pool/later").write_text("# SCHEDD $CondorVersion: 25.7.2 $\nJOB_DEFAULT_REQUESTMEMORY = 5\n")
     assert "--site copy-of-pool " in section(result).command
+
+
+def test_options_are_made_again_from_their_lines_and_machines(site, made_again):
+    today, larger = sw.Scenario(site.today, site.machines, site.jobs), sw.read_machines("machines2.csv")
+    policy = site.today.updated(MEMORY=9000).updated(where="big", CLAIM_WORKLIFE=0)
+    sides = {"It's policy": (policy, site.machines), "Buy": (site.today, larger), "Both": (policy, larger)}
+    results = {name: sw.compare(today, sw.Scenario(*side, site.jobs), seeds=2) for name, side in sides.items()}
+    found = made_again(Options.of(results))
+    assert "Both:machines=machines2.csv" in found.command and "Both:execute:big:CLAIM_WORKLIFE=0" in found.command
+    assert found.rows["new-machines of B and C"] == "machines2.csv"
+
+
+def test_options_with_machines_from_no_file_are_saved_first(site, made_again):
+    today = sw.Scenario(site.today, site.machines, site.jobs)
+    edited = [site.machines.assign(ram_mib=40_000), site.machines.assign(count=3, until_s=9000.0)]
+    comparisons = [sw.compare(today, sw.Scenario(site.today, each, site.jobs), seeds=2) for each in edited]
+    assert made_again(Options.of(comparisons), True, comparisons=comparisons).command.count("--study") == 2
+    made_again(comparisons[1], True)
+
+
+def test_an_uploaded_file_goes_by_its_own_name(site, made_again):
+    with tempfile.TemporaryDirectory(prefix="slotwise-") as folder:
+        jobs, today = (
+            sw.read_jobs(shutil.copy("jobs.csv", folder)),
+            sw.Policy.read(shutil.copy("today.conf", folder), "25.7"),
+        )
+    result = sw.compare(today, today.updated(MEMORY=9000), site.machines, jobs, seeds=2)
+    assert Path(folder).name not in sw.report(result, "page.html", keep_names=True).read_text("utf-8")
+    assert "--jobs jobs.csv" in made_again(result).command

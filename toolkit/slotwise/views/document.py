@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from slotwise.views.drawing import svgs_ahead
+
 _LONG_WORD = re.compile(r"\S{36,}")
 _PIECE = re.compile(r"\S{1,34}?(?:[(,/@|&](?=\w)|$)|\S{1,33}[_.-]|\S{34}")
 
@@ -76,11 +78,19 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A chart that is being drawn."""
+
+    title: str
+    svg: Callable[[], str]
+
+
+@dataclass(frozen=True)
 class PageBreak:
     pass
 
 
-Block: TypeAlias = Heading | Text | Bullets | Code | Math | Table | Tiles | Chart | PageBreak
+Block: TypeAlias = Heading | Text | Bullets | Code | Math | Table | Tiles | Chart | Picture | PageBreak
 ShownColumn: TypeAlias = str | tuple[str, Callable[[Any], str]]
 """A column of text by its name, or a column of numbers with the way to write them."""
 
@@ -95,6 +105,17 @@ def in_pieces(text: str) -> list[str]:
     """Cut where a word that is too long for a column may be broken: at a sign, and within a name only if need be."""
     marked = _LONG_WORD.sub(lambda word: _PIECE.sub("\\g<0>\0", word[0]).rstrip("\0"), text.replace("\0", "?"))
     return marked.split("\0")
+
+
+def as_pictures(charts: Sequence[Chart]) -> list[Picture]:
+    """Their drawing starts now."""
+    specs = [chart.spec() for chart in charts]
+    svgs = svgs_ahead(specs)
+
+    def picture(place: int) -> Picture:
+        return Picture(" ".join(specs[place]["title"]["text"]), lambda: svgs()[place])
+
+    return list(map(picture, range(len(specs))))
 
 
 def section(heading: str, sentences: Iterable[str]) -> list[Block]:

@@ -80,8 +80,15 @@ def chart_as_vega_and_png(spec: Mapping[str, Any], scale: float) -> tuple[dict[s
     return _apart_if_capped(_vega_and_png, spec, scale)
 
 
-def typeset_pdf(page: Mapping[str, Any], charts: Mapping[str, Any], pictures: Mapping[str, str]) -> bytes:
-    """`page` is the data of report.typ. It names files: Vega-Lite specs in `charts`, and SVG in `pictures`."""
+def svgs_ahead(specs: Sequence[Mapping[str, Any]]) -> Callable[[], list[str]]:
+    """Has them drawn on another core meanwhile. Calling the result waits for them."""
+    if _cap_bytes() is not None:
+        return cache(lambda: chart_svgs(specs))
+    return ThreadPoolExecutor(1).submit(lambda: _apart(_svgs, specs, _vega_for(specs[0]))).result
+
+
+def typeset_pdf(page: Mapping[str, Any], charts: Mapping[str, str], pictures: Mapping[str, str]) -> bytes:
+    """`page` is the data of report.typ. It names files, which `charts` and `pictures` have as SVG."""
     return _apart_if_capped(_pdf, page, charts, pictures)
 
 
@@ -89,9 +96,16 @@ def _apart_if_capped(draw: Callable[..., _Drawn], *arguments: Any) -> _Drawn:
     cap_bytes = _cap_bytes()
     if cap_bytes is None:
         return draw(*arguments)
+    try:
+        return _apart(draw, *arguments)
+    except RuntimeError as error:
+        raise _too_little(cap_bytes) from error
+
+
+def _apart(draw: Callable[..., _Drawn], *arguments: Any) -> _Drawn:
     child = _python(f"import {__name__} as drawing; drawing.serve()", given=pickle.dumps((draw, arguments)))
     if child.returncode:
-        raise _too_little(cap_bytes) from RuntimeError(child.stderr.decode(errors="replace"))
+        raise RuntimeError(child.stderr.decode(errors="replace"))
     return pickle.loads(child.stdout)
 
 
@@ -105,10 +119,11 @@ def _python(code: str, *arguments: str, given: bytes = b"") -> "subprocess.Compl
 
 
 def serve() -> None:
-    """The child's side of `_apart_if_capped`."""
-    import resource
+    """The child's side of `_apart`."""
+    if _cap_bytes() is not None:
+        import resource
 
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     draw, arguments = pickle.load(sys.stdin.buffer)
     pickle.dump(draw(*arguments), sys.stdout.buffer)
 
@@ -134,8 +149,13 @@ def _vega(vega_lite_version: str) -> str:
     return f"{(_HERE / 'no_browser.js').read_text(encoding='utf-8')}\n(() => {{{bundle}}})(); null"
 
 
-def _svgs(specs: Sequence[Mapping[str, Any]]) -> list[str]:
-    return [drawn["svg"] for drawn in _drawings(specs)]
+def _vega_for(spec: Mapping[str, Any]) -> str:
+    major, minor, *_ = spec["$schema"].rpartition("/v")[2].split(".")
+    return _vega(f"{major}.{minor}")
+
+
+def _svgs(specs: Sequence[Mapping[str, Any]], vega: str = "") -> list[str]:
+    return [drawn["svg"] for drawn in _drawings(specs, vega)]
 
 
 def _vega_and_png(spec: Mapping[str, Any], scale: float) -> tuple[dict[str, Any], bytes]:
@@ -145,14 +165,11 @@ def _vega_and_png(spec: Mapping[str, Any], scale: float) -> tuple[dict[str, Any]
     return drawn["vega"], vl_convert.svg_to_png(drawn["svg"], scale)
 
 
-def _drawings(specs: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+def _drawings(specs: Sequence[Mapping[str, Any]], vega: str = "") -> Iterator[dict[str, Any]]:
     import dukpy
 
-    if not specs:
-        return
-    major, minor, *_ = specs[0]["$schema"].rpartition("/v")[2].split(".")
     interpreter = dukpy.JSInterpreter()
-    interpreter.evaljs(_vega(f"{major}.{minor}"))
+    interpreter.evaljs(vega or _vega_for(specs[0]))
     for spec in specs:
         interpreter.evaljs("startDrawing(dukpy.spec)", spec=spec)
         drawn = interpreter.evaljs("drawn")
@@ -161,12 +178,12 @@ def _drawings(specs: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         yield drawn
 
 
-def _pdf(page: Mapping[str, Any], charts: Mapping[str, Any], pictures: Mapping[str, str]) -> bytes:
+def _pdf(page: Mapping[str, Any], charts: Mapping[str, str], pictures: Mapping[str, str]) -> bytes:
     import typst
     import vl_convert
 
     with tempfile.TemporaryDirectory() as folder:
-        for name, svg in zip(charts, _svgs(list(charts.values())), strict=True):
+        for name, svg in charts.items():
             Path(folder, name).write_bytes(vl_convert.svg_to_pdf(svg))
         for name, svg in pictures.items():
             Path(folder, name).write_text(svg, encoding="utf-8")

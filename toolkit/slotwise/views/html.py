@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 
 from slotwise.results import Result
-from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Table, Text, Tiles, in_pieces
+from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Picture, Table, Text, Tiles, in_pieces
 from slotwise.views.drawing import chart_svgs
 from slotwise.views.pages.by_type import page_of
 
@@ -61,6 +61,8 @@ def _drawn(block: Block, typeset: Callable[[Math], str], charts: Iterator[str]) 
         case Tiles(items):
             tiles = ("<div><small>{}</small><b>{}</b><small>{}</small></div>".format(*map(escaped, i)) for i in items)
             return f'<div class="tiles">{"".join(tiles)}</div>'
+        case Picture(title, svg):
+            return as_image(svg(), title, "chart")
         case Chart():
             return next(charts)
     return '<hr class="page-break">'

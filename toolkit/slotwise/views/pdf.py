@@ -6,8 +6,21 @@ from typing import Any
 
 import ziamath
 
-from slotwise.views.document import Block, Bullets, Chart, Code, Heading, Math, Page, Table, Text, Tiles, in_pieces
-from slotwise.views.drawing import typeset_pdf
+from slotwise.views.document import (
+    Block,
+    Bullets,
+    Chart,
+    Code,
+    Heading,
+    Math,
+    Page,
+    Picture,
+    Table,
+    Text,
+    Tiles,
+    in_pieces,
+)
+from slotwise.views.drawing import chart_svgs, typeset_pdf
 
 _CODE_COLUMNS, _SHORT_CODE = 96, 36
 
@@ -24,9 +37,10 @@ def math_svg(math: Math) -> str | None:
 
 def as_pdf(page: Page) -> bytes:
     blocks, charts, pictures = [], {}, {}
+    svgs = iter(chart_svgs([block.spec() for block in page.blocks if isinstance(block, Chart)]))
     for number, block in enumerate(page.blocks):
-        if isinstance(block, Chart):
-            charts[f"{number}.pdf"] = block.spec()
+        if isinstance(block, Chart | Picture):
+            charts[f"{number}.pdf"] = block.svg() if isinstance(block, Picture) else next(svgs)
             blocks.append({"kind": "chart", "file": f"{number}.pdf"})
         elif isinstance(block, Math) and (svg := math_svg(block)):
             pictures[f"{number}.svg"] = svg

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -23,7 +24,7 @@ from slotwise.views.options import Options
 from slotwise.views.privacy.inputs import Renaming
 
 FileNamed = Callable[[str], str]
-_UPLOADED = re.compile(r".*[/\\]slotwise-\w{8}[/\\]")
+UPLOAD_FOLDER = re.compile(rf"{re.escape(os.path.join(tempfile.gettempdir(), 'slotwise-'))}\w{{8}}[/\\]")
 """The explorer reads what is uploaded or pasted from a temporary folder, which means nothing to a reader."""
 
 
@@ -75,9 +76,9 @@ def _found(inputs: Inputs, study: str) -> dict[str, Provenance]:
 
 def _as_uploaded(found: Provenance) -> Provenance:
     """The reader has such a file under its own name."""
-    if not any(_UPLOADED.match(path) for _, path in found.paths):
+    if not any(UPLOAD_FOLDER.match(path) for _, path in found.paths):
         return found
-    plain = partial(_UPLOADED.sub, "")
+    plain = partial(UPLOAD_FOLDER.sub, "")
     return replace(
         found,
         paths=[(scope, plain(path)) for scope, path in found.paths],

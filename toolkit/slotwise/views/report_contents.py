@@ -14,7 +14,20 @@ from slotwise.studies.formula import formula
 from slotwise.studies.recommend.recommend import Recommendation
 from slotwise.studies.rollout import rollout_of
 from slotwise.views.change_words import change_name
-from slotwise.views.document import Block, Chart, Code, Heading, Math, Page, PageBreak, Table, Text, cautions
+from slotwise.views.document import (
+    Block,
+    Bullets,
+    Chart,
+    Code,
+    Heading,
+    Math,
+    Page,
+    PageBreak,
+    Table,
+    Text,
+    as_pictures,
+    cautions,
+)
 from slotwise.views.options import Options
 from slotwise.views.pages import backtest as backtest_page
 from slotwise.views.pages import check as findings_page
@@ -25,7 +38,7 @@ from slotwise.views.pages.by_type import page_of
 from slotwise.views.pages.decision import clipped, first_page
 from slotwise.views.pages.standing import standing
 from slotwise.views.privacy.results import Naming
-from slotwise.views.provenance import provenance
+from slotwise.views.provenance import UPLOAD_FOLDER, provenance
 
 _TYPESET = (DEFAULT_REQUEST, MODIFY_MEMORY, "MEMORY", "RESERVED_MEMORY", "VM_MEMORY")
 RENAMED = (
@@ -48,7 +61,7 @@ def report_contents(result: Result, file_name: str, naming: Naming) -> Page:
     if hasattr(result, "standing"):
         title += f" ({result.standing})"
     if not naming.renaming:
-        return Page(title, [*front, *rest, *provenance(result, file_name)])
+        return Page(title, [*_without_upload_folder([*front, *rest]), *provenance(result, file_name)])
     if any(naming.has_pseudonym(str(block)) for block in front):
         front.append(Text(_RENAMED_IN_FRONT, "aside"))
     return Page(title, [*front, *_with_warnings(rest, naming), *provenance(result, file_name, naming.renaming)])
@@ -90,6 +103,18 @@ def _of_options(result: Options, shown: Options, naming: Naming) -> tuple[str, _
     return page.title, _Parts(list(page.blocks), [*fronts, *rests])
 
 
+def _without_upload_folder(part: Any) -> Any:
+    """Findings and plans name a config by the path at which it was read."""
+    match part:
+        case str():
+            return UPLOAD_FOLDER.sub("", part)
+        case list() | tuple():
+            return list(map(_without_upload_folder, part))
+        case Heading() | Text() | Bullets() | Code() | Table():
+            return type(part)(*_without_upload_folder(list(vars(part).values())))
+    return part
+
+
 def _with_warnings(blocks: Sequence[Block], naming: Naming) -> Iterator[Block]:
     """A sentence under each piece of code with a pseudonym in it. A list of findings gets it once."""
     is_first, is_in_list = True, False
@@ -122,9 +147,20 @@ def _parts(
     today, proposal = result.baseline.policy, result.proposal.policy
     tables = result.inputs.tables
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
+    largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
+    waits, *pictures = as_pictures(
+        [
+            Chart("waits_by_size", (shown,)),
+            *(Chart("ledger", (shown, resource)) for resource in ("memory", "cpus")),
+            Chart("ledger_over_time", (shown,)),
+            Chart("labelled_staircase", (result, largest_class, label)),
+            Chart("request_against_use", (shown,)),
+            Chart("free_resources", (shown,)),
+            Chart("machine_map", (shown, None, False)),
+        ]
+    )
     found = naming.result(check(proposal, machines, jobs, baseline=today))
     plan = naming.result(rollout_of(result))
-    largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
     rest = [
         PageBreak(),
         Text("The evidence", "part"),
@@ -132,17 +168,13 @@ def _parts(
         *compare_page.figures(shown),
         Text(compare_page.METHOD.format(seeds=result.inputs.options["seeds"]), "aside"),
         *compare_page.at_risk(shown),
-        *compare_page.affected(shown),
+        *compare_page.affected(shown)[:-1],
+        waits,
         *_backtested(shown),
         *_formulas(result, naming),
         Heading("Where the memory and the cores go"),
         Text("For the jobs as they came. A chart that does not show today is of the proposal.", "aside"),
-        *(Chart("ledger", (shown, resource)) for resource in ("memory", "cpus")),
-        Chart("ledger_over_time", (shown,)),
-        Chart("labelled_staircase", (result, largest_class, label)),
-        Chart("request_against_use", (shown,)),
-        Chart("free_resources", (shown,)),
-        Chart("machine_map", (shown, None, False)),
+        *pictures,
         *compare_page.ledger(shown),
         Heading("Findings"),
         Text(f"{findings_page.tally(found)} in the proposal."),

@@ -179,6 +179,8 @@ class Renaming:
             return with_text_cells(cells, self.code.of)
         if name == "recorded_slots":
             return with_text_cells(cells, lambda cell: cell.strip() and slot_list(slots_in(cell).elements()))
+        if name == "job" and cells.dtype == "str" and cells.str.fullmatch(r"[0-9.]+").all():
+            return cells  # Mere numbers stay, and there can be millions.
         if name == "job":
             return with_text_cells(cells, lambda cell: self.names.job(cell.strip()))
         if name == "recorded_outcome":
