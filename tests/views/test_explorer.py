@@ -13,7 +13,9 @@ JOBS = jobs([5200] * 60 + [None] * 5 + [128] * 3, peak_memory_mib=100, Group=[No
 
 @pytest.fixture(scope="module")
 def shared():
-    return sw.explore(TODAY, NODES, JOBS)
+    explorer = sw.explore(TODAY, NODES, JOBS)
+    explorer.wait()
+    return explorer
 
 
 @pytest.fixture
@@ -23,7 +25,7 @@ def explorer(shared):
 
 
 def rows(explorer, panel):
-    explorer.results.view.value = "Machines" if panel == "machines" else "Overview"
+    explorer.results.view.value = "Machines" if panel == "machines" else "Waste"
     return json.loads(explorer.results.board.panels[panel]["rows"])
 
 
@@ -38,6 +40,7 @@ def rows(explorer, panel):
     ],
 )
 def test_a_slider_writes_the_knobs_text(explorer, knob, position, text):
+    explorer.results.view.value = "Diagnosis"
     before = explorer.results.board.panels
     explorer.knobs.controls[knob].slider.value = position
     assert explorer.proposal.to_config(since=TODAY) == f"{knob} = {text}\n"
@@ -120,7 +123,7 @@ def test_the_default_reaches_jobs_that_asked_for_its_number_and_the_other_readin
     explorer.knobs.controls[DEFAULT].slider.value = 1024
     assert (explorer.run.attempts["request_memory_mib"] == 1024).sum() == 8
     explorer.wait()
-    explorer.results.view.value = "Notes"
+    explorer.results.view.value = "Compare"
     assert "typed" in explorer.results.text.value
 
 
@@ -152,10 +155,12 @@ def test_only_the_last_edit_gets_its_verdict(explorer):
     assert "99% band" in explorer.results.headline.value
 
 
-def test_a_finding_appears_beside_its_control(explorer):
+def test_a_finding_marks_its_control_and_links_to_a_view(explorer):
     explorer.knobs.controls["MEMORY"].slider.value = 3
     explorer.wait()
-    assert "warning" in explorer.knobs.controls["MEMORY"].findings.value
+    findings = explorer.knobs.findings.value
+    assert "slotwise-flagged" in explorer.knobs.controls["MEMORY"]._dom_classes
+    assert "the Risk view</button>" in findings and "slotwise risk" not in findings
 
 
 @pytest.mark.parametrize("name", [*sw.samples.cases(), "gpu", "library"])

@@ -11,7 +11,9 @@ import pytest
 import slotwise as sw
 from random_moves import DEFAULT, MODIFY, as_text
 from recorded import SAMPLES, TRIALS, trial_policy
-from slotwise.views.explorer import actions
+from slotwise.figures import amount
+from slotwise.policy.statements import Scope
+from slotwise.views.explorer import downloads
 from slotwise.views.explorer.config_text import policy_of, text_of, with_lines
 from tables import jobs, machine, policy
 
@@ -24,8 +26,8 @@ OVERCOMMIT = "MEMORY = 1.5 * $(DETECTED_MEMORY)"
 
 def opened(*arguments):
     explorer = sw.explore(*arguments)
-    explorer.downloads = {}
-    explorer.actions.transfer.offer = explorer.downloads.__setitem__
+    explorer.sent = {}
+    explorer.downloads.transfer.offer = explorer.sent.__setitem__
     return explorer
 
 
@@ -36,7 +38,7 @@ def explorer():
 
 def press(explorer, *labels):
     for label in labels:
-        explorer.actions.buttons[label].click()
+        explorer.downloads.buttons[label].click()
     explorer.wait()
 
 
@@ -51,6 +53,10 @@ def press(explorer, *labels):
         ("A = 1\nif true\nB = 2", "A = 1\nMEMORY = 9\nif true\nB = 2"),
         ("A = 1 \\", "A = 1 \\\n\nMEMORY = 9"),
         ("#@ for submit machines\nA = 1", "#@ for submit machines\nA = 1\n#@ for all machines\nMEMORY = 9"),
+        (
+            "#@ for execute machines of class a\nMEMORY = 1",
+            "MEMORY = 9\n#@ for execute machines of class a\nMEMORY = 1",
+        ),
     ],
 )
 def test_a_control_rewrites_only_its_own_lines(text, rewritten):
@@ -60,12 +66,15 @@ def test_a_control_rewrites_only_its_own_lines(text, rewritten):
 def test_in_any_text_a_controls_line_wins_and_changes_nothing_else():
     pieces = ["MEMORY = 1", "memory=2 + \\\n3", "# MEMORY = 4", "", "A = $(A) x", "B @=end\nMEMORY = 5\n@end"]
     pieces += ["if true\nMEMORY = 6\nA = y\nendif", "#@ for execute machines of class node", "#@ for all machines"]
-    node = NODES.iloc[0]
+    node, other, own = NODES.iloc[0], {**NODES.iloc[0], "name": "other"}, (Scope("execute", "node"),)
     for seed in range(200):
         text = "\n".join(random.Random(seed).choices(pieces, k=6))
-        before, after = (policy_of(TODAY, each) for each in (text, with_lines(text, "MEMORY", ["MEMORY = 9"])))
-        assert after.expand("MEMORY", node) == "9", text
-        assert set(before.diff(after)) == {"MEMORY"}, text
+        before = policy_of(TODAY, text)
+        for_all = policy_of(TODAY, with_lines(with_lines(text, "MEMORY", [], own), "MEMORY", ["MEMORY = 9"]))
+        alone = policy_of(TODAY, with_lines(text, "MEMORY", ["MEMORY = 9"], own))
+        assert for_all.expand("MEMORY", node) == for_all.expand("MEMORY", other) == alone.expand("MEMORY", node) == "9"
+        assert alone.expand("MEMORY", other) == before.expand("MEMORY", other), text
+        assert set(before.diff(for_all)) == set(before.diff(alone)) == {"MEMORY"}, text
         assert policy_of(TODAY, text_of(TODAY, before)) == before, text
 
 
@@ -125,33 +134,43 @@ def test_a_pin_is_shown_and_is_never_today(explorer, tmp_path):
     explorer.knobs.config.text.value = OVERCOMMIT
     explorer.pin()
     explorer.knobs.controls[DEFAULT].slider.value = 1024
-    press(explorer, "Rollout plan", "Report", "Save study", "Config")
+    explorer.results.view.value = "Export"
+    press(explorer, "Report", "Save study", "Config")
     proposal = TODAY.updated(MEMORY="1.5 * $(DETECTED_MEMORY)", **{DEFAULT: 1024})
-    (tmp_path / "study").write_bytes(explorer.downloads["study.slotwise"])
+    (tmp_path / "study").write_bytes(explorer.sent["study.slotwise"])
     study = sw.Study.open(tmp_path / "study")
     assert (explorer.baseline, study.baseline.policy, study.proposal.policy) == (TODAY, TODAY, proposal)
-    assert explorer.downloads["proposal.conf"].decode() == f"{OVERCOMMIT}\n{DEFAULT} = 1024\n"
-    plan = sw.rollout(TODAY, proposal, NODES, JOBS)
+    assert explorer.sent["proposal.conf"].decode() == f"{OVERCOMMIT}\n{DEFAULT} = 1024\n"
+    plan, report = sw.rollout(TODAY, proposal, NODES, JOBS), as_text(explorer.sent["report.html"].decode())
     assert plan.needs_restart
-    for shown in (explorer.actions.details.value, explorer.downloads["report.html"].decode()):
-        assert plan.verdict.replace("`", "") in as_text(shown)
-    assert OVERCOMMIT in as_text(explorer.results.pinned.value)
-    explorer.results.pin_buttons["Back to the pin"].click()
-    assert explorer.knobs.config.text.value == OVERCOMMIT
-    explorer.results.pin_buttons["Unpin"].click()
-    assert as_text(explorer.results.pinned.value) == ""
+    assert plan.verdict.replace("`", "") in as_text(explorer.results.text.value)
+    assert "2 options against today" in report
+    explorer.results.view.value = "Compare"
+    for each in (TODAY.updated(MEMORY="1.5 * $(DETECTED_MEMORY)"), proposal):
+        work = sw.compare(TODAY, each, NODES, JOBS).figure("finished_core_hours")["proposal"]
+        assert f"{amount(work)} core-hours" in as_text(explorer.results.text.value)
+        assert f"{amount(work)} core-hours" in report
+
+
+def test_a_plan_leaves_the_page_when_the_proposal_changes(explorer):
+    explorer.knobs.config.text.value = OVERCOMMIT
+    explorer.results.view.value = "Export"
+    explorer.wait()
+    assert OVERCOMMIT in as_text(explorer.results.text.value)
+    explorer.knobs.controls["MEMORY"].slider.value = 2
+    assert OVERCOMMIT not in as_text(explorer.results.text.value)
 
 
 def test_a_download_of_an_earlier_state_is_not_sent(explorer, monkeypatch):
     has_moved = threading.Event()
-    monkeypatch.setattr(actions, "report_bytes", lambda *_: has_moved.wait() and b"")
+    monkeypatch.setattr(downloads, "report_bytes", lambda *_: has_moved.wait() and b"")
     explorer.knobs.controls[DEFAULT].slider.value = 1024
-    explorer.actions.buttons["Report"].click()
+    explorer.downloads.buttons["Report"].click()
     explorer.knobs.controls[DEFAULT].slider.value = 512
     has_moved.set()
     explorer.wait()
-    assert explorer.downloads == {}
-    assert "Report was stopped" in explorer.actions.status.value
+    assert explorer.sent == {}
+    assert "Report was stopped" in explorer.downloads.status.value
 
 
 def test_a_verdict_that_fails_is_not_awaited(explorer, monkeypatch):
@@ -167,10 +186,8 @@ def test_a_plan_with_lines_for_a_later_file_hands_those_out(tmp_path):
     (tmp_path / "config.d").mkdir()
     explorer = opened(sw.Policy.read(tmp_path, "25.7"), NODES, JOBS)
     explorer.knobs.config.text.value = OVERCOMMIT
-    press(explorer, "Rollout plan")
-    explorer.actions.plan_files.click()
-    explorer.wait()
-    with zipfile.ZipFile(io.BytesIO(explorer.downloads["rollout.zip"])) as archive:
+    press(explorer, "The plan's files")
+    with zipfile.ZipFile(io.BytesIO(explorer.sent["rollout.zip"])) as archive:
         assert OVERCOMMIT in archive.read("execute/append-to-local.conf.txt").decode()
 
 

@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect
 
-from browser import PATIENCE_S, config, control, enter, explorer_page, press, require_chromium
+from browser import PATIENCE_S, config, control, enter, explorer_page, press, require_chromium, show
 from recorded import SAMPLES, SITE
 
 PATIENCE_MS = PATIENCE_S * 1000 / 4
@@ -33,7 +33,9 @@ def host(request, tmp_path_factory):
 def page(host):
     press(host, "Reset")
     expect(config(host)).to_have_value("", timeout=PATIENCE_MS)
-    expect(host.locator(".slotwise-headline")).to_contain_text("today's policy", timeout=PATIENCE_MS)
+    show(host, "Waste")
+    expect(host.locator(".slotwise-headline")).to_contain_text(re.compile("Today, .*Means of"), timeout=PATIENCE_MS)
+    host.wait_for_selector(".slotwise-memory .mark-text text")
     host.wait_for_function("!document.querySelector('.slotwise-board[aria-busy=true]')")
     return host
 
@@ -71,7 +73,7 @@ KNOBS = {
 @pytest.mark.parametrize("by_mouse", [True, False], ids=["dragged", "typed"])
 @pytest.mark.parametrize("knob", KNOBS)
 def test_a_control_changes_the_ledgers_figures(page, knob, by_mouse):
-    figures = page.locator(".slotwise-panel.slotwise-memory svg .mark-text.role-mark")
+    figures = page.locator(".slotwise-panel.slotwise-memory svg")
     before = figures.text_content()
     if by_mouse:
         drag(page, knob)
@@ -83,7 +85,6 @@ def test_a_control_changes_the_ledgers_figures(page, knob, by_mouse):
 
 
 def test_the_vm_budget_changes_its_chart(page):
-    page.get_by_text("Virtual machines").click()
     drag(page, "VM_MEMORY")
     chart = page.locator(".slotwise-panel.slotwise-vms")
     enter(control(page, "VM_MEMORY").get_by_role("textbox"), "100")
@@ -158,8 +159,9 @@ def test_from_a_50_mb_upload_to_a_recommendation_and_its_report(page, tmp_path):
     page.locator(".slotwise-load-jobs input[type=file]").set_input_files(tmp_path / "month.txt")
     expect(page.locator(".slotwise-headline")).to_contain_text(f"{count:,} jobs", timeout=2 * PATIENCE_MS)
     press(page, "Recommend")
-    press(page, "Take the recommendation")
+    page.locator(".slotwise-pick").get_by_role("button", name="Try it").click()
     expect_in_config(page, "MEMORY = ")
+    show(page, "Export")
     with page.expect_download() as download:
         press(page, "Report")
     assert "more work" in download.value.path().read_text(encoding="utf-8")

@@ -80,7 +80,7 @@ def test_a_verdict_that_the_opening_page_missed_is_sent_again_and_no_click_overt
             control(page, "MEMORY").locator(".noUi-handle").press("ArrowRight")
         press(page, "Reset")
         lines[-1].release()
-        expect(page.locator(".slotwise-headline")).to_contain_text("today's policy", timeout=PATIENCE_MS)
+        expect(page.locator(".slotwise-headline")).to_contain_text("Today, ", timeout=PATIENCE_MS)
         enter(control(page, "JOB_DEFAULT_REQUESTMEMORY").get_by_role("textbox"), "777")
         expect(config(page)).to_have_value("JOB_DEFAULT_REQUESTMEMORY = 777", timeout=PATIENCE_MS)
         expect(control(page, "MEMORY").locator(".widget-readout")).to_have_text("1.00", timeout=PATIENCE_MS)
