@@ -209,7 +209,7 @@ def trade_off_chart() -> Any:
             x=alt.X(
                 "wait_min:Q",
                 scale=alt.Scale(type="log", nice=False, padding=16),
-                axis=alt.Axis(title="Mean wait, minutes", tickCount=5, labelOverlap=True),
+                axis=alt.Axis(title="Mean wait, minutes", tickCount=5, format=",.3~r", labelOverlap=True),
             ),
             y=alt.Y(
                 "gain:Q", scale=alt.Scale(padding=12), axis=aligned_axis("Finished work", format="+.1~%", tickCount=5)
