@@ -11,11 +11,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
+import slotwise as sw
 from browser import enter, find_chromium, require_chromium
 from fake_pool import with_tools
 from recorded import SAMPLES, SITE
 from slotwise.cli import app
 from slotwise.studies.check.finding import CODES
+from tables import jobs, lines, machine, policy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```" in page.read_text("utf-8")]
@@ -49,6 +51,14 @@ def run(commands):
     for command in commands:
         result = CliRunner().invoke(app, shlex.split(command))
         assert result.exit_code == 0, result.output
+
+
+def test_the_ledgers_worked_example_is_true():
+    page = (ROOT / "docs" / "ledger.md").read_text("utf-8")
+    stated = {line: int(mib.replace(",", "")) for line, mib in re.findall(r"`(\w+)` \| ([\d,]+) \|", page)}
+    rounding = policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="quantize(RequestMemory, {2048})")
+    history = jobs([4096, 1500], runtime_s=[600, 3600], peak_memory_mib=1000)
+    assert lines(sw.replay(rounding, machine(1, 4096), history, window=(1000, 2000)), "memory") == stated
 
 
 def test_the_readme_links_to_every_page():
