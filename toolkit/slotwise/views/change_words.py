@@ -8,7 +8,7 @@ import numpy as np
 
 from slotwise.figures import counted, duration, listed, rough_percent
 from slotwise.model.hardware_change import HardwareChange
-from slotwise.policy.knobs import knob_named
+from slotwise.policy.knobs import bears_on, knob_named
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.studies.compare import Comparison
@@ -69,11 +69,12 @@ def as_sentence(clause: str) -> str:
 
 
 def changed_lines(result: Comparison) -> list[Line]:
+    """Those that bear on memory come first."""
     lines = []
     for row in result.touched.itertuples():
         old, new = (text if isinstance(text, str) else None for text in (row.baseline, row.proposal))
         lines.append(Line(_words(result, str(row.knob), old or "", new or ""), str(row.knob), old, new))
-    return lines
+    return sorted(lines, key=lambda line: not bears_on(line.knob, "memory"))
 
 
 def _words(result: Comparison, knob: str, old: str, new: str) -> Words:

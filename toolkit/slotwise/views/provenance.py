@@ -24,7 +24,7 @@ from slotwise.views.options import Options
 from slotwise.views.privacy.inputs import Renaming
 
 FileNamed = Callable[[str], str]
-UPLOAD_FOLDER = re.compile(rf"{re.escape(os.path.join(tempfile.gettempdir(), 'slotwise-'))}\w{{8}}[/\\]")
+UPLOAD_FOLDER = re.compile(rf"{re.escape(str(Path(tempfile.gettempdir(), 'slotwise-')))}\w{{8}}[/\\]")
 """The explorer reads what is uploaded or pasted from a temporary folder, which means nothing to a reader."""
 
 

@@ -9,12 +9,11 @@
 #show heading: set text(size: 11pt)
 #show heading: set block(above: 15pt, below: 7pt)
 #show raw.where(block: false): set text(size: 1.12em)
-#show table: set text(size: 8.5pt)
 #show table: set par(leading: 0.5em)
 
 // As a browser does: no column is narrower than its longest word, and the rest goes to those that would wrap most.
 #let column-widths(part, room) = {
-  if part.is_side_by_side { return (if part.longest.len() > 5 { 68pt } else { 94pt },) + (1fr,) * (part.longest.len() - 1) }
+  if part.is_side_by_side { return (if part.longest.len() > 6 { 54pt } else { 94pt },) + (1fr,) * (part.longest.len() - 1) }
   let width(cell, weight: "bold") = measure(text(size: 8.5pt, weight: weight, runs(cell))).width + 9.5pt
   let most = range(part.longest.len()).map(column => calc.max(
     ..part.rows.enumerate().map(((place, row)) => width(row.at(column), weight: if place == 0 { "bold" } else { "regular" })),
@@ -51,6 +50,7 @@
   }))
 } else if part.kind == "table" {
   let (header, ..rows) = part.rows.map(row => row.map(runs))
+  set text(size: if part.is_side_by_side and header.len() > 6 { 7pt } else { 8.5pt })
   if part.is_side_by_side { rows = rows.map(((label, ..cells)) => (strong(label), ..cells)) }
   layout(room => block(breakable: rows.len() > 12, table(
     columns: column-widths(part, room.width),

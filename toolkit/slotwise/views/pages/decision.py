@@ -51,7 +51,7 @@ def first_page(result: Comparison, plan: Rollout, found: Findings, cautions: Seq
             Text(decision(result), "decision"),
             Heading("What is proposed"),
             *lines_table([("", line) for line in lines], most),
-            *some(others, max(most, 2), "the plan"),
+            *some(others, max(most, 2)),
             Heading("What it gains"),
             *some(_gains(result), max(most, 2)),
             compare.tiles(result),
@@ -110,7 +110,8 @@ def lines_table(lines: Sequence[tuple[str, Line]], most: int) -> list[Block]:
         new = f"`{line.knob}` is taken out" if line.proposal is None else _code(f"{line.knob} = {line.proposal}")
         rows.append(("" if words == said else words, new, "not set" if line.today is None else _code(line.today)))
         said = words
-    rest = [Text(f"And {counted(len(lines) - most, 'more line')}: see the plan.", "aside")] if lines[most:] else []
+    topics = clipped(listed(list(dict.fromkeys(line.words.short for _, line in lines[most:]))), _MOST_OF_CODE)
+    rest = [Text(f"See the plan for {counted(len(lines) - most, 'more line')}: {topics}", "aside")] if topics else []
     return [Table(["In words", "Config line", "Today"], rows), *rest] if rows else []
 
 
@@ -137,10 +138,16 @@ def _plainly(clause: str) -> str:
 
 def _risks(result: Comparison, plan: Rollout, found: Findings) -> Iterator[str]:
     """The gravest first."""
-    yield from map(_plainly, filter(None, [result.balance.never_started, *result.balance.losses]))
+    never_started, is_riskier = result.balance.never_started, result.balance.risk_sign > 0
+    if never_started:
+        yield as_sentence(never_started)
+    if is_riskier:
+        yield ram_risk(result)
     if result.footing.unsettled:
-        yield "The figures cover only a part of the change. The rest could do anything: see below."
-    yield ram_risk(result)
+        yield "The figures cover only a part of the change, and say nothing of the rest: see below."
+    yield from map(_plainly, result.balance.losses)
+    if not is_riskier:
+        yield ram_risk(result)
     if plan.faults:
         yield f"No plan gives this proposal. {plan.faults[0]}"
     if stopped := plan.running_jobs["running"].sum():

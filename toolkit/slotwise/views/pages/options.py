@@ -14,7 +14,7 @@ from slotwise.views.document import Block, Heading, Page, Table, Text
 from slotwise.views.options import Option, Options
 from slotwise.views.pages import compare, decision
 
-_MOST_OF_A_NAME, _MOST_OF_A_CELL = 70, 90
+_MOST_OF_A_NAME, _MOST_OF_A_CELL, _MOST_OF_A_SHORT_CELL = 70, 90, 44
 
 
 def page(result: Options) -> Page:
@@ -34,7 +34,7 @@ def page(result: Options) -> Page:
             decision.subtitle(first),
             Text(decision.clipped(verdict), "decision"),
             *decision.some(chosen.reasons, max(most, 2), "the options' own pages"),
-            table,
+            table if most > 2 else _cut_short(table),
             *([Heading("The lines")] if lines else []),
             *decision.lines_table(lines, most),
             *decision.trust(first, result.cautions, most),
@@ -75,6 +75,16 @@ def side_by_side(result: Options) -> Table:
         rows.insert(1, row("Against it", "", lambda each: _losses(each.result)))
     headers = [f"{each.letter}. {decision.clipped(each.name, _MOST_OF_A_NAME)}" for each in result.each]
     return Table(["", "Today", *headers], rows, is_side_by_side=True)
+
+
+def _cut_short(table: Table) -> Table:
+    """Each option's own page has what this leaves out."""
+    headers, *rows = (
+        [decision.clipped(cell, _MOST_OF_A_SHORT_CELL) for cell in row]
+        for row in (table.headers, *table.rows)
+        if row[0] not in ("Hardware", "Against it", "It takes")
+    )
+    return Table(headers, rows, is_side_by_side=True)
 
 
 def _hardware(option: Option) -> str:
