@@ -10,9 +10,9 @@ from slotwise.studies.vms import vms_in
 from slotwise.views.charts import choices, ledger, leftovers, machine_map, over_time, staircase, usage, vms, waits
 from slotwise.views.explorer.board import Board
 
-OPEN = """async ([script, specs]) => {
+OPEN = """async ([script, specs, vega]) => {
   const widget = await import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
-  const state = { specs, panels: {} };
+  const state = { specs, vega, panels: {} };
   const on = (_, changed) => (window.show = (panels) => ((state.panels = panels), changed()));
   const model = { get: (name) => state[name], on };
   await widget.default.render({ model, el: document.querySelector("main") });
@@ -60,7 +60,7 @@ class Screen:
         )
         page.on("pageerror", lambda error: self.errors.append(error))
         page.set_content(f"<!doctype html><style>{self._board._css}</style><main style='width: 620px'></main>")
-        page.evaluate(OPEN, [self._board._esm, self._board.specs])
+        page.evaluate(OPEN, [self._board._esm, self._board.specs, self._board.vega])
 
     def show(self, sample, *names):
         self._board.show(

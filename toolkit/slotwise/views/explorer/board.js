@@ -1,5 +1,10 @@
 // Embeds each chart when it is first shown, and from then on only swaps its rows.
-// vegaEmbed comes from the bundle around this file.
+
+let loading;
+function loadVega(source) {
+  loading ??= import(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
+  return loading;
+}
 
 function element(parent, tag, className) {
   const child = parent.appendChild(document.createElement(tag));
@@ -7,7 +12,7 @@ function element(parent, tag, className) {
   return child;
 }
 
-function addPanel(board, name, spec) {
+function addPanel(board, vega, name, spec) {
   const box = element(board, "div", `slotwise-panel slotwise-${name} tex2jax_ignore mathjax_ignore`);
   box.hidden = true;
   const title = element(box, "div", "slotwise-title");
@@ -22,6 +27,7 @@ function addPanel(board, name, spec) {
     [drawnRows, drawnWidth] = [rows, width];
     if (!embedded) {
       const filled = { ...structuredClone(spec), width, datasets: { ...spec.datasets, rows: JSON.parse(rows) } };
+      const { default: vegaEmbed } = await loadVega(vega);
       embedded = await vegaEmbed(canvas, filled, { renderer: "svg", actions: false });
       return;
     }
@@ -55,7 +61,7 @@ function addPanel(board, name, spec) {
 
 function render({ model, el }) {
   const board = element(el, "div", "slotwise-board");
-  const panels = Object.entries(model.get("specs")).map((entry) => addPanel(board, ...entry));
+  const panels = Object.entries(model.get("specs")).map((entry) => addPanel(board, model.get("vega"), ...entry));
   let pending = 0;
   const show = async () => {
     board.ariaBusy = String(++pending > 0);

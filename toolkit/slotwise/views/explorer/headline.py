@@ -23,6 +23,7 @@ _COMPILING = (
     "Getting the replay ready. After an install that takes half a minute. The formulas and the fit map work already."
 )
 _TO_COME = "…"
+_UNDER = {WORK: "core-hours, full queue", ABANDONED: "core-hours"}
 
 
 class _Today(NamedTuple):
@@ -61,29 +62,30 @@ def _method(comparison: Comparison, has_bands: bool) -> Text:
     )
 
 
-def _idle_share(run: Run) -> str:
-    return rough_percent(run.amount("cpus", *IDLE_WHILE_WAITING) / run.summary["capacity_core_hours"])
+def _idle_share(run: Run, today: Run) -> str:
+    """Of today's pool, as in the ledger's chart."""
+    return rough_percent(run.amount("cpus", *IDLE_WHILE_WAITING) / today.summary["capacity_core_hours"])
 
 
 def _idle_today(run: Run) -> str:
     core_hours = amount(run.amount("cpus", *IDLE_WHILE_WAITING))
-    return f"Today, {_idle_share(run)} of the pool's core time stood idle while jobs waited: {core_hours} core-hours."
+    return (
+        f"Today, {_idle_share(run, run)} of the pool's core time stood idle while jobs waited: {core_hours} core-hours."
+    )
 
 
 def _first_words(state: State, picture: Picture, failure: str) -> str:
     idle = _idle_today(picture.today)
     if not state.is_today:
-        idle = (
-            f"With this change, about {_idle_share(picture.proposal)} of the core time stands idle while jobs wait. "
-            f"Today it is {_idle_share(picture.today)}."
-        )
+        before, after = (_idle_share(run, picture.today) for run in (picture.today, picture.proposal))
+        idle = f"With this change, about {after} of the core time stands idle while jobs wait. Today it is {before}."
     if failure:
         return f"{idle} There is no verdict: {failure}"
     return idle if state.is_today else f"{idle} The verdict follows…"
 
 
 def _shown(name: str, value: float) -> str:
-    return in_unit(value, FIGURES[name].unit)
+    return in_unit(value, FIGURES[name].unit).removesuffix(" core-hours")
 
 
 def _provisional_tiles(picture: Picture | None, is_today: bool) -> Tiles:
@@ -91,7 +93,9 @@ def _provisional_tiles(picture: Picture | None, is_today: bool) -> Tiles:
     before, after = (figures_of(picture.today), figures_of(picture.proposal)) if picture else ({}, {})
     items = []
     for name in (WORK, WAIT, KILLS, ABANDONED):
-        today = "today" if is_today or name not in before else f"today ≈ {_shown(name, before[name])}"
+        today = _UNDER.get(name, "today")
+        if name in before and not is_today:
+            today = f"today ≈ {in_unit(before[name], FIGURES[name].unit)}"
         items.append(
             (FIGURES[name].label, *((f"≈ {_shown(name, after[name])}", today) if name in after else (_TO_COME, "")))
         )
@@ -103,7 +107,7 @@ def _todays_tiles(comparison: Comparison) -> Tiles:
     for name in (WORK, WAIT, KILLS, ABANDONED):
         row = comparison.figure(name)
         label = row["label"] if row["counts"] else f"{row['label']}, not counted"
-        items.append((label, _shown(name, row["baseline"]), "today, with a full queue" if name == WORK else "today"))
+        items.append((label, _shown(name, row["baseline"]), _UNDER.get(name, "today")))
     risk = comparison.baseline_risk
     under = "today, with a full queue" if risk.needs_full_queue else "today" if risk.is_known else "no usage figures"
     return Tiles([*items, (_OUT_OF_RAM, compare_page.out_of_ram(risk), under)])

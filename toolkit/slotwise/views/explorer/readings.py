@@ -14,7 +14,7 @@ def readings(state: State, class_name: str) -> dict[str, str]:
     slots, touched = pool.slots_of(row["name"]), int((users.certain | users.presumed).sum())
     default = f"Applies to {touched:,} of {counted(len(history.jobs), 'job')}."
     if users.presumed.any():
-        default += f" {users.presumed.sum():,} of them asked for exactly {users.number_mib:,}."
+        default = f"{default[:-1]}, unless they typed {users.number_mib}."
     rounding = "Each request is rounded up to a multiple of this, in MiB."
     return {
         DEFAULT_REQUEST: default if touched else "No job used the default, so this history cannot tell.",
@@ -25,7 +25,7 @@ def readings(state: State, class_name: str) -> dict[str, str]:
 
 def vms_reading(state: State, class_name: str, vm_memory_mib: int) -> str:
     row = state.history.row_of(state.change.hardware, class_name)
-    count = (
-        FullMachine(state.proposal, pool_of_one(state.proposal, row, state.baseline)).room_for_vms(vm_memory_mib).vms
-    )
-    return f"{counted(count, 'VM') if count else 'No VM'} of {vm_memory_mib:,} MiB would fit on such a machine."
+    room = FullMachine(state.proposal, pool_of_one(state.proposal, row, state.baseline)).room_for_vms(vm_memory_mib)
+    if not room.budget_mib:
+        return f"With a budget, up to {counted(room.in_slots, 'VM')} of {vm_memory_mib:,} MiB would fit."
+    return f"{counted(room.vms, 'VM') if room.vms else 'No VM'} of {vm_memory_mib:,} MiB would fit on such a machine."
