@@ -159,6 +159,11 @@ def test_the_sites_jobs_are_sized_by_core_hours_and_those_on_the_default_move_wi
     )
 
 
+def test_the_title_counts_the_work_that_never_starts():
+    title = fit_map_panel(policy(), NODE, jobs([4096, 1024, 1024, 20_000]), "node").title
+    assert title.endswith("They are 25% of the site's core-hours, and 25% more never start there")
+
+
 def test_many_rare_requests_share_their_marks_and_lose_no_core_hours():
     dots = fit_map_panel(policy(), NODE, jobs(range(1000, 3000)), "node").rows.query("kind != 'cell'")
     assert len(dots) < 50 and dots["core_hours"].sum() == 2000

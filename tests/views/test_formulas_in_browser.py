@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from browser import PATIENCE_S, control, enter, explorer_page, require_chromium
+from browser import PATIENCE_S, control, enter, explorer_page, require_chromium, show
 
 PATIENCE_MS = PATIENCE_S * 1000
 
@@ -16,16 +16,12 @@ def page(request, tmp_path_factory):
         assert not strays
 
 
-def open_view(page, name):
-    page.locator(".slotwise").get_by_role("button", name=name, exact=True).click()
-
-
 def set_knob(page, knob, text):
     enter(control(page, knob).locator("input[type=text]"), text)
 
 
 def test_the_default_moves_on_the_fit_map_and_a_cell_tells_its_arithmetic(page):
-    open_view(page, "Fit map")
+    show(page, "Fit map")
     dots = page.locator(".slotwise-fit .role-mark.mark-symbol path")
     expect(dots.first).to_be_visible(timeout=PATIENCE_MS)
     set_knob(page, "JOB_DEFAULT_REQUESTMEMORY", "7000")
@@ -36,7 +32,7 @@ def test_the_default_moves_on_the_fit_map_and_a_cell_tells_its_arithmetic(page):
 
 
 def test_a_counterexample_is_typeset_and_a_click_shows_its_way(page):
-    open_view(page, "Formulas")
+    show(page, "Formulas")
     set_knob(page, "MODIFY_REQUEST_EXPR_REQUESTMEMORY", "min({quantize(RequestMemory, {512}), 9000})")
     view = page.locator(".slotwise-formulas")
     claim = view.locator(".slotwise-claim", has_text="a request of 9,001 MiB is given 9,000 MiB")

@@ -79,7 +79,7 @@ def plain(latex):
     ]:
         latex = re.sub(markup, text, latex)
     latex = re.sub(r"\\l(ceil|floor)\{(.*?)\}\\r(?:ceil|floor)", r"\1[\2]", latex)
-    return latex.replace(r"\times", "*").replace(r"\bmod", "mod").replace("\\", "")
+    return latex.replace(r"\;", "").replace(r"\times", "*").replace(r"\bmod", "mod").replace("\\", "")
 
 
 @pytest.mark.usefixtures("no_proofs")

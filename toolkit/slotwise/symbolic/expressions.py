@@ -90,7 +90,8 @@ def _latex(expression: Any, spelled: Mapping[str, str | int]) -> str:
     names = {symbol: _spelling(spelled.get(symbol.name, symbol.name)) for symbol in expression.free_symbols}
     settings = {"symbol_names": names, "mul_symbol": "dot", "full_prec": False, "max": 20}
     if spelled:
-        return str(_PlainPrinter(settings | {"mul_symbol": "times"}).doprint(expression))
+        printed: str = _PlainPrinter(settings | {"mul_symbol": "times"}).doprint(expression)
+        return printed.replace(", ", r",\;\; ")  # Or a list's comma would read as one of thousands.
     # Cases repeat their subject on every line, so it gets a letter.
     repeated = [symbol for symbol in names if expression.has(sympy.Piecewise) and expression.count(symbol) > 2]
     letters = dict(zip(sorted(repeated, key=str), "xyz", strict=False))

@@ -22,7 +22,7 @@ from slotwise.rules.vm_formulas import with_words_as_meant
 from slotwise.views import wording
 from slotwise.views.charts.panel import BY_PLACE, INK, MUTED, ROWS, Panel, finished, legend_of, standalone, tips
 
-CELL, ASKED, DEFAULT, VM = "cell", "asked for by the user", "the default", "a VM"
+CELL, ASKED, DEFAULT, VM = "cell", "asked for", "the default", "a VM"
 _SHAPES = {ASKED: "circle", DEFAULT: "diamond", VM: "triangle-up"}
 _SIZES_MIB = np.array([step << doubling for doubling in range(5, 24) for step in (4, 5, 6, 7)])
 """Four round sizes to each doubling, from 128 MiB."""
@@ -200,12 +200,16 @@ def _title_of_site(rows: pd.DataFrame, cells: int, shares: Array) -> str:
     starts, of_cores = rows["fit"].to_numpy()[cells:] > 0, rows["of_cores"].to_numpy()[cells:]
     if not starts.any():
         return "none of the requests shown can start"
+    never = rough_percent(shares[~starts].sum())
     if not (losses := starts * of_cores * shares).any():
-        return f"no request shown {'' if starts.all() else 'that starts there '}strands a core"
+        if starts.all():
+            return "no request shown strands a core"
+        return f"no request shown strands a core, but those with {never} of the site's core-hours never start there"
     worst = int(losses.argmax())
     return (
         f"{_shape(rows.iloc[cells + worst])} strand {rough_percent(of_cores[worst])} of the cores. "
         f"They are {rough_percent(shares[worst])} of the site's core-hours"
+        + ("" if starts.all() else f", and {never} more never start there")
     )
 
 

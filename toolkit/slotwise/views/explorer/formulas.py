@@ -199,7 +199,7 @@ class FormulasView(widgets.VBox):
         self.cpus.value, memory_mib = request or _FIRST_REQUEST
         self.memory.value, self.takes_default.value = memory_mib or _FIRST_MIB, memory_mib is None
         self._is_offering = False
-        self._origin.value = "This is the site's commonest request." if request else ""
+        self._origin.value = "The site's commonest." if request else ""
 
     def _show_cells(self, today: dict[str, Cell], proposal: dict[str, Cell], class_name: str) -> None:
         for head, side in zip(self._heads, _SIDES, strict=True):
