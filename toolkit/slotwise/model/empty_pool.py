@@ -1,6 +1,6 @@
 """A queued job held against each kind of empty slot, through the trees that a replay runs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -106,7 +106,7 @@ class Trial:
     known: dict[Variable, Value]
 
     @property
-    def rules(self) -> Hashable:
+    def rules(self) -> object:
         """The same for trials on slots that have the same rules."""
         return self.pairing, *(value for name, value in self.known.items() if isinstance(name, Parameter))
 

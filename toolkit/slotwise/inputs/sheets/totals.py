@@ -26,9 +26,11 @@ def without_summary_rows(sheet: Sheet, remarks: Remarks) -> Sheet:
     columns = [columns[0] for columns in sheet.fields.values()]
     if sheet.grid.cells.empty or not columns:
         return sheet
-    is_header = pd.concat([stripped(each.cells) == each.header for each in columns], axis="columns").all(axis="columns")
-    if is_header.any():
-        return without_summary_rows(sheet.with_rows(~is_header), remarks)
+    headers = sheet.grid.cells.index
+    for column in columns:
+        headers = headers[stripped(column.cells.loc[headers]) == column.header]
+    if len(headers):
+        return without_summary_rows(sheet.with_rows(~sheet.grid.cells.index.to_series().isin(headers)), remarks)
     is_total = _totals_of_jobs(sheet) if sheet.kind == "jobs" else _totals_of_machines(sheet, remarks)
     if not is_total.any():
         return sheet
@@ -44,16 +46,17 @@ def _is_labelled(sheet: Sheet, pattern: str) -> pd.Series:
 
 
 def _totals_of_jobs(sheet: Sheet) -> pd.Series:
-    lines, is_labelled = sheet.grid.cells.index, _is_labelled(sheet, TOTAL)
-    # Higher up in a history, a complete row is the job of a user who happens to be called so.
-    is_total = is_labelled & (lines >= lines[-3:][0])
+    lines = sheet.grid.cells.index
+    is_undated = pd.Series(False, lines)
     for column in sheet.fields.get("submit_s", [])[:1]:
-        is_undated = ~stripped(column.cells).str.contains(r"\d")
-        is_total |= is_labelled & is_undated
+        is_undated = ~(np.isfinite(column.stored) | column.written.str.contains(r"\d").reindex(lines, fill_value=False))
+    # Higher up in a history, a complete row is the job of a user who happens to be called so.
+    doubtful = sheet.with_rows(is_undated | (lines >= lines[-3:][0]))
+    is_total = _is_labelled(doubtful, TOTAL).reindex(lines, fill_value=False)
+    if is_undated.any() and (~is_undated).sum() > 1:
         for summed in (sheet.fields[name][0] for name in ("cpus", "runtime_s") if name in sheet.fields):
-            if is_undated.any() and (~is_undated).sum() > 1:
-                amounts = summed.rough_amounts()
-                is_total |= is_undated & np.isclose(amounts, amounts[~is_undated].sum())
+            amounts = summed.rough_amounts()
+            is_total |= is_undated & np.isclose(amounts, amounts[~is_undated].sum())
     return is_total
 
 
