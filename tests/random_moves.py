@@ -212,7 +212,9 @@ class User:
             "numbers": numbers | {MEMORY: pytest.approx(numbers[MEMORY], abs=0.006)},
             "errors": sorted([*meant.mistyped, *(["config"] if meant.bad_line else [])]),
             "pins": [(sorted(lines), len(dict(list(hardware)))) for lines, hardware in meant.pins],
-            "hardware": {name: (row["count"], round(row["ram_mib"] / 1024, 1)) for name, row in machines.iterrows()},
+            "hardware": {
+                name: (str(row["count"]), f"{round(row['ram_mib'] / 1024, 1):g}") for name, row in machines.iterrows()
+            },
             "class": (self.shown_class, self.is_alone),
             "can_undo": bool(self.earlier),
             "jobs": len(self.jobs),

@@ -29,7 +29,7 @@ def seen(config_text, texts, numbers, errors, pins, hardware, shown_class, can_u
         "numbers": numbers,
         "errors": sorted(errors),
         "pins": pins and list(map(pin, pins)),
-        "hardware": hardware and {name: (int(count), float(gib)) for name, count, gib in hardware},
+        "hardware": hardware and {name: (count, gib) for name, count, gib in hardware},
         "class": tuple(shown_class),
         "can_undo": can_undo,
         "jobs": int(jobs[-1]) if jobs else 0,

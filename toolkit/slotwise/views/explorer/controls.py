@@ -163,7 +163,11 @@ class Control(_WithError):
         dial, home, knob = self.dial, self.slider.home, knob_named(self.dial.knob.upper())
         assert knob
         effect = (
-            "needs a restart" if knob.needs_restart else "for new jobs" if knob.daemon == "SUBMIT" else "a reconfig"
+            "needs a restart"
+            if knob.needs_restart
+            else "for new jobs"
+            if knob.daemon == "SUBMIT"
+            else "needs a reconfig"
         )
         was = "a formula" if home is None else f"{home:,.0f}" if dial.step >= 1 else f"{home:.2f}"
         detail = f"today {was}; {effect}" if is_changed else escaped(dial.knob)
@@ -176,7 +180,9 @@ class Choice(_WithError):
         super().__init__(move)
         self.preset, self._where = preset, Where("")
         self.picker = widgets.Dropdown(layout=WIDE, tooltip=preset.label)
-        heading = _heading(preset.label, "needs a restart" if preset.needs_restart else "a reconfig", preset.meaning)
+        heading = _heading(
+            preset.label, "needs a restart" if preset.needs_restart else "needs a reconfig", preset.meaning
+        )
         self.children = [
             widgets.HTML(heading),
             self.picker,

@@ -86,8 +86,21 @@ async function render({ model, el }) {
   };
   document.addEventListener("click", pressed, { signal: closed.signal });
 
+  // In a notebook the explorer fills the window. If only its top is in sight when it opens, the rest is brought in.
+  const opening = new ResizeObserver(() => {
+    const page = el.closest(".jp-NotebookPanel .slotwise");
+    if (!page?.clientHeight) return;
+    opening.disconnect();
+    const { top, bottom } = page.getBoundingClientRect();
+    if (top < innerHeight && bottom > innerHeight) page.scrollIntoView({ block: "end" });
+  });
+  opening.observe(el);
+
   model.send({ isShown: true });
-  return () => closed.abort();
+  return () => {
+    opening.disconnect();
+    closed.abort();
+  };
 }
 
 export default { render };
