@@ -16,6 +16,7 @@ from slotwise.metrics.verdict import BETTER, MIXED, UNTOLD, risk_sign
 from slotwise.results import Inputs, Result
 from slotwise.studies.compare import Comparison
 from slotwise.views.change_words import change_name
+from slotwise.views.pages.decision import losing
 
 MOST_OPTIONS = 6
 """Their columns fill a page."""
@@ -185,12 +186,15 @@ def _chosen(options: Sequence[Option]) -> Choice:
     )
     free, bought = ([each for each in better if each.may_cost == may_cost] for may_cost in (False, True))
     front = [each for each in free if not any(leads(other, each) and not leads(each, other) for other in free)] or free
-    others = [f"{each.letter} is a trade-off, which is yours to weigh." for each in mixed]
-    others += [f"Slotwise cannot tell whether {each.letter} is better." for each in untold]
+    others = [f"{_letters(mixed)} would be a trade-off, which is yours to weigh."] if mixed else []
+    if untold:
+        others.append(f"Slotwise cannot tell whether {listed([each.letter for each in untold], 'or')} is better.")
     if len(front) == 1:
         (best,) = front
         verb = "Try" if standing == UNCHECKED else "Choose"
         decision = f"{verb} {best.letter}, “{best.name}”: it is better than today, and nothing must be bought."
+        if losing(best.result):
+            decision += " Not everyone gains by it."
         return Choice(best, decision, [*_ahead([best], free), *_against(bought, best), *others])
     if front:
         decision = (

@@ -22,7 +22,7 @@ from slotwise.views.document import (
 )
 from slotwise.views.drawing import chart_svgs, typeset_pdf
 
-_CODE_COLUMNS, _SHORT_CODE = 96, 36
+_CODE_COLUMNS = 96
 
 
 def math_svg(math: Math) -> str | None:
@@ -56,11 +56,9 @@ def _runs(text: str) -> list[str]:
 
 
 def _longest_word(cells: Iterable[list[str]]) -> list[str]:
-    """Of a column, which is never made narrower. Code is the wider, and a short piece of it counts as one word."""
-    words = []
-    for is_code, run in ((place % 2, run) for runs in cells for place, run in enumerate(runs)):
-        is_whole = is_code and len(run) <= _SHORT_CODE
-        words += [(is_code, word) for word in ([run] if is_whole else re.split(r"[\s\u200b]", run))]
+    """Of a column, which is never made narrower. Code is the wider."""
+    runs = ((place % 2, run) for cell in cells for place, run in enumerate(cell))
+    words = [(is_code, word) for is_code, run in runs for word in re.split(r"[\s\u200b]", run)]
     is_code, word = max(words, key=lambda each: len(each[1]) * (1.1 if each[0] else 1))
     return ["", word] if is_code else [word]
 

@@ -31,7 +31,7 @@ UPLOAD_FOLDER = re.compile(rf"{re.escape(str(Path(tempfile.gettempdir(), 'slotwi
 def provenance(result: Result, file_name: str, renaming: Renaming | None = None) -> list[Block]:
     """Given a renaming, it shows no name of the site's."""
     options = result.each if isinstance(result, Options) else []
-    results = [each.result for each in options] or [result]
+    results: list[Result] = [each.result for each in options] or [result]
     with input_files.each_summed_once():
         founds = [_found(each.inputs, each.study) for each in results]
     named = _without_names(renaming.names.path) if renaming else str
@@ -51,7 +51,7 @@ def provenance(result: Result, file_name: str, renaming: Renaming | None = None)
         listing = "\n".join(f"{file.sha256}  {_printable(named(file.path))}" for file in files)
         blocks += [Text("What `sha256sum` gave for these files when they were read:"), Code(listing)]
     commands = [
-        CommandLine(each.study, each.inputs, found, renaming and renaming.inputs(each.inputs), named)
+        CommandLine(each.study, each.inputs, found, renaming.inputs(each.inputs) if renaming else None, named)
         for each, found in zip(results, founds, strict=True)
     ]
     command: CommandLine | OptionsCommand = commands[0]

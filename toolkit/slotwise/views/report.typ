@@ -11,18 +11,24 @@
 #show raw.where(block: false): set text(size: 1.12em)
 #show table: set par(leading: 0.5em)
 
-// As a browser does: no column is narrower than its longest word, and the rest goes to those that would wrap most.
-#let column-widths(part, room) = {
-  if part.is_side_by_side { return (if part.longest.len() > 6 { 54pt } else { 94pt },) + (1fr,) * (part.longest.len() - 1) }
-  let width(cell, weight: "bold") = measure(text(size: 8.5pt, weight: weight, runs(cell))).width + 9.5pt
-  let most = range(part.longest.len()).map(column => calc.max(
+// The size of a table's type, and its columns. One that is a little too wide is set smaller. In a wider one no column
+// is narrower than its longest word, and the rest goes to those that would wrap most, as in a browser.
+#let table-layout(part, room) = {
+  let count = part.longest.len()
+  if part.is_side_by_side {
+    let (size, first) = if count > 6 { (7pt, 54pt) } else { (8.5pt, 94pt) }
+    return (size, (first,) + (1fr,) * (count - 1))
+  }
+  let width(cell, weight: "bold") = measure(text(size: 8.5pt, weight: weight, runs(cell))).width + 10pt
+  let most = range(count).map(column => calc.max(
     ..part.rows.enumerate().map(((place, row)) => width(row.at(column), weight: if place == 0 { "bold" } else { "regular" })),
   ))
-  if most.sum() <= room { return most }
+  let share = calc.min(room / most.sum(), 1)
+  if share > 0.82 { return (8.5pt * share, most.map(each => each * share)) }
   let least = part.longest.map(width).zip(most).map(((word, all)) => calc.min(word, all))
-  if least.sum() >= room { return least.map(each => each * (room / least.sum())) }
+  if least.sum() >= room { return (8.5pt * (room / least.sum()), least.map(each => each * (room / least.sum()))) }
   let wants = least.zip(most).map(((low, high)) => calc.min(high - low, room))
-  least.zip(wants).map(((low, want)) => low + want * ((room - least.sum()) / wants.sum()))
+  (8.5pt, least.zip(wants).map(((low, want)) => low + want * ((room - least.sum()) / wants.sum())))
 }
 
 #let drawn(part) = if part.kind == "heading" {
@@ -50,16 +56,19 @@
   }))
 } else if part.kind == "table" {
   let (header, ..rows) = part.rows.map(row => row.map(runs))
-  set text(size: if part.is_side_by_side and header.len() > 6 { 7pt } else { 8.5pt })
   if part.is_side_by_side { rows = rows.map(((label, ..cells)) => (strong(label), ..cells)) }
-  layout(room => block(breakable: rows.len() > 12, table(
-    columns: column-widths(part, room.width),
-    align: (column, row) => (if column in part.numbers { right } else { left }) + (if row == 0 and part.has_header { bottom } else { top }),
-    stroke: (x, y) => (bottom: 0.5pt + rule),
-    inset: (left: 0pt, right: 9pt, y: 3.5pt),
-    ..if part.has_header { (table.header(..header.map(strong)),) },
-    ..rows.flatten(),
-  )))
+  layout(room => {
+    let (size, columns) = table-layout(part, room.width)
+    set text(size: size)
+    block(breakable: rows.len() > 12, table(
+      columns: columns,
+      align: (column, row) => (if column in part.numbers { right } else { left }) + (if row == 0 and part.has_header { bottom } else { top }),
+      stroke: (x, y) => (bottom: 0.5pt + rule),
+      inset: (left: 0pt, right: size, y: 3.5pt),
+      ..if part.has_header { (table.header(..header.map(strong)),) },
+      ..rows.flatten(),
+    ))
+  })
 } else if part.kind == "tiles" {
   let tile((label, value, detail)) = stack(spacing: 5pt, text(8pt, label), text(10.5pt, strong(value)), text(7.5pt, detail))
   block(breakable: false, grid(columns: (1fr,) * part.items.len(), column-gutter: 4pt, fill: ground, inset: 6pt, ..part.items.map(tile)))

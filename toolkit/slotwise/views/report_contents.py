@@ -12,6 +12,7 @@ from slotwise.studies.check.check import check
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend.recommend import Recommendation
+from slotwise.studies.recommend.side_effects import losers
 from slotwise.studies.rollout import rollout_of
 from slotwise.views.change_words import change_name
 from slotwise.views.document import (
@@ -75,7 +76,7 @@ def _titled_parts(result: Any, shown: Result, naming: Naming) -> tuple[str, _Par
             return f"Proposal: {change_name(shown)}", _parts(result, shown, opening, shown.cautions, naming)
         case Recommendation() if shown.config:
             opening = [*recommend_page.opening(shown), *recommend_page.reasons(shown)]
-            parts = _parts(result.comparison, shown.comparison, opening, shown.cautions, naming)
+            parts = _parts(result.comparison, shown.comparison, opening, _doubts_of(shown), naming)
             return f"Recommendation: {change_name(shown.comparison)}", parts
         case Recommendation():
             rest = _parts(result.comparison, shown.comparison, recommend_page.reasons(shown), [], naming).rest
@@ -86,6 +87,14 @@ def _titled_parts(result: Any, shown: Result, naming: Naming) -> tuple[str, _Par
             return _of_options(result, shown, naming)
     page = page_of(shown)
     return page.title, _Parts([], list(page.blocks))
+
+
+def _doubts_of(result: Recommendation) -> list[str]:
+    """Its cautions, after what its verdict adds to the comparison's, such as a warning about the users' advice."""
+    rest = result.verdict
+    for said in (result.comparison.verdict.replace("The proposal", "The pick", 1), *losers(result.comparison)):
+        rest = rest.replace(said, "")
+    return list(filter(None, [rest.strip(), *result.cautions]))
 
 
 def _of_options(result: Options, shown: Options, naming: Naming) -> tuple[str, _Parts]:

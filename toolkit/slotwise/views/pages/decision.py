@@ -19,7 +19,7 @@ from slotwise.views.change_words import Line, as_sentence, changed_lines
 from slotwise.views.document import Block, Bullets, Heading, Table, Text, Tiles
 from slotwise.views.pages import compare
 
-_PAGE_LINES, _LINE_CHARACTERS = 47, 108
+_PAGE_LINES, _LINE_CHARACTERS = 52, 104
 """What fits on US Letter as well as on A4, with room for the title."""
 _MOST_ITEMS = (8, 6, 5, 4, 3, 2, 1)
 _MOST_CHARACTERS, _MOST_OF_CODE, _MOST_NAMED = 320, 120, 3
@@ -108,16 +108,17 @@ def lines_table(lines: Sequence[tuple[str, Line]], most: int) -> list[Block]:
     for lead, line in lines[:most]:
         words = f"{lead}{line.words.sentence}"
         new = f"`{line.knob}` is taken out" if line.proposal is None else _code(f"{line.knob} = {line.proposal}")
-        rows.append(("" if words == said else words, new, "not set" if line.today is None else _code(line.today)))
+        old = "not set" if line.today is None else _code(line.today, _MOST_OF_CODE // 2)
+        rows.append(("" if words == said else words, f"{new}\ntoday: {old}"))
         said = words
     topics = clipped(listed(list(dict.fromkeys(line.words.short for _, line in lines[most:]))), _MOST_OF_CODE)
     rest = [Text(f"See the plan for {counted(len(lines) - most, 'more line')}: {topics}", "aside")] if topics else []
-    return [Table(["In words", "Config line", "Today"], rows), *rest] if rows else []
+    return [Table(["In words", "In HTCondor's config"], rows), *rest] if rows else []
 
 
-def _code(text: str) -> str:
+def _code(text: str, most: int = _MOST_OF_CODE) -> str:
     text = " ".join(text.replace("`", "'").split())
-    return f"`{text}`" if len(text) <= _MOST_OF_CODE else f"`{text[:_MOST_OF_CODE]}`… (see the plan)"
+    return f"`{text}`" if len(text) <= most else f"`{text[:most]}` … (in full on later pages)"
 
 
 def _gains(result: Comparison) -> list[str]:
@@ -171,7 +172,7 @@ def ram_risk(result: Comparison) -> str:
         return "In the replay no machine runs out of RAM, even if all its jobs are at their peaks at once."
     today = f"up to {rough_percent(before.high)}" if before.high else "never"
     return (
-        f"Machines can run out of RAM, which kills jobs. On the worst machines that is so {after.how_often} "
+        f"Machines can run out of RAM, which kills jobs. The worst would be out of RAM {after.how_often} "
         f"(today: {today})."
     )
 
@@ -273,7 +274,7 @@ def _lines_taken(block: Block) -> float:
         case Bullets(items):
             return 0.4 + sum(map(lines, items))
         case Table(headers, rows):
-            return sum(0.3 + 0.9 * max(lines(cell, 0.9 / len(row)) for cell in row) for row in (headers, *rows))
+            return sum(0.4 + 0.85 * max(lines(cell, 0.95 / len(row)) for cell in row) for row in (headers, *rows))
         case Tiles(items):
             return 5 if len(items) <= 5 else 6
     return 1.9
