@@ -107,6 +107,14 @@ def test_the_closed_forms_and_their_numbers():
     ]
 
 
+def test_cases_are_shown_one_deep_and_in_words():
+    ladder = policy(START="RequestMemory <= 9000", **{MODIFY: "quantize(RequestMemory, {1024, 4096})"})
+    (slot,) = sheet.cells_of(one(ladder), Request(1, 2000), 1024)[sheet.SLOT].maths
+    assert slot.closed_form.count(r"\begin{cases}") == 1 and plain(slot.with_numbers) == "= 4096"
+    (count,) = sheet.cells_of(one(policy("use FEATURE : StaticSlots")), Request(1, 700), 1024)[sheet.JOBS].maths
+    assert "1 geq 1 text{ and } 2000 geq 700" in plain(count.with_numbers)
+
+
 @pytest.mark.usefixtures("no_proofs")
 def test_the_request_can_be_changed_and_the_default_follows_each_policy():
     view = Shown().settled(JOB_DEFAULT_REQUESTMEMORY=3000)

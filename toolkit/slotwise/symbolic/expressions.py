@@ -91,6 +91,7 @@ def _latex(expression: Any, spelled: Mapping[str, str | int]) -> str:
     settings = {"symbol_names": names, "mul_symbol": "dot", "full_prec": False, "max": 20}
     if spelled:
         printed: str = _PlainPrinter(settings | {"mul_symbol": "times"}).doprint(expression)
+        printed = printed.replace(r" \wedge ", r" \text{ and } ").replace(r" \vee ", r" \text{ or } ")
         return printed.replace(", ", r",\;\; ")  # Or a list's comma would read as one of thousands.
     # Cases repeat their subject on every line, so it gets a letter.
     repeated = [symbol for symbol in names if expression.has(sympy.Piecewise) and expression.count(symbol) > 2]

@@ -150,6 +150,8 @@ class WorkedMachine:
                 words = {each.name: self._words.get(each, each.name) for each in variables(tree)}
                 numbers = {each.name: at for each, at in point.items() if isinstance(at, int)}
                 case = _case_that_applies(tree, point, picks_rungs=True)
+                if isinstance(case, Literal) and any(each.name == "ifthenelse" for each in _choices(tree)):
+                    case = tree  # The numbers are all in the test.
                 steps: list[Expr] = [case, Literal(figure)] if isinstance(case, Apply) else [Literal(figure)]
                 with_numbers = " ".join(f"= {typeset(each, numbers)}" for each in steps)
                 return Worked(
@@ -164,8 +166,19 @@ def _readable(forms: tuple[Callable[[], Expr], ...], point: Point) -> Iterator[E
             whole = pruned(form())
             case = _case_that_applies(whole, point)
             for tree in (whole, case, _without_zeros(case, point)):
-                if len(unparse(tree)) <= _MOST_CHARACTERS and not _rounds_below_zero(case, point):
+                is_short = len(unparse(tree)) <= _MOST_CHARACTERS and len(_choices(tree)) <= 1
+                if is_short and not _rounds_below_zero(case, point):
                     yield tree
+
+
+def _choices(tree: Expr) -> list[Apply]:
+    """Its parts that are typeset as cases. One within another is past reading."""
+    found = []
+    for node in nodes(tree):
+        match node:
+            case Apply("ifthenelse") | Apply("quantize", (_, Apply("{}", (_, _, *_)))):
+                found.append(node)
+    return found
 
 
 def _without_zeros(tree: Expr, point: Point) -> Expr:

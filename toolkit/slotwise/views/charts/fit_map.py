@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
+from slotwise.errors import InputError
 from slotwise.figures import counted, listed, rough_percent
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.full_machine import LIMITS, RESOURCES, Filling, FullMachine, class_row, pool_of_one
@@ -245,6 +246,8 @@ def _notes(machine: FullMachine, dots: int, left_out: int) -> list[str]:
 def fit_maps(policy: Policy, machines: pd.DataFrame, jobs: pd.DataFrame | None, baseline: Policy | None) -> Any:
     """One above the other, for the classes with most cores. Of listed machines of one size, the first is shown."""
     pool = build_pool(with_words_as_meant(policy), machines, baseline)
+    if not pool.slots["cpus"].any():
+        raise InputError("the policy leaves the pool no usable slot", "Mend the slot layout")
     hosts = pool.machines.assign(name=pool.classes["name"].to_numpy()[pool.machines["class_row"]])
     classes = hosts.groupby(pool.class_labels, sort=False).agg(name=("name", "first"), cores=("total_cpus", "sum"))
     shown = classes.nlargest(_MOST_CLASSES, "cores")

@@ -129,7 +129,7 @@ class FormulasView(widgets.VBox):
                 styled(widgets.HBox([*request, self._origin]), "request"),
                 styled(widgets.HTMLMath(_KEY), "aside", "key"),
                 self.figures,
-                styled(widgets.HTML("<b>For every request on this machine</b>"), "every"),
+                styled(widgets.HTML("<b>For every request on this machine</b>, VMs apart"), "every"),
                 self.proofs,
             ]
         )

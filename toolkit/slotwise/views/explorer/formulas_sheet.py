@@ -191,7 +191,8 @@ def _vms(machine: Machine, worked: WorkedMachine, vm_memory_mib: int) -> Cell:
     if budget_mib <= 0:
         return Cell("none", "No VM runs here.")
     fitting = counted(room._replace(budget_mib=budget_mib).vms, "VM")
-    words = f"No VM runs here. A budget of {budget_mib:,} MiB would hold {fitting} of {vm_memory_mib:,} MiB:"
+    budget = f"Leaving the host {host_mib:,} MiB, a budget of {budget_mib:,} MiB"
+    words = f"No VM runs here. {budget} would hold {fitting} of {vm_memory_mib:,} MiB."
     return Cell("none", words, (maths,))
 
 
