@@ -97,10 +97,10 @@ def test_the_ledger_names_the_largest_loss_or_move_as_a_share_of_todays_pool(run
         assert losses.max() < 0.001 and ("next to" in panel.title) == losses.any()
         return
     share, words, way, earlier = re.fullmatch(
-        r"\w+: (\S+) (?:is|are) (.*?)(?:, (up|down) from (\S+))?", panel.title
+        r"\w+: (.+?) (?:is|are) (.*?)(?:, (up|down) from (\S+))?", panel.title
     ).groups()
     line, cause = line_called(words)
-    assert share == rough_percent(after[line])
+    assert share == (f"{after[line]:.1f} times today's total" if after[line] > 1 else rough_percent(after[line]))
     if way:
         assert earlier == rough_percent(before[line]) and (way == "up") == (after[line] > before[line])
         assert line == losses.idxmax() or moves[line] > moves.max() - 0.01
@@ -109,6 +109,17 @@ def test_the_ledger_names_the_largest_loss_or_move_as_a_share_of_todays_pool(run
     if cause:
         both = pd.concat([today.ledger, shown.ledger]).query("resource == @resource and line == @line")
         assert both["amount"][both["limited_by"] == cause].sum() >= 0.99 * both["amount"].sum()
+
+
+def test_a_loss_above_todays_whole_pool_is_not_given_as_a_share():
+    """Four jobs of an hour run together on four cores, or one after another: 3 hours of 3 stranded cores."""
+    tables = machine(4, 8000), jobs([2000] * 4, runtime_s=3600)
+    one_by_one = policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="8000")
+    sides = (
+        ledger.amounts_of(sw.replay(each, *tables))
+        for each in (policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="2000"), one_by_one)
+    )
+    assert re.match(r"Cores: 2\.[23] times today's total is stranded", ledger.ledger_panel(*sides, "cpus").title)
 
 
 def counted_at(run, moment_s):

@@ -86,7 +86,11 @@ def _finding(shares: _Amounts, words: dict[str, str], verb: str) -> str:
     line = max(moves, key=moves.__getitem__) if max(moves.values(), default=0) > after[largest] / 10 else largest
     if line not in moves and after[line] < _LEAST_SHOWN:
         return f"{'next to none' if after[line] else 'none'} {verb} wasted"
-    finding = f"{rough_percent(after[line])} {verb} {wording.in_a_sentence(words[line])}"
+    # A proposal that takes far longer than today can lose more than today's pool offers in all.
+    how_much = (
+        f"{after[line]:.1f} times today's total is" if after[line] > 1 else f"{rough_percent(after[line])} {verb}"
+    )
+    finding = f"{how_much} {wording.in_a_sentence(words[line])}"
     if line not in moves:
         return finding
     return f"{finding}, {'up' if after[line] > before[line] else 'down'} from {rough_percent(before[line])}"

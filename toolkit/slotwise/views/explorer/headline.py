@@ -62,23 +62,21 @@ def _method(comparison: Comparison, has_bands: bool) -> Text:
     )
 
 
-def _idle_share(run: Run, today: Run) -> str:
-    """Of today's pool, as in the ledger's chart."""
-    return rough_percent(run.amount("cpus", *IDLE_WHILE_WAITING) / today.summary["capacity_core_hours"])
+def _idle_core_hours(run: Run) -> float:
+    return run.amount("cpus", *IDLE_WHILE_WAITING)
 
 
 def _idle_today(run: Run) -> str:
-    core_hours = amount(run.amount("cpus", *IDLE_WHILE_WAITING))
-    return (
-        f"Today, {_idle_share(run, run)} of the pool's core time stood idle while jobs waited: {core_hours} core-hours."
-    )
+    core_hours = _idle_core_hours(run)
+    share = rough_percent(core_hours / run.summary["capacity_core_hours"])
+    return f"Today, {share} of the pool's core time stood idle while jobs waited: {amount(core_hours)} core-hours."
 
 
 def _first_words(state: State, picture: Picture, failure: str) -> str:
     idle = _idle_today(picture.today)
     if not state.is_today:
-        before, after = (_idle_share(run, picture.today) for run in (picture.today, picture.proposal))
-        idle = f"With this change, about {after} of the core time stands idle while jobs wait. Today it is {before}."
+        before, after = (amount(_idle_core_hours(run)) for run in (picture.today, picture.proposal))
+        idle = f"With this change, about {after} core-hours stand idle while jobs wait. Today it is {before}."
     if failure:
         return f"{idle} There is no verdict: {failure}"
     return idle if state.is_today else f"{idle} The verdict follows…"
