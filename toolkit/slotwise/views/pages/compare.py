@@ -21,6 +21,7 @@ from slotwise.metrics.by_group import BOTH, GAINS, LOSES, figure_of, worst_first
 from slotwise.metrics.measures import ABANDONED, KILLS, NEVER_STARTED, WAIT, WORK
 from slotwise.metrics.noise import UNCLEAR
 from slotwise.metrics.ram_risk import Risk
+from slotwise.metrics.standing import CONTRADICTED
 from slotwise.simulation.ledger import UNITS
 from slotwise.studies.compare import Comparison
 from slotwise.views import wording
@@ -145,7 +146,10 @@ def affected(result: Comparison) -> list[Block]:
         "abandoned jobs": ("abandoned_difference", signed),
     }
     by_user = [Text(summary), *table_of(shown, columns)]  # type: ignore[arg-type]
-    return [Heading("Who is affected"), *_groups(result.by_group), *by_user, Chart("waits_by_size", (result,))]
+    blocks = [*_groups(result.by_group), *by_user, Chart("waits_by_size", (result,))]
+    if result.standing == CONTRADICTED or result.footing.unsettled:
+        blocks.insert(0, Text("None of this is established: it holds in the replay alone. See the verdict.", "caution"))
+    return [Heading("Who is affected"), *blocks]
 
 
 def _groups(groups: pd.DataFrame) -> list[Block]:
