@@ -165,7 +165,7 @@ class TestRisk:
         assert table["share_high"][0] == pytest.approx(0.5, abs=0.01)
 
 
-@pytest.mark.parametrize(("baseline", "shown"), [(2.0, "+150% ±50%"), (0.001, "+3 core-hours ±1 core-hours")])
+@pytest.mark.parametrize(("baseline", "shown"), [(2.0, "+150% ±50%"), (0.001, "+3 ±1 core-hours")])
 def test_a_change_from_next_to_nothing_is_shown_as_an_amount(baseline, shown):
     row = {"baseline": baseline, "difference": 3.0, "noise": 1.0, "relative": 3.0 / baseline, "change": "more"}
     assert change(row, "core-hours") == shown

@@ -4,6 +4,7 @@ import io
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,12 @@ def test_those_who_lose_are_named():
     result = compared("START = RequestMemory < 2000", history=history)
     assert losers(result) == ["1 of 2 users: `bob` (150 more jobs abandoned)."]
     assert "150 of 300 jobs would never start" in front(result)
+
+
+def test_a_loss_for_one_group_is_not_called_one_for_the_pool():
+    result = compared(history=CRAMPED[:5])
+    for_a_group = replace(result, judgement="worse")
+    assert "worse for a part of the pool" in decision(for_a_group)
 
 
 @pytest.mark.parametrize(

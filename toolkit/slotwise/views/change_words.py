@@ -150,13 +150,14 @@ def _advertised(result: Comparison) -> Words:
     who = "Machines" if len(changed) == len(new) else f"{len(changed):,} of the {len(new):,} machines"
     verb, has = ("advertises", "it has") if len(changed) == 1 < len(new) else ("advertise", "they have")
     low, high = (round(100 * share) for share in (changed.min(), changed.max()))
-    if result.proposal.pool.machines["reserved_mib"].any():
-        has += ", before their reserve"
+    ending = ", less a reserve" if result.proposal.pool.machines["reserved_mib"].any() else ""
+    if len(was := old.reindex(changed.index).dropna()) and round(100 * was.min()) > 100:
+        ending += f" (today {_percent_span(round(100 * was.min()) - 100, round(100 * was.max()) - 100)} more)"
     if low > 100:
         more = _percent_span(low - 100, high - 100)
-        return Words(f"overcommit memory {more}", f"{who} {verb} {more} more memory than {has}")
+        return Words(f"overcommit memory {more}", f"{who} {verb} {more} more memory than {has}{ending}")
     shares = _percent_span(low, high)
-    return Words(f"advertise {shares} of RAM", f"{who} {verb} {shares} of the memory that {has}")
+    return Words(f"advertise {shares} of RAM", f"{who} {verb} {shares} of the memory that {has}{ending}")
 
 
 def _percent_span(low: int, high: int) -> str:

@@ -338,6 +338,8 @@ class OptionsCommand:
             for number, each in enumerate(commands):
                 self._words += each.study_words(f"comparisons[{number}]", f"option-{number + 1}.slotwise")
         self.python_first = [line for each in commands for line in each.python_first]
+        if self.python_first:
+            self.python_first.insert(0, "# comparisons is a list of the options' results, in the report's order.")
         self.copies = [name for each in commands for name in each.copies]
         self.paths = [name for each in commands for name in each.paths]
 

@@ -66,7 +66,8 @@ def _longest_word(cells: Iterable[list[str]]) -> list[str]:
 def _continued(code: Code) -> str:
     """Long lines go on after a backslash, so that they can be pasted. Any others are set smaller."""
     lines, is_in_block = [], False
-    for line in code.text.rstrip().split("\n"):
+    text = code.text.replace(" \\\n  ", " ") if code.is_shell else code.text
+    for line in text.rstrip().split("\n"):
         is_in_block = not line.startswith("@") if is_in_block else code.is_config and "@=" in line
         is_breakable = (code.is_shell or code.is_config) and not is_in_block and not line.lstrip().startswith("#")
         while is_breakable and len(line) > _CODE_COLUMNS:
@@ -80,15 +81,16 @@ def _continued(code: Code) -> str:
 
 
 def _cut_command(line: str) -> tuple[str, str]:
-    """Between words if it can be. A backslash means nothing between single quotes, so those are closed first."""
-    quote, last_blank = "", 0
+    """Before an option, or else between words. A backslash means nothing in quotes, so those are closed first."""
+    quote, blanks = "", []
     for place, character in enumerate(line[: _CODE_COLUMNS - 2], 1):
         if character in "'\"" and quote in ("", character):
             quote = "" if quote else character
         elif character == " " and not quote and line[:place].strip():
-            last_blank = place
-    if last_blank:
-        return line[:last_blank], line[last_blank:]
+            blanks.append(place)
+    if blanks:
+        cut = max(blanks, key=lambda place: (line[place] == "-", place))
+        return line[:cut], line[cut:]
     return line[: _CODE_COLUMNS - 2] + quote, quote + line[_CODE_COLUMNS - 2 :]
 
 

@@ -130,7 +130,11 @@ def _how_to_make_it(
     if command.python_first:
         yield Text(f"{made} {again}, first save what came from no file, in the Python that made it:")
         yield Code("\n".join(command.python_first))
-        yield Text("In the explorer, Save study does that. Then run:" if "--study" in text else "Then run:")
+        yield Text(
+            "In the explorer, Save study does that for the proposal on the screen. Then run:"
+            if "--study" in text
+            else "Then run:"
+        )
     else:
         yield Text(f"{made} {again}:")
     yield Code(text, is_shell=True)

@@ -24,7 +24,7 @@
     ..part.rows.enumerate().map(((place, row)) => width(row.at(column), weight: if place == 0 { "bold" } else { "regular" })),
   ))
   let share = calc.min(room / most.sum(), 1)
-  if share > 0.82 { return (8.5pt * share, most.map(each => each * share)) }
+  if share == 1 or (share > 0.82 and count > 2) { return (8.5pt * share, most.map(each => each * share)) }
   let least = part.longest.map(width).zip(most).map(((word, all)) => calc.min(word, all))
   if least.sum() >= room { return (8.5pt * (room / least.sum()), least.map(each => each * (room / least.sum()))) }
   let wants = least.zip(most).map(((low, high)) => calc.min(high - low, room))

@@ -45,8 +45,10 @@ def hardware_steps(change: HardwareChange, before: Pool, batch_share: float) -> 
 
 
 def _members(rows: pd.DataFrame, pool: Pool, end: str) -> list[str]:
-    """So many machines of each row's class, from its `head` or its `tail`."""
+    """So many machines of each row's class, from its `head` or its `tail`. The classes are mixed, so that none is
+    away all at once."""
     classes = pool.classes["name"].to_numpy()[pool.machines["class_row"]]
     place = pool.machines.groupby("class_row").cumcount(ascending=end == "head")
     wanted = pd.Series(classes).map(dict(zip(rows["name"], rows["count"], strict=True)))
-    return list(pool.machines["machine"][place < wanted])
+    order = (place / wanted)[place < wanted].sort_values(kind="stable").index
+    return list(pool.machines["machine"][order])

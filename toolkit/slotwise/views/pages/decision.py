@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+import pandas as pd
+
 from slotwise.figures import amount, counted, duration, listed, rough_percent, whole
-from slotwise.metrics.by_group import worst_first
-from slotwise.metrics.measures import KILLS, WAIT, WORK
+from slotwise.metrics.by_group import good_signs, worst_first
+from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.noise import LESS, MORE, UNCLEAR
 from slotwise.metrics.standing import CHECKED, CONTRADICTED, UNCHECKED
 from slotwise.metrics.verdict import BETTER, MIXED, UNTOLD, WORSE
@@ -26,7 +28,8 @@ _MOST_CHARACTERS, _MOST_OF_CODE, _MOST_NAMED = 320, 120, 3
 _TERMS = (
     "Slotwise replayed the same jobs with and without each change, {seeds} times. ± is what may be chance. Finished "
     "work is for a queue that is always full; the other figures are for the jobs as they came. A kill is a run that "
-    "is stopped early, and an abandoned job never finishes. The evidence and the plan follow."
+    "is stopped early, and an abandoned job never finishes. A core-hour is one processor core for an hour. "
+    "The evidence and the plan follow."
 )
 _DECISIONS = {
     WORSE: "Keep today's setup: the proposal is worse.",
@@ -73,13 +76,16 @@ def subtitle(result: Comparison) -> Text:
 def decision(result: Comparison) -> str:
     if result.standing == CONTRADICTED:
         return f"Do not decide on these figures yet. {contradiction(result)}"
+    balance = result.balance
+    if result.judgement == WORSE and not (balance.losses or balance.never_started or balance.risk_sign > 0):
+        return "Keep today's setup: the proposal is worse for a part of the pool, and no better as a whole."
     if result.judgement != BETTER:
         return _DECISIONS[result.judgement]
     action = "Adopt it" if result.standing == CHECKED else "Try it"
     conditions = ["the hardware is worth its price"] if result.hardware and result.hardware.to_buy else []
     whom = ""
     if losers(result):
-        conditions.append("you accept who loses")
+        conditions.append("the losses below are acceptable")
         whom = " for the pool as a whole"
     doubt = "" if result.standing == CHECKED else ", in a replay that could not be checked"
     return f"{action}{', if ' if conditions else ''}{listed(conditions)}: it is better than today{whom}{doubt}."
@@ -127,7 +133,9 @@ def _gains(result: Comparison) -> list[str]:
         gains.append("Machines are less likely to run out of RAM.")
     groups = result.by_group
     if not gains and result.judgement == MIXED and len(gainers := groups["group"][groups["effect"] == "gains"]):
-        gains = [f"Nothing clear for the pool as a whole. It is a gain for {_groups(list(gainers))}."]
+        gains = [
+            f"Nothing clear for the pool as a whole. It is a gain for {listed(_first(list(map(_group, gainers))))}."
+        ]
     if gains and (result.judgement == UNTOLD or result.standing == CONTRADICTED):
         return [f"Not established. In the replay alone: {' '.join(gains)}"]
     return gains or ["No gain is established."]
@@ -197,7 +205,7 @@ def losing(result: Comparison) -> dict[str, list[str]]:
         users, sizes = users.query("abandoned_difference > 0"), sizes[:0]
     users = users.sort_values(["abandoned_difference", "difference"], ascending=False)
     found = {
-        "group": list(worst_first(result.by_group)["group"]) if len(result.by_group) > 1 else [],
+        "group": _losing_groups(result.by_group) if len(result.by_group) > 1 else [],
         "user": [
             f"`{row.user}` ({counted(round(row.abandoned_difference), 'more job')} abandoned)"
             if row.abandoned_difference >= 1
@@ -215,7 +223,7 @@ def losing(result: Comparison) -> dict[str, list[str]]:
 def losers(result: Comparison) -> list[str]:
     found, sentences = losing(result), []
     if groups := found.get("group"):
-        sentences.append(f"{len(groups):,} of {counted(len(result.by_group), 'group')}: {_groups(groups)}.")
+        sentences.append(f"{len(groups):,} of {counted(len(result.by_group), 'group')}: {listed(_first(groups))}.")
     if users := found.get("user"):
         sentences.append(f"{len(users):,} of {counted(len(result.by_user), 'user')}: {listed(_first(users))}.")
     if sizes := found.get("job size"):
@@ -234,8 +242,21 @@ def nobody(result: Comparison) -> str:
     return "Nobody: no user, group or job size is clearly worse off."
 
 
-def _groups(names: list[str]) -> str:
-    return listed(_first(["work of no group" if name == NO_GROUP else f"`{name}`" for name in names]))
+def _group(name: str) -> str:
+    return "work of no group" if name == NO_GROUP else f"`{name}`"
+
+
+def _losing_groups(by_group: pd.DataFrame) -> list[str]:
+    found, signs = [], good_signs(by_group)
+    for place, row in worst_first(by_group).iterrows():
+        if signs[ABANDONED][place] < 0:
+            loss = f"{counted(max(round(row['abandoned_difference']), 1), 'more job')} abandoned"
+        elif signs[WAIT][place] < 0:
+            loss = f"waits {duration(row['baseline'])} → {duration(row['proposal'])}"
+        else:
+            loss = f"{rough_percent(-row['work_relative'])} less work"
+        found.append(f"{_group(row['group'])} ({loss})")
+    return found
 
 
 def _first(names: list[str]) -> list[str]:
