@@ -26,6 +26,7 @@ USUAL_LAPIS_JOBS_PER_S = 515
 SITE_MOST_S = {
     "first": ("The first replay, to its ledger", 0.39),
     "next": ("The next policy", 0.145),
+    "next_default": ("The same, where it changes the jobs' default request", 0.145),
     "compare": ("`compare`, with its standing", 2.9),
     "report": ("Its HTML report", 2.9),
     "diagnose": ("`diagnose`", 5),

@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -26,11 +27,15 @@ def measure(folder: Path, work: list[str]) -> dict[str, float | str]:
     today, machines, jobs = sw.read_site(folder)
     figures |= {"jobs": len(jobs), "first": seconds(lambda: sw.replay(today, machines, jobs).ledger)}
 
-    def next_s(mib: int) -> float:
-        policy = today.updated(MODIFY_REQUEST_EXPR_REQUESTMEMORY=f"quantize(RequestMemory, {{{mib}}})")
-        return seconds(lambda: sw.replay(policy, machines, jobs, baseline=today).ledger)
+    def next_s(knob: str, texts: Iterable[object]) -> float:
+        policies = (today.updated(**{knob: text}) for text in texts)
+        return statistics.median(
+            seconds(lambda each=each: sw.replay(each, machines, jobs, baseline=today).ledger) for each in policies
+        )
 
-    figures |= {"next": statistics.median(map(next_s, range(250, 257))), "gb": peak_gb()}
+    roundings = (f"quantize(RequestMemory, {{{mib}}})" for mib in range(250, 257))
+    figures["next"] = next_s("MODIFY_REQUEST_EXPR_REQUESTMEMORY", roundings)
+    figures |= {"next_default": next_s("JOB_DEFAULT_REQUESTMEMORY", range(2500, 2507)), "gb": peak_gb()}
     proposal, results = today.updated(JOB_DEFAULT_REQUESTMEMORY=1536), []
     if "compare" in work:
         figures["compare"] = seconds(lambda: results.append(sw.compare(today, proposal, machines, jobs)))

@@ -20,7 +20,8 @@ class _Node:
     @classmethod
     def _made(cls, key: object, **parts: object) -> Self:
         node = object.__new__(cls)
-        node.__dict__.update(parts)
+        for name, part in parts.items():
+            object.__setattr__(node, name, part)
         with _MAKING:
             return _NODES.setdefault(key, node)
 
@@ -81,7 +82,7 @@ class Apply(_Node):
             return node
         # Worked out once: rules share subtrees, and walking each use again would take exponential time.
         deepest, read = max(map(depth, operands), default=0), _NO_VARIABLES.union(*map(variables, operands))
-        return cls._made(key, name=name, operands=operands, depth=deepest + 1, variables=read)
+        return cls._made(key, name=name, operands=operands, depth=deepest + 1, variables=read or _NO_VARIABLES)
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -45,9 +45,7 @@ def group_figures(recorded: Run, saturated: Run, labels: pd.Series) -> pd.Series
 def _finished_core_hours(replay: Run, codes: Array, count: int) -> Array:
     if count == 1:
         return np.array([replay.summary[WORK]])
-    runs = replay.occupancy
-    core_s = runs["cpus"] * (runs["end_s"] - runs["start_s"]) * runs["succeeds"]
-    return np.bincount(codes[runs["row"]], core_s, count) / 3600
+    return np.bincount(codes, replay.finished_core_s, count) / 3600
 
 
 def by_group(before: pd.DataFrame, after: pd.DataFrame, labels: pd.Series, uncounted: Collection[str]) -> pd.DataFrame:

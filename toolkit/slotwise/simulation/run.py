@@ -284,6 +284,13 @@ class Run(Result):
             }
         )
 
+    @property
+    def finished_core_s(self) -> Array:
+        """For each row of the jobs table, the core-seconds in the window of its attempts that succeed."""
+        (start_s, end_s), succeeds = self._spans_s, self._state.attempts["outcome"] == Outcome.FINISHED
+        seconds = np.bincount(self._rows_of_attempts, (end_s - start_s) * succeeds, len(self._jobs))
+        return seconds * self._jobs["cpus"].to_numpy()
+
     @cached_property
     def present_s(self) -> Array:
         """For each machine, the seconds of the window for which it is in the pool."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from slotwise.classad.tree import FALSE
 from slotwise.classad.vm import Array
@@ -104,6 +105,7 @@ def prepare(
     problem = encode(pool, slot_side, programs, shares, job_columns, lanes.records)
     notes += [*intake.notes, *programs.notes, *caveats(config, pool, intake.jobs), *submitters.notes]
     settings = _settings(config, assumptions, programs, problem)
+    pa.default_memory_pool().release_unused()  # The engine could not use what Arrow keeps for itself.
     return Simulation(
         inputs,
         policy,

@@ -9,7 +9,6 @@ import pandas as pd
 
 from slotwise.errors import InputError
 from slotwise.figures import counted, in_unit, listed
-from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.affected_jobs import alone, stopped_at, touched
 from slotwise.metrics.agreement import Backtest, Figures, KnownReplays, replayed_figures
 from slotwise.metrics.by_group import by_group, group_figures, group_labels
@@ -25,6 +24,7 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.default_users import find_default_users
 from slotwise.model.hardware_change import HardwareChange, hardware_change
 from slotwise.model.history import is_recorded
+from slotwise.model.memo import checked_with_memo
 from slotwise.model.other_changes import other_changes
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
@@ -363,12 +363,12 @@ def _other_reading(proposal: Simulation, first: Run) -> list[str]:
     today = proposal.inputs.policies["baseline"]
     if not (proposal.presume_default and today.differs_in(DEFAULT_REQUEST, proposal.policy)):
         return []
-    users = find_default_users(checked_jobs(proposal.inputs.tables["jobs"]), today)
+    jobs = proposal.inputs.tables["jobs"]
+    users = find_default_users(checked_with_memo(jobs)[0], today)
     if not users.presumed.any():
         return []
-    typed = figures_of(
-        run(replace(proposal, presume_default=False).under(proposal.policy), "recorded", None, first.seed)
-    )
+    as_typed = prepare(proposal.policy, proposal.pool, jobs, today, False, proposal.assumptions)
+    typed = figures_of(run(as_typed, "recorded", None, first.seed))
     presumed = figures_of(first)
     (wait, kills), (presumed_wait, presumed_kills) = (
         (in_unit(figures[WAIT], "s"), f"{figures[KILLS]:,.0f}") for figures in (typed, presumed)
