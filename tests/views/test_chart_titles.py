@@ -112,14 +112,14 @@ def test_the_ledger_names_the_largest_loss_or_move_as_a_share_of_todays_pool(run
 
 
 def test_a_loss_above_todays_whole_pool_is_not_given_as_a_share():
-    """Four jobs of an hour run together on four cores, or one after another: 3 hours of 3 stranded cores."""
+    """Four jobs of an hour run together on four cores, or one by one while 3, 2 and 1 wait: 6 core-hours of 4."""
     tables = machine(4, 8000), jobs([2000] * 4, runtime_s=3600)
     one_by_one = policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="8000")
     sides = (
         ledger.amounts_of(sw.replay(each, *tables))
         for each in (policy(MODIFY_REQUEST_EXPR_REQUESTMEMORY="2000"), one_by_one)
     )
-    assert re.match(r"Cores: 2\.[23] times today's total is stranded", ledger.ledger_panel(*sides, "cpus").title)
+    assert re.match(r"Cores: 1\.5 times today's total is stranded", ledger.ledger_panel(*sides, "cpus").title)
 
 
 def counted_at(run, moment_s):
