@@ -79,3 +79,21 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_table():
         remote = sw.sweep(policy(), NODE, HISTORY, grid, client=client)
         assert killed
     pd.testing.assert_frame_equal(remote.table, local.table)
+
+
+@pytest.mark.parametrize("unmeasured_share", [0, 0.3])
+def test_every_study_gives_a_policy_the_same_risk(unmeasured_share):
+    """On like machines, each seed has another worst one. An unmeasured job counts at today's larger slot."""
+    today, machines = policy(JOB_DEFAULT_REQUESTMEMORY=4096), pd.concat(NODE.assign(name=name) for name in "abcd")
+    history = sw.mix([{"count": 300, "runtime_s": (600, 7200), "peak_memory_mib": (200, 1900)}], days=0.5)
+    history.loc[: unmeasured_share * 300 - 1, "peak_memory_mib"] = None
+    bold = today.updated(JOB_DEFAULT_REQUESTMEMORY=2048, MEMORY="2 * $(DETECTED_MEMORY)")
+    risk = sw.risk(bold, machines, history, baseline=today)
+    assert 0 < risk.low < risk.high < 1
+    compared = sw.compare(today, bold, machines, history, seeds=4).risk
+    assert (compared.low, compared.high) == pytest.approx((risk.low, risk.high))
+    for table in (
+        sweeping.overcommit_sweep(bold, machines, history, [2], baseline=today),
+        sw.sweep(bold, machines, history, CLAIM_WORKLIFE=[1200], baseline=today, seeds=4).table,
+    ):
+        assert table.loc[0, ["risk_low", "risk_high"]].tolist() == pytest.approx([risk.low, risk.high])

@@ -63,9 +63,7 @@ class Risk(Result):
 def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], recorded: Run, ground: Footing) -> Risk:
     """`tables` are results of `overruns`, and `recorded` is one of their replays, of the jobs as they came."""
     assumptions = recorded.assumptions
-    grouped = pd.concat(tables).groupby(["class", "demand"], sort=False)
-    table = grouped.mean().assign(worst_excess_mib=grouped["worst_excess_mib"].max()).reset_index()
-    table = table.astype({"machines": np.int64})
+    table = mean_overruns(tables)
     measured = float(recorded.jobs["peak_memory_mib"].notna().mean())
     notes = [
         "The risk is a range. At its high end, the jobs on a machine are all at their peaks. At its low end each job "
@@ -90,6 +88,13 @@ def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], recorded: Run, groun
     reading = f"{sentence_on(recorded, 'never start, and so use no RAM')} {reading}".lstrip()
     verdict = ground.stated(f"{reading} {ground.left_open}".rstrip())
     return Risk(inputs, verdict, reading, ground.standing, ground.cautions, bool(measured), low, high, table, notes)
+
+
+def mean_overruns(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """By class and demand. The worst class is chosen from these means: each seed's own worst would overstate it."""
+    grouped = pd.concat(tables).groupby(["class", "demand"], sort=False)
+    table = grouped.mean().assign(worst_excess_mib=grouped["worst_excess_mib"].max()).reset_index()
+    return table.astype({"machines": np.int64})
 
 
 def _reading(table: pd.DataFrame, low: float, high: float) -> str:

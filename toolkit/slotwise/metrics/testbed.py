@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from slotwise.classad.vm import Array
+from slotwise.metrics.affected_jobs import alone
 from slotwise.metrics.measures import NEVER_STARTED, figures_of
 from slotwise.metrics.never_started import figures_without, never_start, unflattered
-from slotwise.metrics.ram_risk import overruns
+from slotwise.metrics.ram_risk import RISK_SEEDS, mean_overruns, overruns
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
@@ -23,7 +24,7 @@ RISK_LOW, RISK_HIGH = "risk_low", "risk_high"
 
 class Trial(NamedTuple):
     samples: pd.DataFrame
-    """The figures, with a row for each seed."""
+    """The figures, with a row for each seed. The risk is the same in all rows, and is what `risk` gives."""
     risk_by_class: pd.Series
     """The share of time out of RAM, at worst."""
     jobs_shut_out: int
@@ -53,26 +54,34 @@ class Testbed:
         pool = build_pool(policy, self.machines, self.today)
         return prepare(policy, pool, self.jobs, self.today, True, self.assumptions)
 
-    def tried(self, simulation: Simulation, with_low_end: bool = True) -> Trial:
-        rows, shares, shut_out = [], [], np.zeros(0, bool)
+    def tried(self, simulation: Simulation, with_low_end: bool = True, slots_mib: pd.Series | None = None) -> Trial:
+        """`slots_mib` stand in for the peaks that were not measured."""
+        rows, tables, shut_out = [], [], np.zeros(0, bool)
         for seed in self.seeds:
-            is_first = seed == self.seeds[0]
             runs = run(simulation, "recorded", None, seed), run(simulation, "saturated", self._window, seed)
             row = {name: value for each in runs for name, value in figures_of(each).items()}
-            risks = pd.concat([overruns(each, None, with_low_end and is_first) for each in runs])
-            low = risks["share_low"].max() if is_first else np.nan
-            rows.append(row | {RISK_LOW: low, RISK_HIGH: risks["share_high"].max()})
-            shares.append(risks.groupby("class")["share_high"].max())
-            if is_first and row[NEVER_STARTED]:
+            rows.append(row)
+            if len(tables) < RISK_SEEDS:
+                tables.append(pd.concat([overruns(each, slots_mib, with_low_end) for each in runs]))
+            if seed == self.seeds[0] and row[NEVER_STARTED]:
                 shut_out = never_start(runs[0]) & ~self._never_started_today
-        samples = pd.DataFrame(rows)
+        risks = mean_overruns(tables)
+        ends = {RISK_LOW: risks["share_low"].max(), RISK_HIGH: risks["share_high"].max()}
+        samples = pd.DataFrame(rows).assign(**ends)
         if shut_out.any():
             samples = unflattered(samples, self._figures_today, figures_without(self.baseline, shut_out, self.seeds))
-        return Trial(samples, pd.concat(shares, axis="columns").mean(axis="columns"), int(shut_out.sum()))
+        shares = pd.concat([each.groupby("class")["share_high"].max() for each in tables], axis="columns")
+        return Trial(samples, shares.mean(axis="columns"), int(shut_out.sum()))
 
     def risk_of(self, policy: Policy) -> float:
         """The share of its time for which the worst class of machine is out of RAM, if all peaks coincide."""
         return float(self.tried(self.prepared(policy), with_low_end=False).samples[RISK_HIGH].mean())
+
+    @cached_property
+    def slots_mib(self) -> pd.Series | None:
+        """Each job's slot today, if any job has no measured peak."""
+        is_needed = self.baseline.intake.jobs["peak_memory_mib"].isna().any()
+        return alone(self.baseline)["slot_memory_mib"] if is_needed else None
 
     @cached_property
     def _window(self) -> Window:

@@ -7,12 +7,13 @@ import pandas as pd
 from slotwise.metrics.noise import seeds_from, side_by_side
 from slotwise.metrics.ram_risk import RISK_SEEDS, Risk, overruns, risk_of
 from slotwise.metrics.standing import CONTRADICTED, backtest_if_recorded, footing
+from slotwise.metrics.testbed import Testbed
 from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.progress import working
 from slotwise.results import Inputs
-from slotwise.simulation.demand import DEMANDS
+from slotwise.simulation.demand import saturated_window
 from slotwise.simulation.simulation import prepare, run
 
 _OTHER_BASELINE = "The jobs are taken to have run under this policy. If they did not, give theirs as the baseline."
@@ -47,11 +48,13 @@ def risk(
     0.0
     """
     simulation = prepare(policy, build_pool(policy, machines, baseline), jobs, baseline, True, assumptions)
-    tasks = [(demand, number) for demand in DEMANDS for number in seeds_from(seed, RISK_SEEDS)]
-    runs = side_by_side(lambda task: run(simulation, task[0], None, task[1]), tasks)
-    tables = [overruns(each) for each in runs]
+    testbed = Testbed(baseline or policy, machines, jobs, seeds_from(seed, RISK_SEEDS), assumptions)
+    today = testbed.baseline if baseline else simulation
+    windows = {"recorded": None, "saturated": saturated_window(today.problem)}
+    tasks = [(demand, window, number) for demand, window in windows.items() for number in testbed.seeds]
+    runs = side_by_side(lambda task: run(simulation, *task), tasks)
+    tables = [overruns(each, testbed.slots_mib) for each in runs]
     inputs = Inputs.of(policy, machines, jobs, baseline=baseline, seed=seed).called_with(assumptions=assumptions)
-    today = simulation.under(baseline) if baseline else simulation
     ground = footing(today, simulation, backtest_if_recorded(today, seed))
     if baseline is None and ground.standing == CONTRADICTED:
         ground = replace(ground, doubts=[_OTHER_BASELINE, *ground.doubts])

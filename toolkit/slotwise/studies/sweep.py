@@ -19,6 +19,7 @@ from slotwise.figures import counted
 from slotwise.metrics.measures import FIGURES
 from slotwise.metrics.never_started import COUNTED_AS_TODAY
 from slotwise.metrics.noise import core_count, noise, seeds_from
+from slotwise.metrics.ram_risk import RISK_SEEDS
 from slotwise.metrics.standing import backtest_if_recorded, footing
 from slotwise.metrics.testbed import RISK_HIGH, RISK_LOW, Testbed
 from slotwise.metrics.unsettled import unsettled
@@ -164,7 +165,7 @@ def overcommit_sweep(
     factors = sorted(set(factors))
     memory = [f"{factor} * $(DETECTED_MEMORY)" for factor in factors]
     table = sweep(
-        policy, machines, jobs, MEMORY=memory, baseline=baseline, seed=seed, seeds=2, assumptions=assumptions
+        policy, machines, jobs, MEMORY=memory, baseline=baseline, seed=seed, seeds=RISK_SEEDS, assumptions=assumptions
     ).table
     return table.assign(factor=table["MEMORY"].map(dict(zip(memory, factors, strict=True))))
 
@@ -195,11 +196,12 @@ def _axes(grid: Mapping[str, Any], policy: Policy) -> dict[str, list[Any]]:
 def measure_point(testbed: Testbed, policy: Policy) -> Row:
     try:
         simulation = testbed.prepared(policy)
-        samples, _, jobs_shut_out = testbed.tried(simulation)
+        is_measured = simulation.intake.jobs["peak_memory_mib"].notna().any()
+        samples, _, jobs_shut_out = testbed.tried(simulation, slots_mib=testbed.slots_mib if is_measured else None)
     except InputError as error:
         return {"error": str(error)}
     row = samples.mean().to_dict() | noise(samples[list(FIGURES)]).add_suffix("_noise").to_dict()
-    if simulation.intake.jobs["peak_memory_mib"].isna().all():
+    if not is_measured:
         row[RISK_LOW] = row[RISK_HIGH] = None
     open_lines = unsettled(testbed.baseline, simulation)
     cautions = [*map(str, open_lines), *([COUNTED_AS_TODAY] if jobs_shut_out else [])]
