@@ -361,3 +361,27 @@ def test_advice_says_whose_config_is_assumed_and_why_it_asks_for_more(tmp_path):
     result = sw.advise(today, POOL, history)
     assert "Today 50% of them need more than they ask for." in result.verdict
     assert any("execute machines was not given" in note for note in result.notes)
+
+
+def test_jobs_that_follow_the_advice_are_no_history_to_contradict_a_replay(tmp_path):
+    jobs = history([900] * 60)
+    jobs = jobs.assign(recorded_start_s=jobs["submit_s"] + 30, recorded_slot_mib=16_384, recorded_outcome="finished")
+    today = policy()
+    advice = sw.advise(today, POOL, jobs)
+    followed = advice.followed(jobs)
+    followed.to_csv(tmp_path / "followed.csv", index=False)
+    for table in (followed, advice.followed(followed), sw.read_jobs(tmp_path / "followed.csv")):
+        assert sw.risk(today, POOL, table).standing == "unchecked"
+    assert sw.sweep(today, POOL, followed, CLAIM_WORKLIFE=[0]).standing == "unchecked"
+    assert sw.compare(today, today.updated(CLAIM_WORKLIFE=0), POOL, followed, seeds=2).standing == "unchecked"
+    with pytest.raises(sw.InputError, match="edited"):
+        sw.backtest(today, POOL, followed)
+    sides = (sw.Scenario(today, POOL, table) for table in (jobs, followed))
+    assert sw.compare(*sides, seeds=2).standing == "checked"
+    assert sw.risk(today, POOL, advice.followed(jobs.assign(user="stranger"))).standing == "checked"
+
+
+def test_a_killed_job_outgrew_its_old_request_and_not_the_advised_one():
+    advice = sw.advise(policy(), POOL, history([3000] * 60))
+    killed = history([500], request_mib=512, peak_is_lower_bound=True)
+    assert sw.replay(policy(), POOL, advice.followed(killed)).summary["attempts_killed"] == 0

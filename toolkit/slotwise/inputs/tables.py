@@ -81,6 +81,7 @@ JOB_COLUMNS = {
     "priority_factor": Column("real", least=1, most=2**128),
     "submitter_ceiling": Column("real", least=-1),
     "submitter_priority": Column("real"),
+    "is_edited": Column("flag"),
     "recorded_start_s": _TIME,
     "recorded_end_s": _TIME,
     "recorded_slot_mib": Column("real"),

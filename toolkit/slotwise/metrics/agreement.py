@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from slotwise.errors import InputError
 from slotwise.figures import counted, in_unit, listed
 from slotwise.inputs.tables import WAITING
 from slotwise.metrics.group_agreement import OTHER_SHARES, Groups, other_shares
 from slotwise.metrics.mismatch import likely_causes
 from slotwise.metrics.noise import seeds_from, side_by_side
-from slotwise.model.history import FEW_JOBS, column_of, doubts
+from slotwise.model.history import FEW_JOBS, column_of, doubts, edited_count
 from slotwise.model.spans import by_bin, high_level
 from slotwise.results import Inputs, Result
 from slotwise.simulation.run import Run
@@ -65,6 +66,8 @@ class KnownReplays(NamedTuple):
 
 def backtest_of(today: Simulation, seed: int, seeds: int, known: KnownReplays | None = None) -> Backtest:
     history, numbers = today.intake.jobs, seeds_from(seed, seeds)
+    if edited_count(history):
+        raise InputError("these jobs are edited, so no history shows how they run", "Give the jobs as they ran")
     first, figures = known or KnownReplays(run(today, "recorded", None, numbers[0]), {})
     groups, cycle_s = Groups(history), float(today.settings["cycle_s"][0])
     recorded = _recorded(history, groups)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from slotwise.classad.vm import Array
+from slotwise.model.history import column_of, edited_count, is_recorded
 from slotwise.model.request_sizes import BY_COMMAND, BY_RELEASE, Enforcement
 from slotwise.model.submitted import column_named
 from slotwise.rules.submit.memory import quantity
@@ -63,7 +64,7 @@ def with_steps(
             row["retry_request_memory"] = ", ".join(map(str, retries_mib))
         cells.append(row)
     new = pd.DataFrame(cells).reindex(choice_of_job).set_axis(jobs.index)
-    changed = jobs.copy()
+    changed = _as_edited(jobs, choice_of_job >= 0)
     if "request_memory_expr" in jobs:
         changed["request_memory_expr"] = jobs["request_memory_expr"].mask(choice_of_job >= 0)
     if "release" in new:
@@ -73,4 +74,16 @@ def with_steps(
         new[own] = (release + " || (" + jobs[own].astype(str) + ")").fillna(release) if own in jobs else release
     for name in new:
         changed[name] = new[name].fillna(changed[name]) if name in changed else new[name]
+    return changed
+
+
+def _as_edited(jobs: pd.DataFrame, rows: Array) -> pd.DataFrame:
+    """A copy that is no longer a history. It keeps the records, since a replay needs what they say of killed runs."""
+    changed = jobs.copy()
+    # With no slot on record, a killed job is known to need more than its old request, not more than its new one.
+    if (is_bound := column_of(jobs, "peak_is_lower_bound").eq(True) & rows).any():
+        outgrown_mib = jobs["request_memory_mib"].fillna(0).where(is_bound)
+        changed["recorded_slot_mib"] = column_of(jobs, "recorded_slot_mib").fillna(outgrown_mib)
+    if edited_count(jobs) or (rows.any() and is_recorded(changed).any()):
+        changed["is_edited"] = column_of(jobs, "is_edited").eq(True) | rows
     return changed

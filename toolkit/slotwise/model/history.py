@@ -20,8 +20,15 @@ def column_of(jobs: pd.DataFrame, name: str) -> pd.Series:
     return jobs[name] if name in jobs else pd.Series(np.nan, jobs.index)
 
 
+def edited_count(jobs: pd.DataFrame) -> int:
+    """How many jobs no longer ask for what they ran with."""
+    return int(column_of(jobs, "is_edited").eq(True).sum())
+
+
 def is_recorded(jobs: pd.DataFrame) -> pd.Series:
-    """The jobs that are known to have run."""
+    """The jobs that are known to have run as they stand. An edited job would have changed the others' runs too."""
+    if edited_count(jobs):
+        return pd.Series(False, jobs.index)
     outcomes = column_of(jobs, "recorded_outcome")
     has_outcome = outcomes.notna() & (outcomes != WAITING)
     return column_of(jobs, "recorded_start_s").notna() | column_of(jobs, "recorded_slot_mib").notna() | has_outcome
@@ -64,6 +71,8 @@ def signs_of_other_machines(jobs: pd.DataFrame, pool: Pool) -> list[str]:
 def doubts(jobs: pd.DataFrame, pool: Pool | None = None) -> list[str]:
     """A sentence for each way in which a checked table is a poor guide to a pool's future."""
     found, span_s = [], float(np.ptp(jobs["submit_s"].to_numpy()))
+    if edited := edited_count(jobs):
+        found.append(f"The requests of {counted(edited, 'job')} are edited, so no history shows how these jobs run.")
     if len(jobs) < FEW_JOBS:
         found.append(f"The history is sparse: {counted(len(jobs), 'job')} cannot show how a pool behaves.")
     if len(jobs) > 1 and np.ptp(jobs["submit_s"].quantile([0.05, 0.95]).to_numpy()) < jobs["runtime_s"].median():
