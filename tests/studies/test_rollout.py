@@ -106,3 +106,9 @@ def test_a_machine_that_has_left_is_in_no_batch():
         plan = sw.rollout(policy(), policy(MEMORY=9000), pool, given)
         assert set(plan.batches["machine"]) == planned
         assert "-name left" not in " ".join(plan.steps["commands"])
+
+
+def test_a_few_machines_listed_by_name_get_one_canary_of_each_hardware():
+    machines = pd.DataFrame({"name": list("abcdefgh"), "cpus": [32] * 4 + [16] * 4, "ram_mib": 64_000})
+    batches = sw.rollout(policy(), policy(MEMORY=70_000), machines).batches
+    assert batches.query("batch == 0")["machine"].tolist() == ["a", "e"]

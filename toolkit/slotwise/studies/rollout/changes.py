@@ -86,6 +86,8 @@ def batches_table(
 ) -> pd.DataFrame:
     """By row of `pool.machines`. A canary of each class, and then classes mixed, so that none is away at once."""
     hosts = pool.machines.assign(label=pool.class_labels, role=_roles(pool, deliveries))
+    if (pool.classes["count"] <= 1).all():  # Listed one by one, even a few machines are classed by their hardware.
+        hosts["label"] = hosts.groupby(["total_cpus", (hosts["ram_mib"] / 1024).round()]).ngroup()
     hosts["takes_effect"] = _effects(today, proposal, pool, deliveries, changes[changes["role"] == "execute"])
     hosts = hosts[(hosts["takes_effect"] != "") & ~is_gone]
     by_class = hosts.groupby(["label", "role"], sort=False)
