@@ -116,7 +116,7 @@ def overlaps(table: pd.DataFrame, least_core_hours: float) -> Iterator[str]:
     for cause, other, apart, joint in table.head(1).itertuples(index=False):
         opening = f"The cures for {cause} and for {other}"
         if abs(joint - apart) < least_core_hours:
-            yield f"{opening} have gains that add up."
+            yield f"{opening} have gains that add up, as far as the replays can tell."
         else:
             kind = "overlap" if joint < apart else "feed each other"
             yield f"{opening} {kind}: together they return {amount(joint)} core-hours, not {amount(apart)}."
