@@ -72,7 +72,7 @@ class Downloads(widgets.VBox):
         actions = [each for group in groups.values() for each in group]
         actions.append(Action(USERS_PAGES, "Download a page of advice for each user", _users_pages, False))
         self.buttons = {
-            each.label: widgets.Button(description=each.label, tooltip=each.tip, icon="download", layout=WIDE)
+            each.label: widgets.Button(description=each.label, tooltip=each.tip, layout=WIDE)
             for each in actions
         }
         self.buttons["Report"].button_style = self.buttons["The plan's files"].button_style = "primary"
@@ -137,7 +137,8 @@ class Downloads(widgets.VBox):
         options = list(map(state.history.comparison, state.compared or [state.candidate]))
         with self._one_at_a_time:
             content = report_bytes(options if len(options) > 1 else options[0], Path(name), keep_names)
-        return Download(name, content, f"It has {len(options)} options." if len(options) > 1 else "")
+        remark = f"It has {len(options)} options. " if len(options) > 1 else ""
+        return Download(name, content, f"{remark}It has the real names." if keep_names else remark)
 
 
 def rollout(state: State) -> Rollout:
@@ -153,6 +154,8 @@ def _users_pages(state: State) -> Download:
 
 def _plan_files(state: State) -> Download:
     plan, content = rollout(state), io.BytesIO()
+    if plan.faults:
+        raise InputError(f"no plan gives this proposal: {plan.faults[0].rstrip('.')}", "The Export view has every fault")
     additions = [(role, f"append-to-{Path(file).name}.txt", text) for role, file, text in plan.edits.to_numpy()]
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr("plan.txt", as_plain_text(plan))
