@@ -219,3 +219,8 @@ def one(two):
 """
     found = _strings_in(source)
     assert found.split() == ["Kept", "too", "here", "and", "`a", "b`", "new_column"] and "`a b`" in found
+
+
+def test_a_class_that_is_named_by_a_word_of_htcondor_goes_even_with_no_second_study():
+    allowed = Renaming(Inputs.of(policy(), machine(8, 8192).assign(name="desktop"))).allowed
+    assert allowed.sentence("On desktop, `MEMORY` (class `desktop`).") == "On host1, `MEMORY` (class `host1`)."

@@ -80,6 +80,10 @@ class Names:
     def is_host(self, name: str) -> bool:
         return self._by_folded.get(name.lower(), "").startswith(self._stems[HOST])
 
+    def is_spelt_as_host(self, name: str) -> bool:
+        """A class called `memory` does not make `MEMORY` a name."""
+        return name in self._by_spelling and self.is_host(name)
+
     def is_account(self, name: str) -> bool:
         """Whether it names a user, a group, or something inside a group."""
         return name in self._accounts or name.partition(".")[0] in self._accounts

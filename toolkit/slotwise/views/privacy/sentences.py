@@ -41,6 +41,8 @@ class AllowList:
     def _quotation(self, text: str) -> str:
         if is_own_quotation(text):
             return text
+        if self._names.is_spelt_as_host(text[1:-1]):
+            return f"`{self._names.machine_class(text[1:-1])}`"
         if self._names.is_account(text[1:-1]) and not re.search(r"[\s\"(]", text):
             return f"`{self._code.account(text[1:-1])}`"
         if re.search(r"[/\\*]", text) and (path_or_class := self._names.known(text[1:-1])):
@@ -71,6 +73,8 @@ class AllowList:
             return self._names.known(text) or self._names.of(text, HOST)
         if is_own_word(text):
             return text
+        if self._names.is_spelt_as_host(text) and not is_number(text):  # Even if it is a word of HTCondor's.
+            return self._names.machine_class(text)
         if text.isidentifier() and self._names.is_file(text):
             return self._names.path(text)
         return self._code.compound(text, self._word_in_prose)
