@@ -32,7 +32,7 @@ def caveats(config: Config, pool: Pool, jobs: pd.DataFrame) -> list[str]:
         found.append("This release has no retry_request_memory, so the jobs' retries are ignored.")
     if marked("vm_memory_mib") and not any(startd.vm_memory_mib for startd in pool.startds):
         found.append(f"VM_MEMORY is not set, so no machine takes the {counted(marked('vm_memory_mib'), 'VM job')}.")
-    if config.release.swaps_at_the_limit and config.text("CGROUP_MEMORY_LIMIT_POLICY") == "hard":
+    if config.release.swaps_at_the_limit and "hard" in (config.description("CGROUP_MEMORY_LIMIT_POLICY") or ""):
         found.append("In this release a job at its limit may go on in swap. The replay kills it, as without swap.")
     if config.release.counts_page_cache and "recorded_start_s" in jobs:
         found.append("Under cgroup v2 this release counts page cache as usage, so recorded peaks may be too high.")
