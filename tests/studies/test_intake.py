@@ -222,3 +222,9 @@ def test_a_forced_request_wins_except_where_the_history_shows_otherwise():
     site = policy("RequestMemory = 8192\nSUBMIT_ATTRS = +RequestMemory")
     assert requests(intake(site, table([1000]))) == [8192]
     assert requests(intake(site, table([1000]), baseline=site)) == [1000]
+
+
+@pytest.mark.parametrize("knob", ["JOB_DEFAULT_REQUESTDISK", "SUBMIT.JOB_DEFAULT_REQUESTDISK"])
+def test_a_default_for_disk_counts_with_or_without_its_prefix(knob):
+    result = intake(sw.Policy.parse(f"{knob} = 5000", "25.7"), table([100]))
+    assert cells(result.jobs["request_disk_kib"]) == [5000]

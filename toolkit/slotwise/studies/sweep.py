@@ -27,7 +27,7 @@ from slotwise.model.assumptions import Assumptions
 from slotwise.model.pool import Pool, build_pool
 from slotwise.policy.knobs import canonical, knob_named, unprefixed
 from slotwise.policy.policy import Policy
-from slotwise.progress import progress
+from slotwise.progress import progress, working
 from slotwise.results import Inputs, Result, as_plain
 from slotwise.saving import as_path, refuse_an_input
 from slotwise.stopping import threads
@@ -56,6 +56,7 @@ class Sweep(Result):
     notes: list[str]
 
 
+@working("Sweeping")
 def sweep(
     policy: Policy,
     machines: pd.DataFrame,
