@@ -14,6 +14,8 @@ from recorded import SITE, TRIALS, trial_policy
 from slotwise.figures import duration
 from slotwise.model.pool import build_pool
 from slotwise.views.explorer.hardware import Inventory, MachineClass
+from slotwise.views.explorer.readings import idle_hardware
+from slotwise.views.explorer.state import State, Where
 from tables import jobs, policy
 
 TODAY = policy(JOB_DEFAULT_REQUESTMEMORY="2000", VM_MEMORY=5000)
@@ -49,6 +51,16 @@ def slots(explorer):
     proposal = explorer.study.proposal
     table = build_pool(proposal.policy, proposal.machines, explorer.baseline).slots
     return list(zip(table["cpus"], table["memory_mib"], strict=True))
+
+
+def state_of(today, machines=CLASSES, history=JOBS):
+    scenario = sw.Scenario(today, machines, history)
+    return State.of_study(sw.Study(scenario, scenario))
+
+
+def memory_mib(state):
+    """By machine."""
+    return state.history.pool_of(state.candidate).advertised_mib.tolist()
 
 
 def one_by_one(count, prefixes=("node",)):
@@ -171,16 +183,118 @@ def test_todays_ram_as_shown_is_no_change(explorer):
 def test_added_machines_have_their_classes_config_and_the_old_one_keeps_its_name(tmp_path):
     site = sw.read_site(SITE)
     explorer = opened(site)
+    before = slots(explorer)
     type_hardware(explorer, "node01.example.org", "count", "+2")
     explorer.results.hardware._handle_custom_msg({"name": "fat"}, [])
-    type_hardware(explorer, "fat", "cpus", "12")
-    node01, *node02 = slots(opened(site))
+    type_hardware(explorer, "fat", "ram_mib", "16")
+    node01, *node02 = before
     assert node01 == (6, 10240)
-    assert slots(explorer) == [node01, *node02, node01, node01, (12, 10240)]
+    assert slots(explorer) == [node01, *node02, node01, node01, (6, 1.25 * 16384)]
+    assert explorer.run.pool.machines["has_config"].all()
     assert "node01.example.org" in set(explorer.run.pool.machines["machine"])
     assert explorer.comparison.standing == sw.compare(site, site).standing
     explorer.study.save(tmp_path / "study")
     assert sw.explore(tmp_path / "study").state.change.hardware == explorer.state.change.hardware
+
+
+def test_added_machines_read_the_lines_of_their_class_where_there_are_no_slot_ads():
+    state = state_of(TODAY.updated(where="big", MEMORY=50_000)).with_new_class("fat", "big")
+    assert memory_mib(state) == [50_000] * 2 + [8000] * 3 + [50_000]
+
+
+def test_cores_that_a_fixed_num_cpus_hides_are_no_gain_until_that_line_changes():
+    state = state_of(*sw.read_site(SITE)).with_hardware("node01.example.org", "cpus", "12")  # It has NUM_CPUS = 6.
+    assert state.history.pool_of(state.candidate).slots["cpus"][0] == 6
+    assert "offers jobs none of the new cores" in idle_hardware(state)[0]
+    state = state.with_text("#@ for execute machines of class node01.example.org\nNUM_CPUS = 12")
+    assert state.history.pool_of(state.candidate).slots["cpus"][0] == 12
+    assert not idle_hardware(state)
+
+
+def test_machines_that_have_left_are_not_counted_or_refitted_and_have_no_quota():
+    machines = one_by_one(14).assign(
+        ram_mib=16384, from_s=[0] * 10 + [60] * 4, until_s=[None] * 6 + [50] * 4 + [None] * 4
+    )
+    explorer = sw.explore(policy("GROUP_NAMES = bio\nGROUP_QUOTA_DYNAMIC_bio = 0.5"), machines, JOBS)
+    assert explorer.state.history.inventory.classes["8 cores, 16 GiB"].count == 10
+    assert explorer.knobs.quotas.reading.value.endswith("80 cores: bio 40.")
+    type_hardware(explorer, "8 cores, 16 GiB", "ram_mib", "x2")
+    assert memory_mib(explorer.state) == [32768] * 6 + [16384] * 4 + [32768] * 4
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(
+    "names", [("epyc", "epyc.v2"), ("rack[1-4]", "rack1"), ("Big", "big"), ("a*", "ab"), ("a\nSTART = false", "b")]
+)
+def test_a_line_for_one_class_is_refused_where_its_name_stands_for_another_too(names, count):
+    state = state_of(TODAY, CLASSES.assign(name=names, count=count)).with_knob("MEMORY", "9", Where(names[0], True))
+    assert state.is_today
+    assert "this class alone" in state.change.mistakes["MEMORY"].error
+
+
+def test_a_new_class_follows_its_model_until_it_has_a_line_of_its_own():
+    state = state_of(TODAY).with_new_class("fat", "big").with_hardware("fat", "count", "2")
+    state = state.with_knob("MEMORY", "40000", Where("big", True))
+    assert memory_mib(state) == [40_000] * 2 + [8000] * 3 + [40_000] * 2
+    state = state.with_knob("MEMORY", "60000", Where("fat", True)).with_knob("MEMORY", "50000", Where("big", True))
+    assert memory_mib(state) == [50_000] * 2 + [8000] * 3 + [60_000] * 2
+    assert not state.history.pool_of(state.candidate).notes
+    assert "would reach that name" in state.with_new_class("fatter", "small").change.mistakes["the hardware"].error
+
+
+def test_a_reopened_studys_line_for_a_class_of_several_names_is_still_its_controls():
+    where = Where("8 cores, 16 GiB", True)
+    study = state_of(TODAY, one_by_one(14)).with_knob("MEMORY", "20000", where).study
+    reopened = State.of_study(study)
+    assert reopened.with_knob("MEMORY", None, where).is_today
+    assert reopened.with_knob("MEMORY", "30000", where).change.text.count("MEMORY") == 1
+
+
+@pytest.mark.parametrize("release", ["9.0", "24.0"])
+def test_one_class_can_have_its_own_memory_limit(release):
+    today = policy(release=release, CGROUP_MEMORY_LIMIT_POLICY="none")
+    lines = {"CGROUP_MEMORY_LIMIT_POLICY": "hard"}
+    state = state_of(today).with_choice("CGROUP_.*", lines, Where("small", True))
+    assert state.proposal == today.updated(where="small", **lines)
+    assert "may go on in swap" in " ".join(sw.replay(state.proposal, CLASSES, JOBS).notes)
+
+
+def test_a_drag_keeps_a_factor_on_what_each_class_has_today():
+    explorer = sw.explore(TODAY.updated(where="big", MEMORY=20_000), CLASSES, JOBS)
+    explorer.gestures._handle_custom_msg({"request": ["try", "MEMORY = 3 * ($(MEMORY:$(DETECTED_MEMORY)))"]}, [])
+    explorer.knobs.controls["MEMORY"].slider.value = 2
+    assert memory_mib(explorer.state) == [40_000] * 2 + [16_000] * 3
+
+
+def test_there_is_no_plan_while_the_config_box_has_an_error(explorer):
+    explorer.results.view.value = "Export"
+    explorer.knobs.controls["MEMORY"].slider.value = 2
+    explorer.knobs.config.text.value += "\nno config line"
+    explorer.wait()
+    assert as_text(explorer.results.text.value) == "There is no plan while the config box has an error."
+
+
+@pytest.mark.parametrize("is_contradicted", [True, False])
+def test_no_view_counts_a_gain_that_is_contradicted_or_assumed(is_contradicted, tmp_path):
+    history = sw.mix([{"count": 300, "request_memory_mib": 1024, "peak_memory_mib": 1000, "runtime_s": 3600}], days=1)
+    (tmp_path / "submit.conf").write_text("SCHEDD_INTERVAL = 300")
+    today = sw.Policy.read(submit=tmp_path / "submit.conf", release="25.7")  # That of the machines is missing.
+    if is_contradicted:
+        today, history = policy(), history.assign(recorded_start_s=history["submit_s"] + 1, recorded_slot_mib=1024)
+    scenario = sw.Scenario(today.updated(**{MODIFY: "quantize(RequestMemory, {8000})"}), CLASSES, history)
+    explorer = opened(sw.Study(scenario, scenario, seeds=2))
+    cards = explorer.results.text.value
+    assert "Possible cause 1: rounding" in cards and "not counted</small>" in cards
+    assert ("the history contradicts" if is_contradicted else "is assumed") in cards.partition("cannot tell what that")[
+        2
+    ]
+    assert "slotwise-primary" not in cards and "put to work" not in cards
+    explorer.results.view.value = "Jobs"
+    with explorer._lock:
+        explorer.knobs.controls[MODIFY].slider.value = 128
+        assert ("The history contradicts" in explorer.results.headline.value) == is_contradicted
+    explorer.wait()
+    assert "None of this is established" in explorer.results.text.value
 
 
 def test_more_ram_reaches_the_slots_of_machines_whose_config_is_not_known():

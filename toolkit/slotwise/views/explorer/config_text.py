@@ -56,19 +56,24 @@ def text_of(today: Policy, proposal: Policy) -> str:
     return text
 
 
-def with_lines(text: str, knobs: str, new_lines: Sequence[str], scopes: Scopes = ALL_MACHINES) -> str:
+def with_lines(
+    text: str, knobs: str, new_lines: Sequence[str], scopes: Scopes = ALL_MACHINES, narrower: Sequence[Scopes] = ()
+) -> str:
     """The text with new lines for the knobs that match a pattern. All else stays as typed, even if it has errors.
 
-    The new lines win over all others, except that a class keeps its own against those for all machines.
+    The new lines win over all others, except that a class keeps its own against those for all machines, and so
+    do the `narrower` sections.
     """
     lines = _lines(text) if text else []
     entries = list(_entries(lines))
-    own = [each for each in entries if each.scopes == scopes and _sets(each, knobs)]
+    own = [each for each in entries if _are_among(each.scopes, scopes) and _sets(each, knobs)]
     if not own and not new_lines:
         return text
-    exceptions = [each for each in entries if scopes == ALL_MACHINES and each.is_for_a_class and _sets(each, knobs)]
+    if scopes == ALL_MACHINES:
+        narrower = [each.scopes for each in entries if each.scopes[0].machine_class]
+    exceptions = [each for each in entries if each.scopes in narrower and _sets(each, knobs)]
     rivals = [each for each in entries if (not each.name or _sets(each, knobs)) and each not in exceptions]
-    if own and own[-1] == rivals[-1]:
+    if own and own[-1] == rivals[-1] and own[-1].scopes == scopes:
         position = own[-1].start
     elif entries and entries[-1].is_open:
         position = entries[-1].start
@@ -96,7 +101,8 @@ def typed_value(text: str, knob: str, scopes: Scopes) -> str | None:
         if not entry.name:
             return None
         if _sets(entry, re.escape(knob)):
-            return entry.value if entry.scopes == scopes and f"$({knob})" in entry.value.upper() else None
+            builds_on_itself = re.search(rf"\$\((\w+\.)?{re.escape(knob)}[:)]", entry.value, re.IGNORECASE)
+            return entry.value if entry.scopes == scopes and builds_on_itself else None
     return None
 
 
@@ -110,10 +116,6 @@ class _Entry(NamedTuple):
     value: str = ""
     is_open: bool = False
     """An `if` or an `@=` that is never closed."""
-
-    @property
-    def is_for_a_class(self) -> bool:
-        return bool(self.scopes[0].machine_class)
 
 
 def _lines(text: str) -> list[str]:
@@ -155,6 +157,11 @@ def _sections(lines: Sequence[str]) -> list[tuple[Scopes, int, int]]:
             starts[number] = tuple(Scope(next((role for role in ROLES if found[role]), None), name) for name in names)
     ends = [*list(starts)[1:], len(lines)]
     return [(scopes, start + 1, end) for (start, scopes), end in zip(starts.items(), ends, strict=True)]
+
+
+def _are_among(scopes: Scopes, others: Scopes) -> bool:
+    """A saved study has a section for each name of a class that takes several."""
+    return set(scopes) <= set(others)
 
 
 def _sets(entry: _Entry, knobs: str) -> bool:

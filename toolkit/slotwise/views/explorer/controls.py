@@ -100,7 +100,7 @@ class Control(_WithError):
 
     def __init__(self, dial: Dial, move: Mover) -> None:
         super().__init__(move)
-        self.dial, self._where, self._raw_text = dial, Where(""), ""
+        self.dial, self._where, self._own_text = dial, Where(""), ""
         self._typeset: tuple[str, str] | None = None
         is_whole = dial.step >= 1
         self.slider = (WholeSlider if is_whole else FactorSlider)(
@@ -126,7 +126,7 @@ class Control(_WithError):
         """Where the slider would stand with no line, it writes none."""
         unchanged = self.dial.position_in(state.config_without(self.dial.knob, self._where))
         is_back = unchanged is not None and math.isclose(position, unchanged)
-        text = None if is_back else self.dial.write(position, self._raw_text)
+        text = None if is_back else self.dial.write(position, self._own_text)
         return state.with_knob(self.dial.knob, text, self._where)
 
     def _number_typed(self, text: str, state: State) -> State:
@@ -138,7 +138,10 @@ class Control(_WithError):
     def draw(self, state: State, dial: Dial, where: Where, configs: tuple[Config, Config], is_sliding: bool) -> None:
         """The configs are today's and the proposal's, on the class that is shown."""
         today, config = configs
-        self.dial, self._where, self._raw_text = dial, where, (config.raw(dial.knob) or "").replace("\n", " ")
+        raw_text = (config.raw(dial.knob) or "").replace("\n", " ")
+        # With the earlier value put in, a line that builds on it would give every class that of the one shown.
+        own_text = typed_value(state.change.working_text, dial.knob, state.scopes(where)) or raw_text
+        self.dial, self._where, self._own_text = dial, where, own_text
         mistake, position = state.change.mistakes.get(re.escape(dial.knob), Mistake("")), dial.position_in(config)
         self.slider.home = dial.position_in(today)
         if not (is_sliding and mistake.error):
@@ -149,12 +152,11 @@ class Control(_WithError):
                 self.slider.show(dial.low if position is None else position, low, high)
         self.slider.readout = position is not None
         toggle(self.slider, "not-in-use", position is None)
-        texts = (mistake.text, typed_value(state.change.working_text, dial.knob, state.scopes(where)), self._raw_text)
-        self._quietly(self.text, value=next(text for text in texts if text is not None))
+        self._quietly(self.text, value=own_text if mistake.text is None else mistake.text)
         self._complain(mistake.error)
         is_changed = config.raw(dial.knob) != today.raw(dial.knob)
         self._draw_heading(today, is_changed)
-        if dial.quantity and self._typeset != (shown := (self._raw_text, config.description(dial.knob) or "")):
+        if dial.quantity and self._typeset != (shown := (raw_text, config.description(dial.knob) or "")):
             self.formula.value, self._typeset = _formula(config, dial), shown
         toggle(self, "changed", is_changed)
 

@@ -80,7 +80,7 @@ def _quantum_position(config: Config) -> float | None:
 def _is_product(text: str) -> bool:
     """Whether a factor at either end scales all of the text. In `2 * RAM - 100` it does not."""
     try:
-        tree = parse(re.sub(r"\$\w*\([\w.]+\)", "macro", text))
+        tree = parse(re.sub(r"\$\w*\([\w.]+(:?)", lambda macro: "(" if macro[1] else "(macro", text))
     except InputError:
         return False
     return isinstance(tree, Apply) and tree.name == "*"

@@ -72,8 +72,7 @@ class Downloads(widgets.VBox):
         actions = [each for group in groups.values() for each in group]
         actions.append(Action(USERS_PAGES, "Download a page of advice for each user", _users_pages, False))
         self.buttons = {
-            each.label: widgets.Button(description=each.label, tooltip=each.tip, layout=WIDE)
-            for each in actions
+            each.label: widgets.Button(description=each.label, tooltip=each.tip, layout=WIDE) for each in actions
         }
         self.buttons["Report"].button_style = self.buttons["The plan's files"].button_style = "primary"
         self._backgrounds = {each: Background(lock, partial(self._failed, each)) for each in actions}
@@ -155,7 +154,9 @@ def _users_pages(state: State) -> Download:
 def _plan_files(state: State) -> Download:
     plan, content = rollout(state), io.BytesIO()
     if plan.faults:
-        raise InputError(f"no plan gives this proposal: {plan.faults[0].rstrip('.')}", "The Export view has every fault")
+        raise InputError(
+            f"no plan gives this proposal: {plan.faults[0].rstrip('.')}", "The Export view has every fault"
+        )
     additions = [(role, f"append-to-{Path(file).name}.txt", text) for role, file, text in plan.edits.to_numpy()]
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr("plan.txt", as_plain_text(plan))
@@ -171,4 +172,6 @@ def _config(state: State) -> Download:
 
 
 def _saved_study(state: State) -> Download:
-    return Download("study.slotwise", state.study.as_bytes())
+    has_others = any(each != state.candidate for each in state.options)
+    remark = "It has what is in the controls, and not the pinned options." if has_others else ""
+    return Download("study.slotwise", state.study.as_bytes(), remark)

@@ -1,10 +1,10 @@
 """The inventory as a small table of classes, and the machines that edits of that table give."""
 
+import fnmatch
 import os
 import re
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from slotwise.inputs.sheets.units import MIB_PER_UNIT
 from slotwise.inputs.tables import MACHINE_COLUMNS, checked_machines
 from slotwise.model.other_hardware import resized
 from slotwise.model.pool import Pool
-from slotwise.policy.policy import Policy, class_name_of
+from slotwise.model.stays import are_gone
+from slotwise.policy.policy import Policy, class_name_of, host_facts
 from slotwise.policy.statements import Scope
+from slotwise.views.explorer.config_text import policy_of, with_lines
 
 FIELDS = {"count": "machines", "cpus": "cores", "ram_mib": "RAM"}
 _TYPED = re.compile(r"(?P<sign>[-+x×*]?)\s*(?P<number>[1-9]\d{0,2}(?:,\d{3})+|\d+\.?\d*|\.\d+)\s*(?P<unit>[a-z]*)")
@@ -59,12 +61,14 @@ Edits = tuple[MachineClass, ...]
 
 
 class Inventory:
-    """Today's machines by class, with most cores first. A machine that has left the pool is not counted."""
+    """Today's machines by class, with most cores first. One that has left the pool is neither counted nor refitted."""
 
-    def __init__(self, pool: Pool, policy: Policy) -> None:
+    def __init__(self, pool: Pool, policy: Policy, jobs: pd.DataFrame | None = None) -> None:
         self.table, self._policy = pool.classes, policy
-        hosts = pool.machines.assign(label=pool.class_labels, has_left=pool.has_left & ~pool.has_left.all())
+        is_gone = are_gone(pool.classes, jobs)[pool.machines["class_row"]]
+        hosts = pool.machines.assign(label=pool.class_labels, has_left=is_gone & ~is_gone.all())
         hosts = hosts.drop_duplicates("class_row").set_index("class_row")
+        self._configured_rows = hosts.index[hosts["has_config"]]
         self._rows = {label: own.index for label, own in hosts.groupby("label", sort=False)}
         self._present = {
             label: _typical_first(own["ram_mib"])
@@ -75,7 +79,7 @@ class Inventory:
             for label, own in ((label, self.table.loc[rows]) for label, rows in self._present.items())
         ]
         self.classes = {each.name: each for each in sorted(classes, key=lambda each: -each.count * each.cpus)}
-        self.scopes = cache(self._scopes)
+        self.scopes, self.misreached = cache(self._scopes), lru_cache(4)(self._misreached)
 
     def classes_with(self, edits: Edits) -> dict[str, MachineClass]:
         return self.classes | {each.name: each for each in edits}
@@ -90,13 +94,17 @@ class Inventory:
         by_name = {each.name: each for each in edits} | {new.name: new}
         return tuple(each for each in by_name.values() if is_edit or each is not new)
 
-    def new_class(self, edits: Edits, name: str, like: str) -> MachineClass:
+    def new_class(self, edits: Edits, name: str, like: str, policy: Policy) -> MachineClass:
         classes = self.classes_with(edits)
         if not re.fullmatch(r"\w[\w. -]{0,39}", name):
             raise InputError(f"{excerpt(name)} is no name for a class", "Use up to 40 letters, digits, dots and dashes")
         if name.lower() in {each.lower() for each in (*classes, *self.table["name"])}:
             raise InputError(f"there is already a class or machine called {excerpt(name)}", "Choose another name")
-        return replace(classes[like], name=name, count=1, like=classes[like].like or like)
+        model, like = classes[like], classes[like].like or like
+        meant = {name, f"{name}*", *policy.classes_of([class_name_of(self.table.loc[self._present[like][0]])])}
+        if strays := sorted(policy.classes_of([name, f"{name}-1"]) - meant):
+            raise InputError(f"the lines for {excerpt(strays[0])} would reach that name too", "Choose another name")
+        return replace(model, name=name, count=1, like=like)
 
     def that_apply(self, edits: Edits) -> Edits:
         """Of edits that were made on other inputs."""
@@ -108,9 +116,9 @@ class Inventory:
             old = self.classes[new.like or new.name]
             rows = self._present[old.name]
             if new.like:
-                added.append(_sized(_copy_of(self.table, rows[0], new.name, new.count), None, old, new))
+                added.append(_copy_of(self._sized(self.table, rows[:1], old, new), rows[0], new.name, new.count))
                 continue
-            table = _sized(table, self._rows[old.name], old, new)
+            table = self._sized(table, rows, old, new)
             counts, gained = table["count"][rows], new.count - old.count
             if gained > 0 and (counts.iloc[0] == 1 or table.filter(["from_s", "until_s"]).loc[rows[0]].notna().any()):
                 # A machine keeps its name, which jobs may ask for, and the new ones are there all the time.
@@ -141,23 +149,53 @@ class Inventory:
             raise InputError("the table of hardware cannot show this study's other machines", "Use its .compare()")
         return edits
 
+    def _misreached(self, class_name: str, edits: Edits) -> list[str]:
+        """The rows that lines for this class's scopes would miss, or reach though they do not have its config."""
+        table, scopes = self.machines_with(edits), self.scopes(class_name)
+        names = {str(scope.machine_class) for scope in scopes}
+        if not all(name.isprintable() for name in names):
+            return [class_name]
+        probe = policy_of(self._policy, with_lines("", "MEMORY", ["MEMORY = 1"], scopes))
+        own = set(self.table["name"][self._rows[class_name]]) if class_name in self.classes else {class_name}
+        own |= {self._added_name(class_name)}
+        wrong = []
+        for row in table[table["count"] > 0].filter(["name", "count", "config_of"]).to_dict("records"):
+            host = row["name"] if row["count"] == 1 else f"{row['name']}-1"
+            is_reached = not names.isdisjoint(probe.classes_of([host, class_name_of(row)]))
+            if is_reached != (row["name"] in own) and not (is_reached and class_name_of(row) in own):
+                wrong.append(row["name"])
+        return wrong
+
+    def _sized(self, table: pd.DataFrame, rows: pd.Index, old: MachineClass, new: MachineClass) -> pd.DataFrame:
+        """A figure that was not edited stays as each machine has it."""
+        is_own = table.index.isin(rows)
+        cpus = table["cpus"].mask(is_own & (new.cpus != old.cpus), new.cpus)
+        sized = resized(table, cpus, table["ram_mib"].mask(is_own & (new.ram_mib != old.ram_mib), new.ram_mib))
+        if new.cpus != old.cpus and "cpus_are_advertised" in table:
+            # Cores from slot ads are taken to have been through NUM_CPUS. One that is a number would hide the new ones.
+            for row in rows.intersection(self._configured_rows):
+                if self._policy.resolved(host_facts(sized.loc[row])).text("NUM_CPUS") == str(old.cpus):
+                    sized.loc[row, "cpus_are_advertised"] = False
+        return sized
+
     def _added_name(self, class_name: str) -> str:
         return f"{self.row_name(class_name)}-added"
 
     def _scopes(self, class_name: str) -> tuple[Scope, ...]:
         """For lines that reach this class and no other: its configs' names, a pattern, or the machines' names."""
         if class_name not in self.classes:
-            return Scope("execute", class_name), Scope("execute", f"{class_name}-*")
-        own, members = list(self.table["name"][self._rows[class_name]]), pd.Series(dict(self._policy.class_members))
+            return (Scope("execute", f"{class_name}*"),)  # Its machines are numbered if there are several.
+        rows, members = self.table.loc[self._rows[class_name]], pd.Series(dict(self._policy.class_members))
+        own = list(rows["name"])
         is_own = members.index.isin(own)
         shared = set(members[~is_own])
         names = [name for name in dict.fromkeys(members[is_own]) if name not in shared]
         rest = [name for name in own if members.get(name) not in names]
         pattern = f"{os.path.commonprefix(rest)}*"  # noqa: RUF071 (these are no paths)
-        if len(rest) > 1 and sum(fnmatchcase(name.lower(), pattern.lower()) for name in self.table["name"]) == len(
-            rest
-        ):
+        if len(rest) > 1 and len(fnmatch.filter(self.table["name"].str.lower(), pattern.lower())) == len(rest):
             rest = [pattern]
+        elif "config_of" in rows:  # Such a row's name is that of no config, and its machines are numbered.
+            rest += [f"{name}-*" for name in rows["name"][rows["config_of"].notna() & (rows["count"] > 1)]]
         # A config that several machines share goes by the name of one. As a pattern, that name means it alone.
         names += [f"{name[:-1]}[{name[-1]}]" if name in shared else name for name in rest]
         return tuple(Scope("execute", name) for name in names)
@@ -169,13 +207,6 @@ def gib_text(mib: int) -> str:
 
 def _typical_first(ram_mib: pd.Series) -> pd.Index:
     return (ram_mib - ram_mib.median()).abs().sort_values(kind="stable").index
-
-
-def _sized(table: pd.DataFrame, rows: pd.Index | None, old: MachineClass, new: MachineClass) -> pd.DataFrame:
-    """A figure that was not edited stays as each machine has it."""
-    is_own = table.index.isin(table.index if rows is None else rows)
-    cpus = table["cpus"].mask(is_own & (new.cpus != old.cpus), new.cpus)
-    return resized(table, cpus, table["ram_mib"].mask(is_own & (new.ram_mib != old.ram_mib), new.ram_mib))
 
 
 def _copy_of(table: pd.DataFrame, row: int, name: str, count: int) -> pd.DataFrame:

@@ -41,11 +41,11 @@ def headline(state: State, outcome: Outcome) -> list[Block]:
         return [*blocks, Text(outcome.failure or _COMPILING, "lead"), _provisional_tiles(None, state.is_today)]
     if comparison and not state.is_today:
         return [*blocks, *standing(comparison), compare_page.tiles(comparison), _method(comparison, has_bands=True)]
+    lead = _idle_today(comparison.baseline) if comparison else _first_words(state, picture, outcome.failure)
     if footing:
-        lead = footing.stated(_idle_today(comparison.baseline if comparison else picture.today))
-        blocks += standing(_Today(lead, footing.standing, footing.cautions))
+        blocks += standing(_Today(footing.stated(lead), footing.standing, footing.cautions))
     else:
-        blocks.append(Text(_first_words(state, picture, outcome.failure), "lead"))
+        blocks.append(Text(lead, "lead"))
     if comparison:
         return [*blocks, _todays_tiles(comparison), _method(comparison, has_bands=False)]
     jobs = f"{picture.job_count:,} jobs"

@@ -1,7 +1,7 @@
 """What is worked out from one set of inputs, and kept by the proposal that it is of. No widget is known here."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ import pandas as pd
 from slotwise.engine.loop import advance
 from slotwise.inputs.tables import checked_jobs
 from slotwise.metrics.standing import Footing, footing_of
+from slotwise.metrics.unsettled import Unsettled, unsettled
 from slotwise.model.default_users import find_default_users
 from slotwise.model.pool import Pool, build_pool, config_for
 from slotwise.policy.config import Config
 from slotwise.policy.policy import Policy
 from slotwise.results import Scenario
 from slotwise.simulation.run import Run
-from slotwise.simulation.simulation import prepare
+from slotwise.simulation.simulation import Simulation, prepare
 from slotwise.studies.check.check import check
 from slotwise.studies.compare import Comparison
 from slotwise.studies.replay import replay
@@ -81,11 +82,13 @@ class History:
         self._compared: Callable[[Candidate], Comparison] = lru_cache(_KEPT_COMPARISONS)(self._comparison)
         self._comparing = threading.Lock()
         self._whole: Replays | None = None
+        self.known_footing: Footing | None = None
         self.preview: Replays | None = None
         """What is replayed while a slider moves. None until the engine has been compiled or loaded."""
         if advance.signatures:
             self.start_replays()
-        self.inventory = Inventory(self.pool_of(self.today), today.policy)
+        self.todays_pool = self.pool_of(self.today)
+        self.inventory = Inventory(self.todays_pool, today.policy, self.jobs)
         self.default_users = find_default_users(self.jobs, today.policy)
 
     def start_replays(self) -> Replays:
@@ -135,12 +138,24 @@ class History:
         sizes = self.jobs["vm_memory_mib"].mode() if "vm_memory_mib" in self.jobs else []
         return int(sizes[0]) if len(sizes) else _FIRST_VM_MIB
 
-    @cached_property
+    @property
     def footing(self) -> Footing:
         study, today = self.study, self.study.baseline
-        return footing_of(
+        self.known_footing = self.known_footing or footing_of(
             today.policy, today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions
         )
+        return self.known_footing
+
+    def unsettled_by(self, policies: Sequence[Policy]) -> list[list[Unsettled]]:
+        """For each, the parts of the change to it whose effect a replay only assumes."""
+        today, study = self.study.baseline, self.study
+
+        def prepared(policy: Policy) -> Simulation:
+            pool = build_pool(policy, today.machines, today.policy)
+            return prepare(policy, pool, today.jobs, today.policy, study.presume_default, study.assumptions)
+
+        before = prepared(today.policy)
+        return [unsettled(before, prepared(each)) for each in policies]
 
     def comparison(self, candidate: Candidate) -> Comparison:
         """The screen and every report get the same one."""

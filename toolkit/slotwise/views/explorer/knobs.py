@@ -22,7 +22,7 @@ _FOLDED = {
     "Reserve, slots and claims": ("RESERVED_MEMORY", presets.LAYOUT.label, "CLAIM_WORKLIFE"),
     "Limits and retries": (presets.LIMIT.label, presets.RETRIES.label, "VM_MAX_NUMBER"),
 }
-_QUOTAS = "Groups' quotas"
+_QUOTAS, _ALONE = "Groups' quotas", "Change it alone"
 
 
 class Knobs(widgets.VBox):
@@ -30,7 +30,7 @@ class Knobs(widgets.VBox):
         self._quietly = Quietly(move)
         self._history: object = None
         self.machine_class = widgets.Dropdown(description="Class", style={"description_width": "initial"}, layout=WIDE)
-        self.is_alone = widgets.Checkbox(description="Change it alone", indent=False, layout=WIDE)
+        self.is_alone = widgets.Checkbox(description=_ALONE, indent=False, layout=WIDE)
         self.is_alone.tooltip = "The controls then write lines for this class only, but for the default request"
         for each in (self.machine_class, self.is_alone):
             self._quietly.on_edit(each, lambda state, _: state)
@@ -63,7 +63,10 @@ class Knobs(widgets.VBox):
             self._quietly(self.is_alone, value=False)
             self._quietly(self.machine_class, options=names, value=names[0])
         self._quietly(self.machine_class, options=names, value=self.class_name)
+        self.is_alone.description = "Change it and its copies" if state.copies_of(self.class_name) else _ALONE
         toggle(self.is_alone, "hidden", len(names) == 1)
+        if len(names) == 1:  # Nobody could untick it.
+            self._quietly(self.is_alone, value=False)
 
     def draw(self, state: State, source: Any) -> None:
         history, name = state.history, self.class_name

@@ -49,7 +49,9 @@ def _side_by_side(state: State, outcome: Outcome) -> str:
     known = {**outcome.options, state.candidate: outcome.comparison}
     comparisons = [found for each in state.compared if (found := known.get(each))]
     if len(comparisons) < len(state.compared):
-        return "" if outcome.failure else '<p class="slotwise-waiting">Replaying each option…</p>'
+        if outcome.failure:
+            return as_linked_html([Text(f"The options cannot be set side by side: {outcome.failure}", "caution")])
+        return '<p class="slotwise-waiting">Replaying each option…</p>'
     options = Options.of(comparisons)
     return as_linked_html([Text(options.verdict if len(comparisons) > 1 else ""), options_page.side_by_side(options)])
 

@@ -31,7 +31,7 @@ class Outcome:
     """None while the engine is being compiled."""
     findings: Sequence[Finding] | None = None
     footing: Footing | None = None
-    """Of today's policy, while there is no change."""
+    """Of today's policy. It is worked out while there is no change."""
     comparison: Comparison | None = None
     """With today, whatever is pinned. While there is no change, it has today's means."""
     options: Mapping[Candidate, Comparison] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Outcome:
 
 def first_outcome(state: State) -> Outcome:
     preview = state.history.preview
-    return Outcome(Picture.of(preview, state) if preview else None)
+    return Outcome(Picture.of(preview, state) if preview else None, footing=state.history.known_footing)
 
 
 def later_outcomes(state: State, outcome: Outcome, let_diagnosis_finish: Callable[[], None]) -> Iterator[Outcome]:

@@ -3,8 +3,11 @@
 from typing import Any
 
 import ipywidgets as widgets
+import numpy as np
 
 from slotwise.figures import amount, first_few
+from slotwise.model.pool import Pool
+from slotwise.model.stays import Stays
 from slotwise.policy.config import Config
 from slotwise.rules.negotiator.groups import Group, read_groups
 from slotwise.views.explorer.controls import WIDE, Control, Mover, Quietly, styled, toggle
@@ -42,7 +45,7 @@ class Quotas(widgets.VBox):
         if not (groups := _groups_of(config)):
             return False
         name = self.group.value if self.group.value in groups else next(iter(groups))
-        group, cores = groups[name], int(state.history.pool_of(state.candidate).slots["cpus"].sum())
+        group, cores = groups[name], _most_cores(state.history.pool_of(state.candidate))
         is_static = group.is_static or not group.quota_knob
         self._quietly(self.group, options=tuple(groups), value=name)
         self._quietly(self.takes_surplus, value=group.accepts_surplus)
@@ -59,6 +62,12 @@ class Quotas(widgets.VBox):
 
 def _groups_of(config: Config) -> dict[str, Group]:
     return {group.name: group for group in read_groups(config).groups[1:]}
+
+
+def _most_cores(pool: Pool) -> int:
+    """At one time, since machines can come and go."""
+    cores = np.bincount(pool.slots["machine_row"], pool.slots["cpus"], len(pool.machines))
+    return int(Stays.of(pool).levels(cores, -np.inf)[1].max())
 
 
 def _shares(config: Config, first: str, cores: int) -> str:

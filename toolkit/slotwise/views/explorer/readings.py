@@ -1,9 +1,11 @@
 """Under a control: whom its knob touches, or what it comes to on the class that is shown."""
 
+from slotwise.errors import excerpt
 from slotwise.figures import counted
 from slotwise.model.full_machine import FullMachine, pool_of_one
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
+from slotwise.views.explorer.hardware import FIELDS
 from slotwise.views.explorer.state import State
 
 
@@ -21,6 +23,22 @@ def readings(state: State, class_name: str) -> dict[str, str]:
         MODIFY_MEMORY: rounding if slots["partitionable"].any() else "No effect here: the slots are static.",
         "MEMORY": f"{slots['memory_mib'].sum():,} MiB in slots, on {row['ram_mib']:,} MiB of RAM.",
     }
+
+
+def idle_hardware(state: State) -> list[str]:
+    """On cores and RAM that are added to a class, and that its config does not offer to jobs."""
+    history, sentences = state.history, []
+    inventory, pools = history.inventory, (history.todays_pool, history.pool_of(state.candidate))
+    for new in (each for each in state.change.hardware if each.count):
+        old = inventory.classes[new.like or new.name]
+        before, after = (
+            pool.slots_of(inventory.row_name(each.name)) for pool, each in zip(pools, (old, new), strict=True)
+        )
+        for field, column, knob in (("cpus", "cpus", "NUM_CPUS"), ("ram_mib", "memory_mib", "MEMORY")):
+            if getattr(new, field) > getattr(old, field) and after[column].sum() <= before[column].sum():
+                cause = f"On {excerpt(new.name)} the config offers jobs none of the new {FIELDS[field]}"
+                sentences.append(f"{cause}. See its `{knob}` and its slot types.")
+    return sentences
 
 
 def vms_reading(state: State, class_name: str, vm_memory_mib: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from slotwise.views import wording
-from slotwise.views.document import Chart, Heading, Text
+from slotwise.views.document import Chart, Heading, Text, cautions
 from slotwise.views.explorer import links, panels, todays_views
 from slotwise.views.explorer.background import Awaited, Background, Failure
 from slotwise.views.explorer.board import Board
@@ -17,10 +17,11 @@ from slotwise.views.explorer.downloads import USERS_PAGES, Downloads, rollout
 from slotwise.views.explorer.formulas import FormulasView
 from slotwise.views.explorer.hardware_table import HardwareTable
 from slotwise.views.explorer.headline import headline
-from slotwise.views.explorer.history import History
+from slotwise.views.explorer.history import PREVIEW_JOBS, History
 from slotwise.views.explorer.links import as_linked_html, button
 from slotwise.views.explorer.options import compare_view
 from slotwise.views.explorer.outcome import Outcome, Picture
+from slotwise.views.explorer.readings import idle_hardware
 from slotwise.views.explorer.state import State
 from slotwise.views.explorer.todays_views import Illustrated
 from slotwise.views.html import escaped
@@ -37,6 +38,7 @@ _ABOUT_HARDWARE = (
     "the config and the attributes of their class."
 )
 _NO_PLAN = "There is no change yet, and so no plan."
+_NO_PLAN_IN_ERROR = "There is no plan while the config box has an error."
 
 
 class Results(widgets.VBox):
@@ -133,8 +135,10 @@ class Results(widgets.VBox):
     def _contents(self, view: str, state: State, outcome: Outcome) -> Illustrated:
         if view == links.FIT_MAP:
             return Illustrated("", panels.fit_panels(state, self._shown_class()))
-        if view in (links.FORMULAS, links.HARDWARE):
-            return Illustrated(as_linked_html([Text(_ABOUT_HARDWARE, "aside")]) if view == links.HARDWARE else "", {})
+        if view == links.FORMULAS:
+            return Illustrated("", {})
+        if view == links.HARDWARE:
+            return Illustrated(as_linked_html([*cautions(idle_hardware(state)), Text(_ABOUT_HARDWARE, "aside")]), {})
         if outcome.picture is None:
             return Illustrated(_waiting(None, "Waiting for the replay"), {})
         if view in links.ABOUT_THE_CHANGE:
@@ -151,6 +155,8 @@ class Results(widgets.VBox):
                 return _or_waiting(backtest, "Replaying the history")
             case links.COMPARE:
                 return Illustrated(compare_view(state, outcome), {})
+        if state.change.error:
+            return Illustrated(as_linked_html([Text(_NO_PLAN_IN_ERROR, "aside")]), {})
         plan = self._awaited[view].get((history, state.candidate), partial(_plan, state), _PAUSE_S)
         return _or_waiting(plan, "Planning the rollout")
 
@@ -192,7 +198,8 @@ class Results(widgets.VBox):
 
 
 def _risk_curve(state: State) -> Illustrated:
-    return Illustrated("", {"risk": panels.risk_panel(state)})
+    basis = [Text(f"The curve is from the first {PREVIEW_JOBS:,} jobs.", "aside")] if state.history.is_previewed else []
+    return Illustrated(as_linked_html(basis) if basis else "", {"risk": panels.risk_panel(state)})
 
 
 def _plan(state: State) -> Illustrated:

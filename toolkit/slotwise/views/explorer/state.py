@@ -93,6 +93,10 @@ class State:
     def scopes(self, where: Where) -> Scopes:
         return self.history.inventory.scopes(where.shown_class) if where.is_alone else ALL_MACHINES
 
+    def copies_of(self, class_name: str) -> list[str]:
+        """The new classes that have its config, and so its lines too, but where they have their own."""
+        return [each.name for each in self.change.hardware if each.like == class_name]
+
     def config_without(self, knob: str, where: Where) -> Config:
         """On the class that is shown, if the control had written no line."""
         policy = self.history.policy_of(self._rewritten(self.change.working_text, re.escape(knob), [], where))
@@ -141,7 +145,7 @@ class State:
 
     def with_new_class(self, name: str, like: str) -> "State":
         try:
-            return self._with_class(self.history.inventory.new_class(self.change.hardware, name, like))
+            return self._with_class(self.history.inventory.new_class(self.change.hardware, name, like, self.proposal))
         except InputError as error:
             return self.with_mistake(HARDWARE, Mistake(f"No class was added: {error}"))
 
@@ -291,12 +295,17 @@ class State:
 
     def _rewritten(self, text: str, knobs: str, new_lines: list[str], where: Where) -> str:
         """The class that is shown always follows the control."""
+        scopes_of = self.history.inventory.scopes
         if not where.is_alone and "#@" in text:
-            text = with_lines(text, knobs, [], self.history.inventory.scopes(where.shown_class))
-        return with_lines(text, knobs, new_lines, self.scopes(where))
+            text = with_lines(text, knobs, [], scopes_of(where.shown_class))
+        copies = list(map(scopes_of, self.copies_of(where.shown_class)))
+        return with_lines(text, knobs, new_lines, self.scopes(where), copies)
 
     def _with_lines(self, knobs: str, lines: Mapping[str, str], where: Where, is_typed: bool) -> "State":
         change, mistakes = self.change, self._mistakes_but(knobs)
+        if lines and where.is_alone and (rows := self.history.inventory.misreached(where.shown_class, change.hardware)):
+            cause = f"no line can be for this class alone, because of the name {excerpt(rows[0])}"
+            raise InputError(cause, "Give the classes plain names, of which none starts with another")
         rest = self.history.policy_of(self._rewritten(change.working_text, knobs, [], where))
         new_lines = list(config_lines(rest.overridden(lines).statements[len(rest.statements) :]))
         text, working = (self._rewritten(each, knobs, new_lines, where) for each in (change.text, change.working_text))

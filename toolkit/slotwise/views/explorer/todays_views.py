@@ -1,11 +1,11 @@
 """What is wrong today: the causes with their cures to try, the search's pick, the advice and the backtest."""
 
-import math
 from typing import Any, NamedTuple
 
 from slotwise.figures import amount, counted, duration, rough_percent
-from slotwise.metrics.measures import KILLS, WAIT
+from slotwise.metrics.measures import KILLS, WAIT, WORK
 from slotwise.metrics.standing import CONTRADICTED
+from slotwise.metrics.unsettled import named
 from slotwise.results import Result
 from slotwise.studies.advise.advise import Advice, advise
 from slotwise.studies.diagnose import levers
@@ -41,6 +41,8 @@ class Cure(NamedTuple):
     """What to do, and what it returns."""
     text: str
     """For the config box. Empty where users or a purchase have to do it."""
+    doubt: str
+    """Why its gain does not count. Empty if it does."""
 
 
 class Causes(NamedTuple):
@@ -53,10 +55,14 @@ def causes_of(history: History) -> Causes:
     study, today = history.study, history.study.baseline
     result = diagnose(today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions)
     table = result.table.merge(result.tried[["cause", "lever", WAIT, KILLS]], "left", ["cause", "lever"])
-    cures = [
-        Cure(row["cause"], _cure_in_words(row, result), text_of(today.policy, proposal) if proposal else "")
-        for row, proposal in zip(table.to_dict("records"), result.proposals, strict=True)
-    ]
+    open_lines = history.unsettled_by([each or today.policy for each in result.proposals])
+    contradicted = history.footing.contradicted_figures
+    is_counted = WORK not in contradicted and not (result.demand == "recorded" and WAIT in contradicted)
+    cures = []
+    for row, proposal, lines in zip(table.to_dict("records"), result.proposals, open_lines, strict=True):
+        doubt = named(lines) if is_counted else "the history contradicts the replay"
+        words = _cure_in_words(row, result, doubt, WAIT not in contradicted)
+        cures.append(Cure(row["cause"], words, text_of(today.policy, proposal) if proposal else "", doubt))
     doubts = cautions([each for each in result.cautions if each not in history.footing.cautions])
     if not cures or result.standing == CONTRADICTED:
         return Causes(as_linked_html([Text(result.verdict), *doubts]), cures, "")
@@ -64,29 +70,34 @@ def causes_of(history: History) -> Causes:
     return Causes(as_linked_html(doubts), cures, as_linked_html(in_full))
 
 
-def _cure_in_words(row: dict[Any, Any], result: Diagnosis) -> str:
+def _cure_in_words(row: dict[Any, Any], result: Diagnosis, doubt: str, do_waits_count: bool) -> str:
     gain = f"{amount(row['core_hours'])} core-hours no longer stand idle, or go to waste."
     if result.demand == "saturated":
         gain = f"A full queue finishes {amount(row['core_hours'])} more core-hours."
-    if not math.isnan(row[WAIT]) and abs(row[WAIT]) >= 1:
+    if do_waits_count and abs(row[WAIT]) >= 1:
         gain += f" The mean wait {'falls' if row[WAIT] < 0 else 'rises'} by {duration(abs(row[WAIT]))}."
     if row[KILLS] >= 1:
         gain += f" It kills {counted(round(row[KILLS]), 'more attempt')}."
     if row["config"] and row["cause"] == levers.USERS:  # The only lines that cure this cause are an overcommit.
         gain += " The risk is that machines run out of RAM: try it to see how often."
     share = f"<b>+{rough_percent(row['share'])}</b><small>of the pool put to work</small>"
+    if doubt:
+        share = f"(+{rough_percent(row['share'])})<small>not counted</small>"
+        gain = with_code(f"Slotwise cannot tell what that gains: {doubt}. In the replay alone: {gain}")
     lever = with_code(f"{row['lever'][0].upper()}{row['lever'][1:]}.")
     return f'<div class="slotwise-gain">{share}</div><div>{lever} <span class="aside">{gain}</span>'
 
 
 def causes_view(causes: Causes, state: State) -> str:
     """The cures stand under their causes, the largest first."""
-    cards = []
+    cards, best = [], next((each for each in causes.cures if each.text and not each.doubt), None)
     for number, cause in enumerate(dict.fromkeys(cure.cause for cure in causes.cures), 1):
-        cards.append(f"<h4>Cause {number}: {escaped(cause)}</h4>")
-        for cure in (each for each in causes.cures if each.cause == cause):
+        cures = [each for each in causes.cures if each.cause == cause]
+        kind = "Possible cause" if all(each.doubt for each in cures) else "Cause"
+        cards.append(f"<h4>{kind} {number}: {escaped(cause)}</h4>")
+        for cure in cures:
             lines = f"<pre>{escaped(cure.text)}</pre>" if cure.text else ""
-            action = _action(cure, state, is_best=cure is next((each for each in causes.cures if each.text), None))
+            action = _action(cure, state, is_best=cure is best)
             cards.append(f'<div class="slotwise-cure">{cure.html}{lines}</div><div>{action}</div></div>')
     return f'{causes.before}<div class="slotwise-page slotwise-causes">{"".join(cards)}</div>'
 
