@@ -39,6 +39,7 @@ MISTAKES = {
         "4096": "power of two",
         "3072": "multiple of 1024",
         "17": "number of steps",
+        "2.125 GB": "number of MiB",
         "1e999": "multiple of 128",
     },
     "jobs_per_machine": {
@@ -48,7 +49,14 @@ MISTAKES = {
         "10": "jobs of 3 GB",
         "2176": "size of one slot",
     },
-    "idle_cores": {"3": "jobs fit", "6": "cores work", "29": "2 cores, not 1", "24": "4 jobs", "0": "use little"},
+    "idle_cores": {
+        "3": "jobs fit",
+        "6": "cores work",
+        "29": "2 cores, not 1",
+        "24": "4 jobs",
+        "0": "use little",
+        "81%": "number of cores",
+    },
     "half_again": {
         "RequestMemory * (3 / 2)": "3 / 2 is 1",
         "ceiling(3 / 2 * RequestMemory)": "3 / 2 is 1",
@@ -61,6 +69,7 @@ MISTAKES = {
         "ceiling(1.5 * $(RequestMemory))": "leave out the $()",
         "ceiling(1.5 * request_memory)": "meant RequestMemory",
         "1500": "must read RequestMemory",
+        "ceiling(1,5 * RequestMemory)": "a point, not a comma",
     },
     "follow_usage": {
         "ifThenElse(MemoryUsage != UNDEFINED, MemoryUsage, 1024)": "`!=` with a missing value",
@@ -71,12 +80,14 @@ MISTAKES = {
         "MemoryUsage || 1024": "only true or false",
         "1024 ?: MemoryUsage": "Put MemoryUsage first",
         "MemoryUsage": "with `?:`",
+        "request_memory = MemoryUsage ?: 1024": "only the expression",
     },
     "vm_budget": {
         f"({RAM} - 1024) / {CORES}": "do not divide it by the cores",
         "500": "not the size of one VM",
         "1024": "No fixed number",
         "4000": "No fixed number",
+        "500 * Cpus": f"cores are {CORES}",
         RAM: "Take 1024 MiB off",
         "RAM - 1024": RAM,
         "DETECTED_MEMORY - 1024": RAM,
@@ -86,11 +97,13 @@ MISTAKES = {
     "default_request": {
         "2048": "4-core job gets 2,048 MiB and uses 6,000",
         "6000": "multiply by RequestCpus",
+        "ifThenElse(RequestCpus == 1,500,6000)": "at least the 1500",
         "1000 * RequestCpus": "at least the 1500",
         "4096 * RequestCpus": "only 4 of 8 fit",
         f"{RAM} / {CORES} * RequestCpus": "on the submit machine",
         "1500 * request_cpus": "meant RequestCpus",
         "1500 * Cpus": "meant RequestCpus",
+        f"1500 * {CORES}": "The job's cores are RequestCpus",
         "1500 * $(RequestCpus)": "leave out the $()",
     },
     "ladder": {
@@ -106,6 +119,7 @@ MISTAKES = {
     },
     "overcommit": {
         "2.54": "not a factor",
+        "162,688": "no comma",
         f"5200 / 2048 * {RAM}": "division of integers",
         "32 * 5248": "65,536 MiB, and the RAM is 64,364",
         "31 * 5200": "rounds that up to 5248",
@@ -122,6 +136,8 @@ MISTAKES = {
         "Memory / 2000.0": "read Cpus too",
         "max({RequestCpus, RequestMemory / 2000.0})": "meant Cpus",
         "max({Cpus, Memory})": "divide it by 2000",
+        "max({Cpus, Memory / 2048.0})": "not 2048",
+        "max({Cpus, ceiling(Memory / 2000.0)})": "leave out ceiling()",
     },
     "last_years_rounding": {
         rounded("{1024}"): "today's line",
@@ -161,6 +177,7 @@ MISTAKES = {
     },
     "capstone": {
         f"MEMORY = 3 * {RAM}": "Too bold",
+        "MEMORY = 2.2": "not a factor",
         f"MEMORY = 1.7 * {RAM}": "asks for 20%",
         f"MEMORY = 1.2 * {RAM}": "1.5 times the RAM already",
         f"MEMROY = 2 * {RAM}": "meant MEMORY",

@@ -9,6 +9,12 @@ from nbclient import NotebookClient
 from slotwise.bundled import NOTEBOOKS
 
 LESSONS = sorted((NOTEBOOKS / "workshop").glob("*.ipynb"))
+CLAIMS = {
+    "07": ["The replay agrees with the history, in slot size, wait, busy cores and kills."],
+    "08": ["request_memory = 5GB retry_request_memory = 11GB,", "with a full queue), and the pool", "Unchecked"],
+    "09": ["-startd -name large1 -name small1 2. Check the canary"],
+}
+"""What a lesson's text says that its cells show."""
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -25,3 +31,6 @@ def test_it_runs_and_its_solutions_are_right(path, tmp_path):
             assert "need a running kernel" in before.get("data", {}).get("text/html", ""), "saved, it shows an error"
     verdicts = {cell.outputs[-1].data["text/plain"] for cell in cells if cell.source.startswith("check_answer")}
     assert verdicts == {"Right."}
+    shown = " ".join(" ".join(each.get("text") or each.data.get("text/plain", "") for each in outputs).split())
+    for claim in CLAIMS.get(path.stem[:2], ()):
+        assert claim in shown

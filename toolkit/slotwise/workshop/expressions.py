@@ -137,11 +137,14 @@ def slot_weight(answer: str) -> str | None:
         hints = {
             min(cpus, by_memory): "That is the smaller of the two parts. Take the larger, with max({a, b})",
             cpus + by_memory: "That adds the two parts. Take the larger, with max({a, b})",
+            max(cpus, memory_mib / 2048): f"These machines have {_MIB_A_CORE} MiB for each core, not 2048",
             max(cpus, memory_mib): f"Memory is in MiB, so divide it by {_MIB_A_CORE}",
         }
         cure = hints.get(value, f"Take the larger of Cpus and Memory / {_MIB_A_CORE}, with its fraction")
         if left_out := [name for name in ("Cpus", "Memory") if not _has(name, answer)]:
             cure = f"The weight must read {left_out[0]} too"
+        elif rounding := re.search(r"\b(ceil\w*|floor|int|round|quantize)\b", answer, re.IGNORECASE):
+            cure = f"A weight may have a fraction, so leave out {rounding[0]}()"
         elif wanted % 1 and value == math.floor(wanted):
             cure = f"Integers divide with no fraction: write {_MIB_A_CORE}.0"
         return f"A slot with Cpus = {cpus} and Memory = {memory_mib} weighs {value:g}, not {wanted:g}. {cure}."

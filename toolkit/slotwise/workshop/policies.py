@@ -123,6 +123,8 @@ def capstone(answer: str) -> str | None:
     if "=" not in answer:
         return "Give whole config lines, each with its knob, as in `KNOB = value`."
     today, machines, jobs = samples.policy("overcommit"), samples.machines("overcommit"), samples.jobs("overcommit")
+    if factor := re.search(r"(?im)^\s*MEMORY\s*=\s*(\d(\.\d*)?)\s*$", answer):
+        return f"MEMORY is in MiB, and is not a factor. Write `MEMORY = {factor[1]} * $(DETECTED_MEMORY)`."
     proposal = with_lines(today, answer)
     if errors := check(proposal, machines, jobs).of("error"):
         return f"{errors[0].message} {errors[0].example} {errors[0].fix}"

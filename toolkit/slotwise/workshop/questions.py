@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from slotwise.classad.evaluator import evaluate
 from slotwise.errors import InputError, excerpt
-from slotwise.figures import listed
+from slotwise.figures import counted, listed
 from slotwise.policy.knobs import canonical, needs_restart
 from slotwise.studies.formula import formula
 from slotwise.workshop import practice
@@ -20,13 +20,13 @@ _TAKES_EFFECT = {
 }
 
 
-def _hint_for(answer: str, right: object, hints: Mapping[float, str], otherwise: str) -> str | None:
+def _hint_for(answer: str, unit: str, right: object, hints: Mapping[float, str], otherwise: str) -> str | None:
     try:
         value = evaluate(re.sub(r"(?i)(?<=\d),(?=\d{3})| *(mi?b|jobs|cores)$", "", answer))
     except InputError:
         value = None
     if not isinstance(value, int | float):
-        return "Give just a number."
+        return f"Give a number of {unit}, in digits."
     if value == right:
         return None
     return hints.get(value) or ("Give a whole number. " if value % 1 > 0 else "") + otherwise
@@ -42,7 +42,7 @@ def slot_size(answer: str) -> str | None:
         17: "That is the number of steps. Each step has 128 MiB.",
     }
     slot_mib = formula(STOCK, "slot").at(RequestMemory=2100)
-    return _hint_for(answer, slot_mib, hints, "Find the first multiple of 128 that holds the request.")
+    return _hint_for(answer, "MiB", slot_mib, hints, "Find the first multiple of 128 that holds the request.")
 
 
 def jobs_per_machine(answer: str) -> str | None:
@@ -54,7 +54,7 @@ def jobs_per_machine(answer: str) -> str | None:
         2176: "That is the size of one slot. How many of them fit into 32768 MiB?",
     }
     count = formula(STOCK, "jobs_per_machine").on(NODE).at(RequestMemory=2100)
-    return _hint_for(answer, count, hints, "Divide the machine's 32768 MiB by the slot's size, and round down.")
+    return _hint_for(answer, "jobs", count, hints, "Divide the machine's 32768 MiB by the slot's size, and round down.")
 
 
 def idle_cores(answer: str) -> str | None:
@@ -68,7 +68,7 @@ def idle_cores(answer: str) -> str | None:
     large = practice.MACHINES.tail(1)
     count = formula(STOCK, "jobs_per_machine").on(large).at(RequestMemory=16384)
     otherwise = "First count the whole slots of 16,384 MiB in 64,000 MiB. Then count the cores that they leave."
-    return _hint_for(answer, large["cpus"].item() - 2 * int(str(count)), hints, otherwise)
+    return _hint_for(answer, "cores", large["cpus"].item() - 2 * int(str(count)), hints, otherwise)
 
 
 def _names_in(answer: str) -> list[str]:
@@ -95,6 +95,6 @@ def machines_to_restart(answer: str) -> str | None:
         return "Those are the machines that have the change. Name the others."
     if done := sorted(named - stale):
         return f"The change is in effect on {listed(done)} already. A restart there would only idle cores."
-    return (
-        f"That leaves out {len(stale - named)}. Name each machine whose `in_effect` is no." if stale - named else None
-    )
+    if left_out := len(stale - named):
+        return f"That leaves out {counted(left_out, 'machine')}. Name each one whose `in_effect` is no."
+    return None

@@ -14,22 +14,38 @@ from slotwise.workshop.pools import STOCK
 
 _SLIPS = {*TYPOS, "integer-division", "wrong-machine"} - {"can-be-undefined"}
 _FUNCTIONS = ("ceiling", "floor", "round", "int", "real", "quantize", "max", "min", "ifThenElse", "isUndefined")
-_NEED_BRACES = (
+_TAKES_NO_COMMAS = r"^(?!.*(\{|ifThenElse|quantize))"
+_MISWRITTEN = (
     (
         r"quantize\s*\([^,{]+,\s*[(\[]?\s*\d+\s*,[^{]*$",
         "The sizes need braces, as in quantize(RequestMemory, {512, 1024}).",
     ),
     (r"\b(max|min)\s*\([^{]*,[^{]*$", "max and min take one list, so they need braces, as in max({a, b})."),
+    (_TAKES_NO_COMMAS + r".*(?<![\w.])\d+,\d{3}\b", "Write each number with no comma in it."),
+    (_TAKES_NO_COMMAS + r".*(?<![\w.])\d,\d{1,2}\b", "A fraction takes a point, not a comma: write 1.5."),
+    (r"^\w+\s*=(?![=?!])", "Give only the expression, with no name and `=` before it."),
 )
 
 
 def slip_in(exercise: Exercise, answer: str) -> str | None:
     if exercise.attributes is None or re.fullmatch(r"[\d.]+", answer):
         return None
-    for pattern, hint in _NEED_BRACES:
+    for pattern, hint in _MISWRITTEN:
         if re.search(pattern, answer, re.IGNORECASE):
             return hint
-    return _wrong_name(exercise.attributes, answer) or _found_by_check(exercise, answer)
+    return (
+        _wrong_cores(exercise, answer) or _wrong_name(exercise.attributes, answer) or _found_by_check(exercise, answer)
+    )
+
+
+def _wrong_cores(exercise: Exercise, answer: str) -> str | None:
+    """Each knob has its own word for the cores."""
+    text = answer.upper()
+    if exercise.knob == "VM_MEMORY" and re.search(r"\b(TOTAL|REQUEST)?CPUS\b", text):
+        return "VM_MEMORY can read no attribute of a slot or a job. The PC's cores are $(DETECTED_CPUS)."
+    if exercise.attributes == ("RequestCpus",) and "DETECTED_CPUS" in text and "DETECTED_MEMORY" not in text:
+        return "$(DETECTED_CPUS) gives the submit machine's cores here. The job's cores are RequestCpus."
+    return None
 
 
 def _wrong_name(attributes: tuple[str, ...], answer: str) -> str | None:
