@@ -132,10 +132,10 @@ def test_11_draining_starts_a_big_job_sooner_and_has_a_cost(cook):
 
 
 def test_12_both_options_win_and_only_overcommit_has_a_risk(cook, monkeypatch):
-    reported = []
-    monkeypatch.setattr(sw, "report", lambda result, _: reported.append(result))
+    reported = {}
+    monkeypatch.setattr(sw, "report", lambda options, *_, **__: reported.update(options))
     cook(12, "", wasteful().assign(peak_memory_mib=4000))
-    bought, overcommitted = reported
+    bought, overcommitted = reported["Buy RAM"], reported["Overcommit"]
     assert "more work finishes" in bought.verdict and bought.risk.high == 0
     assert "more work finishes" in overcommitted.verdict and overcommitted.risk.high > 0.9
 
