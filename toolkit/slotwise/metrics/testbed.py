@@ -56,7 +56,8 @@ class Testbed:
 
     def tried(self, simulation: Simulation, with_low_end: bool = True, slots_mib: pd.Series | None = None) -> Trial:
         """`slots_mib` stand in for the peaks that were not measured."""
-        rows, tables, shut_out = [], [], np.zeros(0, bool)
+        rows, shut_out = [], np.zeros(0, bool)
+        tables: list[pd.DataFrame] = []
         for seed in self.seeds:
             runs = run(simulation, "recorded", None, seed), run(simulation, "saturated", self._window, seed)
             row = {name: value for each in runs for name, value in figures_of(each).items()}
