@@ -3,6 +3,7 @@
 import pytest
 
 import slotwise as sw
+from recorded import SITE
 from sharing_traps import POOL, quotas
 from tables import jobs, policy
 
@@ -48,6 +49,19 @@ def test_advice_is_given_only_to_a_config_that_does_not_follow_it(code, advice, 
     assert advice in fixes(code, needing, history)
     other_fixes = fixes(code, following, history)
     assert other_fixes and advice not in other_fixes
+
+
+def test_a_new_line_that_loses_to_a_prefixed_one_is_told_to_set_that():
+    today, machines, _ = sw.read_site(SITE)
+    knob, text = "MODIFY_REQUEST_EXPR_REQUESTMEMORY", "quantize(RequestMemory, {1024})"
+
+    def found(proposal):
+        return [each for each in sw.check(proposal, machines, baseline=today) if each.code == "never-acts"]
+
+    [losing] = found(today.updated(**{knob: text}))
+    assert "node01" in losing.example and "{256}" in losing.example and f"STARTD.{knob}" in losing.fix
+    assert not found(today.overridden({knob: text})) and not found(today)
+    assert not found(today.updated(where="node02.example.org", **{knob: text}))
 
 
 def test_a_formula_that_adds_to_the_ram_is_told_by_how_much():

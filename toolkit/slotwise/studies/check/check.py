@@ -12,8 +12,8 @@ from slotwise.inputs.tables import checked_jobs
 from slotwise.policy.policy import Policy, require_policies
 from slotwise.progress import working
 from slotwise.results import Inputs, Result
-from slotwise.studies.check import changes
 from slotwise.studies.check.arithmetic import arithmetic
+from slotwise.studies.check.changes import overruled, restarts
 from slotwise.studies.check.finding import ERROR, NOTE, SEVERITIES, Finding, Untried
 from slotwise.studies.check.limits import limits
 from slotwise.studies.check.machines import STARTS_NOTHING, faults, machines
@@ -26,7 +26,7 @@ from slotwise.studies.check.site import Site
 from slotwise.studies.check.upgrade import upgrade
 from slotwise.studies.check.values import values
 
-_TESTS = (values, names, arithmetic, machines, requests, routes, limits, retries, sharing, changes.restarts)
+_TESTS = (values, names, arithmetic, machines, requests, routes, limits, retries, sharing, restarts, overruled)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
