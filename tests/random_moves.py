@@ -442,7 +442,8 @@ class User:
             laid_over = sw.Policy.parse(f"{self.config_file.read_text()}\n{content.decode()}", RELEASE)
             assert laid_over.diff(self.proposal) == {}, self.log
         elif label == "Report":
-            assert _plain(self.comparison.verdict) in as_text(content.decode()), self.log
+            of_the_pool = self.comparison.verdict.partition(". ")[0]  # The rest names groups, which a report hides.
+            assert _plain(of_the_pool) in as_text(content.decode()), self.log
         elif label == "Tables":
             self._assert_figures(pd.read_excel(io.BytesIO(content), sheet_name="table"))
         else:

@@ -29,7 +29,7 @@ def studies(today, proposal, machines, history):
     [
         (slice(None), True, "checked", "Checked"),
         (slice(2), True, "contradicted", "other machines"),
-        (slice(None), False, "unchecked", "record no starts"),
+        (slice(None), False, "unchecked", "no start times"),
     ],
 )
 def test_every_study_of_the_real_run_has_one_standing(rows, is_recorded, standing, words):

@@ -1,6 +1,7 @@
 """The explorer's diagnosis, and its changes to hardware, single classes and quotas."""
 
 import random
+import re
 import subprocess
 import sys
 from html import unescape
@@ -75,7 +76,7 @@ def test_it_opens_with_the_diagnosis_whose_button_tries_its_lines():
     inputs = today, CLASSES, sw.mix([{"count": 900, "peak_memory_mib": 1000, "runtime_s": 3600}], days=1)
     explorer, diagnosis = opened(*inputs), sw.diagnose(*inputs)
     assert f"{diagnosis.idle_core_hours:,.0f} core-hours. Unchecked" in explorer.results.headline.value
-    assert "Cause 1: the default request" in explorer.results.text.value
+    assert ": the default request</h4>" in explorer.results.text.value
     request = explorer.results.text.value.partition('data-request="')[2].partition('"')[0]
     assert unescape(request) == f'["try", "{DEFAULT} = 1024"]'
     explorer.gestures._handle_custom_msg({"request": ["try", f"{DEFAULT} = 1024"]}, [])
@@ -284,11 +285,11 @@ def test_no_view_counts_a_gain_that_is_contradicted_or_assumed(is_contradicted, 
     scenario = sw.Scenario(today.updated(**{MODIFY: "quantize(RequestMemory, {8000})"}), CLASSES, history)
     explorer = opened(sw.Study(scenario, scenario, seeds=2))
     cards = explorer.results.text.value
-    assert "Possible cause 1: rounding" in cards and "not counted</small>" in cards
+    assert re.search(r"Possible cause( 1)?: rounding", cards) and "not counted</small>" in cards
     assert ("the history contradicts" if is_contradicted else "is assumed") in cards.partition("cannot tell what that")[
         2
     ]
-    assert "slotwise-primary" not in cards and "put to work" not in cards
+    assert "slotwise-primary" not in cards and "<b>" not in cards.partition("The best mix")[0]
     explorer.results.view.value = "Jobs"
     with explorer._lock:
         explorer.knobs.controls[MODIFY].slider.value = 128

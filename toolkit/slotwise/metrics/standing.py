@@ -26,7 +26,7 @@ _RESTS_ON = {
     CANNOT_START: (ABANDONED, "jobs_abandoned"),
 }
 """For what a backtest can find wrong, the figures of a comparison that fall with it."""
-_UNCHECKED = "Unchecked: the jobs record no starts."
+_UNCHECKED = "Unchecked: the history has no start times to test the replay against."
 
 
 @dataclass(frozen=True, eq=False)

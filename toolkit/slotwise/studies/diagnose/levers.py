@@ -254,7 +254,7 @@ def _overcommit(today: Run, over: pd.DataFrame) -> Lever:
     """A diagnosis spends only what users' own requests leave unused, beyond a fair headroom."""
     changes = {
         factor: Change(
-            f"advertise {factor:g} times today's memory, against what is left unused by {_who(over)}",
+            f"advertise {factor:g} times today's memory, to hand out what {_who(over)} reserved and never used",
             config_lines.scaled_memory(today.policy, [factor], []),
         )
         for factor in usable_factors(today)

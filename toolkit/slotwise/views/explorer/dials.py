@@ -122,8 +122,8 @@ def dials(ram_mib: int, cpus: int) -> list[Dial]:
     return [
         replace(default, units=MIB_PER_UNIT, quantity="request", if_unset=""),
         replace(quantum, units=MIB_PER_UNIT, quantity="slot", if_unset="RequestMemory"),
-        replace(vm_memory, quantity="VM budget"),
         replace(overcommit, quantity="advertised", if_unset="DETECTED_MEMORY"),
+        replace(vm_memory, quantity="VM budget"),
         _whole("RESERVED_MEMORY", "Reserve, MiB", min(ram_mib // 2, 16384), 128, MIB_PER_UNIT),
         _whole("CLAIM_WORKLIFE", "Claim life, seconds", 14_400, 300, SECONDS_PER_UNIT, -1),
         _whole("VM_MAX_NUMBER", "Most VMs on a machine", cpus, 1, {}),

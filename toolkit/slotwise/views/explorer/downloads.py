@@ -56,30 +56,34 @@ class Downloads(widgets.VBox):
         self._dropped: list[str] = []
         self._state: State | None = None
         self.status, self.transfer = styled(widgets.HTML(), "status"), Transfer()
-        self.keep_names = widgets.Checkbox(description="Keep the real names", indent=False, layout=WIDE)
+        self.keep_names = widgets.Checkbox(description="Keep users' and machines' names", indent=False, layout=WIDE)
         groups = {
-            "For those who decide": [
+            "Download a report": [
                 Action("Report", "A web page, with the decision on top", partial(self._report, "report.html")),
                 Action("PDF", "The same report, to print", partial(self._report, "report.pdf")),
                 Action("Tables", "Its figures as a workbook", partial(self._report, "report.xlsx")),
             ],
-            "To deploy it": [
+            "Download to deploy": [
                 Action("The plan's files", "The plan below, and a folder of config files for each role", _plan_files),
                 Action("Config", "Only the lines that change", _config),
             ],
-            "To go on later": [Action("Save study", "Today, the proposal and the inputs in one file", _saved_study)],
+            "Download to go on later": [
+                Action("Save study", "Today, the proposal and the inputs in one file", _saved_study)
+            ],
         }
         actions = [each for group in groups.values() for each in group]
         actions.append(Action(USERS_PAGES, "Download a page of advice for each user", _users_pages, False))
         self.buttons = {
             each.label: widgets.Button(description=each.label, tooltip=each.tip, layout=WIDE) for each in actions
         }
-        self.buttons["Report"].button_style = self.buttons["The plan's files"].button_style = "primary"
         self._backgrounds = {each: Background(lock, partial(self._failed, each)) for each in actions}
         for action in actions:
             self.buttons[action.label].on_click(partial(move, partial(self._start, action)))
         rows = [[widgets.Label(title), *(self.buttons[each.label] for each in own)] for title, own in groups.items()]
         rows[0].append(self.keep_names)
+        rows[1].append(
+            styled(widgets.HTML("The files come with the steps below. Config is the bare lines."), "reading")
+        )
         super().__init__([widgets.HBox(row) for row in rows])
         styled(self, "downloads")
 

@@ -114,8 +114,9 @@ class Explorer(LiveBox):
         for label, button in self.buttons.items():
             button.on_click(partial(self._guarded_move, moves[label][0]))
         bar = styled(widgets.HBox([self.loader, *self.buttons.values()]), "bar")
-        messages = styled(widgets.VBox([self.downloads.status, self.notice, self.error]), "messages")
-        columns = styled(widgets.HBox([self.knobs, styled(widgets.VBox([messages, self.results]), "right")]), "columns")
+        messages = styled(widgets.VBox([self.notice, self.error]), "messages")
+        right = styled(widgets.VBox([messages, self.results, self.downloads.status]), "right")
+        columns = styled(widgets.HBox([self.knobs, right]), "columns")
         fields = [*self.loader.fields, *self.knobs.fields]
         self.gestures = Gestures(fields, self._on_shown, self._on_hold, self._on_request)
         self.tab = BrowserTab(state, given, self._guarded_move)

@@ -31,7 +31,7 @@ from slotwise.views.pages.by_type import page_of
 _PAUSE_S = 0.5
 _SEARCH = (
     '<div class="slotwise-page slotwise-search"><h4>The best mix of changes</h4><p>{} <span class="aside">'
-    "It searches for the policy that finishes most work within safe limits.</span></p></div>"
+    "It searches for the policy that finishes most work, and all but never runs out of RAM.</span></p></div>"
 )
 _ABOUT_HARDWARE = (
     "Type over a figure: `24`, `+10`, `x2` or `512 GB`. An empty cell gets today's figure back. Added machines have "
@@ -191,7 +191,7 @@ class Results(widgets.VBox):
             found = (
                 todays_views.pick_view(pick, state)
                 if isinstance(pick, todays_views.Pick)
-                else _waiting(pick, "Searching")
+                else _waiting(pick, "Searching, which takes from ten seconds to a minute")
             )
             search = _SEARCH.format("") + found
         return todays_views.causes_view(causes, state) + search + causes.after

@@ -2,18 +2,21 @@
 
 from typing import Any, NamedTuple
 
-from slotwise.figures import amount, counted, duration, rough_percent
+from slotwise.figures import amount, counted, duration
 from slotwise.metrics.measures import KILLS, WAIT, WORK
 from slotwise.metrics.standing import CONTRADICTED
 from slotwise.metrics.unsettled import named
+from slotwise.policy.policy import Policy
 from slotwise.results import Result
 from slotwise.studies.advise.advise import Advice, advise
 from slotwise.studies.diagnose import levers
 from slotwise.studies.diagnose.diagnose import Diagnosis, diagnose
 from slotwise.studies.recommend.recommend import recommend
+from slotwise.studies.risk import risk
+from slotwise.views.change_words import changed_lines
 from slotwise.views.charts import advised_sizes, over_time
 from slotwise.views.charts.panel import Panel
-from slotwise.views.document import Block, Chart, Heading, Text, cautions
+from slotwise.views.document import Block, Bullets, Chart, Heading, Text, cautions
 from slotwise.views.explorer import links
 from slotwise.views.explorer.config_text import text_of
 from slotwise.views.explorer.history import History
@@ -30,9 +33,10 @@ _WITHOUT_LINES = {
     levers.RETRIES: (links.ADVICE, "See the advice"),
 }
 _NO_BACKTEST = (
-    "These jobs record no starts, so the replay cannot be held against what really happened. Every verdict is "
+    "This history has no start times, so the replay cannot be compared with what really happened. Every verdict is "
     "therefore unchecked. A history from `condor_history -long` has the starts."
 )
+_OF_A_PART = "These figures are for the jobs that the search was not tuned on. Those at the top are for all jobs."
 
 
 class Cure(NamedTuple):
@@ -61,7 +65,7 @@ def causes_of(history: History) -> Causes:
     cures = []
     for row, proposal, lines in zip(table.to_dict("records"), result.proposals, open_lines, strict=True):
         doubt = named(lines) if is_counted else "the history contradicts the replay"
-        words = _cure_in_words(row, result, doubt, WAIT not in contradicted)
+        words = _cure_in_words(row, result, doubt, WAIT not in contradicted, _risk_of(history, row, proposal))
         cures.append(Cure(row["cause"], words, text_of(today.policy, proposal) if proposal else "", doubt))
     doubts = cautions([each for each in result.cautions if each not in history.footing.cautions])
     if not cures or result.standing == CONTRADICTED:
@@ -70,20 +74,30 @@ def causes_of(history: History) -> Causes:
     return Causes(as_linked_html(doubts), cures, as_linked_html(in_full))
 
 
-def _cure_in_words(row: dict[Any, Any], result: Diagnosis, doubt: str, do_waits_count: bool) -> str:
-    gain = f"{amount(row['core_hours'])} core-hours no longer stand idle, or go to waste."
-    if result.demand == "saturated":
-        gain = f"A full queue finishes {amount(row['core_hours'])} more core-hours."
+def _risk_of(history: History, row: dict[Any, Any], proposal: Policy | None) -> str:
+    """The only lines that cure over-asking are an overcommit."""
+    if not proposal or row["cause"] != levers.USERS:
+        return ""
+    study, today = history.study, history.study.baseline
+    found = risk(
+        proposal, today.machines, today.jobs, baseline=today.policy, seed=study.seed, assumptions=study.assumptions
+    )
+    return f"The worst machines would be out of RAM {found.how_often}, which kills jobs." if found.high else ""
+
+
+def _cure_in_words(row: dict[Any, Any], result: Diagnosis, doubt: str, do_waits_count: bool, ram_risk: str) -> str:
+    kind = "more work with a full queue" if result.demand == "saturated" else "less idle or wasted"
+    effects = []
     if do_waits_count and abs(row[WAIT]) >= 1:
-        gain += f" The mean wait {'falls' if row[WAIT] < 0 else 'rises'} by {duration(abs(row[WAIT]))}."
+        effects.append(f"The mean wait {'falls' if row[WAIT] < 0 else 'rises'} by {duration(abs(row[WAIT]))}.")
     if row[KILLS] >= 1:
-        gain += f" It kills {counted(round(row[KILLS]), 'more attempt')}."
-    if row["config"] and row["cause"] == levers.USERS:  # The only lines that cure this cause are an overcommit.
-        gain += " The risk is that machines run out of RAM: try it to see how often."
-    share = f"<b>+{rough_percent(row['share'])}</b><small>of the pool put to work</small>"
+        effects.append(f"It kills {counted(round(row[KILLS]), 'more attempt')}.")
+    gain = " ".join([*effects, ram_risk]).strip()
+    share = f"<b>{amount(row['core_hours'])}</b><small>core-hours {kind}</small>"
     if doubt:
-        share = f"(+{rough_percent(row['share'])})<small>not counted</small>"
-        gain = with_code(f"Slotwise cannot tell what that gains: {doubt}. In the replay alone: {gain}")
+        share = f"({amount(row['core_hours'])} core-hours)<small>not counted</small>"
+        in_the_replay = f" In the replay alone: {gain}" if gain else ""
+        gain = with_code(f"Slotwise cannot tell what that gains: {doubt}.{in_the_replay}")
     lever = with_code(f"{row['lever'][0].upper()}{row['lever'][1:]}.")
     return f'<div class="slotwise-gain">{share}</div><div>{lever} <span class="aside">{gain}</span>'
 
@@ -91,10 +105,12 @@ def _cure_in_words(row: dict[Any, Any], result: Diagnosis, doubt: str, do_waits_
 def causes_view(causes: Causes, state: State) -> str:
     """The cures stand under their causes, the largest first."""
     cards, best = [], next((each for each in causes.cures if each.text and not each.doubt), None)
-    for number, cause in enumerate(dict.fromkeys(cure.cause for cure in causes.cures), 1):
+    names = dict.fromkeys(cure.cause for cure in causes.cures)
+    for number, cause in enumerate(names, 1):
         cures = [each for each in causes.cures if each.cause == cause]
         kind = "Possible cause" if all(each.doubt for each in cures) else "Cause"
-        cards.append(f"<h4>{kind} {number}: {escaped(cause)}</h4>")
+        label = f"{kind} {number}" if len(names) > 1 else kind
+        cards.append(f"<h4>{label}: {escaped(cause)}</h4>")
         for cure in cures:
             lines = f"<pre>{escaped(cure.text)}</pre>" if cure.text else ""
             action = _action(cure, state, is_best=cure is best)
@@ -116,22 +132,33 @@ def try_button(text: str, state: State, style: str) -> str:
 
 
 class Pick(NamedTuple):
-    opening: str
     text: str
+    """For the config box. Empty if the search found nothing."""
+    html: str
+    """What it is in words, or why there is none."""
     reasons: str
 
 
 def pick_of(history: History) -> Pick:
     study, today = history.study, history.study.baseline
     result = recommend(today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions)
-    text = text_of(today.policy, result.policy) if result.config else ""
-    return Pick(as_linked_html(standing(result)), text, as_linked_html(recommend_page.reasons(result)))
+    limits = recommend_page.notes(result)
+    if not result.config:
+        return Pick("", as_linked_html([*standing(result), limits]), as_linked_html(recommend_page.reasons(result)))
+    words = dict.fromkeys(line.words.sentence for line in changed_lines(result.comparison))
+    reasons = [Text(_OF_A_PART, "aside"), *standing(result), *recommend_page.reasons(result)]
+    html = as_linked_html([Bullets(list(words)), *cautions(result.cautions), limits])
+    return Pick(text_of(today.policy, result.policy), html, as_linked_html(reasons))
 
 
 def pick_view(pick: Pick, state: State) -> str:
-    lines = f"<div><pre>{escaped(pick.text)}</pre></div><div>{try_button(pick.text, state, 'primary')}</div>"
-    card = f'<div class="slotwise-page"><div class="slotwise-cure">{lines}</div></div>' if pick.text else ""
-    return f'<div class="slotwise-pick">{pick.opening}{card}{pick.reasons}</div>'
+    """The search's own figures are folded away, since they are not those of the headline."""
+    html = pick.html
+    if pick.text:
+        lines = f"<div>{html}<pre>{escaped(pick.text)}</pre></div><div>{try_button(pick.text, state, 'primary')}</div>"
+        html = f'<div class="slotwise-page"><div class="slotwise-cure">{lines}</div></div>'
+    reasons = f"<details><summary>How the search went</summary>{pick.reasons}</details>"
+    return f'<div class="slotwise-pick">{html}{reasons}</div>'
 
 
 def advice_of(history: History, by: str) -> Advice:

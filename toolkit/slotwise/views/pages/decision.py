@@ -39,7 +39,7 @@ _DECISIONS = {
 }
 _STANDINGS = {
     CHECKED: "Checked: a replay of today's setup reproduces what really happened.",
-    UNCHECKED: "Unchecked: the jobs record no starts, so the replay could not be held against what really happened.",
+    UNCHECKED: "Unchecked: the history has no start times, so nobody could compare the replay with reality.",
 }
 
 

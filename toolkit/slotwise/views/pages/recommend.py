@@ -22,16 +22,17 @@ def page(result: Recommendation) -> Page:
     )
 
 
+def notes(result: Recommendation) -> Text:
+    most = f"{result.limits.max_risk:.1%}"
+    limits = f"A pick may leave a machine out of RAM at most {most} of the time, if all peaks coincide."
+    return Text(" ".join([*result.notes, limits]), "aside")
+
+
 def opening(result: Recommendation) -> list[Block]:
-    limits = f"The limit on risk is {result.limits.max_risk:.1%} of a machine's time, if all peaks coincide."
     pick: list[Block] = (
         [compare.tiles(result.comparison), Heading("The pick"), Code(result.config, True)] if result.config else []
     )
-    return [
-        *standing(result),
-        *pick,
-        Text(" ".join([*result.notes, limits]), "aside"),
-    ]
+    return [*standing(result), *pick, notes(result)]
 
 
 def _in_short(changes: str) -> str:
