@@ -142,12 +142,13 @@ class Pick(NamedTuple):
 def pick_of(history: History) -> Pick:
     study, today = history.study, history.study.baseline
     result = recommend(today.policy, today.machines, today.jobs, seed=study.seed, assumptions=study.assumptions)
-    limits = recommend_page.notes(result)
+    limit = Text(recommend_page.limit_on_risk(result), "aside")
+    reasons = [*recommend_page.reasons(result), Text(" ".join(result.notes), "aside")]
     if not result.config:
-        return Pick("", as_linked_html([*standing(result), limits]), as_linked_html(recommend_page.reasons(result)))
+        return Pick("", as_linked_html([*standing(result), limit]), as_linked_html(reasons))
     words = dict.fromkeys(line.words.sentence for line in changed_lines(result.comparison))
-    reasons = [Text(_OF_A_PART, "aside"), *standing(result), *recommend_page.reasons(result)]
-    html = as_linked_html([Bullets(list(words)), *cautions(result.cautions), limits])
+    html = as_linked_html([Bullets(list(words)), *cautions(result.cautions), limit])
+    reasons = [Text(_OF_A_PART, "aside"), *standing(result), *reasons]
     return Pick(text_of(today.policy, result.policy), html, as_linked_html(reasons))
 
 

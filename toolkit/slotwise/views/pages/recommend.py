@@ -22,17 +22,15 @@ def page(result: Recommendation) -> Page:
     )
 
 
-def notes(result: Recommendation) -> Text:
-    most = f"{result.limits.max_risk:.1%}"
-    limits = f"A pick may leave a machine out of RAM at most {most} of the time, if all peaks coincide."
-    return Text(" ".join([*result.notes, limits]), "aside")
+def limit_on_risk(result: Recommendation) -> str:
+    return f"A pick may be out of RAM at most {result.limits.max_risk:.1%} of a machine's time, if all peaks coincide."
 
 
 def opening(result: Recommendation) -> list[Block]:
     pick: list[Block] = (
         [compare.tiles(result.comparison), Heading("The pick"), Code(result.config, True)] if result.config else []
     )
-    return [*standing(result), *pick, notes(result)]
+    return [*standing(result), *pick, Text(" ".join([*result.notes, limit_on_risk(result)]), "aside")]
 
 
 def _in_short(changes: str) -> str:
