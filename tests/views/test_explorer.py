@@ -97,6 +97,8 @@ def test_a_mistyped_formula_shows_its_error_and_keeps_the_picture(explorer, knob
     [
         ("2 * ($(DETECTED_MEMORY) - 8192)", 2, "2.6 * ($(DETECTED_MEMORY) - 8192)"),
         ("quantize( 64364, 1000 ) * 1.5", 1.5, "2.6 * quantize( 64364, 1000 )"),
+        ("1.5 * (1.5 * quantize(64364, 1000))", 2.25, "2.6 * quantize(64364, 1000)"),
+        ("2 * 1.2 * $(DETECTED_MEMORY)", 2.4, "2.6 * $(DETECTED_MEMORY)"),
         ("3 * $(DETECTED_MEMORY) - 64364", 2, "2.6 * $(DETECTED_MEMORY)"),
         ("4000 * $(DETECTED_CPUS)", 128_000 / 64364, "2.6 * $(DETECTED_MEMORY)"),
     ],

@@ -202,7 +202,7 @@ def test_a_mark_of_vms_keeps_to_their_budget(text, fit, idle_cpus, idle_mib, run
 def test_gpu_jobs_are_counted_and_not_drawn():
     panel = fit_map_panel(policy(), NODE, jobs([1024] * 3, request_gpus=[None, 2, 1]), "node")
     assert "Not shown: 2 jobs" in panel.caption and panel.rows["jobs"].sum() == 1
-    assert panel.title == "On node, no request shown strands a core"
+    assert panel.title == "On node, none of the marked jobs strands a core"
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,9 @@ def typeset(tree: Expr, spelled: Mapping[str, str | int] | None = None) -> str:
 class _Printer(LatexPrinter):
     """SymPy brackets every term that has a remainder somewhere in it, and not the remainder's own operands."""
 
+    def _print_Float(self, number: Any) -> str:
+        return str(super()._print_Float(number)).removesuffix(".0")
+
     def _needs_add_brackets(self, term: Any) -> bool:
         return isinstance(term, sympy.Mod) or bool(term.is_Add or term.is_Relational)
 

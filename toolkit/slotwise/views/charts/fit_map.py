@@ -204,8 +204,8 @@ def _title_of_site(rows: pd.DataFrame, cells: int, shares: Array) -> str:
     never = rough_percent(shares[~starts].sum())
     if not (losses := starts * of_cores * shares).any():
         if starts.all():
-            return "no request shown strands a core"
-        return f"no request shown strands a core, but those with {never} of the site's core-hours never start there"
+            return "none of the marked jobs strands a core"
+        return f"no marked job strands a core, but those with {never} of the site's core-hours never start there"
     worst = int(losses.argmax())
     return (
         f"{_shape(rows.iloc[cells + worst])} strand {rough_percent(of_cores[worst])} of the cores. "

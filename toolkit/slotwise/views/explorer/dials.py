@@ -89,7 +89,12 @@ def _is_product(text: str) -> bool:
 def _factor_and_base(text: str) -> tuple[float, str] | None:
     """For a formula of the site's own that is a factor times something. `2500 * cores` has no such factor."""
     scaled = _is_product(text) and (_FACTOR_FIRST.fullmatch(text) or _FACTOR_LAST.fullmatch(text))
-    return (float(scaled["factor"]), scaled["base"]) if scaled and float(scaled["factor"]) <= _LARGEST_FACTOR else None
+    if not scaled or float(scaled["factor"]) > _LARGEST_FACTOR:
+        return None
+    # A cure scales today's formula, which may have a factor of its own.
+    bracketed = re.fullmatch(r"\s*\((.*)\)\s*", scaled["base"], re.DOTALL)
+    inner, base = _factor_and_base(bracketed[1] if bracketed else scaled["base"]) or (1, scaled["base"])
+    return float(scaled["factor"]) * inner, base
 
 
 def _overcommit_text(factor: float, text: str) -> str:

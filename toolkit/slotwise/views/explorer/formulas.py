@@ -107,7 +107,7 @@ class FormulasView(widgets.VBox):
         self._followed: _Followed | None = None
 
         self.cpus = widgets.BoundedIntText(1, min=1, max=2**16, description="Cores")
-        self.memory = widgets.BoundedIntText(_FIRST_MIB, min=1, max=2**31 - 1, description="MiB", disabled=True)
+        self.memory = styled(widgets.BoundedIntText(_FIRST_MIB, min=1, max=2**31 - 1, description="MiB"), "hidden")
         self.takes_default = widgets.Checkbox(True, description="the default", indent=False)
         for box in (self.cpus, self.memory, self.takes_default):
             box.observe(self._on_request, "value")
@@ -153,7 +153,7 @@ class FormulasView(widgets.VBox):
 
     def _on_request(self, _: Any) -> None:
         with self._background.lock:
-            self.memory.disabled = self.takes_default.value
+            toggle(self.memory, "hidden", self.takes_default.value)
             if self._drawn and not self._is_offering:
                 self._request_is_for, self._origin.value = self._drawn.today.jobs, ""
                 self._start(0)
