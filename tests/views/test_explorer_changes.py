@@ -243,6 +243,11 @@ def test_a_new_class_follows_its_model_until_it_has_a_line_of_its_own():
     assert "would reach that name" in state.with_new_class("fatter", "small").change.mistakes["the hardware"].error
 
 
+def test_a_class_that_has_anothers_config_today_can_be_changed_alone():
+    state = state_of(TODAY, CLASSES.assign(config_of=[None, "big"])).with_knob("MEMORY", "9000", Where("small", True))
+    assert memory_mib(state) == [32_000] * 2 + [9000] * 3
+
+
 def test_a_reopened_studys_line_for_a_class_of_several_names_is_still_its_controls():
     where = Where("8 cores, 16 GiB", True)
     study = state_of(TODAY, one_by_one(14)).with_knob("MEMORY", "20000", where).study
@@ -313,10 +318,11 @@ def test_any_edits_give_machines_with_their_figures_and_are_found_again_in_them(
     draw = random.Random(seed)
     machines = draw.choice([CLASSES, CLASSES.assign(count=1), one_by_one(14), one_by_one(14).assign(from_s=5.0)])
     inventory, edits = Inventory(build_pool(TODAY, machines), TODAY), ()
-    for old in inventory.classes.values():
+    if draw.randrange(2):
+        edits = inventory.edited(edits, MachineClass("new", 2, 64, 9000, draw.choice(list(inventory.classes))))
+    for old in draw.sample(list(inventory.classes.values()), len(inventory.classes)):
         count, cpus = draw.choice([old.count, old.count + 3, 1]), draw.choice([old.cpus, 24])
         edits = inventory.edited(edits, MachineClass(old.name, count, cpus, draw.choice([old.ram_mib, 50_000])))
-    edits += (MachineClass("new", 2, 64, 9000, old.name),) * draw.randrange(2)
     table, classes = inventory.machines_with(edits), inventory.classes_with(edits).values()
     assert table["count"] @ table["cpus"] == sum(each.count * each.cpus for each in classes)
     assert table["count"] @ table["ram_mib"] == pytest.approx(sum(each.count * each.ram_mib for each in classes), 0.001)

@@ -89,10 +89,9 @@ class Inventory:
         return self.table["name"][self._present[class_name][0]] if class_name in self.classes else class_name
 
     def edited(self, edits: Edits, new: MachineClass) -> Edits:
-        """A class that is as today again, or a new one with no machines, is no edit."""
-        is_edit = new.count > 0 if new.like else new != self.classes[new.name]
-        by_name = {each.name: each for each in edits} | {new.name: new}
-        return tuple(each for each in by_name.values() if is_edit or each is not new)
+        """A class that is as today again, or a new one with no machines, is no edit. They come in the table's order."""
+        classes = self.classes_with((*edits, new)).values()
+        return tuple(each for each in classes if (each.count if each.like else each != self.classes[each.name]))
 
     def new_class(self, edits: Edits, name: str, like: str, policy: Policy) -> MachineClass:
         classes = self.classes_with(edits)
