@@ -193,3 +193,30 @@ def test_a_long_word_is_broken_between_names():
     assert in_pieces("MODIFY_REQUEST_EXPR_REQUESTMEMORY") == ["MODIFY_REQUEST_EXPR_REQUESTMEMORY"]
     pieces = in_pieces("ifThenElse($(DETECTED_MEMORY)>9,quantize(RequestMemory,{128}),MEMORY)")
     assert len(pieces) > 1 and all(piece[-1] in "(,)" for piece in pieces)
+
+
+def test_a_knob_that_differs_between_classes_is_shown_where_it_changes():
+    knob, machines = "MODIFY_REQUEST_EXPR_REQUESTMEMORY", pd.concat([POOL.assign(name="a"), POOL.assign(name="b")])
+    today = policy().updated(where="a", **{f"STARTD.{knob}": "RequestMemory"})
+    result = sw.compare(
+        today, today.updated(**{knob: "quantize(RequestMemory, {512})"}), machines, CRAMPED[:9], seeds=2
+    )
+    (line,) = changed_lines(result)
+    assert (line.proposal, line.where) == ("quantize(RequestMemory, {512})", "elsewhere") and "128" in line.today
+    assert change_name(result) == "Round to 512 MiB on some machines"
+    assert f"wins over the new `{knob}`" in front(result)
+
+
+def test_a_gain_that_the_verdict_gives_a_group_is_on_the_page():
+    quotas = "GROUP_NAMES = a, b\nGROUP_QUOTA_a = {}\nGROUP_QUOTA_b = {}"
+    result = compared(quotas.format(4, 12), history=CRAMPED.assign(group=["a", "b"] * 150), today=quotas.format(8, 8))
+    assert result.judgement == "worse" and "It is a gain for `b`" in front(result)
+
+
+def test_the_page_says_why_a_history_cannot_tell():
+    assert "touches none of the jobs" in front(compared("JOB_DEFAULT_REQUESTMEMORY = 512", history=CRAMPED[:9]))
+
+
+def test_a_wait_that_remains_is_not_shorter_by_all_of_it():
+    result = compared(GAIN, today="MEMORY = 16384")
+    assert result.figure("mean_wait_s")["proposal"] > 0 and re.search(r"Waits are 99\.\d% shorter", front(result))

@@ -224,3 +224,18 @@ def one(two):
 def test_a_class_that_is_named_by_a_word_of_htcondor_goes_even_with_no_second_study():
     allowed = Renaming(Inputs.of(policy(), machine(8, 8192).assign(name="desktop"))).allowed
     assert allowed.sentence("On desktop, `MEMORY` (class `desktop`).") == "On host1, `MEMORY` (class `host1`)."
+
+
+@pytest.mark.parametrize("count", [1, 9])
+def test_classes_that_are_named_by_our_words_give_the_same_lines_and_plan_as_any_others(count):
+    def shown(first, second, third):
+        machines = pd.DataFrame({"name": [first, second, third], "count": count, "cpus": 8, "ram_mib": 16384})
+        proposal = policy(MEMORY=5000).updated(where=second, MEMORY=4096).updated(where=third, MEMORY=9000)
+        plan = sw.rollout(policy(), proposal, machines)
+        tables = Pseudonyms(plan.inputs).result(plan).tables()
+        text = "".join(tables[name].to_csv() for name in ("changes", "files", "steps"))
+        return re.sub(r"-\w{6}\.conf|'", "", text).splitlines()
+
+    plain = shown("elm", "fir", "oak")
+    assert shown("execute", "gpu", "large memory") == plain
+    assert count == 1 or "under `# execute:host2` below" in "".join(plain)

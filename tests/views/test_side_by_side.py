@@ -10,6 +10,9 @@ import slotwise as sw
 import small_site
 from reports import shown_text, squeezed
 from slotwise.views.options import Options
+from slotwise.views.pages.by_type import page_of
+from slotwise.views.privacy.results import Naming
+from slotwise.views.report_contents import report_contents
 from small_site import answer, refusal
 from tables import jobs, machine, policy
 
@@ -113,3 +116,16 @@ def test_the_command_takes_options_and_studies(tmp_path, monkeypatch):
     assert "has no name" in refusal(f"compare {inputs} --option MEMORY=9000")
     assert "one proposal" in refusal("report r.csv --study 0.slotwise --study 1.slotwise --save s")
     assert "input" in refusal(f"report machines2.csv {inputs} --option New:machines=machines2.csv")
+
+
+def test_what_options_share_is_said_once_and_each_keeps_its_own(options):
+    both = Options.of([options["ten"], options["not modelled"]])
+    first, _, second = str(report_contents(both, "r.html", Naming()).blocks).partition("The evidence for B")
+    assumption = "A job with no ImageSize starts at"
+    assert assumption in first and assumption not in second and "As for A." in second
+    assert "RANK = RequestMemory" in second and "The figures" in second and "The way back" in second
+
+
+def test_each_option_has_a_line_before_any_has_many(options):
+    many = option(**{f"GROUP_QUOTA_g{number}": 1 for number in range(9)})
+    assert "B: Machines advertise 25% more" in str(page_of(Options.of([many, options["ten"]])).blocks)

@@ -31,6 +31,11 @@ def rough_percent(share: float) -> str:
     return f"{share:,.0%}" if abs(share) >= 0.095 or share == 0 else percent(share)
 
 
+def relative_percent(share: float) -> str:
+    """The size of a change. What shrinks by 100% is gone, so no other change is rounded to that."""
+    return percent(min(-share, 0.999)) if -1 < share <= -0.995 else rough_percent(abs(share))
+
+
 def band(share: float) -> str:
     return f"±{rough_percent(share if share >= 0.0005 else 0)}"
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from slotwise.figures import amount, band, counted, in_unit, listed, rough_percent, whole
+from slotwise.figures import amount, band, counted, in_unit, listed, relative_percent, rough_percent, whole
 from slotwise.metrics.by_group import BOTH, GAINS, PREFIXES, figure_of, good_signs, worst_first
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
 from slotwise.metrics.noise import MORE, UNCLEAR
@@ -180,7 +180,7 @@ def _clauses(evidence: Evidence, gains: list[str], losses: list[str]) -> str:
 def _clause(words: str, name: str, row: Any) -> str:
     """The band comes last, so that the clause reads at one go."""
     if name != ABANDONED and row["baseline"]:
-        return f"{words.format(rough_percent(abs(row['relative'])))} ({band(row['noise'] / row['baseline'])})"
+        return f"{words.format(relative_percent(row['relative']))} ({band(row['noise'] / row['baseline'])})"
     return words.format(in_unit(abs(row["difference"]), {WAIT: "s", WORK: "core-hours"}.get(name, "")))
 
 

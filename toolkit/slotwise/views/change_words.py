@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slotwise.figures import counted, duration, listed, rough_percent
+from slotwise.figures import counted, duration, first_few, listed, rough_percent
 from slotwise.model.hardware_change import HardwareChange
 from slotwise.policy.knobs import bears_on, knob_named
+from slotwise.policy.table import readable, undecided
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
 from slotwise.studies.compare import Comparison
 
-_MOST_NAMED = 2
+_MOST_NAMED, _MOST_VALUES = 2, 3
+_IN_ONE_CLASS = re.compile(r"(?s)(.+) (on .+|elsewhere)")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([MG])B?)?", re.IGNORECASE)
 _LADDER = re.compile(r"quantize\((?:TARGET\.)?RequestMemory, *\{?(\d+(?:, *\d+)*)\}?\)", re.IGNORECASE)
 _SIZE_NAMES = {"cpus": "cores", "ram_mib": "RAM", "gpus": "GPUs"}
@@ -49,6 +51,8 @@ class Line(NamedTuple):
     knob: str
     today: str | None
     proposal: str | None
+    where: str = ""
+    """Such as 'on gpu', unless it is for all machines."""
 
 
 def change_name(result: Comparison) -> str:
@@ -73,8 +77,38 @@ def changed_lines(result: Comparison) -> list[Line]:
     lines = []
     for row in result.touched.itertuples():
         old, new = (text if isinstance(text, str) else None for text in (row.baseline, row.proposal))
-        lines.append(Line(_words(result, str(row.knob), old or "", new or ""), str(row.knob), old, new))
+        for today, proposal, where in _by_value(old, new):
+            words = _words(result, str(row.knob), today or "", proposal or "")
+            if where and row.knob != "MEMORY":  # Its words count the machines.
+                sentence = f"On some machines, {words.sentence[0].lower()}{words.sentence[1:]}"
+                words = Words(f"{words.short} on some machines", sentence)
+            lines.append(Line(words, str(row.knob), today, proposal, where))
     return sorted(lines, key=lambda line: not bears_on(line.knob, "memory"))
+
+
+def _by_value(old: str | None, new: str | None) -> list[tuple[str | None, str | None, str]]:
+    """Today's text, the new one and where it holds, for each new text of a knob. What stays is left out."""
+    olds, news = _by_class(old), _by_class(new)
+    changed: dict[str | None, dict[str, str | None]] = {}
+    for label in olds or news:
+        if (before := olds.get(label, old)) != (after := news.get(label, new)):
+            changed.setdefault(after, {})[label] = before
+    if not 0 < len(changed) <= _MOST_VALUES or (olds and news and olds.keys() != news.keys()):
+        return [(old, new, "")]
+    found = []
+    for after, befores in changed.items():
+        first, *others = set(befores.values())
+        where = first_few(list(befores), _MOST_VALUES).replace(", on ", ", ") if news else ""
+        found.append((readable(undecided(befores)) if others else first, after, where))
+    return found
+
+
+def _by_class(text: str | None) -> dict[str, str | None]:
+    """From [512 on gpu; 0 elsewhere], as `Policy.diff` has it. Empty for any other text."""
+    if not (text and text.startswith("[") and text.endswith("]")):
+        return {}
+    parts = [_IN_ONE_CLASS.fullmatch(part) for part in text[1:-1].split("; ")]
+    return {part[2]: None if part[1] == "(unset)" else part[1] for part in parts if part} if all(parts) else {}
 
 
 def _words(result: Comparison, knob: str, old: str, new: str) -> Words:

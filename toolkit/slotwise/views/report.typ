@@ -9,6 +9,8 @@
 #show heading: set text(size: 11pt)
 #show heading: set block(above: 15pt, below: 7pt)
 #show raw.where(block: false): set text(size: 1.12em)
+// An option such as -schedd is not broken after its hyphen.
+#show raw.where(block: false): code => { show regex("\\B-+\\w+"): box; code }
 #show table: set par(leading: 0.5em)
 
 // The size of a table's type, and its columns. One that is a little too wide is set smaller. In a wider one no column
@@ -31,7 +33,7 @@
   (8.5pt, least.zip(wants).map(((low, want)) => low + want * ((room - least.sum()) / wants.sum())))
 }
 
-#let drawn(part) = if part.kind == "heading" {
+#let drawn((part, follows-heading)) = if part.kind == "heading" {
   heading(runs(part.text))
 } else if part.kind == "part" {
   block(sticky: true, text(size: 14pt, weight: "bold", runs(part.text)))
@@ -41,7 +43,7 @@
 } else if part.kind == "lead" {
   block(text(size: 10.5pt, weight: "bold", runs(part.text)))
 } else if part.kind == "aside" {
-  block(text(size: 8pt, fill: faint, runs(part.text)))
+  block(sticky: follows-heading, text(size: 8pt, fill: faint, runs(part.text)))
 } else if part.kind == "caution" {
   block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 6pt, y: 2pt), text(size: 8.5pt, runs(part.text)))
 } else if part.kind == "text" {
@@ -60,7 +62,7 @@
   layout(room => {
     let (size, columns) = table-layout(part, room.width)
     set text(size: size)
-    block(breakable: rows.len() > 12, table(
+    block(breakable: rows.len() > 24, table(
       columns: columns,
       align: (column, row) => (if column in part.numbers { right } else { left }) + (if row == 0 and part.has_header { bottom } else { top }),
       stroke: (x, y) => (bottom: 0.5pt + rule),
@@ -81,7 +83,7 @@
 #let title = (kind: "part", text: (report.title,))
 #for blocks in (title, ..report.blocks).split((kind: "break")) {
   pagebreak(weak: true)
-  let body = blocks.map(drawn).join()
+  let body = blocks.zip((false, ..blocks.map(part => part.kind == "heading"))).map(drawn).join()
   if blocks.any(part => part.kind == "decision") {
     // A page with a decision stands alone. Its text is cut to fit, and in a wider font it shrinks.
     layout(room => {

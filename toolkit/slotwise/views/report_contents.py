@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from slotwise.errors import InputError
+from slotwise.figures import counted
 from slotwise.results import Result
 from slotwise.rules.startd import MODIFY_MEMORY
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
-from slotwise.studies.check.check import check
+from slotwise.studies.check.check import Findings, check
 from slotwise.studies.compare import Comparison
 from slotwise.studies.formula import formula
 from slotwise.studies.recommend.recommend import Recommendation
@@ -48,17 +50,20 @@ RENAMED = (
 )
 _RENAMED_IN_FRONT = "The site's own names are replaced by stand-ins, such as user1."
 _MOST_OF_A_TITLE = 110
+_OF_THE_PROPOSAL = "A chart that does not show today is of the proposal."
 _RENAMED_HERE = "Names are replaced here, so this cannot be used as it stands: see `--keep-names`."
 
 
 class _Parts(NamedTuple):
     first_page: list[Block]
-    rest: list[Block]
+    evidence: list[Block]
+    plan: Sequence[Block] = ()
 
 
 def report_contents(result: Result, file_name: str, naming: Naming) -> Page:
     shown = naming.result(result)
-    title, (front, rest) = _titled_parts(result, shown, naming)
+    title, (front, evidence, plan) = _titled_parts(result, shown, naming)
+    rest = [*evidence, *plan]
     if hasattr(result, "standing"):
         title += f" ({result.standing})"
     if not naming.renaming:
@@ -72,21 +77,24 @@ def _titled_parts(result: Any, shown: Result, naming: Naming) -> tuple[str, _Par
     """`shown` is the result under the report's names."""
     match shown:
         case Comparison():
-            opening = [*standing(shown), *compare_page.changes(shown)]
-            return f"Proposal: {change_name(shown)}", _parts(result, shown, opening, shown.cautions, naming)
+            return f"Proposal: {change_name(shown)}", _parts(result, shown, _opening(shown), shown.cautions, naming)
         case Recommendation() if shown.config:
             opening = [*recommend_page.opening(shown), *recommend_page.reasons(shown)]
             parts = _parts(result.comparison, shown.comparison, opening, _doubts_of(shown), naming)
             return f"Recommendation: {change_name(shown.comparison)}", parts
         case Recommendation():
-            rest = _parts(result.comparison, shown.comparison, recommend_page.reasons(shown), [], naming).rest
-            return page_of(shown).title, _Parts(recommend_page.opening(shown), rest)
+            parts = _parts(result.comparison, shown.comparison, recommend_page.reasons(shown), [], naming)
+            return page_of(shown).title, parts._replace(first_page=recommend_page.opening(shown))
         case Options([(_, name, only)]):
             return clipped(name, _MOST_OF_A_TITLE), _titled_parts(result.each[0].result, only, naming)[1]
         case Options():
             return _of_options(result, shown, naming)
     page = page_of(shown)
     return page.title, _Parts([], list(page.blocks))
+
+
+def _opening(result: Comparison) -> list[Block]:
+    return [*standing(result), *compare_page.changes(result)]
 
 
 def _doubts_of(result: Recommendation) -> list[str]:
@@ -102,14 +110,36 @@ def _of_options(result: Options, shown: Options, naming: Naming) -> tuple[str, _
     page = page_of(shown)
     fronts: list[Block] = []
     rests: list[Block] = []
+    earlier: list[tuple[str, list[Block]]] = []
     for real, (letter, name, each) in zip(result.each, shown.each, strict=True):
-        front, rest = _titled_parts(real.result, each, naming)[1]
+        front, evidence, plan = _parts(real.result, each, _opening(each), each.cautions, naming, is_an_option=True)
+        sections = _sections(evidence)
+        rest = [*(block for section in sections for block in _said_once(section, earlier)), *plan]
+        earlier += [(letter, section) for section in sections]
         fronts += [PageBreak(), Text(clipped(f"Option {letter}. {name}", _MOST_OF_A_TITLE), "part"), *front]
         rests += [
             Text(f"{block.text} for {letter}", "part") if isinstance(block, Text) and block.style == "part" else block
             for block in rest
         ]
     return page.title, _Parts(list(page.blocks), [*fronts, *rests])
+
+
+def _sections(blocks: Sequence[Block]) -> list[list[Block]]:
+    starts = [place for place, block in enumerate(blocks) if isinstance(block, Heading)]
+    return [list(blocks[start:end]) for start, end in pairwise([0, *starts, len(blocks)])]
+
+
+def _said_once(section: list[Block], earlier: Sequence[tuple[str, list[Block]]]) -> list[Block]:
+    """It points to the option that has the same, or all of whose list it has. One sentence is as soon said again."""
+    for letter, other in earlier:
+        match section, other:
+            case [_, Text()], _:
+                break
+            case [Heading() as heading, _, *_], _ if section == other:
+                return [heading, Bullets([f"As for {letter}."])]
+            case [heading, Bullets(ours)], [its_heading, Bullets(its)] if heading == its_heading and {*its} < {*ours}:
+                return [heading, Bullets([f"As for {letter}.", *(item for item in ours if item not in its)])]
+    return section
 
 
 def _without_upload_folder(part: Any) -> Any:
@@ -151,26 +181,21 @@ def _backtested(result: Comparison) -> list[Block]:
 
 
 def _parts(
-    result: Comparison, shown: Comparison, opening: list[Block], doubts: Sequence[str], naming: Naming
+    result: Comparison,
+    shown: Comparison,
+    opening: list[Block],
+    doubts: Sequence[str],
+    naming: Naming,
+    is_an_option: bool = False,
 ) -> _Parts:
     today, proposal = result.baseline.policy, result.proposal.policy
     tables = result.inputs.tables
     machines, jobs = (tables.get(f"new-{kind}", tables[kind]) for kind in ("machines", "jobs"))
-    largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
-    waits, *pictures = as_pictures(
-        [
-            Chart("waits_by_size", (shown,)),
-            *(Chart("ledger", (shown, resource)) for resource in ("memory", "cpus")),
-            Chart("ledger_over_time", (shown,)),
-            Chart("labelled_staircase", (result, largest_class, label)),
-            Chart("request_against_use", (shown,)),
-            Chart("free_resources", (shown,)),
-            Chart("machine_map", (shown, None, False)),
-        ]
-    )
+    waits, *pictures = as_pictures(_charts(result, shown, is_an_option))
+    others = "A report of this option alone has more charts." if is_an_option else _OF_THE_PROPOSAL
     found = naming.result(check(proposal, machines, jobs, baseline=today))
     plan = naming.result(rollout_of(result))
-    rest = [
+    evidence = [
         PageBreak(),
         Text("The evidence", "part"),
         *opening,
@@ -182,20 +207,47 @@ def _parts(
         *_backtested(shown),
         *_formulas(result, naming),
         Heading("Where the memory and the cores go"),
-        Text("For the jobs as they came. A chart that does not show today is of the proposal.", "aside"),
+        Text(f"For the jobs as they came. {others}", "aside"),
         *pictures,
         *compare_page.ledger(shown),
-        Heading("Findings"),
-        Text(f"{findings_page.tally(found)} in the proposal."),
-        *findings_page.blocks(found),
+        *_findings(found, [note for note in shown.notes if note not in shown.cautions]),
         *compare_page.fine_print(shown),
+    ]
+    steps = [
         PageBreak(),
         Text("The plan", "part"),
         Text(plan.verdict),
         *cautions([each for each in plan.cautions if each not in shown.cautions]),
         *rollout_page.blocks(plan),
     ]
-    return _Parts(first_page(shown, plan, found, doubts), rest)
+    return _Parts(first_page(shown, plan, found, doubts), evidence, steps)
+
+
+def _charts(result: Comparison, shown: Comparison, is_an_option: bool) -> list[Chart]:
+    """One of several options has only those that set it against today."""
+    largest_class, label = (each.proposal.pool.largest_classes[0] for each in (result, shown))
+    staircase = Chart("labelled_staircase", (result, largest_class, label))
+    charts = [Chart("waits_by_size", (shown,)), *(Chart("ledger", (shown, each)) for each in ("memory", "cpus"))]
+    if is_an_option:
+        changes_slots = result.touched["knob"].isin([DEFAULT_REQUEST, MODIFY_MEMORY, "CONSUMPTION_MEMORY"]).any()
+        return [*charts, staircase] if changes_slots else charts
+    return [
+        *charts,
+        Chart("ledger_over_time", (shown,)),
+        staircase,
+        Chart("request_against_use", (shown,)),
+        Chart("free_resources", (shown,)),
+        Chart("machine_map", (shown, None, False)),
+    ]
+
+
+def _findings(found: Findings, notes: Sequence[str]) -> list[Block]:
+    """A real config has pages of lines that are not modelled, which the notes list more briefly."""
+    own = [each for each in found if not (each.code == "not-modelled" and any(each.knob in note for note in notes))]
+    rest = len(list(found)) - len(own)
+    pointer = f" For {counted(rest, 'line')} that Slotwise leaves out, see Notes." if rest else ""
+    tally = Text(f"{findings_page.tally(found)} in the proposal.{pointer}")
+    return [Heading("Findings"), tally, *findings_page.blocks(own)]
 
 
 def _formulas(result: Comparison, naming: Naming) -> list[Block]:

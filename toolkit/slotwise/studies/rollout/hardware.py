@@ -31,13 +31,14 @@ def hardware_steps(change: HardwareChange, before: Pool, batch_share: float) -> 
         yield Step("Add machines", what, _SIZES)
     names = _members(change.refitted, before, "head")
     size = max(math.ceil(batch_share * len(names)), 1)
+    what = (
+        f"Stop the machines of this batch with the first command. {_DRAINED} Switch them off, refit them, and "
+        "start them again. The second command must then show their new cores and RAM, and in TotalMemory what "
+        "they offer to jobs."
+    )
     for number, start in enumerate(range(0, len(names), size), 1):
-        what = (
-            f"Stop the machines of this batch with the first command. {_DRAINED} Switch them off, refit them, and "
-            "start them again. The second command must then show their new cores and RAM, and in TotalMemory what "
-            "they offer to jobs."
-        )
         yield Step(f"Refit batch {number}", what, f"{for_hosts(_DRAIN, names[start : start + size])}\n{_SIZES}")
+        what = "Once the last batch runs jobs again, do the same with these machines."
     if len(names := _members(change.removed, before, "tail")):
         yield Step(
             "Take machines out", f"Stop these machines. {_DRAINED} Then switch them off.", for_hosts(_DRAIN, names)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from slotwise.figures import counted, listed
+from slotwise.figures import listed
 from slotwise.policy.knobs import ROLE_OF_DAEMON, daemon_of, unprefixed
 from slotwise.policy.role_change import DAEMON_LIST, daemons_in
 from slotwise.studies.rollout.changes import NEXT_SUBMIT, RECONFIG, RESTART
@@ -70,7 +70,7 @@ def _batch(batch: int, hosts: pd.DataFrame, by_role: dict[str, Delivery], change
     sentences, commands = [], []
     for role, own in hosts.groupby("role", sort=False):
         where = "On the machine" if len(own) == 1 else f"On the {len(own):,} machines"
-        where += f" under `{role}` below" if len(roles) > 1 else " below"
+        where += f" under `# {role}` below" if len(roles) > 1 else " below"
         sentences.append(f"{where}, {_put_in_place(by_role[str(role)])}.")
         if batch == 0:
             sentences.append(_confirmation(by_role[str(role)], _where_set(by_role[str(role)])))
@@ -172,7 +172,7 @@ def _other_machines(deliveries: Sequence[Delivery], batches: pd.DataFrame) -> It
         done.add(each.role)
         if rest := len(set(rows) - in_batches):
             what = (
-                f"The batches leave out {counted(rest, 'machine')} of `{each.role}`, where no value changes. There, "
+                f"The batches leave out {rest:,} of the {each.scope}, where no value changes. There, "
                 f"{_put_in_place(each)}. No restart or reconfig is needed."
             )
             yield Step("The other machines", what, "\n".join(_where_set(each)))

@@ -1,9 +1,11 @@
 """Findings."""
 
+from collections.abc import Iterable
+
 from slotwise.errors import Place
 from slotwise.figures import counted, listed
 from slotwise.studies.check.check import Findings
-from slotwise.studies.check.finding import SEVERITIES
+from slotwise.studies.check.finding import SEVERITIES, Finding
 from slotwise.views.document import Block, Heading, Page, Table
 
 
@@ -16,7 +18,7 @@ def tally(result: Findings) -> str:
     return f"The check found {listed(counts) or 'nothing'}"
 
 
-def blocks(result: Findings) -> list[Block]:
+def blocks(result: Iterable[Finding]) -> list[Block]:
     found: list[Block] = []
     for each in result:
         place = Place(each.file, each.line)

@@ -13,7 +13,7 @@ from slotwise.figures import (
     listed,
     percent,
     percent_range,
-    rough_percent,
+    relative_percent,
     signed,
     whole,
 )
@@ -58,7 +58,7 @@ def change(row: Any, unit: str = "") -> str:
         return "-" if pd.isna(row["difference"]) else UNCLEAR if row["difference"] else "no change"
     sign = "+" if row["difference"] > 0 else "−"
     if row["baseline"] and unit and abs(row["relative"]) <= _LARGEST_RELATIVE_CHANGE:
-        return f"{sign}{rough_percent(abs(row['relative']))} {band(row['noise'] / row['baseline'])}"
+        return f"{sign}{relative_percent(row['relative'])} {band(row['noise'] / row['baseline'])}"
     if unit == "s":
         return f"{sign}{duration(abs(row['difference']))} ±{duration(row['noise'])}"
     if row.get("unit") == "":  # A count.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import pandas as pd
 
 from slotwise.figures import amount, counted, duration, listed, rough_percent, whole
+from slotwise.metrics.affected_jobs import CANNOT_TELL
 from slotwise.metrics.by_group import good_signs, worst_first
 from slotwise.metrics.measures import ABANDONED, KILLS, WAIT, WORK
 from slotwise.metrics.noise import LESS, MORE, UNCLEAR
@@ -115,7 +116,7 @@ def lines_table(lines: Sequence[tuple[str, Line]], most: int) -> list[Block]:
         words = f"{lead}{line.words.sentence}"
         new = f"`{line.knob}` is taken out" if line.proposal is None else _code(f"{line.knob} = {line.proposal}")
         old = "not set" if line.today is None else _code(line.today, _MOST_OF_CODE // 2)
-        rows.append(("" if words == said else words, f"{new}\ntoday: {old}"))
+        rows.append(("" if words == said else words, f"{new} {line.where}".rstrip() + f"\ntoday: {old}"))
         said = words
     topics = clipped(listed(list(dict.fromkeys(line.words.short for _, line in lines[most:]))), _MOST_OF_CODE)
     rest = [Text(f"See the plan for {counted(len(lines) - most, 'more line')}: {topics}", "aside")] if topics else []
@@ -132,11 +133,12 @@ def _gains(result: Comparison) -> list[str]:
     if result.balance.risk_sign < 0:
         gains.append("Machines are less likely to run out of RAM.")
     groups = result.by_group
-    if not gains and result.judgement == MIXED and len(gainers := groups["group"][groups["effect"] == "gains"]):
+    are_groups_judged = len(groups) > 1 and result.judgement != UNTOLD and not result.balance.never_started
+    if not gains and are_groups_judged and len(gainers := groups["group"][groups["effect"] == "gains"]):
         gains = [
             f"Nothing clear for the pool as a whole. It is a gain for {listed(_first(list(map(_group, gainers))))}."
         ]
-    if gains and (result.judgement == UNTOLD or result.standing == CONTRADICTED):
+    if gains and (result.judgement == UNTOLD or result.standing == CONTRADICTED or result.footing.unsettled):
         return [f"Not established. In the replay alone: {' '.join(gains)}"]
     return gains or ["No gain is established."]
 
@@ -154,11 +156,14 @@ def _risks(result: Comparison, plan: Rollout, found: Findings) -> Iterator[str]:
         yield ram_risk(result)
     if result.footing.unsettled:
         yield "The figures cover only a part of the change, and say nothing of the rest: see below."
+    elif result.judgement == UNTOLD and not result.other_changes and set(result.touched["reading"]) == {CANNOT_TELL}:
+        yield "The change touches none of the jobs in this history, so the figures say nothing of it."
     yield from map(_plainly, result.balance.losses)
     if not is_riskier:
         yield ram_risk(result)
     if plan.faults:
         yield f"No plan gives this proposal. {plan.faults[0]}"
+    yield from (caution for caution in plan.cautions if caution not in result.cautions)
     if stopped := plan.running_jobs["running"].sum():
         yield f"Putting it in place stops jobs that are running: about {whole(max(stopped, 1))} at a typical moment."
     if errors := found.of(ERROR):

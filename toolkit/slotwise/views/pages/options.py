@@ -24,12 +24,16 @@ def page(result: Options) -> Page:
     )
     table = side_by_side(result)
     letters: dict[Line, list[str]] = {}
+    places: dict[Line, int] = {}
     for option in result.each:
-        for line in changed_lines(option.result):
+        for place, line in enumerate(changed_lines(option.result)):
             letters.setdefault(line, []).append(option.letter)
-    lines = [(f"{listed(own)}: ", line) for line, own in letters.items()]
+            places[line] = min(places.get(line, place), place)
 
     def blocks(most: int) -> list[Block]:
+        # Where lines must be left out, no option gets its second before each has its first.
+        kept = sorted(letters, key=places.__getitem__)[:most]
+        lines = [(f"{listed(letters[line])}: ", line) for line in sorted(letters, key=lambda line: line not in kept)]
         return [
             decision.subtitle(first),
             Text(decision.clipped(verdict), "decision"),
@@ -80,7 +84,7 @@ def side_by_side(result: Options) -> Table:
 def _cut_short(table: Table) -> Table:
     """Each option's own page has what this leaves out."""
     headers, *rows = (
-        [decision.clipped(cell, _MOST_OF_A_SHORT_CELL) for cell in row]
+        [decision.clipped(cell, _MOST_OF_A_CELL if row[0] == "To buy" else _MOST_OF_A_SHORT_CELL) for cell in row]
         for row in (table.headers, *table.rows)
         if row[0] not in ("Hardware", "Against it", "It takes")
     )

@@ -13,10 +13,9 @@ from slotwise.views.privacy.names import HOST, Names
 from slotwise.views.privacy.vocabulary import is_number, is_own_quotation, is_own_word
 
 _FIGURE = r"(?<![\w.])\d+(?:[,.]\d+)?(?:,\d{3})*(?![\w]|\.\d)"
-_BEFORE_A_HOST = re.compile(r"(such as|of class|-name|\d on) $")
-_AFTER_A_HOST = re.compile(r" has \d")
+_BEFORE_A_HOST = re.compile(r"(?:(?<=such as )|(?<=of class )|(?<=-name )|(?<=\d on )|(?<=execute:))")
+_AFTER_A_HOST = re.compile(r" has \d|(?: [^-\s]\S*)* -constraint")
 """Where our sentences name a host or class, which may be called `large` or `idle`."""
-_LOOK_BACK = 10
 _MOST_TRIED = 20
 
 
@@ -33,14 +32,20 @@ class AllowList:
     def code(self, text: str) -> str:
         """Code that Slotwise may have written a part of."""
         globs = "|".join(map(re.escape, self._names.globs())) or "(?!)"
-        parts = re.split(rf"(?<= )({globs})(?![^\s;\]])", text)
-        parts[::2] = (self._code.with_words(part, self._word_in_code, self._prose) for part in parts[::2])
-        parts[1::2] = map(self._names.machine_class, parts[1::2])
+        # A value that differs between classes reads [512 on gpu; 0 elsewhere].
+        parts = re.split(rf"((?<= )(?:{globs})(?![^\s;\]])|(?<= on )[^;\]\n]+(?=[;\]]))", text)
+        parts[::2] = map(self._words_of_code, parts[::2])
+        parts[1::2] = (self._names.known(part) or self._words_of_code(part) for part in parts[1::2])
         return "".join(parts)
+
+    def _words_of_code(self, text: str) -> str:
+        return self._code.with_words(text, self._word_in_code, self._prose)
 
     def _quotation(self, text: str) -> str:
         if is_own_quotation(text):
             return text
+        if (role := re.fullmatch(r"`(# execute:)(.+)`", text)) and (machine_class := self._names.known(role[2])):
+            return f"`{role[1]}{machine_class}`"
         if self._names.is_spelt_as_host(text[1:-1]):
             return f"`{self._names.machine_class(text[1:-1])}`"
         if self._names.is_account(text[1:-1]) and not re.search(r"[\s\"(]", text):
@@ -59,17 +64,22 @@ class AllowList:
     def _prose(self, text: str) -> str:
         # A path, or a name with blanks or signs in it, is more than one token.
         odd = [name for name in self._names.spelt() if name in text and not re.fullmatch(COMPOUND, name)]
-        odd = [name for name in odd if not all(map(self._is_ours, re.findall(r"\w+", name))) or "/" in name]
-        whole = "|".join(map(re.escape, sorted(odd, key=len, reverse=True))) or "(?!)"
+        whole = "|".join(map(self._pattern_of, sorted(odd, key=len, reverse=True))) or "(?!)"
         token = rf'(?P<odd>(?<!\w)(?:{whole})(?!\w))|(?P<string>"[^"\n]*")|(?P<address>{ADDRESS})|{COMPOUND}'
         return re.sub(token, self._token, text)
 
+    def _pattern_of(self, name: str) -> str:
+        """A name that is made of our own words, such as `large memory`, is one only in the place of a host."""
+        is_ours = all(map(self._is_ours, re.findall(r"\w+", name))) and "/" not in name
+        text = re.escape(name)
+        return rf"{_BEFORE_A_HOST.pattern}{text}|(?<='){text}(?=')|{text}(?=-\d)" if is_ours else text
+
     def _token(self, token: re.Match[str]) -> str:
-        text, before = token[0], token.string[max(token.start() - _LOOK_BACK, 0) : token.start()]
+        text, (start, end) = token[0], token.span()
         if token.lastgroup == "string":
             return self.code(text)
-        is_place_of_host = _BEFORE_A_HOST.search(before) or _AFTER_A_HOST.match(token.string, token.end())
-        if token.lastgroup or (is_place_of_host and self._names.is_host(text.partition("-")[0])):
+        is_place_of_host = _BEFORE_A_HOST.match(token.string, start) or _AFTER_A_HOST.match(token.string, end)
+        if token.lastgroup or (is_place_of_host and any(map(self._names.is_host, (text, text.partition("-")[0])))):
             return self._names.known(text) or self._names.of(text, HOST)
         if is_own_word(text):
             return text
