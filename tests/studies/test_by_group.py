@@ -106,6 +106,13 @@ def test_among_a_hundred_groups_chance_seldom_names_one_and_a_real_loss_is_still
     assert table["group"][table["effect"] == "loses"].tolist() == ["g0"]
 
 
+@pytest.mark.parametrize(("wait_s", "work", "effect"), [(200, 1000, "gains"), (100, 900, "mixed")])
+def test_fewer_abandoned_jobs_excuse_a_groups_longer_waits_but_not_less_work(wait_s, work, effect):
+    columns = pd.MultiIndex.from_product([[WAIT, WORK, ABANDONED], ["g0"]])
+    before, after = (pd.DataFrame([row] * 10, columns=columns) for row in ([100.0, 1000, 30], [wait_s, work, 0.0]))
+    assert by_group(before, after, pd.Series(["g0"]), ())["effect"][0] == effect
+
+
 def test_a_history_that_contradicts_the_groups_shares_names_no_loser_by_them():
     run = sw.replay(policy(QUICK + quotas(20, 4)), POOL, TWO_GROUPS)
     history = TWO_GROUPS.assign(recorded_start_s=run.jobs["wait_s"])

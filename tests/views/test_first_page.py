@@ -48,7 +48,7 @@ def recorded():
 def test_only_a_checked_gain_is_to_be_adopted():
     assert decision(compared(GAIN, history=recorded())) == "Adopt it: it is better than today."
     unchecked = compared(GAIN)
-    assert re.fullmatch("Try it: .*could not be checked.", decision(unchecked))
+    assert re.fullmatch("Try it on a small scale first: .*could not be checked.", decision(unchecked))
     # Twelve jobs fit where eight did.
     assert re.search(r"(49|50|51)% more work finishes", front(unchecked)) and nobody(unchecked).startswith("Nobody")
     assert "restarted on 2 machines" in front(unchecked)

@@ -59,7 +59,8 @@ def by_group(before: pd.DataFrame, after: pd.DataFrame, labels: pd.Series, uncou
     signs = good_signs(table)
     gains, loses = (signs > 0).any(axis="columns"), (signs < 0).any(axis="columns")
     # The jobs that no longer finish leave room for the group's others, and that is no gain.
-    cases = [signs[ABANDONED] < 0, signs[ABANDONED] > 0, gains & loses, loses, gains]
+    # Jobs that finish at last excuse longer waits, but not less finished work.
+    cases = [signs[ABANDONED] < 0, (signs[ABANDONED] > 0) & (signs[WORK] >= 0), gains & loses, loses, gains]
     table["effect"] = np.select(cases, [LOSES, GAINS, BOTH, LOSES, GAINS], "")
     table = table.rename_axis("group").reset_index().astype({"group": "str"})
     return table.sort_values("jobs", ascending=False, kind="stable", ignore_index=True)

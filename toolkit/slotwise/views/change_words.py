@@ -137,8 +137,11 @@ def _of_value(knob: str, old: str, new: str) -> Words | None:
     if knob in (MODIFY_MEMORY, "CONSUMPTION_MEMORY"):
         return _rounding(new)
     if knob == "CLAIM_WORKLIFE" and new.isdecimal():
-        span = f"for up to {duration(int(new))}" if int(new) else "never"
-        return Words(f"reuse slots {span}", f"A slot passes to its user's next job {span}")
+        if not int(new):
+            return Words("never reuse slots", "Every job queues for a slot of its own")
+        span, was = duration(int(new)), f" (today {duration(int(old))})" if old.isdecimal() else ""
+        sentence = f"A user can start job after job in a slot, without queueing again, for up to {span}{was}"
+        return Words(f"reuse slots for up to {span}", sentence)
     if knob == "NEGOTIATOR_INTERVAL" and new.isdecimal():
         return Words(f"match every {duration(int(new))}", f"Waiting jobs are placed every {duration(int(new))}")
     if knob == "CGROUP_MEMORY_LIMIT_POLICY" and new.lower() == "none":
@@ -184,7 +187,7 @@ def _advertised(result: Comparison) -> Words:
     who = "Machines" if len(changed) == len(new) else f"{len(changed):,} of the {len(new):,} machines"
     verb, has = ("advertises", "it has") if len(changed) == 1 < len(new) else ("advertise", "they have")
     low, high = (round(100 * share) for share in (changed.min(), changed.max()))
-    ending = ", less a reserve" if result.proposal.pool.machines["reserved_mib"].any() else ""
+    ending = ", apart from the system's reserve" if result.proposal.pool.machines["reserved_mib"].any() else ""
     if len(was := old.reindex(changed.index).dropna()) and round(100 * was.min()) > 100:
         ending += f" (today {_percent_span(round(100 * was.min()) - 100, round(100 * was.max()) - 100)} more)"
     if low > 100:

@@ -102,8 +102,8 @@ class RunningJobs:
             effects.insert(0, "loses no job")
         return (
             f"{opening} A peaceful restart {listed(effects)}.{exception} A plain one evicts "
-            f"{amount(self.costs['plain_lost_jobs'])} jobs, and loses {amount(self.costs['plain_lost_core_hours'])} "
-            "core-hours of their work."
+            f"{counted(round(self.costs['plain_lost_jobs']), 'job')}, and loses "
+            f"{amount(self.costs['plain_lost_core_hours'])} core-hours of their work."
         )
 
     def _on_rules(self) -> str:

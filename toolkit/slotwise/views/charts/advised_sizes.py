@@ -58,7 +58,7 @@ def sizes_panel(table: pd.DataFrame, by: tuple[str, ...], outcomes: pd.DataFrame
 
 def sizes_chart() -> Any:
     ticks = alt.Axis(title="Memory, MiB", values=[2**power for power in range(25)], format=",", labelOverlap=True)
-    key = legend_of("mark", _MARKS, symbolOpacity=1, columns=4)
+    key = legend_of("mark", _MARKS, symbolOpacity=1, columns=5, gridAlign="none")
     base = alt.Chart(ROWS).encode(
         x=alt.X("mib:Q", scale=alt.Scale(type="log", base=2, nice=False, padding=16), axis=ticks),
         y=alt.Y(

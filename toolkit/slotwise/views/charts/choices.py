@@ -132,8 +132,8 @@ def risk_panel(table: pd.DataFrame, today: Pool | None = None, proposal: Pool | 
     if worst[RISK_HIGH] > max(SMALL_RISK, first[RISK_HIGH]):
         title += f"; at {worst['factor']:g} it reaches {rough_percent(worst[RISK_HIGH])}"
     caption = (
-        "The time that the worst class is out of RAM, from peaks that are independent (lower edge) to peaks that "
-        f"coincide. Labels: finished work against a factor of {first['factor']:g}."
+        "For the worst class of machines. The lower edge is for jobs that peak apart, and the upper for peaks that "
+        f"coincide. The labels give the work that finishes, compared with a factor of {first['factor']:g}."
     )
     pools = {TODAY: today, PROPOSAL: proposal} if today else {ALONE: proposal}
     factors = {name: overcommit_factor(pool) for name, pool in pools.items() if pool}

@@ -24,6 +24,7 @@ from slotwise.views.explorer.links import as_linked_html, button, link_to
 from slotwise.views.explorer.state import State
 from slotwise.views.html import escaped, with_code
 from slotwise.views.pages import recommend as recommend_page
+from slotwise.views.pages.advise import HOW_TO_EXPORT
 from slotwise.views.pages.by_type import page_of
 from slotwise.views.pages.standing import standing
 
@@ -174,15 +175,17 @@ class Illustrated(NamedTuple):
     panels: dict[str, Panel]
 
 
-def _without_charts(result: Result) -> str:
-    return as_linked_html(block for block in page_of(result).blocks if not isinstance(block, Chart))
+def _without_charts(result: Result, *left_out: Block) -> str:
+    return as_linked_html(
+        each for each in page_of(result).blocks if not isinstance(each, Chart) and each not in left_out
+    )
 
 
 def advice_view(history: History, by: str) -> Illustrated:
     advice = advice_of(history, by)
     has_peaks = advice.outcomes["peak_mib"].notna().any()
     panels = {"advice": advised_sizes.sizes_panel(advice.table, advice.by, advice.outcomes)} if has_peaks else {}
-    return Illustrated(_without_charts(advice), panels)
+    return Illustrated(_without_charts(advice, HOW_TO_EXPORT), panels)
 
 
 def backtest_view(history: History) -> Illustrated:

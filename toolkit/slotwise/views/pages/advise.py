@@ -7,6 +7,7 @@ from slotwise.model.request_sizes import BY_RELEASE
 from slotwise.studies.advise.advise import Advice, outgrown
 from slotwise.views.document import Block, Chart, Code, Heading, Page, ShownColumn, Text, section, table_of
 
+HOW_TO_EXPORT = Text("`--export` or `.export` writes each user's page, and any job transform.", "aside")
 _MOST_ROWS = 1000
 _NAME_USERS = ("user", "owner", "acctgroupuser", "accountinggroup")
 
@@ -21,7 +22,7 @@ def page(result: Advice) -> Page:
         given = given.assign(today_mib=result.outcomes.groupby("row")["today_mib"].median())
         blocks += [Heading("Advice"), *advice_table(given, result.by)]
         blocks += [Heading(f"Submit lines for {group_labels(given, result.by)[0]}"), Code(result.submit_lines(0))]
-        blocks.append(Text("`--export` or `.export` writes each user's page, and any job transform.", "aside"))
+        blocks.append(HOW_TO_EXPORT)
     if len(withheld):
         columns: dict[str, ShownColumn] = {"asks today, MiB": ("request_memory_mib", amount), "reason": "reason"}
         blocks += [Heading("Where today's request stays"), *table_of(withheld, _keys(result.by) | columns, _MOST_ROWS)]

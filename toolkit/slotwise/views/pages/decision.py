@@ -27,10 +27,10 @@ _PAGE_LINES, _LINE_CHARACTERS = 52, 104
 _MOST_ITEMS = (8, 6, 5, 4, 3, 2, 1)
 _MOST_CHARACTERS, _MOST_OF_CODE, _MOST_NAMED = 320, 120, 3
 _TERMS = (
-    "Slotwise replayed the same jobs with and without each change, {seeds} times. ± is what may be chance. Finished "
-    "work is for a queue that is always full; the other figures are for the jobs as they came. A kill is a run that "
-    "is stopped early, and an abandoned job never finishes. A core-hour is one processor core for an hour. "
-    "The evidence and the plan follow."
+    "HTCondor shares the machines out in slots, one for each job. Slotwise is a program that simulates it: it replayed "
+    "the same jobs {seeds} times, with and without the change. ± is how far chance may move a figure. Finished work "
+    "is at full load, and the other figures are at the load that there was. A kill stops a job early, mostly because "
+    "it outgrew its slot. An abandoned job never finishes. A core-hour is one processor core for an hour."
 )
 _DECISIONS = {
     WORSE: "Keep today's setup: the proposal is worse.",
@@ -70,8 +70,7 @@ def first_page(result: Comparison, plan: Rollout, found: Findings, cautions: Seq
 
 
 def subtitle(result: Comparison) -> Text:
-    synthetic = [note for note in result.notes if note.endswith("are synthetic.")]
-    return Text(" ".join([f"From a replay of {compare.title(result)}.", *synthetic[:1]]), "aside")
+    return Text(f"From a simulated replay of {compare.title(result)}.", "aside")
 
 
 def decision(result: Comparison) -> str:
@@ -82,13 +81,13 @@ def decision(result: Comparison) -> str:
         return "Keep today's setup: the proposal is worse for a part of the pool, and no better as a whole."
     if result.judgement != BETTER:
         return _DECISIONS[result.judgement]
-    action = "Adopt it" if result.standing == CHECKED else "Try it"
+    action = "Adopt it" if result.standing == CHECKED else "Try it on a small scale first"
     conditions = ["the hardware is worth its price"] if result.hardware and result.hardware.to_buy else []
     whom = ""
     if losers(result):
         conditions.append("the losses below are acceptable")
         whom = " for the pool as a whole"
-    doubt = "" if result.standing == CHECKED else ", in a replay that could not be checked"
+    doubt = "" if result.standing == CHECKED else " in the simulation, which could not be checked"
     return f"{action}{', if ' if conditions else ''}{listed(conditions)}: it is better than today{whom}{doubt}."
 
 
@@ -102,9 +101,10 @@ def trust(result: Comparison, cautions: Sequence[str], most: int) -> list[Block]
     # What leaves the verdict open matters more than what both sides share.
     open_lines = tuple(map(str, result.footing.unsettled))
     ranked = sorted(cautions, key=lambda caution: not caution.endswith(open_lines))
+    synthetic = [f"{note[:-1]}, that is, made up." for note in result.notes if note.endswith("are synthetic.")]
     return [
         Heading("How far to trust this"),
-        *some([standing, *ranked], most + 1),
+        *some([" ".join([*synthetic[:1], standing]), *ranked], most + 1),
         Text(_TERMS.format(seeds=result.inputs.options["seeds"]), "aside"),
     ]
 
@@ -173,7 +173,9 @@ def _risks(result: Comparison, plan: Rollout, found: Findings) -> Iterator[str]:
     if result.hardware and (refitted := result.hardware.refitted["count"].sum()):
         yield f"The refit takes {counted(refitted, 'machine')} out of service in turns, which the figures leave out."
     if restarts := (plan.batches["takes_effect"] == RESTART).sum():
-        cost = f", which leaves {amount(plan.costs['peaceful_idle_core_hours'])} core-hours idle" if plan.costs else ""
+        cost = (
+            f", at a one-off loss of {amount(plan.costs['peaceful_idle_core_hours'])} core-hours" if plan.costs else ""
+        )
         yield f"HTCondor must be restarted on {counted(restarts, 'machine')}{cost}. Going back takes another restart."
 
 
@@ -185,7 +187,7 @@ def ram_risk(result: Comparison) -> str:
         return "In the replay no machine runs out of RAM, even if all its jobs are at their peaks at once."
     today = f"up to {rough_percent(before.high)}" if before.high else "never"
     return (
-        f"Machines can run out of RAM, which kills jobs. The worst would be out of RAM {after.how_often} "
+        f"Machines can run out of memory (RAM), which kills jobs. The worst hit would be out of it {after.how_often} "
         f"(today: {today})."
     )
 
