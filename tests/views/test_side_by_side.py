@@ -1,6 +1,7 @@
 """Several options in one report."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,12 @@ def options():
 def test_the_choice(options, names, choice, words):
     result = Options.of({name: options[name] for name in names})
     assert result.choice == choice and words in result.verdict
+
+
+def test_noise_that_options_share_hides_no_lead(options):
+    """A wide band against today says nothing of how two options differ."""
+    ten, twelve = (replace(options[name], table=options[name].table.assign(noise=1e9)) for name in ("ten", "twelve"))
+    assert Options.of({"ten": ten, "twelve": twelve}).choice == "twelve"
 
 
 def test_nothing_is_chosen_against_the_history():

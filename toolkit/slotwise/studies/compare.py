@@ -84,6 +84,8 @@ class Comparison(Result):
     """The gains and losses that the verdict counts."""
     hardware: HardwareChange | None
     """None if the machines are the same table."""
+    figures_by_seed: pd.DataFrame
+    """The proposal's, a column for each. With them two proposals can be set against each other."""
     presume_default: bool
     baseline: Run
     proposal: Run
@@ -253,6 +255,7 @@ def compare_scenarios(
         list(dict.fromkeys([*notes, *firsts[0].notes, *firsts[1].notes])),
         weighed(evidence),
         hardware_change(*scenarios) if "new-machines" in inputs.tables else None,
+        _by_seed(after, "figures"),
         presume_default,
         *firsts,
     )

@@ -11,6 +11,7 @@ import pandas as pd
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted, listed
 from slotwise.metrics.measures import ABANDONED, FIGURES, KILLS, WAIT, WORK
+from slotwise.metrics.noise import LESS, MORE, differences
 from slotwise.metrics.standing import CONTRADICTED, UNCHECKED
 from slotwise.metrics.verdict import BETTER, MIXED, UNTOLD, risk_sign
 from slotwise.results import Inputs, Result
@@ -163,13 +164,12 @@ def _differences(first: Comparison, second: Comparison) -> Iterator[str]:
 
 
 def leads(option: Option, other: Option) -> list[str]:
-    """In what it is clearly ahead. The two bands are added, which errs toward no difference."""
-    found = []
+    """In what it is clearly ahead. They are compared seed by seed, since their own bands hold today's noise too."""
+    found, least_shares = [], pd.Series({name: figure.least_share for name, figure in FIGURES.items()})
+    changes = differences(other.result.figures_by_seed, option.result.figures_by_seed, least_shares)["change"]
     for name, words in _LEADS.items():
-        ours, theirs, figure = option.result.figure(name), other.result.figure(name), FIGURES[name]
-        floor = max(figure.least_share, 1e-9) * max(ours["proposal"], theirs["proposal"])
-        lead = figure.good_sign * (ours["proposal"] - theirs["proposal"])
-        if ours["counts"] and theirs["counts"] and lead > max(ours["noise"] + theirs["noise"], floor):
+        is_ahead = changes[name] == (MORE if FIGURES[name].good_sign > 0 else LESS)
+        if is_ahead and option.result.figure(name)["counts"] and other.result.figure(name)["counts"]:
             found.append(words)
     if risk_sign(option.result.risk, other.result.risk) > 0:
         found.append("less risk of running out of RAM")
@@ -217,14 +217,15 @@ def _ahead(options: Sequence[Option], others: Sequence[Option]) -> list[str]:
 def _against(purchases: Sequence[Option], free: Option) -> Iterator[str]:
     alike: dict[str, list[Option]] = {}
     for each in purchases:
-        alike.setdefault(listed(leads(each, free)), []).append(each)
-    for gains, own in alike.items():
-        opening = f"{_letters(own)} would need hardware, and"
-        if gains:
-            price = "Slotwise knows no prices, so it cannot say whether that is worth the money."
-            yield f"{opening} give {gains} than {free.letter}. {price}"
-        else:
-            yield f"{opening} gain nothing clear over {free.letter}."
+        ahead = leads(each, free)
+        if losing(free.result) and not losing(each.result):
+            ahead.append("fewer losers")
+        alike.setdefault(listed(ahead), []).append(each)
+    for gains, own in sorted(alike.items(), key=lambda each: bool(each[0])):
+        outcome = f"give {gains} than" if gains else "gain nothing clear over"
+        yield f"{_letters(own)} would need hardware, and {outcome} {free.letter}."
+    if any(alike):
+        yield "Slotwise knows no prices, so it cannot say whether that is worth the money."
 
 
 def _letters(options: Sequence[Option]) -> str:

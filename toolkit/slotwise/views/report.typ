@@ -52,7 +52,7 @@
   list(..part.items.map(runs))
 } else if part.kind == "code" {
   // A line that wraps could not be pasted, so a long one is set smaller, as far as it stays legible.
-  block(fill: ground, inset: 6pt, width: 100%, layout(room => {
+  block(fill: ground, inset: 6pt, width: 100%, breakable: part.text.split("\n").len() > 12, layout(room => {
     let code = raw(part.text, block: true)
     text(size: 9.5pt * calc.clamp(0.99 * room.width / calc.max(measure(code).width, 1pt), 0.55, 1), code)
   }))
