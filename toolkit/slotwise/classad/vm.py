@@ -79,7 +79,7 @@ UNTAGGED = len(Op)
 """Added to an operation whose operands are known to be whole numbers. Its result's register has its tag already."""
 UNTAGGED_OPS = {
     *(Op.SELECT, Op.AND, Op.OR, Op.LESS, Op.LESS_OR_EQUAL, Op.EQUAL),
-    *(Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.RUNG, Op.LEAST, Op.GREATEST),
+    *(Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.QUANTIZE, Op.RUNG, Op.LEAST, Op.GREATEST),
 }
 
 REGISTER = np.dtype([("tag", "i8"), ("bits", "i8")], align=True)
@@ -134,7 +134,7 @@ def _compared(op: int, left: Any, right: Any) -> Tagged:
     return BOOLEAN, int((left == right) == (op == Op.EQUAL))
 
 
-@compiled
+@inlined
 def _on_integers(op: int, left: int, right: int) -> Tagged:
     if op == Op.ADD:
         return INTEGER, int(np.int64(np.uint64(left) + np.uint64(right)))  # Unsigned, so that overflow is defined.
@@ -218,7 +218,7 @@ def _unary(op: int, tag: int, bits: int) -> Tagged:
     return INTEGER, _truncated(number)
 
 
-@compiled
+@inlined
 def _stepped(op: int, left: Tagged, right: Tagged, otherwise: Tagged) -> Tagged:
     """pow, quantize by a step, and one rung of quantize by a list."""
     if max(left[0], right[0]) > REAL:
@@ -267,6 +267,8 @@ def _on_untagged(op: int, first: int, second: int, third: int) -> int:
         return int(first == second)
     if op == Op.RUNG:
         return second if float(second) >= float(first) else third
+    if op == Op.QUANTIZE:
+        return _stepped(op, (INTEGER, first), (INTEGER, second), (INTEGER, third))[1]
     if op == Op.LEAST:
         return min(first, second)
     return max(first, second) if op == Op.GREATEST else _on_integers(op, first, second)[1]
@@ -303,7 +305,8 @@ def execute(image: Any, start: int, stop: int, row: int, column: int) -> None:
         if op >= UNTAGGED:
             registers[place].bits = _on_untagged(op - UNTAGGED, registers[a].bits, registers[b].bits, registers[c].bits)
         elif op == Op.LOAD:
-            cell = np.int64(a) + image.row_keys[b, row] * step.width + image.column_keys[c, column]
+            row_key, column_key = image.row_keys[b, np.uint64(row)], image.column_keys[c, np.uint64(column)]
+            cell = np.uint64(np.int64(a) + row_key * step.width + column_key)
             registers[place].tag, registers[place].bits = image.cells[cell, 0], image.cells[cell, 1]
         else:
             first, second, third = registers[a], registers[b], registers[c]

@@ -126,7 +126,7 @@ def _initial_state(
         machine_seconds=np.zeros((len(machines) if settings["books_by_machine"][0] else 0, 2, layout.FREE_LINES)),
         scratch=np.zeros((SCRATCH_ROWS, longest_list), np.int64),
         sorting_room=np.zeros((3, max(longest_list, 256)), np.uint32),
-        front=np.zeros((len(lanes) + 1, layout.FRONT_COLUMNS), np.int64),
+        front=np.zeros(len(lanes) + 1, layout.SHAPE),
     )
 
 

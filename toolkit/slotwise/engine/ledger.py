@@ -10,9 +10,6 @@ from slotwise.engine.state import (
     DRAINING,
     FRAGMENT,
     FREE_LINES,
-    FRONT_BARRIER,
-    FRONT_COLUMNS,
-    FRONT_IS_CAPPED,
     IDLE,
     MEMORY,
     RESOURCES,
@@ -29,77 +26,78 @@ _NO_BARRIER = Barrier.NONE.value
 _BLAMING_LINES = tuple(line for line in range(SCHEDULING, WITHHELD) if line != STRANDED + CPUS)
 
 
-@compiled
-def _needs_no_more(front: Array, row: int, other: int) -> bool:
+@inlined
+def _needs_no_more(shape: Array, other: Array) -> bool:
     """Only a shape behind the same barrier can stand for another."""
+    is_within = (shape.barrier == other.barrier) & (shape.is_capped == other.is_capped)
     for resource in range(_RESOURCE_COUNT):
-        if front[row, resource] > front[other, resource]:
-            return False
-    is_alike = front[row, FRONT_BARRIER] == front[other, FRONT_BARRIER]
-    return is_alike and front[row, FRONT_IS_CAPPED] == front[other, FRONT_IS_CAPPED]
+        is_within &= shape.needs[resource] <= other.needs[resource]  # A branch would be slower.
+    return is_within
 
 
-@compiled
-def _copy_row(front: Array, source: int, destination: int) -> None:
-    for column in range(FRONT_COLUMNS):
-        front[destination, column] = front[source, column]
+@inlined
+def _add_to_front(front: Array, count: int) -> int:
+    """Weigh the shape that follows the first so many. Returns how many there are then."""
+    shape, kept = front[count], 0
+    for other in front[:count]:
+        if _needs_no_more(other, shape):
+            return count
+    for other in front[:count]:
+        if not _needs_no_more(shape, other):
+            front[kept] = other
+            kept += 1
+    front[kept] = shape
+    return kept + 1
 
 
 @compiled
 def _gather_front(state: State) -> int:
     """Fill `front` with the waiting shapes that no other undercuts in every resource. They decide all labels."""
-    front, count, shape = state.front, 0, len(state.front) - 1
+    count = 0
     for user in state.users:
-        for position in range(user.lanes, user.lanes + user.waiting_lanes):
-            lane = state.lanes[state.user_lanes[position]]
+        state.tally[0].effort += user.waiting_lanes
+        for lane_index in state.user_lanes[user.lanes : user.lanes + user.waiting_lanes]:
+            lane, shape = state.lanes[lane_index], state.front[count]
             for resource in range(_RESOURCE_COUNT):
-                front[shape, resource] = lane.needs[resource]
-            front[shape, MEMORY] = queues.smallest_mib(state, lane)
-            cohort, row = state.sharing.cohorts[lane.cohort], 0
-            front[shape, FRONT_BARRIER], front[shape, FRONT_IS_CAPPED] = cohort.barrier, cohort.is_capped
-            while row < count and not _needs_no_more(front, row, shape):
-                if _needs_no_more(front, shape, row):
-                    count -= 1
-                    _copy_row(front, count, row)
-                else:
-                    row += 1
-            if row == count:
-                _copy_row(front, shape, count)
-                count += 1
+                shape.needs[resource] = lane.needs[resource]
+            shape.needs[MEMORY] = queues.smallest_mib(state, lane)
+            cohort = state.sharing.cohorts[lane.cohort]
+            shape.barrier, shape.is_capped = cohort.barrier, cohort.is_capped
+            count = _add_to_front(state.front, count)
     return count
 
 
 @compiled
-def _line_if_nothing_fits(front: Array, count: int) -> int:
+def _line_if_nothing_fits(front: Array) -> int:
     """For what is free beside a free core. If all that waits is capped, its size is not why it stays free."""
     barrier = _NO_BARRIER
-    for row in range(count):
-        if not front[row, FRONT_IS_CAPPED]:
+    for shape in front:
+        if not shape.is_capped:
             return FRAGMENT
-        barrier = min(barrier, front[row, FRONT_BARRIER])
+        barrier = min(barrier, shape.barrier)
     return WITHHELD + barrier
 
 
 @inlined
-def _line(front: Array, count: int, free: Array, vm_free: Array, resource: int, if_nothing_fits: int) -> int:
+def _line(front: Array, free: Array, vm_free: Array, resource: int, if_nothing_fits: int) -> int:
     """Where several resources are lacking, the job that lacks fewest names the first of them.
 
     What a job behind a barrier would fit is withheld. A capped job would not start with more memory either, so it
     strands nothing beside a free core.
     """
     line, fewest = if_nothing_fits if free[CPUS] else FRAGMENT, _RESOURCE_COUNT
-    for row in range(count):
-        if front[row, resource] > free[resource]:
+    for shape in front:
+        if shape.needs[resource] > free[resource]:
             continue
         lacks, first = 0, 0
         for other in range(_RESOURCE_COUNT - 1, -1, -1):
-            if front[row, other] > (free[other] if other < SLOT_RESOURCES else vm_free[other - SLOT_RESOURCES]):
+            if shape.needs[other] > (free[other] if other < SLOT_RESOURCES else vm_free[other - SLOT_RESOURCES]):
                 lacks, first = lacks + 1, other
-        if lacks == 0 and front[row, FRONT_BARRIER] == _NO_BARRIER:
+        if lacks == 0 and shape.barrier == _NO_BARRIER:
             return SCHEDULING
-        if lacks and front[row, FRONT_IS_CAPPED] and free[CPUS]:
+        if lacks and shape.is_capped and free[CPUS]:
             continue
-        own_line = STRANDED + first if lacks else WITHHELD + front[row, FRONT_BARRIER]
+        own_line = STRANDED + first if lacks else WITHHELD + shape.barrier
         if lacks < fewest or (lacks == fewest and own_line < line):
             line, fewest = own_line, lacks
     return line
@@ -146,8 +144,8 @@ def label(state: State) -> None:
     drop_labels(state)
     if tally.waiting[CPUS] == 0:
         return
-    count, tally.has_labels = _gather_front(state), True
-    if_nothing_fits = _line_if_nothing_fits(state.front, count)
+    front, tally.has_labels = state.front[: _gather_front(state)], True
+    if_nothing_fits = _line_if_nothing_fits(front)
     tally.labelled_at_s[CPUS], tally.labelled_at_s[MEMORY] = tally.wanted_s[CPUS], tally.wanted_s[MEMORY]
     keeps_own_labels = len(state.moves) > 0 or len(state.machine_seconds) > 0
     for slot in state.slots:
@@ -156,7 +154,7 @@ def label(state: State) -> None:
         for resource in (CPUS, MEMORY):
             if slot.free[resource] and not (tally.draining and state.machines[slot.machine].is_draining):
                 vm_free = state.machines[slot.machine].vm_free
-                line = _line(state.front, count, slot.free, vm_free, resource, if_nothing_fits)
+                line = _line(front, slot.free, vm_free, resource, if_nothing_fits)
                 if keeps_own_labels:
                     slot.lines[resource], slot.labelled[resource] = line, slot.free[resource]
                 tally.labelled[resource, line] += slot.free[resource]

@@ -25,7 +25,7 @@ def _run_cycle(state: State) -> None:
         return
     ledger.catch_up(state)
     attempts_before = tally.attempts
-    tally.effort += len(state.slots) + len(state.lanes)
+    tally.effort += len(state.slots) + len(state.users)
     matches = negotiate(state)
     tally.fruitless_cycles = 0 if tally.attempts > attempts_before else tally.fruitless_cycles + 1
     backlog.divide(state)

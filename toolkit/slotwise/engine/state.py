@@ -29,9 +29,6 @@ IDLE, DRAINING, SCHEDULING, FRAGMENT, STRANDED = range(5)
 WITHHELD = STRANDED + len(RESOURCES)  # Likewise, with a Barrier.
 FREE_LINES = WITHHELD + Barrier.NONE.value
 
-# Columns of `front`, after the resources.
-FRONT_BARRIER, FRONT_IS_CAPPED, FRONT_COLUMNS = range(len(RESOURCES), len(RESOURCES) + 3)
-
 
 class Rule(IntEnum):
     """The programs that each pair of a job form and a slot form has, with their results."""
@@ -251,6 +248,8 @@ TIMER = record(
 )
 
 HEAP_ENTRY = record(at_s="f8", number="u4", owner="i4")
+
+SHAPE = record(needs=("i8", len(RESOURCES)), barrier="i1", is_capped="?")  # of a lane's smallest waiting job
 
 OFFER = record(cpus="i4", mib="i4")
 
