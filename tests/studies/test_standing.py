@@ -241,7 +241,7 @@ class TestJobsThatNeverStart:
 
     def test_those_of_both_sides_are_a_caution(self):
         result = sw.compare(policy(), policy(GAIN), POOL, CRAMPED.assign(cpus=[99] + [1] * 299), seeds=2)
-        assert result.judgement == "better" and "Neither side ever starts 1 job" in result.cautions[0]
+        assert result.judgement == "better" and "Changed or not, the pool never starts 1 job" in result.cautions[0]
 
 
 def test_a_comparison_says_what_changed_in_the_machines_the_jobs_and_the_release():

@@ -231,7 +231,7 @@ class _Adviser:
         found, those = self._tried(later, steps), f"On {counted(len(later), 'later job')}"
         lost_today, today_mib = self._today.is_lost[later], self._today.held_mib[later]
         if harmed := int((found.is_lost & ~lost_today).sum()):
-            raise _WithheldError(f"{those}, the fitted sizes were too small for {harmed:,} that today's hold.")
+            raise _WithheldError(f"{those}, new sizes were too small for {harmed:,} that fit today.")
         is_retried = self._retried(later, steps)
         if is_retried.mean() >= _MOST_RETRIED_LATER:
             raise _WithheldError(f"{those}, the first request would have killed {rough_percent(is_retried.mean())}.")
@@ -239,8 +239,8 @@ class _Adviser:
         share = saved.sum() / (today_mib @ self._gib_hours_per_mib[later])
         rescued = lost_today & ~found.is_lost & self._may_have_been_killed[later]
         if share < _LEAST_SAVING and rescued.mean() < _LEAST_RESCUED:
-            outcome = f"held {rough_percent(-share)} more memory" if share < -0.01 else "saved next to nothing"
-            raise _WithheldError(f"{those}, the fitted sizes {outcome}.")
+            outcome = f"reserved {rough_percent(-share)} more memory" if share < -0.01 else "saved next to nothing"
+            raise _WithheldError(f"{those}, new sizes {outcome}.")
         return is_retried, saved
 
 

@@ -47,7 +47,9 @@ def newly_shut_out(before: Run, after: Run) -> ShutOut:
     if rows.any():
         cautions.append(COUNTED_AS_TODAY)
     if (shared := is_out & ~new_rows).any():
-        cautions.append(f"Neither side ever starts {counted(shared.sum(), 'job')} {described(after, shared)}.")
+        cautions.append(
+            f"Changed or not, the pool never starts {counted(shared.sum(), 'job')} {described(after, shared)}."
+        )
     return ShutOut(rows, bool(new_rows.sum() > rows.sum()), clause, cautions)
 
 

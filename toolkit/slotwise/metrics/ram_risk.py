@@ -67,8 +67,8 @@ def risk_of(inputs: Inputs, tables: Sequence[pd.DataFrame], recorded: Run, groun
     measured = float(recorded.jobs["peak_memory_mib"].notna().mean())
     notes = [
         "The risk is a range. At its high end, the jobs on a machine are all at their peaks. At its low end each job "
-        f"is at its peak for {assumptions.time_at_peak:.0%} of its run, independently of the others, and otherwise "
-        f"uses {assumptions.use_off_peak:.0%} of it.",
+        f"is at its peak for {assumptions.time_at_peak:.0%} of its run, independently of the others. Otherwise it "
+        f"uses {assumptions.use_off_peak:.0%} of its peak.",
         "When a job's start takes a machine past its RAM, the kernel is taken to kill that job. The high end counts "
         "its whole run as lost, and the low end half. The system's own use of memory is not counted.",
     ]

@@ -16,13 +16,11 @@ def caveats(config: Config, pool: Pool, jobs: pd.DataFrame) -> list[str]:
 
     found = []
     if unmeasured := len(jobs) - marked("peak_memory_mib"):
-        found.append(f"With no measured peak, {counted(unmeasured, 'job')} cannot be killed in this replay.")
+        found.append(f"The replay never kills the {counted(unmeasured, 'job')} with no measured peak.")
     if bounded := int(jobs["peak_is_lower_bound"].sum()) if "peak_is_lower_bound" in jobs else 0:
         found.append(f"For {counted(bounded, 'job')} the peak is only a lower bound: a larger slot may not be enough.")
     if "recorded_outcome" in jobs and (count := int((jobs["recorded_outcome"] == "killed").sum())):
-        found.append(
-            f"For {counted(count, 'job')} that ended killed, the history has only the run time up to the kill."
-        )
+        found.append(f"For {counted(count, 'killed job')}, the history has only the run time up to the kill.")
     if count := marked("recorded_earlier_kills"):
         found.append(
             f"For {counted(count, 'job')}, a retry has overwritten the request that was too small. The replay starts "

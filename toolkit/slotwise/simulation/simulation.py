@@ -12,6 +12,7 @@ from slotwise.engine.driver import Problem
 from slotwise.engine.state import SETTINGS, Fate
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
+from slotwise.garbage import seldom_collecting
 from slotwise.inputs.notes import notes_of
 from slotwise.model.ad_templates import describe
 from slotwise.model.assumptions import Assumptions
@@ -66,6 +67,7 @@ class Simulation:
         return prepare(policy, pool, self.inputs.tables["jobs"], baseline, self.presume_default, self.assumptions)
 
 
+@seldom_collecting()
 def prepare(
     policy: Policy,
     pool: Pool,
@@ -127,8 +129,8 @@ def _as_submitted(jobs: pd.DataFrame, baseline: Policy, presume_default: bool) -
     users, notes = find_default_users(jobs, baseline), []
     if presume_default and users.presumed.any():
         notes.append(
-            f"Taken to have used the default: {counted(users.presumed.sum(), 'job')} that asked for exactly "
-            f"{users.number_mib:,} MiB."
+            f"Slotwise assumes that the default set the request of {counted(users.presumed.sum(), 'job')} with "
+            f"exactly {users.number_mib:,} MiB."
         )
     return without_requests(jobs, users.certain | (users.presumed & presume_default)), notes
 

@@ -53,7 +53,7 @@ def _write_files(plan: Any, folder: Path) -> None:
     for role, name, text in plan.files[["role", "name", "text"]].itertuples(index=False):
         path = folder / re.sub(r"[^\w.-]", "-", role) / name
         write_whole(path, text.encode(), makes_folders=True)
-        typer.echo(f"Wrote {path}, for config.d on {role}.", err=True)
+        typer.echo(f"Wrote {path}, for the {role} role's config.d.", err=True)
     if len(plan.edits):
         typer.echo(f"The plan also needs {counted(len(plan.edits), 'edit')} by hand, which it lists.", err=True)
     if plan.files.empty:

@@ -72,7 +72,7 @@ def machines_from(ads: Ads, file: str, remarks: Remarks) -> tuple[pd.DataFrame, 
     if count := int(((np.abs(ram_mib - total_mib) > 0) & ~is_pilot).sum()):
         remarks.notes.append(
             f"In the slot ads, {counted(count, 'machine')} advertised more or less than the detected RAM. "
-            "Slotwise starts from the RAM and applies the policy that you give it."
+            "Slotwise takes the detected RAM, and applies your config to it."
         )
     if count := int(np.isnan(ads.positive("TotalCpus")[rows]).sum()):
         remarks.warn(

@@ -84,8 +84,8 @@ def with_accounts(jobs: pd.DataFrame, accounts: pd.DataFrame, half_life_s: float
         columns["submitter_priority"] = _priorities_at_start(jobs, submitters, nearest, half_life_s)
         if len(nearest):
             notes.append(
-                "Each submitter starts with the usage that condor_userprio shows. The history's own jobs are taken "
-                "out of it, so that they count once."
+                "Each submitter starts with the usage that condor_userprio shows. Slotwise subtracts the history's "
+                "jobs, so that they count once."
             )
         else:
             notes.append(

@@ -182,9 +182,10 @@ def _verdict(advice: Advised) -> str:
     saved, today = judged["saved_gib_hours"].sum(), judged["today_gib_hours"].sum()
     retried = f"{rough_percent(judged['is_retried'].mean())} of them" if judged["is_retried"].any() else "none of them"
     return (
-        f"There is advice for {len(given):,} of {groups}. It was tested on {counted(len(judged), 'later job')} that "
-        f"it was not fitted to. There it holds {rough_percent(abs(saved) / today)} {'less' if saved >= 0 else 'more'} "
-        f"memory than today's requests ({amount(abs(saved))} GiB-hours), and {retried} would retry.{outgrown(judged)}"
+        f"There is advice for {len(given):,} of {groups} of like jobs. It was tested on "
+        f"{counted(len(judged), 'later job')}. They would reserve {rough_percent(abs(saved) / today)} "
+        f"{'less' if saved >= 0 else 'more'} memory than today ({amount(abs(saved))} GiB-hours), and {retried} would "
+        f"retry.{outgrown(judged)}"
     )
 
 

@@ -56,7 +56,7 @@ def lost(today: Run) -> Iterator[str]:
     }
     least = _WORTH_SAYING * today.summary["capacity_core_hours"]
     if parts := [f"{amount(core_hours)} {place}" for place, core_hours in places.items() if core_hours >= least]:
-        yield f"More core-hours were lost: {listed(parts)}."
+        yield f"Other core-hours did no work: {listed(parts)}."
     elif today.summary[KILLS]:
         yield f"Kills ended {counted(today.summary[KILLS], 'attempt')}."
     yield sentence_on(today, "never start")
@@ -77,8 +77,8 @@ def causes(
         ]
         yield (
             f"The {'largest ' if others else ''}cause is {first['cause']}. The cure is to {first['lever']}. With it, "
-            f"a full queue finishes {amount(first['core_hours'])} more core-hours in {duration(end_s - start_s)}, "
-            f"{rough_percent(first['share'])} of the pool's capacity."
+            f"a full queue finishes {amount(first['core_hours'])} more core-hours in {duration(end_s - start_s)}. "
+            f"That is {rough_percent(first['share'])} of the pool's capacity."
         )
         if others:
             yield f"{'A smaller cause is' if len(others) == 1 else 'Smaller causes are'} {listed(others)}."
@@ -90,8 +90,8 @@ def causes(
     for row in reliefs[~reliefs["cause"].isin(table["cause"])].head(1).to_dict("records"):
         gain = f"the mean wait falls by {duration(-row[WAIT])}"
         if -row[ABANDONED] > row["core_hours"] / 2:
-            gain = f"{amount(-row[ABANDONED])} core-hours of abandoned work finish"
-        opening = "The jobs as they came also suffer from" if len(table) else "The cause is"
+            gain = f"abandoned work falls by {amount(-row[ABANDONED])} core-hours"
+        opening = "Your recorded jobs also suffer from" if len(table) else "The cause is"
         yield f"{opening} {row['cause']}. If you {row['lever']}, {gain}. A full queue would gain little by that."
     if had_queue and len(withheld) and (table.empty or withheld["share"].iloc[0] > table["share"].iloc[0]):
         row = withheld.iloc[0]
@@ -116,7 +116,7 @@ def overlaps(table: pd.DataFrame, least_core_hours: float) -> Iterator[str]:
     for cause, other, apart, joint in table.head(1).itertuples(index=False):
         opening = f"The cures for {cause} and for {other}"
         if abs(joint - apart) < least_core_hours:
-            yield f"{opening} have gains that add up, as far as the replays can tell."
+            yield f"{opening} return {amount(joint)} core-hours together, and {amount(apart)} apart."
         else:
             kind = "overlap" if joint < apart else "feed each other"
             yield f"{opening} {kind}: together they return {amount(joint)} core-hours, not {amount(apart)}."
@@ -140,14 +140,14 @@ def cautions(today: Run, history: pd.DataFrame) -> Iterator[str]:
 def method(gains: Gains, demand: str) -> str:
     if demand == "recorded":
         return (
-            "Each gain is from that lever alone, for the jobs as they came. It counts the core-hours that would no "
+            "Each gain is from that cure alone, for the jobs as they came. It counts the core-hours that would no "
             "longer stand idle or be abandoned. A full queue is not used here, because it mixes the jobs and hides "
             "the main cause."
         )
     start_s, end_s = gains.saturated.window
     return (
-        "Each gain is from that lever alone, for a full queue: your jobs are submitted again and again for "
+        "Each gain is from that cure alone, with a full queue. Your jobs are submitted again and again for "
         f"{duration(end_s - start_s)}. In that time the pool offers {amount(gains.pool_core_hours)} core-hours. If "
-        "your queue is not always full, the gain comes as shorter waits. Gains do not add up where they spend the "
-        "same memory."
+        "your queue is not always full, the gain comes as shorter waits. Two cures that free the same memory share "
+        "one gain."
     )

@@ -308,7 +308,7 @@ def _confirmed(search: Search, held_out: Search, ground: Footing, seed: int) -> 
             comparison, comparisons = compared(policy, 8), comparisons + 1
             if not (objection := _objection(comparison, held_out)):
                 return candidate, comparison, refused[:_MOST_COMPARED]
-        refused.append(f"On the jobs held out, {excerpt(_described(candidate), 160)} {objection}.")
+        refused.append(f"On the later jobs, {excerpt(_described(candidate), 160)} {objection}.")
     return search.tried[()], compared(testbed.today, 2), refused[:_MOST_COMPARED]
 
 

@@ -46,7 +46,7 @@ def notes_of(deliveries: Sequence[Delivery]) -> list[str]:
             )
         if each.text and not folder.is_listed:
             found.append(
-                "Not every file in config.d is known. Check that `condor_config_val -config` lists the plan's file "
+                "Slotwise has not seen all of config.d. Check that `condor_config_val -config` lists the plan's file "
                 "last."
             )
     return list(dict.fromkeys(found))

@@ -83,7 +83,7 @@ def machine_panels(run: Run, time_s: float | None = None, most_machines: int = _
     )
     if time_s is None:
         most = "the longest queue" if (queue["attempt"] == 1).any() else "the most memory in slots"
-        caption += f" Of all moments at which a job starts, this has {most}."
+        caption += f" This is the job start with {most}."
     cores_title = "No core is free"
     if free_cpus:
         cores_title = (

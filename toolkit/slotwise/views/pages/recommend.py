@@ -23,7 +23,9 @@ def page(result: Recommendation) -> Page:
 
 
 def limit_on_risk(result: Recommendation) -> str:
-    return f"A pick may be out of RAM at most {result.limits.max_risk:.1%} of a machine's time, if all peaks coincide."
+    return (
+        f"A pick may run machines out of RAM at most {result.limits.max_risk:.1%} of the time, if all peaks coincide."
+    )
 
 
 def opening(result: Recommendation) -> list[Block]:
@@ -83,7 +85,7 @@ def reasons(result: Recommendation) -> list[Block]:
     causes = diagnose.causes(result.diagnosis)
     blocks += [*causes[:1], Text(result.diagnosis.verdict), *causes[1:]] if causes else []
     blocks += [Heading("The trade-off"), Chart("trade_off", (result,)), *front]
-    retries = Text("It is for today's policy. `advise` gives the submit lines, and why others get none.", "aside")
+    retries = Text("This advice is for today's policy. `advise` has the submit lines and the other users.", "aside")
     return (
         [*blocks, Heading("Advice for users"), *advice, retries, Heading("If users follow the advice"), *both]
         if advice

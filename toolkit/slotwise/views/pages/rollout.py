@@ -19,7 +19,7 @@ def blocks(result: Rollout) -> list[Block]:
     for role, file, text in result.edits.itertuples(index=False):
         found += [Heading(f"For {role}: at the end of {file}"), Code(text.lstrip(), True)]
     if len(result.files) or len(result.edits):
-        checked = "Laid over today's config, these lines give the proposal, and taking them away gives today's policy."
+        checked = "Adding these lines to today's config gives the proposal. Removing them gives today's policy."
         found.append(Text(checked, "aside"))
     found += section("Before you start" if len(result.steps) else "Notes", result.notes)
     for number, step in enumerate(result.steps.itertuples(), 1):

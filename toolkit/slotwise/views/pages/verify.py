@@ -49,7 +49,7 @@ def _figures(result: Verification) -> list[Block]:
     headers = ["", "recorded", "old policy", "new policy", "noise", "nearer to", "earlier period"]
     about = (
         f"Both policies are replayed on the {amount(result.job_count)} later jobs and the later machines. The noise is "
-        "what two real runs of one policy differ by. The earlier period had other jobs, so it decides nothing."
+        "how far two real runs of one policy may differ. The earlier period had other jobs, so it does not count."
     )
     table = Table(headers, rows, [1, 2, 3, 4, 6])
     return [Heading("The later jobs under both policies"), Chart("outcome", (result,)), table, Text(about, "aside")]
