@@ -1,6 +1,7 @@
 """What is kept from one replay to the next never changes a result, and is bounded."""
 
 import gc
+import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,8 +13,14 @@ import slotwise as sw
 from slotwise.classad.binding import bind
 from slotwise.classad.parser import parse
 from slotwise.model import memo
+from slotwise.model.ad_templates import describe
 from slotwise.model.memo import Memo, checked_with_memo
+from slotwise.model.pool import build_pool
+from slotwise.model.shapes import merged
+from slotwise.policy.knobs import KNOBS
+from slotwise.rules import attributes as var
 
+KNOBS_TRIED = int(os.environ.get("SLOTWISE_MEMO_KNOBS", 25))
 MACHINES = pd.DataFrame({"name": ["a", "b"], "cpus": 8, "ram_mib": [16000, 24000], "Room": ["x", "y"]})
 TODAY = sw.Policy("25.7").updated(JOB_DEFAULT_REQUESTMEMORY=2000, GROUP_NAMES="g, h", GROUP_QUOTA_g=8, GROUP_QUOTA_h=8)
 EDITS = [
@@ -35,6 +42,13 @@ EDITS = [
     {"SYSTEM_PERIODIC_REMOVE": "Weight == 2 && JobStatus == 1"},
     {"NUM_SLOTS": 4},
 ]
+TEXTS = {
+    "boolean": ["true", "false"],
+    "size": ["1000", "2 GB", "MAX({1500, Weight * 1000})"],
+    "condition": ["Weight =?= 1", "Weight =?= 1.0", 'TARGET.Room =?= "y"', 'TARGET.Room =?= "Y"', "Lacking > 3"],
+    "formula": ["2", "Weight / 2", "Weight / 2.0"],
+    "list": ["g", "Big"],
+}
 
 
 def history(count=60):
@@ -56,8 +70,11 @@ def history(count=60):
     )
 
 
-def outcome(policy, jobs, machines=MACHINES):
-    run = sw.replay(policy, machines, jobs, baseline=TODAY)
+def outcome(policy, jobs, machines=MACHINES, options=()):
+    try:
+        run = sw.replay(policy, machines, jobs, **{"baseline": TODAY, **dict(options)})
+    except sw.InputError as error:
+        return str(error)
     return run.attempts.to_csv(), run.ledger.to_csv(), run.unfinished.to_csv(), run.notes
 
 
@@ -82,6 +99,26 @@ def test_policies_in_any_order_and_on_threads_replay_as_each_does_afresh():
     assert [outcome(policy, jobs, machines) for policy, machines in cases] == expected
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(lambda case: outcome(case[0], jobs, case[1]), cases)) == expected
+
+
+def cases_for_any_knob(random, count):
+    """In pairs that differ only in a macro that the knob refers to."""
+    for name in random.permutation([name for name, knob in KNOBS.items() if "<" not in name])[:count]:
+        options = {
+            "baseline": random.choice([TODAY, TODAY, None, TODAY.updated(**random.choice(EDITS))]),
+            "presume_default": bool(random.integers(4)),
+            "assumptions": random.choice([None, sw.Assumptions(image_size_kib=900_000, start_delay_s=30)]),
+        }
+        policy = TODAY.updated(**random.choice(EDITS) | {str(name): "$(SITE_VALUE)"})
+        for text in random.choice(KNOBS[name].choices or TEXTS.get(KNOBS[name].type, ["1", "3", "700"]), 2):
+            yield policy.updated(SITE_VALUE=str(text)), MACHINES, options
+
+
+def test_no_knob_baseline_or_assumption_gets_an_earlier_calls_answer():
+    jobs, cases = history(20), list(cases_for_any_knob(np.random.default_rng(2), KNOBS_TRIED))
+    expected = [afresh(policy, jobs, *others) for policy, *others in cases]
+    assert len(set(expected)) > 10
+    assert [outcome(policy, jobs, *others) for policy, *others in cases] == expected
 
 
 @pytest.mark.parametrize("through_its_array", [False, True])
@@ -123,6 +160,17 @@ def test_another_rounding_redoes_no_step_for_the_jobs():
     first, second = (sw.replay(each, MACHINES, jobs, baseline=TODAY) for each in (TODAY, TODAY.updated(**EDITS[1])))
     assert first._intake is second._intake
     assert first._state.columns is second._state.columns
+
+
+def test_another_default_keeps_the_columns_and_their_groups():
+    jobs, key = checked_with_memo(history())[0].assign(request_memory_mib=np.nan), frozenset([var.REQUEST_CPUS])
+    remembering, pool = Memo(), build_pool(TODAY, MACHINES)
+    first, second = (
+        merged(describe(each.config, pool, jobs, sw.Assumptions(), memo=remembering)[0], var.JOB)
+        for each in (TODAY, TODAY.updated(**EDITS[0]))
+    )
+    assert [{form.request.value for form in side.forms} for side in (first, second)] == [{2000}, {3000}]
+    assert first.columns.keys(key) is second.columns.keys(key)
 
 
 def test_a_step_that_reads_all_settings_is_redone_for_any():

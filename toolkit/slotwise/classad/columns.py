@@ -65,6 +65,13 @@ class Columns:
         self._distinct: dict[frozenset[Variable], list[dict[Variable, Value]]] = {}
         self._numbers: dict[Variable, Array] = {}
         self._variables = frozenset(columns)
+        self._origin: Columns | None = None
+
+    def extended(self, columns: Mapping[Variable, pd.Series]) -> "Columns":
+        """With variables that it lacks. The rows are not grouped again by the present ones."""
+        wider = Columns(self.length, {**columns, **self.columns})
+        wider._origin = self
+        return wider
 
     def ours(self, variables: frozenset[Variable]) -> frozenset[Variable]:
         return variables & self._variables
@@ -108,7 +115,10 @@ class Columns:
         return self._numbers[variable]
 
     def _grouped(self, variables: frozenset[Variable]) -> tuple[Array, Array]:
-        if (ours := self.ours(variables)) not in self._groups:
+        ours = self.ours(variables)
+        if self._origin and ours <= self._origin._variables:
+            return self._origin._grouped(ours)
+        if ours not in self._groups:
             self._groups[ours] = groups(self.length, [self._comparable(variable) for variable in ours])
         return self._groups[ours]
 

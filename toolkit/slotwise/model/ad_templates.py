@@ -4,10 +4,10 @@ Only the columns that some expression reads are taken in, so a wide history cost
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,11 @@ from slotwise.model.pool import Pool
 from slotwise.model.submitted import (
     JOB_POLICY,
     Lines,
-    Submitted,
     distinct_lines,
     job_attributes,
     submitted_as,
     submitted_image_kib,
+    takes_default,
     whole_if_gappy,
     whole_numbers,
     whole_numbers_or,
@@ -136,7 +136,8 @@ def describe(
     """The jobs and slots as the rules see them. `config` is that of the submit and central machines."""
     memo = memo or Memo()
     of_jobs, of_slots = memo(_attributes_of_jobs, config, jobs), _Attributes(var.SLOT, pool.slot_attributes)
-    plain = memo(_plain_forms, config, memo(distinct_lines, jobs))
+    lines = memo(distinct_lines, jobs)
+    plain = memo(_plain_forms, config, lines, memo(_forms_with_requests, config, lines))
     trees = [config.tree(f"NEGOTIATOR_{when}_JOB_RANK") for when in ("PRE", "POST")]
     trees += [*periodic.system_trees(config), *defrag.trees(config), *map(Attribute, ("TotalMemory", *JOB_POLICY))]
     trees += [tree for startd in pool.startds for tree in startd.trees()]
@@ -145,8 +146,9 @@ def describe(
         read |= new
     own, shared = read & of_jobs.names, read & of_jobs.names & of_slots.names
     reads_source_text = _SOURCE_TEXT in read
+    columns = memo(_job_columns, jobs, of_jobs, own, assumptions)
     return (
-        memo(_job_side, jobs, of_jobs, plain, own, shared, reads_source_text, assumptions),
+        memo(_job_side, columns, of_jobs, plain, own, shared, reads_source_text),
         _slot_side(pool, of_slots, read & of_slots.names, shared, reads_source_text),
     )
 
@@ -155,28 +157,32 @@ def _attributes_of_jobs(config: Config, jobs: pd.DataFrame) -> _Attributes:
     return _Attributes(var.JOB, job_attributes(config, jobs))
 
 
-def _plain_forms(config: Config, lines: Lines) -> _PlainForms:
+def _forms_with_requests(config: Config, lines: Lines) -> list[JobForm | None]:
+    """Those on which the default request has no bearing."""
+    return [None if takes_default(each) else _job_form(config, each) for each in lines.distinct]
+
+
+def _plain_forms(config: Config, lines: Lines, with_requests: list[JobForm | None]) -> _PlainForms:
+    forms = (form or _job_form(config, each) for form, each in zip(with_requests, lines.distinct, strict=True))
     # Texts that differ may still give one form, as a recorded Requirements and a plain one do.
     numbers: dict[JobForm, int] = {}
-    form_of_kind = [numbers.setdefault(_job_form(submitted_as(config, each)), len(numbers)) for each in lines.distinct]
+    form_of_kind = [numbers.setdefault(form, len(numbers)) for form in forms]
     trees = (tree for form in numbers for tree in (form.request, form.requirements, form.rank, form.retry))
     return _PlainForms(list(numbers), np.array(form_of_kind)[lines.of_job], _names_in_all(trees))
 
 
 def _job_side(
-    jobs: pd.DataFrame,
+    columns: Columns,
     attributes: _Attributes,
     plain: _PlainForms,
     read: frozenset[str],
     shared: frozenset[str],
     reads_source_text: bool,
-    assumptions: Assumptions,
 ) -> Side[JobForm]:
     """Slots have the `shared` attributes too."""
-    form_of_row, firsts = groups(len(jobs), [plain.form_of_row, *attributes.distinctions(read, shared)])
+    form_of_row, firsts = groups(columns.length, [plain.form_of_row, *attributes.distinctions(read, shared)])
     ads, numbers = attributes.ads(firsts, read, shared), plain.form_of_row[firsts].tolist()
     forms = [replace(plain.forms[number], attributes=ad) for number, ad in zip(numbers, ads, strict=True)]
-    columns = Columns(len(jobs), attributes.columns(read) | _request_columns(jobs, assumptions))
     return Side(forms, form_of_row, columns, reads_source_text)
 
 
@@ -190,16 +196,20 @@ def _slot_side(
     return Side(forms, form_of_row, Columns(len(pool.slots), attributes.columns(read)), reads_source_text)
 
 
-def _job_form(kind: Submitted) -> JobForm:
+def _job_form(config: Config, line: Mapping[str, Any]) -> JobForm:
+    kind = submitted_as(config, line)
     form = JobForm(request=kind.request, requirements=kind.requirements, rank=kind.rank, is_vm=kind.universe.is_vm)
     return replace(form, retry=retry_tree(kind.retries)) if kind.retries else form
 
 
-def _request_columns(jobs: pd.DataFrame, assumptions: Assumptions) -> dict[Variable, pd.Series]:
-    return {
+def _job_columns(
+    jobs: pd.DataFrame, attributes: _Attributes, read: frozenset[str], assumptions: Assumptions
+) -> Columns:
+    requests = {
         var.REQUEST_CPUS: jobs["cpus"],
         var.REQUEST_DISK: whole_numbers_or(jobs, "request_disk_kib", 1),
         var.REQUEST_GPUS: whole_numbers(jobs, "request_gpus"),
         var.REQUEST_VM_MEMORY: whole_numbers(jobs, "vm_memory_mib"),
         var.SUBMITTED_IMAGE_KIB: submitted_image_kib(jobs, assumptions.image_size_kib),
     }
+    return Columns(len(jobs), attributes.columns(read) | requests)

@@ -12,6 +12,7 @@ import pandas as pd
 from slotwise.classad.vm import Array
 from slotwise.errors import InputError, excerpt
 from slotwise.figures import counted
+from slotwise.garbage import seldom_collecting
 from slotwise.inputs.slot_lists import SlotShape, slot_list, slots_in
 from slotwise.inputs.tables import MACHINE_COLUMNS, attributes_of, checked_machines
 from slotwise.model.ad_layout import knobs_from_ads
@@ -138,6 +139,7 @@ def _sums_by(rows: Array, amounts: Array) -> Array:
     return sums[rows]
 
 
+@seldom_collecting()
 def build_pool(policy: Policy, machines: pd.DataFrame, baseline: Policy | None = None) -> Pool:
     require_policies(policy, policy if baseline is None else baseline)
     classes = checked_machines(machines)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from slotwise.classad.columns import Columns
 from slotwise.classad.parameters import Shaped, shaped
 from slotwise.classad.tree import Apply, Expr, Literal, Variable
 from slotwise.classad.values import Scalar
@@ -52,7 +51,7 @@ def merged(side: Side[_Form], owner: str) -> Side[_Form]:
         side,
         forms=forms,
         form_of_row=np.array(numbers)[side.form_of_row],
-        columns=Columns(side.columns.length, {**side.columns.columns, **columns}),
+        columns=side.columns.extended(columns),
     )
 
 

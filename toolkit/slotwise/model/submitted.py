@@ -72,18 +72,20 @@ def distinct_lines(jobs: pd.DataFrame) -> Lines:
     return Lines(kinds, [{name: cell for name, cell in zip(cells, row, strict=True) if pd.notna(cell)} for row in rows])
 
 
+def takes_default(row: Mapping[str, Any]) -> bool:
+    return not ("request_memory_expr" in row or row["has_number"] or row["is_vm"])
+
+
 def submitted_as(config: Config, row: Mapping[str, Any]) -> Submitted:
     number = UNIVERSES["vm"] if row["is_vm"] else row.get("jobuniverse", UNIVERSES["vanilla"])
     universe = Universe(number if row["is_vm"] or number != UNIVERSES["vm"] else 0, str(row.get("jobvmtype", "")))
     line = row.get("request_memory_expr")
     if line is not None:
         request = request_tree(line)
-    elif row["has_number"]:
-        request = var.REQUEST_MEMORY
-    elif row["is_vm"]:
-        request = Attribute("JobVMMemory", "my")
-    else:
+    elif takes_default(row):
         request, line = default_request(config), default_line(config)
+    else:
+        request = var.REQUEST_MEMORY if row["has_number"] else Attribute("JobVMMemory", "my")
     requirements = parse(row["requirements_expr"]) if "requirements_expr" in row else TRUE
     rank = parse(row["rank_expr"]) if "rank_expr" in row else None
     if row.get(AS_QUEUED):

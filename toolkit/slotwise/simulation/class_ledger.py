@@ -17,6 +17,7 @@ from slotwise.simulation.simulation import Simulation
 
 _ROUNDING_ERROR = 1e-9
 """Of a class's capacity."""
+_POOL_INDEX = pd.MultiIndex.from_product([ledger.UNITS, ledger.LINES])
 
 
 def booking_by_class(simulation: Simulation) -> Simulation:
@@ -26,12 +27,17 @@ def booking_by_class(simulation: Simulation) -> Simulation:
     return replace(simulation, settings=settings)
 
 
+def pool_amounts(replay: Run) -> pd.Series:
+    """Core-hours and GiB-hours by resource and line."""
+    return pd.Series([replay.amount(resource, line) for resource, line in _POOL_INDEX], _POOL_INDEX)
+
+
 def class_amounts(replay: Run) -> pd.Series:
     """Core-hours and GiB-hours by class, resource and line. They add up to the pool's ledger."""
     codes, labels = pd.factorize(replay.pool.class_labels)
     index = _index_of(tuple(labels))
     if len(labels) == 1:
-        return pd.Series([replay.amount(resource, line) for _, resource, line in index], index)
+        return pool_amounts(replay).set_axis(index)
     state, slots = replay._state, replay.pool.slots
     machine_of_slot = slots["machine_row"].to_numpy()
     free = np.zeros((len(labels), *state.machine_seconds.shape[1:]))

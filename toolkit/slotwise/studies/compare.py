@@ -31,7 +31,7 @@ from slotwise.policy.policy import Policy
 from slotwise.progress import working
 from slotwise.results import Inputs, Result, Scenario
 from slotwise.rules.submit.memory import DEFAULT_REQUEST
-from slotwise.simulation.class_ledger import booking_by_class, class_amounts
+from slotwise.simulation.class_ledger import booking_by_class, class_amounts, pool_amounts
 from slotwise.simulation.demand import saturated_window
 from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import Simulation, prepare, run
@@ -330,13 +330,9 @@ def _sampler(
         runs = {"recorded": recorded, "saturated": run(booked, "saturated", window, number)}
         jobs = recorded.jobs
         by_user = jobs.groupby("user")
-        ledgers = {
-            demand: each.ledger.groupby(["resource", "line"], sort=False)["amount"].sum()
-            for demand, each in runs.items()
-        }
         return _Sample(
             pd.Series({name: value for each in runs.values() for name, value in figures_of(each).items()}),
-            pd.concat(ledgers),
+            pd.concat({demand: pool_amounts(each) for demand, each in runs.items()}),
             pd.concat({demand: class_amounts(each) for demand, each in runs.items()}),
             jobs["wait_s"].groupby(sizes).mean(),
             by_user["wait_s"].mean(),

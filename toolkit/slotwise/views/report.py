@@ -1,14 +1,13 @@
 """A result as one file to hand on: a web page, a PDF, a workbook or a table."""
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
 from slotwise.errors import InputError, Place
+from slotwise.garbage import seldom_collecting
 from slotwise.progress import working
 from slotwise.results import Result, as_result
 from slotwise.saving import AnyPath, as_path, write_whole
@@ -17,7 +16,6 @@ from slotwise.views.drawing import within_address_space
 from slotwise.views.options import Options
 
 _FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".xlsx": "xlsx", ".csv": "csv", ".json": "json"}
-_OBJECTS_A_COLLECTION = 200_000
 Reported: TypeAlias = Result | pd.DataFrame | Mapping[str, Comparison] | Sequence[Comparison]
 
 
@@ -61,19 +59,8 @@ def format_of(file: Path) -> str:
 @working("Writing the report")
 def report_bytes(result: Reported, file: Path, keep_names: bool = False, table: str | None = None) -> bytes:
     kind, result = format_of(file), _as_one(result)
-    with within_address_space(), _seldom_collecting():
+    with within_address_space(), seldom_collecting():
         # Loading these libraries takes address space too.
         from slotwise.views.report_formats import in_format
 
         return in_format(kind, result, file, keep_names, table)
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """The garbage collector would take a seventh of a report's time, and find next to nothing."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)

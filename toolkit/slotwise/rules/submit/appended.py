@@ -82,16 +82,20 @@ def _image_size_clauses(release: Release, text: str) -> list[Expr]:
 
 def written_requirements(config: Config, given: Expr, request: Expr, universe: Universe) -> Expr:
     """A job's Requirements. If `given` has been through a condor_submit, this release's clauses replace its."""
-    return _written(config.release, config.tree(append_knob(config, universe), SUBMIT), given, request, universe)
+    clauses = _before_memory_clauses(given, config.tree(append_knob(config, universe), SUBMIT))
+    return _each_once(*clauses, *memory_clauses(config.release, _each_once(*clauses), request, universe))
 
 
 @lru_cache(maxsize=50_000)
-def _written(release: Release, appended: Expr | None, given: Expr, request: Expr, universe: Universe) -> Expr:
+def _before_memory_clauses(given: Expr, appended: Expr | None) -> tuple[Expr, ...]:
     clauses = terms("&&", given)
     if any(map(_is_mark_of_submit, clauses)):
         clauses = [clause for clause in clauses if clause not in _MEMORY_CLAUSES]
-    clauses += terms("&&", appended or TRUE)
-    clauses += memory_clauses(release, all_of(*clauses), request, universe)
+    return *clauses, *terms("&&", appended or TRUE)
+
+
+@lru_cache(maxsize=50_000)
+def _each_once(*clauses: Expr) -> Expr:
     return all_of(*dict.fromkeys(clauses))
 
 
