@@ -50,7 +50,7 @@ RENAMED = (
 )
 _RENAMED_IN_FRONT = "The site's own names are replaced by stand-ins, such as user1."
 _MOST_OF_A_TITLE = 110
-_OF_THE_PROPOSAL = "A chart that does not show today is of the proposal."
+_OF_THE_PROPOSAL = "Every chart shows the proposal. Some also show today."
 _RENAMED_HERE = "Names are replaced here, so this cannot be used as it stands: see `--keep-names`."
 
 

@@ -110,7 +110,7 @@ def _confirmation(delivery: Delivery, commands: Sequence[str]) -> str:
     later = " or ".join(f"`{file}`" for file in delivery.tree.folder.unread_files) or "another file"
     return (
         f"There, {listed([f'`{each}`' for each in commands])} must show the new text. "
-        f"If it shows the old one, from {later}, that file wins: repeat the plan's line at its end."
+        f"If it shows the old one, from {later}, that file wins. Add the plan's line at the end of it."
     )
 
 
@@ -153,8 +153,8 @@ def _check(changes: pd.DataFrame, canaries: pd.DataFrame) -> Step:
             ]
         if knobs.str.contains("MODIFY_REQUEST_EXPR|CONSUMPTION_").any():
             sentences.append(
-                "Only slots that are carved from now on follow it. A slot that is there keeps its size, also for "
-                "further jobs that reuse its claim, until CLAIM_WORKLIFE ends that."
+                "Only new slots get the new size. An old slot keeps its size while jobs reuse its claim, until "
+                "CLAIM_WORKLIFE is over."
             )
             commands.append(f"condor_status {_words(others['machine'])} -constraint DynamicSlot -af Name Memory")
         if any(daemon_of(knob) == "STARTER" for knob in knobs):

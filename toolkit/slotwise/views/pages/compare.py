@@ -133,7 +133,9 @@ def affected(result: Comparison) -> list[Block]:
     users = result.by_user
     counts = users["effect"].value_counts()
     gains, loses = (f"{counts[effect]:,}" if effect in counts else "none" for effect in ("gains", "loses"))
-    summary = f"Of {counted(len(users), 'user')}, it is clearly better for {gains} and clearly worse for {loses}."
+    summary = (
+        f"Of {counted(len(users), 'user')}, the change is clearly better for {gains} and clearly worse for {loses}."
+    )
     shown = pd.concat([users[users["effect"] == effect].head(_MOST_USERS) for effect in ("loses", "gains")])
     shown = shown.assign(wait=[change(row, "s") for row in shown.to_dict("records")])
     columns = {
@@ -171,11 +173,11 @@ def _groups(groups: pd.DataFrame) -> list[Block]:
     if (shown["abandoned_change"] != UNCLEAR).any():
         headers.append("abandoned jobs")
         rows = [[*row, signed(jobs)] for row, jobs in zip(rows, shown["abandoned_difference"], strict=True)]
-    aside = "Finished work is for a full queue. The bands hold for all groups at once, so they are wider."
+    aside = "Finished work is for a full queue. Each ± is wider here, to hold for all groups at once."
     if len(shown) < len(groups):
         aside += " `by_group` has the other groups."
     return [
-        Text(f"Of {counted(len(groups), 'group')}, it is {listed(counts)}."),
+        Text(f"Of {counted(len(groups), 'group')}, the change is {listed(counts)}."),
         Table(headers, rows, range(2, len(headers))),
         Text(aside, "aside"),
     ]
@@ -197,7 +199,7 @@ def ledger(result: Comparison) -> list[Block]:
         )
         for row in table[(table["baseline"] > 0) | (table["proposal"] > 0)].to_dict("records")
     ]
-    lead = Text("For a full queue, unlike the charts. Amounts are GiB-hours and core-hours.", "aside")
+    lead = Text("This table is for a full queue, in GiB-hours and core-hours.", "aside")
     return [
         Heading("The ledger, line by line"),
         lead,
