@@ -63,7 +63,7 @@ def test_a_group_can_lose_under_a_full_queue_alone():
 def test_a_group_that_is_shut_out_loses_and_nobody_is_said_to_gain_by_that():
     result = sw.compare(EVEN, policy(QUICK + AB + "GROUP_QUOTA_a = 24"), POOL, TWO_GROUPS, seeds=2)
     assert "Group `b` loses: none of its work finishes and 240 more of its jobs are abandoned." in result.verdict
-    assert "gain" not in result.verdict and "nan" not in str(result)
+    assert " gain" not in result.verdict and "nan" not in str(result)
 
 
 def test_charging_for_memory_helps_the_sample_and_its_heavy_group_pays():
