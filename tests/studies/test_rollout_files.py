@@ -114,7 +114,7 @@ def test_only_the_machines_whose_slots_change_are_restarted():
 
 def test_a_machine_whose_values_stay_still_gets_the_file():
     plan = sw.rollout(policy(), policy(MEMORY="$(DETECTED_MEMORY) * ($(DETECTED_CPUS) > 4 ? 2 : 1)"), POOL)
-    assert "leave out 3 machines" in plan.steps.set_index("step")["what"]["The other machines"]
+    assert "leave out 3 of the execute machines" in plan.steps.set_index("step")["what"]["The other machines"]
 
 
 def test_a_template_stays_as_typed_and_goes_only_to_its_role():

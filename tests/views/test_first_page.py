@@ -171,7 +171,7 @@ def test_the_first_page_is_one_page_in_a_pdf_and_in_print(longest, count, tmp_pa
         files = [io.BytesIO(page.pdf(format=paper)) for paper in ("A4", "Letter")]
     for file in (*files, sw.report(options, tmp_path / "r.pdf", keep_names=True)):
         first, second = (squeezed(each.extract_text()) for each in pypdf.PdfReader(file).pages[:2])
-        assert re.search(r"Seetheplanfor\d+morelines", first) and "Theevidenceandtheplanfollow" in first
+        assert re.search(r"Seetheplanfor\d+morelines", first) and "processorcoreforanhour" in first
         assert second.startswith("Theevidence" if count == 1 else "OptionA")
 
 

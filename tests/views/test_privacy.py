@@ -45,7 +45,7 @@ def numbers_in(value):
 def test_no_marker_reaches_a_default_report(studies, study, tmp_path):
     result = studies[study]()
     is_variant = "-" in study
-    for ending in ("html", "xlsx") if is_variant else ("html", "pdf", "xlsx", "csv"):
+    for ending in ("html", "xlsx") if is_variant else ("html", "pdf", "xlsx", "csv", "json"):
         assert not leaks(sw.report(result, tmp_path / f"{marked_site.MARKER}.{ending}"))
     assert marked_site.MARKER in f"{as_result(result)!r}{as_result(result).inputs.files}".lower()
 
