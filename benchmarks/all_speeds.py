@@ -32,7 +32,8 @@ SITE_MOST_S = {
     "diagnose": ("`diagnose`", 5),
     "advise": ("`advise`", 2),
     "recommend": ("`recommend`", 19),
-    "slider": ("A slider's step, until painted in the app", 0.3),
+    "slider": ("A step of the overcommit slider, until painted in the app", 0.3),
+    "default_slider": ("A step of the default request's slider", 0.3),
 }
 SHAPES = {
     "requirements": "Thousands of clusters, each with its own Requirements",
@@ -46,7 +47,8 @@ MOST_S = {
     "first_replay": ("A new process's first replay of the campus sample, from the cache", 3),
     "check": ("`check` on 1,000 machines of 50 classes", 2),
     "recommend": ("`recommend` on 100,000 jobs", 60),
-    "slider": ("A slider's step on the campus sample, until painted in JupyterLab", 0.4),
+    "slider": ("A step of the overcommit slider on the campus sample, until painted in JupyterLab", 0.12),
+    "default_slider": ("A step of the default request's slider there", 0.12),
 }
 RULE = "\n|---|---|---|---|"
 PEERS = {
