@@ -116,7 +116,7 @@ class TestSaturatedDemand:
 
     def test_it_names_the_machines_that_it_never_meets(self):
         run = sw.replay(policy(), with_large(from_s=1e6), jobs([1024]), demand="saturated")
-        assert any("nothing of 1 machine" in note for note in run.notes)
+        assert any("leaves out 1 machine" in note for note in run.notes)
 
 
 @pytest.mark.parametrize(
