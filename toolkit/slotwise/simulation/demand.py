@@ -80,7 +80,8 @@ def run_saturated(problem: Problem, settings: Array, window: Window | None, seed
     settings["is_saturated"] = True
     expected = len(cpus) * pool_cpus * max(window[1] - start_s, 0) / work + 2 * pool_cpus
     problem = _with_skips(problem, expected)
-    length = int(min(1.5 * expected, _FIRST_STREAM_JOBS)) + 100
+    # Far fewer may be drawn than expected. But a stream that proves too short is replayed again from its start.
+    length = min(int(min(1.5 * expected, max(_FIRST_STREAM_JOBS, 2 * len(cpus)))) + 100, MAX_STREAM_JOBS)
     while True:
         # A longer stream starts with the shorter one, so its length does not change the result.
         rows = (np.random.default_rng([seed, 1]).random(length) * len(cpus)).astype(np.int32)

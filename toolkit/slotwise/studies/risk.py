@@ -13,7 +13,8 @@ from slotwise.model.pool import build_pool
 from slotwise.policy.policy import Policy
 from slotwise.progress import working
 from slotwise.results import Inputs
-from slotwise.simulation.demand import saturated_window
+from slotwise.simulation.demand import Window, saturated_window
+from slotwise.simulation.run import Run
 from slotwise.simulation.simulation import prepare, run
 
 _OTHER_BASELINE = "The jobs are taken to have run under this policy. If they did not, give theirs as the baseline."
@@ -52,10 +53,15 @@ def risk(
     today = testbed.baseline if baseline else simulation
     windows = {"recorded": None, "saturated": saturated_window(today.problem)}
     tasks = [(demand, window, number) for demand, window in windows.items() for number in testbed.seeds]
-    runs = side_by_side(lambda task: run(simulation, *task), tasks)
-    tables = [overruns(each, testbed.slots_mib) for each in runs]
+    slots_mib = testbed.slots_mib
+
+    def judged(task: tuple[str, Window | None, int]) -> tuple[pd.DataFrame, Run | None]:
+        replay = run(simulation, *task)
+        return overruns(replay, slots_mib), replay if task is tasks[0] else None  # All of them could take gigabytes.
+
+    tables, (first, *_) = zip(*side_by_side(judged, tasks), strict=True)
     inputs = Inputs.of(policy, machines, jobs, baseline=baseline, seed=seed).called_with(assumptions=assumptions)
     ground = footing(today, simulation, backtest_if_recorded(today, seed))
     if baseline is None and ground.standing == CONTRADICTED:
         ground = replace(ground, doubts=[_OTHER_BASELINE, *ground.doubts])
-    return risk_of(inputs, tables, runs[0], ground)
+    return risk_of(inputs, tables, first, ground)
