@@ -121,6 +121,17 @@ def test_the_charts_hold_the_runs_figures(explorer):
     assert sum(row["mib"] for row in rows(explorer, "machines")) == 2 * 97_500
 
 
+@pytest.mark.parametrize(
+    ("view", "panel", "chart"), [("Waste", "memory", "ledger"), ("Jobs", "waits", "waits_by_size")]
+)
+def test_a_chart_settles_to_that_of_the_report(explorer, view, panel, chart):
+    explorer.knobs.controls[MODIFY].slider.value = 2048
+    explorer.results.view.value = view
+    in_report = getattr(sw.charts, chart)(explorer.comparison).datasets["rows"]
+    shown = json.loads(explorer.results.board.panels[panel]["rows"])
+    assert shown == [pytest.approx(row) for row in in_report]
+
+
 def test_the_default_reaches_jobs_that_asked_for_its_number_and_the_other_reading_is_shown(explorer):
     explorer.knobs.controls[DEFAULT].slider.value = 1024
     assert (explorer.run.attempts["request_memory_mib"] == 1024).sum() == 8

@@ -159,10 +159,9 @@ def overcommit_sweep(
     seed: int = 0,
     assumptions: Assumptions | None = None,
 ) -> pd.DataFrame:
-    """A sweep's table, with MEMORY at each `factor` times the RAM. The usual factors reach to the policy's own."""
+    """A sweep's table, with MEMORY at each `factor` times the RAM. The policy's own joins the usual factors."""
     if not factors:
-        own = overcommit_factor(build_pool(policy, machines, baseline))
-        factors = _FACTORS if _FACTORS[0] <= own <= _FACTORS[-1] else (*_FACTORS, own)
+        factors = (*_FACTORS, overcommit_factor(build_pool(policy, machines, baseline)))
     factors = sorted(set(factors))
     memory = [f"{factor} * $(DETECTED_MEMORY)" for factor in factors]
     table = sweep(

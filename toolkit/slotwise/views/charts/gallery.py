@@ -254,7 +254,7 @@ def risk_against_overcommit(
         policy: the config and its release.
         machines: the inventory, as `read_machines` gives it.
         jobs: the history, as `read_jobs` or `mix` gives it.
-        factors: the multiples. By default seven from 1 to 3.
+        factors: the multiples. By default seven from 1 to 3, and the policy's own.
 
     Returns:
         An Altair chart.

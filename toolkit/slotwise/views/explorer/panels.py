@@ -81,10 +81,12 @@ def machine_panels(picture: Picture, moment: float | None) -> Panels:
     return {"machines": memory, "cores": cores, "leftovers": leftovers.leftovers_panel(run, time_s)}
 
 
-def job_panels(state: State, picture: Picture) -> Panels:
-    run = picture.proposal
+def job_panels(state: State, outcome: Outcome, picture: Picture) -> Panels:
+    """The waits are the comparison's means, once there is one."""
+    run, today = picture.proposal, None if state.is_today else picture.today
+    by_size = outcome.comparison.by_size if outcome.comparison else waits.waits_of(today, run)
     return {
-        "waits": waits.waits_panel(waits.waits_of(None if state.is_today else picture.today, run)),
+        "waits": waits.waits_panel(by_size),
         "usage": usage.usage_panel(run.jobs),
         "timeline": over_time.timeline_panel(run, "memory"),
     }

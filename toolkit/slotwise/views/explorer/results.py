@@ -171,7 +171,7 @@ class Results(widgets.VBox):
             case links.JOBS:
                 blocks = compare_page.affected(comparison) if comparison and not state.is_today else []
                 affected = as_linked_html(block for block in blocks if not isinstance(block, Chart))
-                return Illustrated(affected, panels.job_panels(state, picture))
+                return Illustrated(affected, panels.job_panels(state, outcome, picture))
             case links.VMS:
                 return Illustrated("", panels.vm_panels(state, picture, self.vm_size.value))
         curve = self._awaited[view].get((state.history, state.candidate), partial(_risk_curve, state), _PAUSE_S)
