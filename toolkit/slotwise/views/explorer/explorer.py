@@ -117,7 +117,7 @@ class Explorer(LiveBox):
         messages = styled(widgets.VBox([self.notice, self.error]), "messages")
         right = styled(widgets.VBox([messages, self.results, self.downloads.status]), "right")
         columns = styled(widgets.HBox([self.knobs, right]), "columns")
-        fields = [*self.loader.fields, *self.knobs.fields]
+        fields = [*self.loader.fields, *self.knobs.fields, self.results.view]
         self.gestures = Gestures(fields, self._on_shown, self._on_hold, self._on_request)
         self.tab = BrowserTab(state, given, self._guarded_move)
         super().__init__([bar, columns, self.downloads.transfer, self.gestures, self.tab])

@@ -12,12 +12,15 @@ function addRow(body, name, send) {
   for (const [field, header] of Object.entries(FIELDS)) {
     const cell = element(row, "td");
     const box = element(cell, "input", { type: "text", ariaLabel: `${header} of ${name}` });
-    box.oninput = () => (box.isBeingTyped = true);
-    box.onblur = () => (box.isBeingTyped = false);
-    box.onchange = () => {
+    // A box that was hidden meanwhile has no "change" event, so Enter and leaving are watched instead.
+    const apply = () => {
+      if (!box.isBeingTyped) return;
       box.isBeingTyped = false;
       send({ name, field, text: box.value });
     };
+    box.oninput = () => (box.isBeingTyped = true);
+    box.onblur = apply;
+    box.onkeydown = (event) => event.key === "Enter" && apply();
     cells[field] = { box, today: element(cell, "small") };
   }
   return { row, cells, perCore: element(row, "td") };
