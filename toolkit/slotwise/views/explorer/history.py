@@ -47,6 +47,8 @@ class Replays:
         self.today = self._replayed(history.today)
         self.today.amount("cpus")  # The ledger is compiled code too.
         self._kept = lru_cache(kept)(self._replayed)
+        self.of_today: Callable[..., Any] = lru_cache(32)(lambda work, *arguments: work(self.today, *arguments))
+        """Calls a function with today's replay, but only once."""
 
     def of(self, candidate: Candidate) -> Run:
         return self.today if candidate == self._history.today else self._kept(candidate)

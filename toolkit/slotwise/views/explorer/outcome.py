@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from slotwise.metrics.standing import Footing
 from slotwise.simulation.run import Run
@@ -19,10 +20,11 @@ class Picture:
     proposal: Run
     job_count: int
     """Fewer than the history has, in a preview."""
+    of_today: Callable[..., Any]
 
     @classmethod
     def of(cls, replays: Replays, state: State) -> "Picture":
-        return cls(replays.today, replays.of(state.candidate), len(replays.jobs))
+        return cls(replays.today, replays.of(state.candidate), len(replays.jobs), replays.of_today)
 
 
 @dataclass(frozen=True, eq=False)

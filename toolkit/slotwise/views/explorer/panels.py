@@ -7,6 +7,7 @@ import pandas as pd
 
 from slotwise.errors import InputError
 from slotwise.simulation.ledger import UNITS
+from slotwise.simulation.run import Run
 from slotwise.studies.sweep import overcommit_sweep
 from slotwise.studies.vms import vms_in
 from slotwise.views.charts import (
@@ -53,13 +54,13 @@ def chart_specs() -> dict[str, Any]:
 
 def waste_panels(state: State, outcome: Outcome, picture: Picture, class_name: str) -> Panels:
     """The ledger has the comparison's means, once there is one."""
-    today, run, row_name = picture.today, picture.proposal, state.history.inventory.row_name(class_name)
-    before, after = ledger.amounts_of(today), ledger.amounts_of(run)
+    of_today, run, row_name = picture.of_today, picture.proposal, state.history.inventory.row_name(class_name)
+    before, after = of_today(ledger.amounts_of), ledger.amounts_of(run)
     if outcome.comparison:
         before, after = ledger.mean_amounts(outcome.comparison)
-    top_mib = max(staircase.shown_range_mib(today), staircase.shown_range_mib(run))
+    top_mib = max(of_today(staircase.shown_range_mib), staircase.shown_range_mib(run))
     is_there_today = not state.is_today and class_name in state.history.inventory.classes
-    steps = staircase.staircase(today, row_name, top_mib) if is_there_today else None
+    steps = of_today(staircase.staircase, row_name, top_mib) if is_there_today else None
     return {
         **{resource: ledger.ledger_panel(None if state.is_today else before, after, resource) for resource in UNITS},
         "staircase": staircase.staircase_panel(steps, staircase.staircase(run, row_name, top_mib), class_name),
@@ -92,9 +93,13 @@ def job_panels(state: State, outcome: Outcome, picture: Picture) -> Panels:
     }
 
 
+def _vms_in(run: Run, vm_memory_mib: int) -> pd.DataFrame:
+    return vms_in(run.policy, run.pool, vm_memory_mib)
+
+
 def vm_panels(state: State, picture: Picture, vm_memory_mib: int) -> Panels:
-    today = None if state.is_today else vms_in(state.baseline, picture.today.pool, vm_memory_mib)
-    return {"vms": vms.vms_panel(today, vms_in(state.proposal, picture.proposal.pool, vm_memory_mib), vm_memory_mib)}
+    today = None if state.is_today else picture.of_today(_vms_in, vm_memory_mib)
+    return {"vms": vms.vms_panel(today, _vms_in(picture.proposal, vm_memory_mib), vm_memory_mib)}
 
 
 def risk_panel(state: State) -> Panel:
