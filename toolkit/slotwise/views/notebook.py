@@ -15,10 +15,11 @@ _PIXELS_A_POINT = 2
 _OUTPUT, _NOTE = ".jp-OutputArea-child", ".slotwise-saved"
 # JupyterLab puts bare text where it finds no widget. The note stands in for that text, and is hidden otherwise.
 # An untrusted notebook loses its styles and its widgets, and so shows the note too.
+# With `:has(*)` the browser would restyle all of the controls at each change within them.
 _SAVED_NOTE = f"""<style>
 {_NOTE}, {_OUTPUT}:has({_NOTE}):has(+ {_OUTPUT} .jp-OutputArea-output .jupyter-widgets) {{ display: none !important; }}
 .jp-NotebookPanel {_NOTE} {{ display: block !important; }}
-{_OUTPUT}:has({_NOTE}) + {_OUTPUT} .jp-OutputArea-output:not(:has(*)) {{ visibility: hidden; }}
+{_OUTPUT}:has({_NOTE}) + {_OUTPUT} .jp-OutputArea-output:not(:has(> div)) {{ visibility: hidden; }}
 </style><p class="{_NOTE[1:]}">These controls need a running kernel.
 If they do not appear, choose <b>Run &gt; Run All Cells</b>.</p>"""
 
