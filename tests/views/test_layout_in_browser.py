@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from browser import PATIENCE_S, config, control, enter, explorer_page, press, require_chromium, show
+from browser import PATIENCE_S, config, control, explorer_page, press, require_chromium, show
 from slotwise.views.explorer import links
 
 PATIENCE_MS = PATIENCE_S * 1000 / 2
@@ -40,7 +40,8 @@ def test_from_the_diagnosis_to_two_options_and_three_downloads_in_a_row(page):
     press(page, "Pin as an option")
     press(page, "Reset")
     show(page, "Hardware")
-    enter(page.get_by_label("Machines of old-16"), "+10")
+    for key in ("ControlOrMeta+a", "Delete", "+", "1", "0", "Enter"):
+        page.get_by_label("Machines of old-16").press(key)
     expect(page.get_by_label("Machines of old-16")).to_have_value("26", timeout=PATIENCE_MS)
     show(page, "Compare")
     expect(page.locator(".slotwise-text table").first).to_contain_text("10 machines", timeout=PATIENCE_MS)

@@ -18,9 +18,9 @@ function addRow(body, name, send) {
       box.isBeingTyped = false;
       send({ name, field, text: box.value });
     };
-    box.oninput = () => (box.isBeingTyped = true);
-    box.onblur = apply;
-    box.onkeydown = (event) => event.key === "Enter" && apply();
+    box.addEventListener("input", () => (box.isBeingTyped = true));
+    box.addEventListener("blur", apply);
+    box.addEventListener("keydown", (event) => event.key === "Enter" && apply());
     cells[field] = { box, today: element(cell, "small") };
   }
   return { row, cells, perCore: element(row, "td") };
