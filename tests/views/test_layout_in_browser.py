@@ -40,6 +40,7 @@ def test_from_the_diagnosis_to_two_options_and_three_downloads_in_a_row(page):
     press(page, "Pin as an option")
     press(page, "Reset")
     show(page, "Hardware")
+    page.get_by_label("Machines of old-16").click()  # Unlike a key, it waits until the cell is shown.
     for key in ("ControlOrMeta+a", "Delete", "+", "1", "0", "Enter"):
         page.get_by_label("Machines of old-16").press(key)
     expect(page.get_by_label("Machines of old-16")).to_have_value("26", timeout=PATIENCE_MS)
